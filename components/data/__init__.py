@@ -1,0 +1,1 @@
+"""Readers, image decoding, splits, augmentation and input pipelines."""

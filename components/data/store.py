@@ -1,0 +1,114 @@
+"""Reads what ingest wrote.
+
+Each domain's folder holds, row for row: `images.npy` (uint8, [n, side, side, 3]), `splits.npy` (an index into
+`SPLITS`), `labels.npy` (the labels a run may use), `scoring_labels.npy` (those and the hidden ones) and
+`paths.json`. A label is an index into `Dataset.classes`, or `NO_LABEL`.
+"""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from components.files import read_json
+
+DOMAINS = ("source", "target")
+SPLITS = ("train", "validation", "test")
+NO_LABEL = -1
+
+
+@dataclasses.dataclass(frozen=True)
+class Subset:
+    """Some rows of a domain. The images stay on disk until `take` asks for them."""
+
+    images: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> "Subset":
+        return Subset(self.images, self.rows[index], self.labels[index])
+
+    @property
+    def labeled(self) -> "Subset":
+        return self[self.labels != NO_LABEL]
+
+    def take(self, index: Any = slice(None), size: int | None = None) -> np.ndarray:
+        """The images at `index`, as stored or cut to their central `size` pixels."""
+        images = np.asarray(self.images[self.rows[index]])
+        if size is None:
+            return images
+        start = (images.shape[1] - size) // 2
+        return np.ascontiguousarray(images[:, start : start + size, start : start + size])
+
+    def relabeled(self, old: tuple[str, ...], new: tuple[str, ...]) -> "Subset":
+        """Turns indices into `old` into indices into `new`; a class that `new` lacks becomes `NO_LABEL`."""
+        position = {name: index for index, name in enumerate(new)}
+        table = np.array([*(position.get(name, NO_LABEL) for name in old), NO_LABEL], np.int32)
+        return Subset(self.images, self.rows, table[self.labels])
+
+
+@dataclasses.dataclass(frozen=True)
+class Picks:
+    """What ingest read from the data, for the options that are left to it."""
+
+    stem: str  # small, medium or large, to suit the image size
+    flip: bool  # a mirrored image keeps its class
+    color_matters: bool  # color or brightness alone tells the classes apart, so training must keep them
+    cutout: float  # side of the cut square, as a share of the image's side
+
+
+class Dataset:
+    """Both domains of a run."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @functools.cached_property
+    def summary(self) -> dict[str, Any]:
+        return read_json(self.folder / "summary.json")
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The source's classes, then those that only the target has."""
+        return tuple(self.summary["classes"])
+
+    def classes_of(self, domain: str) -> tuple[str, ...]:
+        """A domain's classes, spelled as in `classes`. Empty where the data names none."""
+        return tuple(self.summary[domain]["classes"])
+
+    @property
+    def classes_differ(self) -> bool:
+        """Whether the target names classes and the source has none of them."""
+        target = set(self.classes_of("target"))
+        return bool(target) and target.isdisjoint(self.classes_of("source"))
+
+    @property
+    def image_size(self) -> int:
+        """The side of the final model's input. Stored images may be larger, to leave room for crops."""
+        return self.summary["preprocessing"]["size"]
+
+    @property
+    def picks(self) -> Picks:
+        return Picks(**self.summary["picks"])
+
+    def subset(self, domain: str, split: str) -> Subset:
+        """A split with the labels that a run may learn from and choose by."""
+        return self._subset(domain, split, "labels.npy")
+
+    def scoring_subset(self, domain: str, split: str) -> Subset:
+        """A split with its hidden labels too. For scores and pictures only."""
+        return self._subset(domain, split, "scoring_labels.npy")
+
+    def paths(self, domain: str) -> list[str]:
+        """Where each row came from."""
+        return read_json(self.folder / domain / "paths.json")
+
+    def _subset(self, domain: str, split: str, labels: str) -> Subset:
+        folder = self.folder / domain
+        rows = np.flatnonzero(np.load(folder / "splits.npy") == SPLITS.index(split))
+        return Subset(np.load(folder / "images.npy", mmap_mode="r"), rows, np.load(folder / labels)[rows])

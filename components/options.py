@@ -1,0 +1,119 @@
+"""Options are declared once, as fields of frozen dataclasses; flags, checks and docs derive from them."""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from components.errors import InputError
+
+_NEVER = object()
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    flag: str | None = None,
+    low: float | None = None,
+    high: float | None = None,
+    choices: tuple[str, ...] = (),
+    hashed: bool = True,
+    path: bool = False,
+    legacy: Any = _NEVER,
+) -> Any:
+    """Declares a field of an `Options` group.
+
+    Args:
+        default: the value where neither preset nor flag gives one. None means "not set" or "from the data".
+        help: one or two sentences, for `--help` and the flag reference.
+        flag: the flag's whole name, where it is not the group's prefix and the field's name.
+        low, high: inclusive limits of a number.
+        choices: the values a string may take.
+        hashed: False for what cannot change a stage's result, or is hashed by content instead.
+        path: the value may name a file or folder, so it is saved as an absolute path.
+        legacy: for an option added after a release, the value that behaves as that release did. It stays
+            out of fingerprints, so an upgrade voids no finished stage.
+    """
+    facts = {"low": low, "high": high, "choices": choices, "hashed": hashed, "path": path, "legacy": legacy}
+    return dataclasses.field(default=default, metadata={"help": help, "flag": flag, **facts})
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    """One declared option. `kind` is bool, int, float or str."""
+
+    field: str
+    flag: str
+    kind: type
+    optional: bool
+    default: Any
+    help: str
+    low: float | None
+    high: float | None
+    choices: tuple[str, ...]
+    hashed: bool
+    path: bool
+    legacy: Any
+
+    @property
+    def allowed(self) -> str:
+        """The allowed values, in words."""
+        if self.choices:
+            return "one of " + ", ".join(self.choices)
+        noun = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[self.kind]
+        if self.low is not None and self.high is not None:
+            return f"{noun} from {self.low} to {self.high}"
+        return noun if self.low is None else f"{noun}, at least {self.low}"
+
+    def checked(self, value: Any) -> Any:
+        """Returns `value` as this option's type, or raises `InputError`."""
+        if value is None and self.optional:
+            return None
+        if self.kind is float and type(value) is int:
+            value = float(value)
+        good = type(value) is self.kind and (not self.choices or value in self.choices)
+        if good and self.kind in (int, float):
+            good = math.isfinite(value) and (self.low is None or value >= self.low)
+            good = good and (self.high is None or value <= self.high)
+        if not good:
+            raise InputError(f"--{self.flag} must be {self.allowed}; got {value!r}.")
+        return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """A group of options. Subclasses set `prefix`, and extend `__post_init__` to check combinations."""
+
+    prefix: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        for each in declared(type(self)):
+            object.__setattr__(self, each.field, each.checked(getattr(self, each.field)))
+
+    @classmethod
+    def from_flags(cls, values: Mapping[str, Any]) -> Self:
+        """Builds the group from values by flag name; missing ones take their defaults."""
+        return cls(**{each.field: values[each.flag] for each in declared(cls) if each.flag in values})
+
+    def hashed(self) -> dict[str, Any]:
+        """The values that belong in a fingerprint, by flag name."""
+        values = ((each, getattr(self, each.field)) for each in declared(type(self)))
+        return {each.flag: value for each, value in values if each.hashed and value != each.legacy}
+
+
+@functools.cache
+def declared(group: type[Options]) -> tuple[Option, ...]:
+    """The options of a group, in the order of their declaration."""
+    hints = typing.get_type_hints(group)
+    options = []
+    for field in dataclasses.fields(group):
+        hint = hints[field.name]
+        optional = isinstance(hint, types.UnionType)
+        facts = {**field.metadata, "flag": field.metadata["flag"] or group.prefix + field.name}
+        kind = typing.get_args(hint)[0] if optional else hint
+        options.append(Option(field=field.name, kind=kind, optional=optional, default=field.default, **facts))
+    return tuple(options)

@@ -1,0 +1,80 @@
+"""Sets up the process for TensorFlow, which reads most of its settings once, when it loads."""
+
+import contextlib
+import ctypes
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from components.shared_options import RuntimeOptions
+
+_ENVIRONMENT = {
+    "KERAS_BACKEND": "tensorflow",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "1",  # off by default on AMD CPUs, where it still pays
+    "GRPC_VERBOSITY": "NONE",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def thread_count(options: RuntimeOptions) -> int:
+    if options.threads:
+        return options.threads
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def set_environment() -> None:
+    """Sets the variables that libraries read on import. The user's own values win."""
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+
+
+def start_tensorflow(options: RuntimeOptions) -> None:
+    """Loads TensorFlow quietly, for deterministic work. Only the first call in a process has effect."""
+    if "tensorflow" in sys.modules:
+        return
+    set_environment()
+    _keep_freed_memory()
+    with _muted_stderr():
+        import tensorflow as tf
+
+        tf.get_logger().setLevel(logging.ERROR)
+        tf.config.threading.set_intra_op_parallelism_threads(thread_count(options))
+        tf.config.threading.set_inter_op_parallelism_threads(thread_count(options))
+        tf.config.experimental.enable_op_determinism()
+        for gpu in tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
+        if options.cpu_replicas > 1:
+            replicas = [tf.config.LogicalDeviceConfiguration()] * options.cpu_replicas
+            tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], replicas)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc hands large blocks back to the kernel, and every step faults their pages in again."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_ARENA_MAX, 1)
+
+
+@contextlib.contextmanager
+def _muted_stderr() -> Iterator[None]:
+    """Holds back what C++ writes before its log level applies, and shows it only after a failure."""
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "0":
+        yield
+        return
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as real:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            real.write(held.read())
+            raise
+        finally:
+            os.dup2(real.fileno(), 2)

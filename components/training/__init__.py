@@ -1,0 +1,1 @@
+"""The training loop, objectives, optimisers, checkpoints and distribution."""
