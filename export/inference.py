@@ -1,0 +1,38 @@
+"""Runs an exported ONNX file, without TensorFlow."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from export.signature import INPUT, OUTPUT
+
+_FATAL_ONLY = 4  # errors are raised anyway
+
+
+class Classifier:
+    """An exported model in onnxruntime, on the CPU. Without `threads` it uses every core."""
+
+    def __init__(self, path: str | Path, threads: int | None = None) -> None:
+        content = Path(path).read_bytes()  # onnxruntime cannot open a path that is not UTF-8
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or 0
+        options.log_severity_level = _FATAL_ONLY
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise ValueError(f"{path} is not a model that onnxruntime can load: {error}") from error
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        """Height, width and channels."""
+        return tuple(self._session.get_inputs()[0].shape[1:])
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What `write_onnx` was given to store in the file."""
+        return self._session.get_modelmeta().custom_metadata_map
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """Probabilities, [batch, classes], of uint8 images, [batch, height, width, channels]."""
+        return self._session.run([OUTPUT], {INPUT: images})[0]

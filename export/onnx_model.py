@@ -1,0 +1,33 @@
+"""Writes an ONNX file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import keras
+import onnx
+
+from export.onnx_layers import Untranslatable, translate
+from export.serving import serving_function
+from export.signature import OPSET
+
+
+def write_onnx(model: keras.Model, path: str | Path, metadata: Mapping[str, str] | None = None) -> None:
+    """Writes `model` for batches of any size, with `metadata` stored in the file."""
+    try:
+        proto = translate(model)
+    except Untranslatable:
+        proto = convert_with_tf2onnx(model)
+    for value in (*proto.graph.input, *proto.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+    onnx.helper.set_model_props(proto, dict(metadata or {}))
+    Path(path).write_bytes(proto.SerializeToString())
+
+
+def convert_with_tf2onnx(model: keras.Model) -> onnx.ModelProto:
+    """The general way, for any layer that TensorFlow can trace."""
+    import tf2onnx.convert
+
+    os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")  # or it copies the graph before every pass
+    serve = serving_function(model)
+    return tf2onnx.convert.from_function(serve, serve.input_signature, opset=OPSET)[0]

@@ -1,0 +1,52 @@
+"""Quantizes an ONNX file to 8 bits."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from export.signature import INPUT
+
+_WEIGHTED = ("Conv", "Gemm", "MatMul")
+_BETWEEN = ("Relu", "Add", "Concat", "MaxPool", "AveragePool", "GlobalAveragePool", "Pad", "Slice")
+
+
+class _Batches(quantization.CalibrationDataReader):
+    def __init__(self, batches: Iterable[np.ndarray]) -> None:
+        self._feeds = ({INPUT: images} for images in batches)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._feeds, None)
+
+
+def write_int8(source: str | Path, path: str | Path, batches: Iterable[np.ndarray]) -> None:
+    """Writes an INT8 copy of the ONNX file `source`, with ranges taken from `batches` of uint8 images."""
+    with tempfile.TemporaryDirectory() as folder:
+        prepared, quantized = Path(folder, "prepared.onnx"), Path(folder, "int8.onnx")
+        prepared.write_bytes(Path(source).read_bytes())
+        quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
+        quantization.quantize_static(
+            prepared,
+            quantized,
+            _Batches(batches),
+            per_channel=True,
+            reduce_range=True,  # 8-bit weights overflow the sums of x86 CPUs that lack VNNI
+            activation_type=quantization.QuantType.QUInt8,
+            op_types_to_quantize=[*_WEIGHTED, *_BETWEEN],
+            nodes_to_exclude=_normalization(onnx.load(prepared).graph),
+        )
+        Path(path).write_bytes(quantized.read_bytes())
+
+
+def _normalization(graph: onnx.GraphProto) -> list[str]:
+    """The nodes before the first weights. They stay float: 8 bits would round a small variance to zero."""
+    names, later = [], set[str]()
+    for node in graph.node:
+        if node.op_type in _WEIGHTED or later.intersection(node.input):
+            later.update(node.output)
+        else:
+            names.append(node.name)
+    return names

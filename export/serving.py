@@ -1,0 +1,37 @@
+"""A Keras classifier as one TensorFlow function for inference."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from export.signature import INPUT, OUTPUT
+
+
+def image_shape(model: keras.Model) -> tuple[int, ...]:
+    """The height, width and channels of a classifier's input. Refuses any other kind of model."""
+    shapes = [[tuple(x.shape) for x in getattr(model, side, None) or ()] for side in ("inputs", "outputs")]
+    if [[len(shape) for shape in side] for side in shapes] != [[4], [2]] or None in shapes[0][0][1:]:
+        raise ValueError(
+            "`model` must map one keras.Input of fixed (height, width, channels) to one vector of "
+            f"probabilities; got inputs {shapes[0]} and outputs {shapes[1]}."
+        )
+    return shapes[0][0][1:]
+
+
+def serving_function(model: keras.Model) -> Any:
+    """A `tf.function` from uint8 images to `{"probabilities": ...}`.
+
+    The weights go in as constants: such a graph is saved and loaded much sooner than one with a thousand
+    variables, and the runtime can fold batch norm into the convolutions.
+    """
+    spec = tf.TensorSpec((None, *image_shape(model)), tf.uint8, name=INPUT)
+    weights = [(variable, variable.numpy()) for variable in model.weights]
+
+    @tf.function(input_signature=[spec], autograph=False)
+    def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        with keras.StatelessScope(state_mapping=weights):
+            probabilities = model(tf.cast(images, model.inputs[0].dtype), training=False)
+        return {OUTPUT: tf.cast(probabilities, tf.float32)}
+
+    return serve
