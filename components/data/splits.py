@@ -1,0 +1,99 @@
+"""Seeded splits that keep related images together.
+
+Images come in the order of their seeded hashes, and nothing here looks at anything else but `strata`: the
+class for a stratified split, 0 for a blind one, and `NO_LABEL` for an image that has no label.
+"""
+
+import collections
+import itertools
+
+import numpy as np
+
+from components.data.store import NO_LABEL, SPLITS
+
+TRAIN, VALIDATION, TEST = range(len(SPLITS))
+SHARES = {TEST: 0.2, VALIDATION: 0.1}
+MOST = {TEST: 10_000, VALIDATION: 5_000}
+
+
+def assign(given: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each image's split, and warnings.
+
+    Args:
+        given: the split that the data gives each image; `TRAIN` where it gives none.
+        groups: small whole numbers. Images with the same one stay together.
+        strata: see above. Each keeps an image in training, unless `given` rules that out.
+    """
+    warnings = []
+    furthest = np.zeros(groups.max() + 1, np.int8)
+    np.maximum.at(furthest, groups, given)
+    splits, labeled = furthest[groups], strata != NO_LABEL
+    if not (splits == TRAIN).any():
+        warnings.append("its own splits leave nothing to train on, so it is split anew.")
+        splits[:] = TRAIN
+    elif moved := np.count_nonzero(splits != given):
+        warnings.append(f"{moved} images are held out, because another of their group is.")
+
+    def lacks(split: int, kind: np.ndarray) -> bool:
+        return not (splits[kind] == split).any()
+
+    if lacks(TEST, labeled) and not lacks(VALIDATION, labeled):
+        warnings.append("it has no labeled test split, so its validation split serves as one.")
+        splits[splits == VALIDATION] = TEST
+    pool = splits == TRAIN
+    if lacks(TEST, labeled):
+        splits[_carve(TEST, pool & labeled, splits, groups, strata)] = TEST
+    for kind in (labeled, ~labeled):
+        if lacks(VALIDATION, kind):
+            splits[_carve(VALIDATION, pool & kind, splits, groups, strata)] = VALIDATION
+    return splits, warnings
+
+
+def _carve(
+    split: int, pool: np.ndarray, splits: np.ndarray, groups: np.ndarray, strata: np.ndarray
+) -> np.ndarray:
+    """Marks whole groups, still in training, that make up the split's share of each stratum of `pool`."""
+    names, sizes = np.unique(strata[pool], return_counts=True)
+    share = min(SHARES[split], MOST[split] / max(1, sizes.sum()))
+    # Rounding the running total keeps the whole right, even where every class is tiny.
+    quotas = np.diff(np.floor(np.cumsum(sizes) * share + 0.5), prepend=0)
+    wanted = dict(zip(names.tolist(), quotas.tolist(), strict=True))
+    rows = np.flatnonzero(pool & (splits == TRAIN))
+    left = collections.Counter(strata[rows].tolist())
+    # Groups with labeled images were settled before those without are drawn.
+    if NO_LABEL in wanted:
+        rows = rows[~np.isin(groups[rows], groups[strata != NO_LABEL])]
+    _, first, group_of = np.unique(groups[rows], return_index=True, return_inverse=True)
+    rows = rows[np.argsort(first[group_of], kind="stable")]
+
+    taken, smallest = [], None
+    for group, members in itertools.groupby(rows, groups.__getitem__):
+        counts = collections.Counter(int(strata[row]) for row in members)
+        if any(count >= left[name] for name, count in counts.items()):
+            continue
+        if smallest is None or counts.total() < smallest[0]:
+            smallest = counts.total(), group
+        if sum(count * (count - 2 * wanted[name]) for name, count in counts.items()) < 0:  # nearer the quotas
+            taken.append(group)
+            for name, count in counts.items():
+                wanted[name] -= count
+                left[name] -= count
+    if not taken and smallest:
+        taken.append(smallest[1])
+    return np.isin(groups, taken)
+
+
+def ranks(strata: np.ndarray) -> np.ndarray:
+    """For each image, how many of its stratum come before it."""
+    order = np.argsort(strata, kind="stable")
+    result = np.empty(len(strata), np.int64)
+    result[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
+    return result
+
+
+def thinned(splits: np.ndarray, strata: np.ndarray, most: int) -> np.ndarray:
+    """Marks `most` images: first one of each stratum in each split, training foremost, then in proportion."""
+    _, cells, sizes = np.unique(strata * len(SPLITS) + splits, return_inverse=True, return_counts=True)
+    kept = np.zeros(len(splits), bool)
+    kept[np.lexsort((splits, ranks(cells) / sizes[cells]))[:most]] = True
+    return kept

@@ -1,0 +1,106 @@
+"""Decodes both domains, splits them and stores them for the other stages."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from PIL import ImageColor
+
+from components.data.digests import data_digest
+from components.data.images import FITS, Preprocessing
+from components.data.listing import Request
+from components.errors import InputError
+from components.options import Options, option
+from components.shared_options import RuntimeOptions
+from components.stage import Settings, Stage
+
+_KINDS = "a folder, a .csv manifest, an .npz file, builtin:mnist5k, builtin:optdigits or tfds:NAME"
+
+
+@dataclasses.dataclass(frozen=True)
+class IngestOptions(Options):
+    """The data, and how its images are prepared."""
+
+    prefix = "ingest_"
+
+    source: str | None = option(
+        None, f"The labeled domain to learn from: {_KINDS}.", flag="source", hashed=False, path=True
+    )
+    target: str | None = option(
+        None,
+        "The domain that the model is for, in any of those forms.",
+        flag="target",
+        hashed=False,
+        path=True,
+    )
+    target_unlabeled: str | None = option(
+        None,
+        "More target images. Their labels are ignored.",
+        flag="target_unlabeled",
+        hashed=False,
+        path=True,
+    )
+    target_labels: str = option(
+        "all",
+        "The target's labels that the run may use: all, none, or a number for each class. The others serve "
+        "only for scores and pictures.",
+        flag="target_labels",
+    )
+    image_size: int | None = option(
+        None,
+        "Side of the model's input in pixels; by default from the data.",
+        flag="image_size",
+        low=1,
+        high=4096,
+    )
+    seed: int = option(0, "Seeds the splits and the choice of target labels.", low=0, high=2**31 - 1)
+    fit: str = option("stretch", "How an image becomes a square.", choices=FITS)
+    crop_fraction: float = option(
+        1.0, "The central share of the square's side that the model sees outside training.", low=0.25, high=1
+    )
+    background: str = option("white", "The color behind transparency and of padding: a name or #rrggbb.")
+    max_images: int | None = option(None, "Keeps at most this many images of each domain.", low=1)
+    max_unreadable: float = option(
+        0.3, "Stops when a larger share of a data set's images cannot be read.", low=0, high=1, hashed=False
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"all|none|[1-9][0-9]{0,8}", self.target_labels):
+            raise InputError(
+                f"--target_labels must be all, none or a whole number, at least 1; got {self.target_labels!r}."
+            )
+        try:
+            ImageColor.getrgb(self.background)
+        except ValueError:
+            raise InputError(
+                f"--ingest_background must be a color's name or #rrggbb; got {self.background!r}."
+            ) from None
+
+    @property
+    def labels_per_class(self) -> int | None:
+        """How many target labels of each class are usable; None for all."""
+        return None if self.target_labels == "all" else int(self.target_labels.replace("none", "0"))
+
+    def data(self) -> dict[str, str]:
+        """The data flags that are set, by name."""
+        if not self.source or not self.target:
+            raise InputError(f"Give both --source and --target, each {_KINDS}.")
+        more = {"target_unlabeled": self.target_unlabeled} if self.target_unlabeled else {}
+        return {"source": self.source, "target": self.target, **more}
+
+    def preprocessing(self, size: int) -> Preprocessing:
+        red, green, blue, *_ = ImageColor.getrgb(self.background)
+        return Preprocessing(size, round(size / self.crop_fraction), self.fit, background=(red, green, blue))
+
+
+def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
+    cache.mkdir(parents=True, exist_ok=True)
+    return {
+        flag: data_digest(flag, Request(name, cache, settings[RuntimeOptions], flag != "target_unlabeled"))
+        for flag, name in settings[IngestOptions].data().items()
+    }
+
+
+STAGE = Stage("ingest", (IngestOptions, RuntimeOptions), outside_inputs=_digests, tensorflow=False)

@@ -1,0 +1,90 @@
+"""What ingest refuses before decoding, and what it warns of afterwards."""
+
+import collections
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from components.data.classes import MAX_CLASSES, spellings
+from components.data.listing import Listing
+from components.data.splits import TEST, TRAIN
+from components.data.store import NO_LABEL
+from components.errors import InputError, RunError
+from components.ingest.domain import Domain
+
+
+def check_listing(listing: Listing) -> None:
+    if not listing.count:
+        raise InputError("it holds no images.")
+    if len(listing.labels) > MAX_CLASSES:
+        raise InputError(
+            f"it has {len(listing.labels):,} classes, and the limit is {MAX_CLASSES:,}. Check that the labels "
+            "name classes, not single images."
+        )
+
+
+def check_source_classes(name: str, labels: Sequence[str] | frozenset[str]) -> None:
+    if len(classes := spellings(labels)) < 2:
+        raise InputError(
+            f"--source={name}: it has {f'only the class {listed(classes)}' if classes else 'no labels'}, and "
+            "needs images of two classes or more. Put them in a folder for each class, or give labels."
+        )
+
+
+def check_space(folder: Path, images: int, kept: int, side: int) -> None:
+    needed, free = (images + kept) * side * side * 3, shutil.disk_usage(folder).free
+    if needed > free:
+        raise RunError(
+            f"Storing {images:,} images at {side} px needs {needed / 1e9:,.1f} GB for a while, and the disk has "
+            f"{free / 1e9:,.1f} GB free. Make room, give another --workdir or lower --image_size."
+        )
+
+
+def domain_warnings(domain: Domain, names: Sequence[str]) -> Iterator[str]:
+    yield from domain.warnings
+    for variants in spellings(domain.decoded.labels).values():
+        if len(variants) > 1:
+            yield f"the labels {listed(variants)} are read as one class."
+    if skipped := domain.decoded.skipped:
+        yield f"{len(skipped)} files are skipped; ingest/summary.json lists them with the reasons."
+    labeled = domain.labels != NO_LABEL
+    if labeled.any() and not (domain.splits[labeled] == TEST).any():
+        yield "it has too few images or groups for a test split, so it gets no accuracy."
+    trained = set(domain.labels[domain.splits == TRAIN].tolist()) - {NO_LABEL}
+    if trained and (untrained := [names[each] for each in domain.classes if each not in trained]):
+        yield f"these classes have no training image: {listed(untrained)}."
+
+
+def pair_warnings(
+    domains: Mapping[str, Domain], names: Sequence[str], per_class: int | None
+) -> Iterator[str]:
+    source, target = domains["source"], domains["target"]
+    if target.classes and set(source.classes).isdisjoint(target.classes):
+        yield "The domains have no class name in common, so they count as different tasks."
+    elif target.classes:
+        for name, own, other in (("source", source, target), ("target", target, source)):
+            if only := sorted(set(own.classes) - set(other.classes)):
+                yield f"These classes are only in the {name}: {listed([names[each] for each in only])}."
+
+    if (shared := np.isin(target.fact("hash"), source.fact("hash"))).any():
+        example = target.decoded.paths[target.rows[shared][0]]
+        yield f"{shared.sum()} images are in both domains, such as {example}."
+        leaked = np.isin(
+            target.fact("hash")[target.splits == TEST], source.fact("hash")[source.splits == TRAIN]
+        )
+        if leaked.any():
+            yield f"{leaked.sum()} target test images are source training images too, which flatters accuracy."
+
+    if per_class:
+        counts = collections.Counter(target.usable_labels(per_class).tolist())
+        if not target.classes:
+            yield f"--target_labels={per_class} has no effect: the target has no labels."
+        elif short := [names[each] for each in target.classes if counts[each] < per_class]:
+            yield f"These target classes have fewer than {per_class} training labels: {listed(short)}."
+
+
+def listed(names: Sequence[str] | Mapping[str, object], most: int = 10) -> str:
+    shown = ", ".join(map(repr, list(names)[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

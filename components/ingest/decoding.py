@@ -1,0 +1,131 @@
+"""Decodes a domain in parallel into a scratch file, keeping only a few facts about each image in memory."""
+
+import collections
+import dataclasses
+import hashlib
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from components import console
+from components.data.classes import folded
+from components.data.images import Preprocessing, UnreadableImage, to_rgb
+from components.data.listing import Entry, Listing
+from components.data.store import NO_LABEL, SPLITS
+from components.errors import InputError
+from components.ingest import IngestOptions
+
+NO_GROUP = -1
+_FACTS = np.dtype([("hash", "S16"), ("side", "f4"), ("label", "i4"), ("split", "i1"), ("group", "i4")])
+_CHUNK = 32  # images in a thread's task
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoded:
+    """A domain's readable images in the order found. `pixels` holds them raw, one after another."""
+
+    pixels: Path
+    facts: np.ndarray  # a row of `_FACTS` for each
+    paths: list[str]
+    labels: list[str]  # what `facts["label"]` points into, as the data spells them
+    skipped: list[dict[str, str]]
+
+
+class _Image(NamedTuple):
+    pixels: bytes
+    hash: bytes
+    side: float
+
+
+def decode(
+    listings: Mapping[str, Listing], pixels: Path, options: IngestOptions, size: int, threads: int
+) -> Decoded:
+    """Decodes the listings of one domain, which are keyed by their flags."""
+    facts = np.zeros(sum(listing.count for listing in listings.values()), _FACTS)
+    paths: list[str] = []
+    skipped: list[dict[str, str]] = []
+    labels: dict[str, int] = {}
+    groups: dict[str, int] = {}
+    with pixels.open("wb") as file:
+        for flag, listing in listings.items():
+            first, faults = len(paths), []
+            results = _in_parallel(listing.entries(), options.preprocessing(size), options.seed, threads)
+            with console.progress(f"reading {flag}", listing.count, " images") as bar:
+                for entry, image in results:
+                    bar.update()
+                    if isinstance(image, str):
+                        skipped.append({"path": entry.path, "reason": image})
+                        if entry.expected:
+                            faults.append(skipped[-1])
+                        if len(faults) > options.max_unreadable * listing.count:
+                            break  # no need to read the rest
+                        continue
+                    label = labels.setdefault(entry.label, len(labels)) if entry.label else NO_LABEL
+                    group = groups.setdefault(folded(entry.group), len(groups)) if entry.group else NO_GROUP
+                    facts[len(paths)] = (
+                        image.hash,
+                        image.side,
+                        label,
+                        SPLITS.index(entry.split or "train"),
+                        group,
+                    )
+                    paths.append(entry.path)
+                    file.write(image.pixels)
+            _check_readable(flag, len(paths) - first, faults, options)
+    return Decoded(pixels, facts[: len(paths)], paths, list(labels), skipped)
+
+
+def first_sides(listing: Listing, options: IngestOptions, threads: int) -> list[float]:
+    """The sides of the first few images."""
+    results = _in_parallel(itertools.islice(listing.entries(), _CHUNK), options.preprocessing(1), 0, threads)
+    return [image.side for _, image in results if not isinstance(image, str)]
+
+
+def _check_readable(flag: str, readable: int, faults: list[dict[str, str]], options: IngestOptions) -> None:
+    name = f"--{flag}={options.data()[flag]}"
+    if len(faults) > options.max_unreadable * (readable + len(faults)):
+        examples = "".join(f"\n  {fault['path']}: {fault['reason']}" for fault in faults[:5])
+        raise InputError(
+            f"{name}: {len(faults)} of the {readable + len(faults)} images tried cannot be read. Mend or "
+            f"remove them, or raise --ingest_max_unreadable from {options.max_unreadable}.{examples}"
+        )
+    if not readable:
+        raise InputError(f"{name}: it holds no readable image. Give JPEG, PNG, WebP, TIFF, BMP, GIF or HEIC.")
+
+
+def _in_parallel(
+    entries: Iterator[Entry], preprocessing: Preprocessing, seed: int, threads: int
+) -> Iterator[tuple[Entry, _Image | str]]:
+    """Each entry with its image or the reason for none, in order. Pillow works outside the GIL."""
+
+    def task(chunk: list[Entry]) -> list[tuple[Entry, _Image | str]]:
+        return [(entry, _decode(entry, preprocessing, seed)) for entry in chunk]
+
+    pool = ThreadPoolExecutor(threads)
+    pending: collections.deque[Future] = collections.deque()
+    try:
+        while chunk := list(itertools.islice(entries, _CHUNK)):
+            pending.append(pool.submit(task, chunk))
+            if len(pending) > 2 * threads:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _decode(entry: Entry, preprocessing: Preprocessing, seed: int) -> _Image | str:
+    try:
+        image = to_rgb(entry.load(), preprocessing.background)
+    except UnreadableImage as error:
+        return error.reason
+    # Hashed before resizing, so that neither duplicates nor splits depend on the image size.
+    digest = hashlib.sha256(f"{seed} {image.size}".encode())
+    digest.update(image.tobytes())
+    side = math.sqrt(image.width * image.height)
+    return _Image(preprocessing.fitted(image).tobytes(), digest.digest()[:16], side)

@@ -1,0 +1,135 @@
+"""Decides which of a domain's images are kept, in which split and with which label, and stores them."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from components.data import splits as splitting
+from components.data.classes import class_key
+from components.data.splits import TRAIN
+from components.data.store import NO_LABEL, SPLITS
+from components.files import write_json
+from components.ingest.decoding import NO_GROUP, Decoded
+
+OVER_THE_CAP = "beyond --ingest_max_images"
+
+
+@dataclasses.dataclass(frozen=True)
+class Domain:
+    """The rows to store, in the order of their hashes, which says nothing of labels or paths."""
+
+    decoded: Decoded
+    rows: np.ndarray  # into `decoded`
+    splits: np.ndarray
+    labels: np.ndarray  # with those that will be hidden
+    classes: list[int]
+    duplicates: int
+    over_the_cap: np.ndarray
+    warnings: list[str]
+
+    def fact(self, name: str) -> np.ndarray:
+        return self.decoded.facts[name][self.rows]
+
+    def usable_labels(self, per_class: int | None) -> np.ndarray:
+        """All labels, or only those of each class's first `per_class` training images."""
+        if per_class is None:
+            return self.labels
+        labels = np.where(self.splits == TRAIN, self.labels, NO_LABEL)
+        return np.where(splitting.ranks(labels) < per_class, labels, NO_LABEL).astype(np.int32)
+
+    def write(self, folder: Path, side: int, usable_labels: np.ndarray) -> None:
+        folder.mkdir(exist_ok=True)
+        header = {"descr": "|u1", "fortran_order": False, "shape": (len(self.rows), side, side, 3)}
+        # Plain writes, since a full disk kills a process that writes through a memory map.
+        with (
+            self.decoded.pixels.open("rb", buffering=0) as pixels,
+            (folder / "images.npy").open("wb") as file,
+        ):
+            np.lib.format.write_array_header_1_0(file, header)
+            for row in self.rows:
+                pixels.seek(int(row) * side * side * 3)
+                file.write(pixels.read(side * side * 3))
+        np.save(folder / "splits.npy", self.splits)
+        np.save(folder / "labels.npy", usable_labels)
+        np.save(folder / "scoring_labels.npy", self.labels)
+        write_json(folder / "paths.json", [self.decoded.paths[row] for row in self.rows])
+
+    def summary(self, names: Sequence[str]) -> dict[str, Any]:
+        labeled = self.labels != NO_LABEL
+        counts = np.zeros((len(names), len(SPLITS)), int)
+        np.add.at(counts, (self.labels[labeled], self.splits[labeled]), 1)
+        capped = [{"path": self.decoded.paths[row], "reason": OVER_THE_CAP} for row in self.over_the_cap]
+        return {
+            "classes": [names[index] for index in self.classes],
+            "found": len(self.decoded.paths) + len(self.decoded.skipped),
+            **dict(zip(SPLITS, counts.sum(0).tolist(), strict=True)),
+            "unlabeled": int(np.count_nonzero(~labeled)),
+            "duplicates": self.duplicates,
+            "per_class": {names[i]: dict(zip(SPLITS, counts[i].tolist(), strict=True)) for i in self.classes},
+            "skipped": self.decoded.skipped + capped,
+        }
+
+
+def arrange(decoded: Decoded, classes: Mapping[str, int], stratified: bool, most: int | None) -> Domain:
+    """Merges copies, splits and thins a domain. Unless `stratified`, no image's class affects any of it."""
+    facts = decoded.facts
+    table = np.array([*(classes[class_key(label)] for label in decoded.labels), NO_LABEL], np.int32)
+    found_labels = table[facts["label"]]
+    _, picture = np.unique(facts["hash"], return_inverse=True)  # the same number for copies
+    rows, warnings = _one_of_each(picture, found_labels, decoded)
+    labels = found_labels[rows]
+
+    given = np.zeros(len(rows), np.int8)
+    np.maximum.at(given, picture, facts["split"])
+    if across := len(np.unique(picture[facts["split"] != given[picture]])):
+        warnings.append(f"{across} held-out images have copies outside their split; the copies are dropped.")
+    strata = labels if stratified else np.minimum(labels, 0)
+    splits, more = splitting.assign(given, _related(picture, facts["group"]), strata)
+    kept = splitting.thinned(splits, strata, most or len(rows))
+    return Domain(
+        decoded,
+        rows[kept],
+        splits[kept],
+        labels[kept],
+        classes=sorted(set(table[:-1].tolist())),
+        duplicates=len(facts) - len(rows),
+        over_the_cap=np.sort(rows[~kept]),
+        warnings=warnings + more,
+    )
+
+
+def _one_of_each(picture: np.ndarray, labels: np.ndarray, decoded: Decoded) -> tuple[np.ndarray, list[str]]:
+    """A row for each picture: of copies, one with their commonest label, and held out if any such is."""
+    rows = np.empty(picture.max() + 1, np.int64)
+    rows[picture] = np.arange(len(picture))
+    copies = collections.defaultdict(list)
+    for row in np.flatnonzero(np.bincount(picture)[picture] > 1):
+        copies[picture[row]].append(row)
+    conflicts = []
+    for each, members in copies.items():
+        votes = collections.Counter(labels[row] for row in members if labels[row] != NO_LABEL)
+        rows[each] = min(
+            members, key=lambda row: (-votes[labels[row]], -decoded.facts["split"][row], labels[row])
+        )
+        if len(votes) > 1:
+            other = next(row for row in members if labels[row] not in (NO_LABEL, labels[rows[each]]))
+            conflicts.append(f"{decoded.paths[rows[each]]} (kept) and {decoded.paths[other]}")
+    if not conflicts:
+        return rows, []
+    return rows, [
+        f"{len(conflicts)} images are duplicates with different labels: {'; '.join(conflicts[:5])}."
+    ]
+
+
+def _related(picture: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """A number for each picture, shared within a group, and among groups that have a picture in common."""
+    count, member = picture.max() + 1, group != NO_GROUP
+    nodes = count + group.max() + 1
+    links = coo_array((np.ones(member.sum()), (picture[member], count + group[member])), (nodes, nodes))
+    return connected_components(links, directed=False)[1][:count]

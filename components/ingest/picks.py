@@ -1,0 +1,105 @@
+"""Reads from the training images what the options leave open. Each pick comes with its reason."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from components.data.splits import ranks
+from components.data.store import Picks, Subset
+
+_MOST_IMAGES, _MOST_CLASSES, _FEWEST_IMAGES = 2000, 50, 20
+_FOLDS = StratifiedKFold(3)
+_SIDE, _CELLS, _ORIENTATIONS = 32, 4, 8
+_TELLS_MIRRORS = 0.75
+
+
+def image_size(sides: Iterable[np.ndarray | list[float]]) -> tuple[int, str]:
+    """The size that suits the coarser domain, given the sides of each domain's images."""
+    side = min((float(np.median(each)) for each in sides if len(each)), default=0.0)
+    size = 16 if side < 24 else 32 if side < 96 else 128
+    return size, f"the coarser domain's images are typically {side:.0f} px a side"
+
+
+def pick(source: Subset, size: int) -> tuple[Picks, dict[str, str]]:
+    """The picks for a source's labeled training images, and the reasons by the picks' names."""
+    images, labels = _sample(source)
+    if len(labels) < _FEWEST_IMAGES or len(set(labels)) < 2:
+        flip = color = False, "there are too few images to tell"
+    else:
+        flip, color = _flip(images, labels), _color_matters(images, labels)
+    stem = "small" if size < 24 else "medium" if size <= 64 else "large"
+    reasons = {
+        "stem": f"it suits {size} px",
+        "flip": flip[1],
+        "color_matters": color[1],
+        "cutout": "the images are like photographs" if flip[0] else "a larger hole could hide a symbol",
+    }
+    return Picks(stem, flip[0], color[0], 0.375 if flip[0] else 0.25), reasons
+
+
+def _sample(source: Subset) -> tuple[np.ndarray, np.ndarray]:
+    """Small images in 0 to 1, drawn evenly from the largest classes. Stored rows are in no order already."""
+    names, sizes = np.unique(source.labels, return_counts=True)
+    order = np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]
+    source = source[np.isin(source.labels, names[order][sizes[order] >= _FOLDS.n_splits])]
+    source = source[np.argsort(ranks(source.labels), kind="stable")[:_MOST_IMAGES]]
+    images = np.empty((len(source), _SIDE, _SIDE, 3), np.float32)
+    for index in range(len(source)):
+        images[index] = Image.fromarray(source.take(index)).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+    images /= 255
+    return images, source.labels
+
+
+def _classifier(strength: float) -> Pipeline:
+    return make_pipeline(
+        StandardScaler(), LogisticRegression(C=strength, class_weight="balanced", max_iter=1000)
+    )
+
+
+def _flip(images: np.ndarray, labels: np.ndarray) -> tuple[bool, str]:
+    plain, mirrored = _edges(images), _edges(images[:, :, ::-1])
+    told, right, right_mirrored = np.zeros((3, len(labels)))
+    for fit, held in _FOLDS.split(plain, labels):
+        side = _classifier(0.01).fit(np.concatenate([plain[fit], mirrored[fit]]), np.repeat([1, 0], len(fit)))
+        told[held] = (side.predict(plain[held]) + 1 - side.predict(mirrored[held])) / 2
+        kind = _classifier(0.01).fit(plain[fit], labels[fit])
+        right[held] = kind.predict(plain[held]) == labels[held]
+        right_mirrored[held] = kind.predict(mirrored[held]) == labels[held]
+    score = f"a simple classifier tells {told.mean():.0%} of source images from their mirror images"
+    if told.mean() > _TELLS_MIRRORS:
+        return False, score
+    # Left and right arrows pass that test, as each is the other's mirror image.
+    for label in np.unique(labels):
+        before, after = right[labels == label], right_mirrored[labels == label]
+        lost = before.sum() - after.sum()
+        if lost > 0.6 * len(before) and lost > 3 * np.sqrt(np.count_nonzero(before != after)):
+            return False, "mirroring turns one class into another"
+    return True, f"{score} (chance is 50%)"
+
+
+def _edges(images: np.ndarray) -> np.ndarray:
+    """Histograms of gradient orientation on a coarse grid. Light on dark gives the same as dark on light."""
+    down, across = np.gradient(images.mean(3), axis=(1, 2))
+    strength, angle = np.hypot(down, across), np.arctan2(down, across)
+    cells = (len(images), _CELLS, _SIDE // _CELLS, _CELLS, _SIDE // _CELLS)
+    bins = [
+        (strength * np.cos(angle - np.float32(center)) ** 16).reshape(cells).sum((2, 4))
+        for center in np.arange(_ORIENTATIONS) * np.pi / _ORIENTATIONS
+    ]
+    histograms = np.stack(bins, -1).reshape(len(images), -1)
+    return np.sqrt(histograms / (histograms.sum(1, keepdims=True) + 1e-6))
+
+
+def _color_matters(images: np.ndarray, labels: np.ndarray) -> tuple[bool, str]:
+    values = images.reshape(len(images), -1, 3)
+    statistics = np.concatenate([values.mean(1), *np.quantile(values, (0.02, 0.5, 0.98), axis=1)], axis=1)
+    score = balanced_accuracy_score(labels, cross_val_predict(_classifier(1), statistics, labels, cv=_FOLDS))
+    chance = 1 / len(set(labels))
+    reason = f"color and brightness alone classify {score:.0%} of the source (chance is {chance:.0%})"
+    return bool(score >= (chance + 1) / 2), reason

@@ -1,0 +1,131 @@
+"""Lists, decodes, splits and stores both domains, then says what it found."""
+
+import dataclasses
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from components import console
+from components.data.classes import spellings
+from components.data.listing import Entry, Listing, Request
+from components.data.readers import reader_for
+from components.data.splits import TRAIN
+from components.data.store import DOMAINS, NO_LABEL, Dataset
+from components.files import write_json
+from components.ingest import IngestOptions, checks, decoding, overview, picks
+from components.ingest.domain import Domain, arrange
+from components.runtime import thread_count
+from components.shared_options import RuntimeOptions
+from components.stage import Context
+
+_MOST_THREADS = 16  # each holds a whole decoded photograph
+
+
+def run(context: Context) -> None:
+    scratch = context.folder / "scratch"
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        _ingest(context.folder, scratch, context.settings[IngestOptions], context.settings[RuntimeOptions])
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _ingest(folder: Path, scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> None:
+    listings = _list(scratch, options, runtime)
+    threads, reasons = min(thread_count(runtime), _MOST_THREADS), {}
+    # The size follows the training images, which are known only after decoding. A guess from the first few
+    # nearly always saves a second pass.
+    size = options.image_size
+    size = (
+        size
+        or picks.image_size(decoding.first_sides(listings[each], options, threads) for each in DOMAINS)[0]
+    )
+    domains, names = _read(listings, scratch, options, size, threads)
+    if options.image_size is None:
+        guess = size
+        size, reasons["image_size"] = picks.image_size(
+            each.fact("side")[each.splits == TRAIN] for each in domains.values()
+        )
+        if size != guess:
+            domains, names = _read(listings, scratch, options, size, threads)
+
+    preprocessing, summaries = options.preprocessing(size), {}
+    warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
+    for name, domain in domains.items():
+        usable = domain.usable_labels(options.labels_per_class if name == "target" else None)
+        domain.write(folder / name, preprocessing.resize, usable)
+        labeled = int(np.count_nonzero(usable != NO_LABEL))
+        summaries[name] = {"name": options.data()[name], "labeled": labeled, **domain.summary(names)}
+        warnings += (f"{name}: {text}" for text in checks.domain_warnings(domain, names))
+    warnings += checks.pair_warnings(domains, names, options.labels_per_class)
+
+    picked, why = picks.pick(Dataset(folder).subset("source", "train").labeled, size)
+    summary = {
+        "classes": names,
+        "preprocessing": preprocessing.to_dict(),
+        "picks": dataclasses.asdict(picked),
+        "pick_reasons": reasons | why,
+        "warnings": [overview.printable(text) for text in warnings],
+        **summaries,
+    }
+    write_json(folder / "summary.json", summary)
+    overview.contact_sheet(Dataset(folder)).save(folder / "contact_sheet.png")
+    console.say(overview.table(summary))
+    for text in summary["warnings"]:
+        console.warn(text)
+
+
+def _list(scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> dict[str, Listing]:
+    """Every data flag's listing, so that what can be refused is refused before any decoding."""
+    listings = {}
+    for flag, name in options.data().items():
+        request = Request(name, scratch / flag, runtime, labeled=flag in DOMAINS)
+        request.scratch.mkdir(parents=True)
+        with reader_for(flag, request) as reader:
+            listing = reader.read(request)
+            if not request.labeled:
+                listing = _without_labels(listing, keep_splits=False)
+            checks.check_listing(listing)
+        listings[flag] = listing
+    checks.check_source_classes(options.data()["source"], listings["source"].labels)
+
+    # One folder of any name, such as `photos`, is how unlabeled images usually come.
+    source, target = (spellings(listings[each].labels) for each in DOMAINS)
+    if len(target) == 1 and target.keys().isdisjoint(source):
+        warning = (
+            f"its one label, {checks.listed(target)}, is no class of the source, so it counts as unlabeled."
+        )
+        listing = _without_labels(listings["target"], keep_splits=True)
+        listings["target"] = dataclasses.replace(listing, warnings=(*listing.warnings, warning))
+    return listings
+
+
+def _without_labels(listing: Listing, keep_splits: bool) -> Listing:
+    def entries() -> Iterator[Entry]:
+        for entry in listing.entries():
+            yield dataclasses.replace(entry, label=None, split=entry.split if keep_splits else None)
+
+    return dataclasses.replace(listing, labels=frozenset(), entries=entries)
+
+
+def _read(
+    listings: Mapping[str, Listing], scratch: Path, options: IngestOptions, size: int, threads: int
+) -> tuple[dict[str, Domain], list[str]]:
+    """Both domains, and the names of their classes: the source's, then those that only the target has."""
+    count = sum(listing.count for listing in listings.values())
+    kept = min(count, len(DOMAINS) * (options.max_images or count))
+    checks.check_space(scratch, count, kept, options.preprocessing(size).resize)
+    names: dict[str, str] = {}
+    domains = {}
+    for name in DOMAINS:
+        own = {flag: listing for flag, listing in listings.items() if flag.startswith(name)}
+        decoded = decoding.decode(own, scratch / f"{name}.raw", options, size, threads)
+        if name == "source":
+            checks.check_source_classes(options.data()[name], decoded.labels)
+        for key, variants in spellings(decoded.labels).items():
+            names.setdefault(key, variants[0])
+        classes = {key: index for index, key in enumerate(names)}
+        domains[name] = arrange(decoded, classes, stratified=name == "source", most=options.max_images)
+    return domains, list(names.values())
