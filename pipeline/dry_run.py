@@ -1,0 +1,82 @@
+"""`--dry_run`: every check of a real run, and each stage's expected cost."""
+
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from components import runtime
+from components.console import say
+from components.data.store import Dataset
+from components.errors import InputError
+from components.stage import Context, Estimate
+from pipeline import stages, wording
+from pipeline.driver import context_for
+from pipeline.manifest import Manifest
+from pipeline.plan import Done, Pending, Plan, Planner, check, pending
+from pipeline.request import Request
+
+
+def dry_run(request: Request) -> str:
+    """Returns the plan as a table. All writing goes to a scratch folder."""
+    os.environ.pop("TF_CONFIG", None)  # the timings are this machine's, and no other worker is waited for
+    with _scratch(request.folder.path) as name:
+        scratch = Path(name)
+        if request.folder.cache.is_dir():
+            shutil.copytree(request.folder.cache, scratch / "cache")
+        plan = Planner(request, scratch / "cache").accepted_plan()
+        known, estimates = dict(plan), dict[str, Estimate | None]()
+        ingest = plan["ingest"]
+        if isinstance(ingest, Pending):
+            ingest, estimates["ingest"] = _ingest(request, ingest, scratch / "ingest")
+            known["ingest"] = ingest
+        to_run = pending(request, known)
+        check(request, to_run, Dataset(ingest.path))
+        for name in to_run:
+            say(f"{name}: estimating")
+            estimates[name] = stages.get(name).estimate(_ready(request, name, scratch / name, known))
+    return _table(request, plan, estimates)
+
+
+def _scratch(workdir: Path) -> tempfile.TemporaryDirectory[str]:
+    """On the run's own disk: the system's temporary folder may be too small for the data."""
+    parent = next(path for path in workdir.absolute().parents if path.exists())
+    try:
+        return tempfile.TemporaryDirectory(prefix=".dry_run-", dir=workdir if workdir.exists() else parent)
+    except OSError as error:
+        raise InputError(f"Cannot write to {workdir}: {error.strerror}. Choose another --workdir.") from error
+
+
+def _ready(request: Request, name: str, folder: Path, plan: Plan) -> Context:
+    if stages.get(name).tensorflow:
+        runtime.start_tensorflow(request.runtime)
+    folder.mkdir()
+    return context_for(request, name, folder, plan)
+
+
+def _ingest(request: Request, state: Pending, folder: Path) -> tuple[Done, Estimate]:
+    assert state.recipe, "ingest reads no other stage"
+    start = time.monotonic()
+    stages.get("ingest").run(_ready(request, "ingest", folder, {}))
+    manifest = Manifest(state.recipe, {}).seal(folder)
+    note = f"measured; takes {wording.size(sum(manifest.sizes.values()))} of disk"
+    return Done(folder, manifest), Estimate(time.monotonic() - start, note=note)
+
+
+def _table(request: Request, plan: Plan, estimates: dict[str, Estimate | None]) -> str:
+    rows = [("stage", "plan", "time", "memory", "")]
+    for name in request.wanted:
+        state, estimate = plan[name], estimates.get(name)
+        if isinstance(state, Done):
+            rows.append((name, "skip", "", "", "unchanged"))
+        elif estimate is None:
+            rows.append((name, "run", "-", "", state.why))
+        else:
+            memory = wording.size(estimate.memory_bytes) if estimate.memory_bytes else ""
+            note = "; ".join(filter(None, (state.why, estimate.note)))
+            rows.append((name, "run", wording.duration(estimate.seconds), memory, note))
+    total = sum(estimate.seconds for estimate in estimates.values() if estimate)
+    rows.append(("total", "", wording.duration(total), "", ""))
+    title = f"Dry run for {request.folder.path}: every check passed, and nothing was changed."
+    return f"{title}\n{wording.table(rows)}"

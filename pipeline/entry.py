@@ -1,0 +1,60 @@
+"""What the commands share: one message and an exit status for each failure that we can name."""
+
+import errno
+import functools
+import os
+import signal
+import threading
+from collections.abc import Callable
+
+from components import runtime
+from components.console import say
+from components.errors import GateError, InputError, RunError
+
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
+    """Makes a `main(argv=None) -> exit status`. A failure we cannot name keeps its traceback."""
+
+    @functools.wraps(work)
+    def main(argv: list[str] | None = None) -> int:
+        runtime.set_environment()
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        handler = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
+        try:
+            work(argv)
+        except SystemExit as stop:
+            return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        except KeyboardInterrupt:
+            say("Interrupted. Finished work is kept: the same command resumes.")
+            return 1
+        except Exception as error:
+            if cause := _full_disk(error):
+                say(f"error: The disk is full ({cause}). Free some space: the same command resumes.")
+                return 1
+            if not isinstance(error, RunError):
+                raise
+            say(f"error: {error}")
+            return error.status
+        finally:
+            if handler is not None:
+                signal.signal(signal.SIGTERM, handler)
+        return 0
+
+    return main
+
+
+def failure(status: int, message: str) -> RunError:
+    """The error that passes another process's exit status on."""
+    return {each.status: each for each in (InputError, GateError)}.get(status, RunError)(message)
+
+
+def _full_disk(error: BaseException | None) -> str | None:
+    """TensorFlow and HDF5 give a full disk only as text, and other libraries wrap it in their own errors."""
+    while error is not None:
+        for code in _DISK_FULL:
+            if getattr(error, "errno", None) == code or os.strerror(code) in str(error):
+                return os.strerror(code)
+        error = error.__cause__ or error.__context__
+    return None

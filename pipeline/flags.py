@@ -1,0 +1,94 @@
+"""Turns option declarations into absl flags and `--help`."""
+
+import contextlib
+import shutil
+import sys
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from absl import flags
+
+from components.errors import InputError
+from components.options import Option, Options, declared
+
+Sections = Mapping[str, Sequence[type[Options]]]
+
+_HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+
+
+class _Parser(flags.ArgumentParser):
+    """Leaves text that it cannot convert as it is, for `Option.checked` to explain."""
+
+    def __init__(self, kind: type, optional: bool) -> None:
+        self.kind, self.optional = kind, optional
+
+    def parse(self, argument: Any) -> Any:
+        if self.optional and (argument == "" or (self.kind is not str and str(argument).lower() == "none")):
+            return None
+        with contextlib.suppress(ValueError):
+            return self.kind(argument)
+        return argument
+
+
+def define(sections: Sections) -> flags.FlagValues:
+    """A flag for each option, in a registry of its own: the libraries we load fill the global one."""
+    registry = flags.FlagValues()
+    for title, groups in sections.items():
+        for option in (option for group in groups for option in declared(group)):
+            facts = (option.flag, option.default, option.help)
+            if option.kind is bool:
+                flags.DEFINE_boolean(*facts, flag_values=registry, module_name=title)
+            else:
+                parser = _Parser(option.kind, option.optional)
+                flags.DEFINE(parser, *facts, registry, flags.ArgumentSerializer(), module_name=title)
+    return registry
+
+
+def parse(argv: list[str] | None, sections: Sections, usage: str | None) -> dict[str, Any]:
+    """The flags that were given, checked, by name. `--help` prints and exits."""
+    argv = sys.argv[1:] if argv is None else argv
+    if _HELP.intersection(argv):
+        print(help_text(sections, usage or ""))
+        raise SystemExit(0)
+    registry = define(sections)
+    try:
+        _, *rest = registry(["adaptnas", *argv])
+    except (flags.Error, UnicodeDecodeError) as error:
+        raise InputError(f"{str(error).rstrip('. ')}\nSee --help for the flags.") from None
+    if rest:
+        raise InputError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value; see --help.")
+    options = (option for groups in sections.values() for group in groups for option in declared(group))
+    return {
+        each.flag: each.checked(registry[each.flag].value) for each in options if registry[each.flag].present
+    }
+
+
+def spell(value: Any) -> str:
+    """A value as it is typed after `=`."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+def arguments(values: Mapping[str, Any]) -> list[str]:
+    """The command line that `parse` reads as `values`."""
+    return [f"--{flag}={spell(value)}" for flag, value in values.items()]
+
+
+def help_text(sections: Sections, usage: str) -> str:
+    width = min(shutil.get_terminal_size().columns, 110)
+    lines = [usage.strip(), "", "--flagfile=FILE reads flags from a file. An empty value unsets an option."]
+    for title, groups in sections.items():
+        lines += ["", f"{title}:"]
+        for option in (option for group in groups for option in declared(group)):
+            lines.append(f"  --{option.flag}{_facts(option)}")
+            lines += textwrap.wrap(option.help, width, initial_indent=" " * 6, subsequent_indent=" " * 6)
+    return "\n".join(lines)
+
+
+def _facts(option: Option) -> str:
+    facts = [] if option.allowed == "text" else [option.allowed]
+    if option.default is not None:
+        facts.append(f"default {spell(option.default)}")
+    return f" ({'; '.join(facts)})" if facts else ""

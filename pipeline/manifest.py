@@ -1,0 +1,126 @@
+"""A stage's `manifest.json`: what the stage was made from, where, and what it holds."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from components.errors import InputError
+from components.files import file_digest, read_json, write_json
+from pipeline.flags import spell
+
+FORMAT = 1
+FILE = "manifest.json"
+_QUICK_BYTES = 32 * 2**20  # larger files are checked by size alone, unless the check is thorough
+
+
+def require_known_format(record: Mapping[str, Any], path: Path) -> None:
+    if record["format"] > FORMAT:
+        raise InputError(
+            f"{path} has format version {record['format']}, and this AdaptNAS reads up to {FORMAT}. "
+            "Upgrade AdaptNAS, or choose another --workdir."
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """All that decides a stage's result."""
+
+    stage: str
+    version: int
+    options: Mapping[str, Any]
+    outside: Mapping[str, str]  # digests of files outside the run, by flag
+    inputs: Mapping[str, str]  # digests of the stages that it reads
+
+    @property
+    def fingerprint(self) -> str:
+        return _digest(dataclasses.asdict(self))
+
+    def changes_from(self, old: "Recipe") -> list[str]:
+        changes = [
+            f"--{flag} was {_shown(old.options.get(flag))}, now {_shown(self.options.get(flag))}"
+            for flag in _changed(old.options, self.options)
+        ]
+        changes += [f"the content of --{flag} changed" for flag in _changed(old.outside, self.outside)]
+        changes += [f"{name} changed" for name in _changed(old.inputs, self.inputs)]
+        if self.version != old.version:
+            changes.append(f"its algorithm went from version {old.version} to {self.version}")
+        return changes
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """Written when a stage starts, and again with the last three fields when it has finished."""
+
+    recipe: Recipe
+    environment: Mapping[str, Any]
+    checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    finished_at: float | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        """None where the folder has no readable manifest."""
+        try:
+            record = read_json(folder / FILE)
+            require_known_format(record, folder / FILE)
+            fields = {field.name: record[field.name] for field in dataclasses.fields(cls)}
+            return cls(**{**fields, "recipe": Recipe(**record["recipe"])})
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            return None
+
+    def write(self, folder: Path) -> None:
+        write_json(
+            folder / FILE, {"format": FORMAT, "fingerprint": self.fingerprint, **dataclasses.asdict(self)}
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        return self.recipe.fingerprint
+
+    @property
+    def content(self) -> str:
+        """One digest of all the stage's files."""
+        return _digest(self.checksums)
+
+    def seal(self, folder: Path) -> Self:
+        """Marks the stage as finished, once its files are safely on the disk."""
+        checksums, sizes = {}, {}
+        for path in sorted(folder.rglob("*")):
+            name = path.relative_to(folder).as_posix()
+            if path.is_file() and name not in (FILE, FILE + ".tmp"):
+                with path.open("ab") as file:
+                    os.fsync(file.fileno())
+                checksums[name], sizes[name] = file_digest(path), path.stat().st_size
+        sealed = dataclasses.replace(self, checksums=checksums, sizes=sizes, finished_at=time.time())
+        sealed.write(folder)
+        return sealed
+
+    def damage(self, folder: Path, thorough: bool = False) -> list[str]:
+        """The stage's files that are missing or altered, in words."""
+        found = []
+        for name, checksum in self.checksums.items():
+            path, size = folder / name, self.sizes.get(name, 0)
+            if not path.is_file():
+                found.append(f"{self.recipe.stage}/{name} is missing")
+            elif path.stat().st_size != size or (
+                (thorough or size <= _QUICK_BYTES) and file_digest(path) != checksum
+            ):
+                found.append(f"{self.recipe.stage}/{name} was altered")
+        return found
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return [key for key in {**old, **new} if old.get(key) != new.get(key)]
+
+
+def _shown(value: Any) -> str:
+    return spell(value) or "unset"

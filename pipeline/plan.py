@@ -1,0 +1,137 @@
+"""Decides which stages are current and why the others are not. Changes no stage."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from components.console import say
+from components.data.store import DOMAINS, Dataset
+from components.errors import InputError
+from components.options import declared
+from pipeline import stages
+from pipeline.folder import RunFolder
+from pipeline.manifest import Manifest, Recipe
+from pipeline.request import Request
+
+
+@dataclasses.dataclass(frozen=True)
+class Done:
+    """A stage for which a sound copy with the right fingerprint exists."""
+
+    path: Path
+    manifest: Manifest
+
+
+@dataclasses.dataclass(frozen=True)
+class Pending:
+    recipe: Recipe | None  # unknown until the stages that it reads are done
+    why: str = ""  # how the last finished copy falls short; empty if there never was one
+
+
+Plan = dict[str, Done | Pending]
+
+
+def recipe_for(
+    request: Request, name: str, outside: Mapping[str, str], inputs: Mapping[str, Manifest]
+) -> Recipe:
+    groups = request.settings(name).groups.values()
+    options = {flag: value for group in groups for flag, value in group.hashed().items()}
+    contents = {each: manifest.content for each, manifest in inputs.items()}
+    return Recipe(name, stages.get(name).version, options, dict(outside), contents)
+
+
+def check(request: Request, names: Sequence[str], data: Dataset | None) -> None:
+    """Lets each stage refuse impossible options."""
+    for name in names:
+        settings = request.settings(name)
+        if stage_check := stages.get(name).check:
+            stage_check(settings, data)
+
+
+def pending(request: Request, plan: Plan) -> list[str]:
+    return [name for name in request.wanted if isinstance(plan[name], Pending)]
+
+
+class Planner:
+    def __init__(self, request: Request, cache: Path, donors: Sequence[RunFolder] = ()) -> None:
+        """`cache` is for the digests of outside files; `donors` are other runs whose stages will do."""
+        self.request, self.cache, self.donors = request, cache, donors
+        self.saved = request.folder.saved()
+        self._outside: dict[str, Mapping[str, str]] = {}
+
+    def plan(self) -> Plan:
+        plan: Plan = {}
+        for name in self.request.stages:
+            plan[name] = self.state(name, plan)
+        return plan
+
+    def accepted_plan(self) -> Plan:
+        """The plan, unless the folder belongs to other data or lacks what the named stages read."""
+        self._refuse_other_domains()
+        plan, wanted = self.plan(), self.request.wanted
+        earlier = stages.with_inputs(wanted).difference(wanted)
+        lacking = {
+            name: state for name, state in plan.items() if name in earlier and isinstance(state, Pending)
+        }
+        for name, state in lacking.items():
+            fault = f"is stale: {state.why}" if state.why else f"is missing from {self.request.folder.path}"
+            cure = ",".join(each for each in plan if each in lacking or each in wanted)
+            raise InputError(f"The earlier stage {name} {fault}. Run it too, with --stage={cure}.")
+        return plan
+
+    def state(self, name: str, plan: Plan) -> Done | Pending:
+        """A stage's state, given that of the stages before it."""
+        reads = self.request.reads(name)
+        inputs = {each: state.manifest for each in reads if isinstance(state := plan[each], Done)}
+        latest = self.request.folder.latest(name)
+        if waiting := [each for each in reads if each not in inputs]:
+            return Pending(None, f"{waiting[0]} has to run first" if latest else "")
+        recipe = recipe_for(self.request, name, self.outside(name), inputs)
+        for folder in (self.request.folder, *self.donors):
+            for path, manifest in folder.copies(name):
+                if manifest.finished_at and manifest.recipe == recipe and not manifest.damage(path):
+                    return Done(path, manifest)
+        if latest is None:
+            return Pending(
+                recipe, "its manifest is unreadable" if (self.request.folder.path / name).exists() else ""
+            )
+        path, manifest = latest
+        return Pending(recipe, "; ".join(recipe.changes_from(manifest.recipe) or manifest.damage(path)))
+
+    def outside(self, name: str) -> Mapping[str, str]:
+        """Digests of the files that a stage reads from outside the run."""
+        if name not in self._outside:
+            self._outside[name] = self._read_outside(name)
+        return self._outside[name]
+
+    def _read_outside(self, name: str) -> Mapping[str, str]:
+        stage, request = stages.get(name), self.request
+        if stage.outside_inputs is None:
+            return {}
+        self.cache.mkdir(parents=True, exist_ok=True)
+        try:
+            return stage.outside_inputs(request.settings(name), self.cache)
+        except InputError:
+            # Later stages need only what this one stored, so the originals may be gone.
+            latest = request.folder.latest(name)
+            if name in request.wanted or latest is None or self._names_other_files(name):
+                raise
+            say(f"{name}: its original input cannot be read, so the stored copy is trusted")
+            return latest[1].recipe.outside
+
+    def _names_other_files(self, name: str) -> bool:
+        paths = [each.flag for group in stages.get(name).options for each in declared(group) if each.path]
+        saved = self.saved.options if self.saved else {}
+        return any(self.request.options[flag] != saved.get(flag) for flag in paths)
+
+    def _refuse_other_domains(self) -> None:
+        """Data is the same domain if it has the same place, or the same content in a new place."""
+        if self.saved is None:
+            return
+        for domain in DOMAINS:
+            moved = self.request.options[domain] != self.saved.options[domain]
+            if moved and self.outside("ingest").get(domain) != self.saved.domains.get(domain):
+                raise InputError(
+                    f"{self.request.folder.path} holds a run with another {domain}. Choose another "
+                    f"--workdir, or go on with that run:\n  {self.saved.command}"
+                )

@@ -1,0 +1,201 @@
+"""From a command line to a run's options: defaults, then the preset or the saved run, then the flags."""
+
+import dataclasses
+import difflib
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from components.data.store import DOMAINS
+from components.errors import InputError
+from components.options import Options, option
+from components.shared_options import RuntimeOptions
+from components.stage import Settings
+from models.published import PUBLISHED
+from pipeline import flags, stages
+from pipeline.folder import RunFolder, Saved
+from pipeline.presets import PRESETS
+
+
+@dataclasses.dataclass(frozen=True)
+class PresetOptions(Options):
+    """The starting point for every other option."""
+
+    preset: str | None = option(
+        None,
+        "Values for the other flags, which override it. By default `quick` with your own data, else `demo`.",
+        choices=tuple(PRESETS),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class RunOptions(Options):
+    """What to run, and where."""
+
+    stage: str = option(
+        "all",
+        "`all`, which takes its options from the command line alone, or a comma list of stages, which start "
+        "from the options saved in the run folder.",
+    )
+    workdir: str | None = option(None, "The run folder; by default `runs/<source>-to-<target>`.")
+    dry_run: bool = option(
+        False, "Checks the data, builds the networks, times a few steps and prints the plan. Changes nothing."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """One command, resolved."""
+
+    folder: RunFolder
+    wanted: tuple[str, ...]  # the stages to run, in order
+    preset: str
+    flags: dict[str, Any]  # what was given, now or for this run before
+    options: dict[str, Any]  # every option, by flag name
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return _left_out(self.options)
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """All the stages of this run."""
+        return tuple(name for name in stages.NAMES if name not in self.left_out)
+
+    @property
+    def runtime(self) -> RuntimeOptions:
+        return RuntimeOptions.from_flags(self.options)
+
+    @property
+    def command(self) -> str:
+        """The command that makes this whole run."""
+        data = {domain: self.options[domain] for domain in DOMAINS}
+        values = {"stage": "all", "preset": self.preset, **data, **self.flags, "workdir": self.folder.path}
+        return shlex.join(["python", "-m", "pipeline.run", *flags.arguments(values)])
+
+    def settings(self, name: str) -> Settings:
+        return Settings({group: group.from_flags(self.options) for group in stages.get(name).options})
+
+    def reads(self, name: str) -> list[str]:
+        return [each for each in stages.get(name).reads if each not in self.left_out]
+
+
+def resolve(given: Mapping[str, Any]) -> Request:
+    """Works out what the flags ask for. Reads the run folder, but changes nothing."""
+    run, preset = RunOptions.from_flags(given), PresetOptions.from_flags(given).preset
+    known = stages.options()
+    explicit = {
+        flag: _absolute(flag, value) if known[flag].path else value
+        for flag, value in given.items()
+        if flag in known
+    }
+    named = _named_stages(run.stage)
+    folder = RunFolder(Path(run.workdir).expanduser() if run.workdir else _default_workdir(preset, explicit))
+    saved = folder.saved() if named else None
+    if saved is None:
+        preset, options = _from_preset(preset, explicit)
+    else:
+        preset, explicit, options = _from_saved(saved, preset, explicit)
+    _check_domains(options, folder.path)
+
+    left_out = _left_out(options)
+    if named.intersection(left_out):
+        raise InputError(
+            f"--genotype={options['genotype']} gives the cell, so there is nothing to search for. "
+            "Leave `search` out of --stage, or unset the cell with --genotype=."
+        )
+    wanted = tuple(name for name in stages.NAMES if name in (named or stages.NAMES) and name not in left_out)
+    return Request(folder, wanted, preset, explicit, options)
+
+
+def pair_name(options: Mapping[str, Any]) -> str:
+    """For example `mnist5k-to-optdigits`."""
+    specs = (re.sub(r"^(builtin|tfds):|\.(npz|csv)$", "", options[domain], flags=re.I) for domain in DOMAINS)
+    return "-to-".join(re.sub(r"[^\w.-]+", "_", Path(spec).name).lstrip(".") or "data" for spec in specs)
+
+
+def _left_out(options: Mapping[str, Any]) -> tuple[str, ...]:
+    return ("search",) if options.get("genotype") else ()
+
+
+def _named_stages(text: str) -> set[str]:
+    """The stages in `--stage`; none for `all`."""
+    names = [name.strip() for name in text.split(",")]
+    if names == ["all"]:
+        return set()
+    for name in names:
+        if name not in stages.NAMES:
+            hint = "".join(
+                f" Did you mean {near}?" for near in difflib.get_close_matches(name, stages.NAMES, 1)
+            )
+            raise InputError(
+                f"--stage must be `all` or a comma list of {', '.join(stages.NAMES)}; got {text!r}.{hint}"
+            )
+    return set(names)
+
+
+def _default_workdir(preset: str | None, explicit: Mapping[str, Any]) -> Path:
+    return Path("runs", pair_name(_from_preset(preset, explicit)[1]))
+
+
+def _from_preset(preset: str | None, explicit: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    own_data = any(domain in explicit for domain in DOMAINS)
+    preset = preset or ("quick" if own_data else "demo")
+    data = explicit if own_data else PRESETS[preset]
+    if missing := [domain for domain in DOMAINS if not data.get(domain)]:
+        raise InputError(
+            f"--{missing[0]} is missing. Give both --source and --target, or neither for a preset's own data "
+            f"({', '.join(name for name, values in PRESETS.items() if 'source' in values)})."
+        )
+    defaults = {flag: each.default for flag, each in stages.options().items()}
+    return preset, _override({**defaults, **PRESETS[preset]}, explicit)
+
+
+def _from_saved(
+    saved: Saved, preset: str | None, explicit: Mapping[str, Any]
+) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    known = stages.options()
+    earlier = {flag: value for flag, value in saved.flags.items() if flag in known}
+    if preset in (None, saved.preset):
+        preset = saved.preset
+        options = {flag: saved.options.get(flag, _before_it_existed(flag)) for flag in known}
+    else:
+        preset, options = _from_preset(
+            preset, {**earlier, **{domain: saved.options[domain] for domain in DOMAINS}}
+        )
+    return preset, _override(earlier, explicit), _override(options, explicit)
+
+
+def _before_it_existed(flag: str) -> Any:
+    """The value of an option for a run that is older than the option."""
+    each = stages.options()[flag]
+    return each.legacy if isinstance(each.legacy, each.kind | None) else each.default
+
+
+def _override(values: Mapping[str, Any], explicit: Mapping[str, Any]) -> dict[str, Any]:
+    """Steps win over epochs, so epochs that are given have to cancel the steps that were inherited."""
+    prefixes = [flag.removesuffix("epochs") for flag in explicit if flag.endswith("_epochs")]
+    limits = [prefix + limit for prefix in prefixes for limit in ("steps", "max_steps")]
+    return {**values, **{flag: None for flag in limits if flag in values}, **explicit}
+
+
+def _absolute(flag: str, value: str | None) -> str | None:
+    """Names such as `builtin:mnist5k` stay as they are, and so does a missing file, for its error message."""
+    if not value or (flag == "genotype" and value in ("random", *PUBLISHED)):
+        return value
+    path = os.path.expanduser(value)  # noqa: PTH111 (`Path` raises for an unknown user)
+    return str(Path(path).resolve()) if os.path.exists(path) else value  # noqa: PTH110
+
+
+def _check_domains(options: Mapping[str, Any], workdir: Path) -> None:
+    for flag in (*DOMAINS, "target_unlabeled"):
+        if flag in DOMAINS and not options[flag]:
+            raise InputError(f"--{flag} is empty. Name the data, or leave the flag out.")
+        if options.get(flag) and workdir.resolve().is_relative_to(options[flag]):
+            raise InputError(
+                f"The run folder {workdir} is inside --{flag}, where its pictures would be read as data. "
+                "Choose another --workdir."
+            )

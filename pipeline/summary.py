@@ -1,0 +1,57 @@
+"""The lines that close a run. They draw only on stages that are current."""
+
+from pathlib import Path
+from typing import Any
+
+from components.files import read_json
+from pipeline import wording
+from pipeline.plan import Done, Plan
+from pipeline.request import Request
+
+
+def summarize(request: Request, plan: Plan) -> str:
+    root = request.folder.path
+    current = {
+        name: root / name
+        for name, state in plan.items()
+        if isinstance(state, Done) and state.path == root / name
+    }
+    rows = [("Run folder", str(root))]
+    if "evaluate" in current:
+        metrics = read_json(current["evaluate"] / "metrics.json")
+        rows += [
+            (f"{domain.title()} accuracy", _accuracy(metrics[domain])) for domain in ("target", "source")
+        ]
+        rows.append(("Parameters", f"{metrics['parameters']:,}"))
+    if "export" in current:
+        rows.append(("Model", _file(current["export"] / "model.onnx")))
+        if latency := read_json(current["export"] / "model.json").get("latency"):
+            rows.append(
+                ("Latency", f"{latency['median_ms']:.2f} ms an image (median, threads: {latency['threads']})")
+            )
+    elif "retrain" in current:
+        rows.append(("Model", _file(current["retrain"] / "model.keras")))
+    if "report" in current:
+        rows.append(("Report", str(current["report"] / "index.html")))
+    if others := [name for name in plan if name not in current]:
+        if stale := [name for name in others if (root / name).exists()]:
+            rows.append(("Stale", f"{', '.join(stale)} (not made from the current options and data)"))
+        rows.append(("Still to run", f"--stage={','.join(others)}"))
+    warnings = dict.fromkeys(warning for path in current.values() for warning in _warnings(path))
+    return wording.table([*rows, *(("Warning", warning) for warning in warnings)])
+
+
+def _accuracy(score: dict[str, Any]) -> str:
+    if score["accuracy"] is None:
+        return "unknown: no test image has a label of the model's classes"
+    low, high = score["interval"]
+    return f"{score['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}, {score['count']:,} test images)"
+
+
+def _file(path: Path) -> str:
+    return f"{path} ({wording.size(path.stat().st_size)})"
+
+
+def _warnings(stage: Path) -> list[str]:
+    path = stage / "summary.json"
+    return read_json(path).get("warnings", []) if path.exists() else []

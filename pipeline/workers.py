@@ -1,0 +1,119 @@
+"""Several workers on one run folder. The chief drives the run; the others follow its heartbeat file."""
+
+import contextlib
+import itertools
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from components import runtime
+from components.console import say
+from components.errors import InputError, RunError
+from components.files import read_json, write_json
+from pipeline import entry, stages
+from pipeline.driver import context_for
+from pipeline.manifest import Manifest
+from pipeline.plan import Done, Plan, recipe_for
+from pipeline.request import Request
+
+HEARTBEAT = ".chief.json"
+BEAT_SECONDS = 0.5
+PATIENCE_SECONDS = 120.0  # longer than a network file system caches a file
+
+
+@contextlib.contextmanager
+def leading(request: Request) -> Iterator[Callable[[str], None]]:
+    """The chief's side. Yields the function that tells the others which stage has started."""
+    news: dict[str, Any] = {"launch": uuid.uuid4().hex, "stage": None, "status": None}
+    ended = threading.Event()
+
+    def beat() -> None:
+        for count in itertools.count():
+            last = ended.is_set()
+            with contextlib.suppress(OSError):  # the stage itself reports a full disk
+                write_json(request.folder.path / HEARTBEAT, {**news, "beat": count})
+            if last:
+                return
+            ended.wait(BEAT_SECONDS)
+
+    connect(request)
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        yield lambda name: news.update(stage=name)
+        news.update(status=0)
+    except BaseException as error:
+        status = error.status if isinstance(error, RunError) else 1
+        news.update(message=str(error) or type(error).__name__, status=status)
+        raise
+    finally:
+        ended.set()
+        heart.join()
+
+
+def follow(request: Request) -> None:
+    """Another worker's side: joins the distributed stages, and ends as the chief does."""
+    # The chief starts to beat only once all have connected, so this is from an earlier launch.
+    old = _read(request)
+    connect(request)
+    joined = set()
+    for news in _beats(request, old):
+        if news["status"] == 0:
+            return
+        if news["status"]:
+            raise entry.failure(news["status"], f"The chief stopped: {news['message']}")
+        name = news["stage"]
+        if name and name not in joined and stages.get(name).distributed and _join(request, name):
+            joined.add(name)
+
+
+def connect(request: Request) -> None:
+    """Waits for all the workers. TensorFlow allows this only before its first operation."""
+    runtime.start_tensorflow(request.runtime)
+    from components.training import distribute
+
+    say("Waiting for the workers in TF_CONFIG")
+    distribute.strategy()
+
+
+def _read(request: Request) -> dict[str, Any] | None:
+    try:
+        return read_json(request.folder.path / HEARTBEAT)
+    except (OSError, ValueError):
+        return None
+
+
+def _beats(request: Request, last: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
+    """Each new heartbeat. Only changes count, so the machines' clocks need not agree."""
+    heard = time.monotonic()
+    while time.monotonic() - heard < PATIENCE_SECONDS:
+        news = _read(request)
+        if news and news != last:
+            yield news
+            last, heard = news, time.monotonic()
+        time.sleep(BEAT_SECONDS / 2)
+    raise RunError(
+        f"The chief has been silent for {PATIENCE_SECONDS:.0f} s. Check that it runs and that all workers "
+        f"share {request.folder.path}, then restart them all: the same command resumes."
+    )
+
+
+def _join(request: Request, name: str) -> bool:
+    """Runs the stage beside the chief. False if the chief's files are not visible here yet."""
+    folder = request.folder
+    attempt = Manifest.read(folder.partial(name))
+    inputs = {each: found for each in request.reads(name) if (found := Manifest.read(folder.path / each))}
+    if attempt is None or attempt.recipe.inputs != {each: found.content for each, found in inputs.items()}:
+        return False
+    recipe = recipe_for(request, name, attempt.recipe.outside, inputs)
+    if recipe != attempt.recipe:
+        changes = "; ".join(recipe.changes_from(attempt.recipe))
+        raise InputError(
+            f"This worker's {name} differs from the chief's ({changes}). Give all the same command."
+        )
+    say(f"{name}: joining the chief")
+    plan: Plan = {each: Done(folder.path / each, found) for each, found in inputs.items()}
+    stages.get(name).run(context_for(request, name, folder.partial(name), plan, chief=False))
+    return True

@@ -1,0 +1,247 @@
+"""Stand-ins for the eight stages: the same names and files, with arithmetic in place of training.
+
+`python -m tests.pipeline.fakes` is `pipeline.run` on them. FAKE_LOG names a file that gets a line for each
+stage that runs, and FAKE_FAULT (`stage:action[:method]`) makes a stage misbehave.
+"""
+
+import dataclasses
+import errno
+import io
+import os
+import signal
+import sys
+import time
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+from pipeline.presets import PRESETS
+
+from components.errors import GateError, InputError
+from components.files import file_digest, read_json, write_json, write_text
+from components.options import Options, option
+from components.shared_options import BudgetOptions, SeedOptions
+from components.stage import Estimate, Stage
+from pipeline import child, stages
+
+TEST_IMAGES = 400
+
+
+@dataclasses.dataclass(frozen=True)
+class DataOptions(Options):
+    source: str | None = option(None, "Source.", path=True, hashed=False)
+    target: str | None = option(None, "Target.", path=True, hashed=False)
+    target_labels: str = option("all", "Labels.")
+    image_size: int = option(16, "Side.", low=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchOptions(Options):
+    prefix = "search_"
+    method: str = option("auto", "Method.")
+    epochs: int = option(1, "Epochs.", low=1)
+    steps: int | None = option(None, "Steps.", low=1)
+    max_steps: int | None = option(None, "Most steps.", low=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class DeriveOptions(Options):
+    genotype: str | None = option(None, "Cell.", path=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class TuneOptions(Options):
+    prefix = "tune_"
+    size_from: str | None = option(None, "An earlier choice.", path=True, hashed=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class RetrainOptions(Options):
+    prefix = "retrain_"
+    rate: float = option(0.1, "Rate.", low=0)
+    on: str = option("auto", "Domains.")
+    adaptation: str = option("auto", "Adaptation.")
+    cutout: bool = option(True, "Cutout.")
+    added_later: int = option(2, "An option that older runs lack.", legacy=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportOptions(Options):
+    min_accuracy: float | None = option(None, "Floor.", low=0, high=1)
+
+
+def number(*parts):
+    return zlib.crc32(repr(parts).encode())
+
+
+def digests(settings, cache):
+    found = {}
+    for domain in ("source", "target"):
+        spec = getattr(settings[DataOptions], domain)
+        if not spec.startswith("builtin:") and not Path(spec).is_file():
+            raise InputError(f"--{domain}: {spec} does not exist.")
+        found[domain] = spec if spec.startswith("builtin:") else file_digest(Path(spec))
+    return found
+
+
+def ingest(context):
+    options, summary = context.settings[DataOptions], {"classes": ["a", "b"]}
+    for domain, digest in digests(context.settings, None).items():
+        folder = context.folder / domain
+        folder.mkdir(exist_ok=True)
+        labels = np.arange(3 * TEST_IMAGES) % 2
+        hidden = domain == "target" and options.target_labels == "none"
+        np.save(folder / "images.npy", np.full((len(labels), 1, 1, 3), number(digest) % 256, np.uint8))
+        np.save(folder / "splits.npy", np.arange(len(labels)) // TEST_IMAGES)
+        np.save(folder / "labels.npy", np.full_like(labels, -1) if hidden else labels)
+        np.save(folder / "scoring_labels.npy", labels)
+        summary[domain] = {"classes": ["a", "b"], "name": domain}
+    return {**summary, "preprocessing": {"size": options.image_size}}
+
+
+def check_search(settings, data):
+    if settings[SearchOptions].method == "impossible":
+        raise InputError("That method is impossible.")
+    if data is not None and data.image_size < 4:
+        raise InputError("The images are too small.")
+
+
+def search(context):
+    options, seed = context.settings[SearchOptions], context.settings[SeedOptions].seed
+    write_json(
+        context.folder / "architecture.json", {"normal": [seed, options.method], "reduce": options.epochs}
+    )
+    points = np.random.default_rng(seed).normal(size=(40, 2)).tolist()
+    latent = {domain: {"rows": list(range(40)), "points": points} for domain in ("source", "target")}
+    write_json(context.folder / "latent.json", latent)
+    distance = {"before": 1.9, "after": 1.8 if options.method == "source" else 0.5}
+    return {
+        "method": options.method,
+        "seconds": time.time() % 100,
+        "distance": distance,
+        "warnings": ["It barely moved."],
+    }
+
+
+def derive(context):
+    given, seed = context.settings[DeriveOptions].genotype, context.settings[SeedOptions].seed
+    cell = [seed, given] if given else read_json(context.inputs["search"] / "architecture.json")["normal"]
+    write_json(context.folder / "genotype.json", {"normal": cell, "reduce": []})
+
+
+def tune(context):
+    earlier = context.settings[TuneOptions].size_from
+    timed = time.time_ns() if context.settings[BudgetOptions].max_latency_ms else 8
+    write_json(
+        context.folder / "choice.json", read_json(Path(earlier)) if earlier else {"retrain_channels": timed}
+    )
+
+
+def retrain(context):
+    import h5py
+
+    options, cell = context.settings[RetrainOptions], read_json(context.inputs["derive"] / "genotype.json")
+    weight = number(options, cell, context.provenance["environment"]["threads"])
+    with h5py.File(weights := io.BytesIO(), "w") as file:
+        file["layers/dense/vars/0"] = np.full(3, weight)
+    with zipfile.ZipFile(context.folder / "model.keras", "w") as archive:
+        archive.writestr("model.weights.h5", weights.getvalue())
+        archive.writestr("metadata.json", str(time.time()))
+    skill = 0.5 if options.adaptation == "none" else 0.99 if cell["normal"][1] == "darts_v2" else 0.85
+    return {"classes": ["a", "b"], "weight": weight, "skill": skill}
+
+
+def evaluate(context):
+    trained = read_json(context.inputs["retrain"] / "summary.json")
+    right = np.random.default_rng(trained["weight"]).random(TEST_IMAGES) < trained["skill"]
+    score = {"accuracy": right.mean(), "interval": [0.25, 0.995], "count": TEST_IMAGES}
+    unknown = {"accuracy": None, "interval": None, "count": 0}
+    labeled = Path(context.provenance["options"]["target"]).name != "unlabeled"
+    metrics = {"parameters": 1234, "source": score, "target": score if labeled else unknown}
+    write_json(context.folder / "metrics.json", metrics)
+    np.save(context.folder / "right.npy", right)
+
+
+def export(context):
+    accuracy = read_json(context.inputs["evaluate"] / "metrics.json")["source"]["accuracy"]
+    if accuracy < (context.settings[ExportOptions].min_accuracy or 0):
+        raise GateError("The accuracy is below the floor.")
+    write_text(context.folder / "model.onnx", "x" * 5000)
+    write_text(context.folder / "labels.txt", "a\nb\n")
+    write_json(context.folder / "model.json", {"latency": {"median_ms": 0.5, "threads": 1, "cpu": "fake"}})
+    np.savez(context.folder / "reference.npz", probabilities=[accuracy])
+
+
+def report(context):
+    write_text(context.folder / "index.html", context.provenance["command"])
+
+
+def misbehave(name, context):
+    stage, action, method = [*os.environ.get("FAKE_FAULT", "").split(":"), "", ""][:3]
+    if stage != name or (method and context.provenance["options"]["search_method"] != method):
+        return
+    if action == "full":
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    if action == "bug":
+        raise ZeroDivisionError
+    if action != "hang":
+        signal.raise_signal(getattr(signal, action))
+    time.sleep(60)
+
+
+def log(line):
+    if "FAKE_LOG" in os.environ:
+        with Path(os.environ["FAKE_LOG"]).open("a") as file:
+            file.write(line + "\n")
+
+
+class FakeStage(Stage):
+    def run(self, context):
+        if not context.chief:
+            log(f"{self.name}-joined")
+            return
+        checkpoint = context.folder / "checkpoint"
+        resumed = checkpoint.exists()
+        checkpoint.touch()
+        log(self.name + "-resumed" * resumed)
+        misbehave(self.name, context)
+        write_json(context.folder / "summary.json", globals()[self.name](context) or {})
+        checkpoint.unlink()
+
+    def estimate(self, context):
+        return Estimate(30.0 * context.data.image_size, 2 * 10**9) if self.distributed else None
+
+
+STAGES = {
+    stage.name: dataclasses.replace(stage, tensorflow=False)
+    for stage in (
+        FakeStage("ingest", (DataOptions,), outside_inputs=digests),
+        FakeStage("search", (SearchOptions, SeedOptions), ("ingest",), check=check_search, distributed=True),
+        FakeStage("derive", (DeriveOptions, SeedOptions), ("search",)),
+        FakeStage("tune", (TuneOptions, BudgetOptions), ("ingest", "derive")),
+        FakeStage("retrain", (RetrainOptions, SeedOptions), ("ingest", "derive", "tune"), distributed=True),
+        FakeStage("evaluate", (), ("ingest", "retrain")),
+        FakeStage("export", (ExportOptions, BudgetOptions), ("ingest", "derive", "retrain", "evaluate")),
+        FakeStage("report", (), stages.NAMES[:-1]),
+    )
+}
+BUILT_IN = {"source": "builtin:one", "target": "builtin:two"}
+FAKE_PRESETS = {
+    "demo": {**BUILT_IN, "search_steps": 50},
+    "smoke": {**BUILT_IN, "search_steps": 2, "image_size": 8},
+    "quick": {"search_epochs": 3, "search_max_steps": 70},
+}
+
+
+def install(monkeypatch):
+    monkeypatch.setattr(stages, "get", lambda name: STAGES[name])
+    monkeypatch.setattr(child, "MODULE", "tests.pipeline.fakes")
+    for name, values in FAKE_PRESETS.items():
+        monkeypatch.setitem(PRESETS, name, values)
+
+
+if __name__ == "__main__":
+    stages.get = STAGES.__getitem__
+    PRESETS.update(FAKE_PRESETS)
+    sys.exit(child.main())

@@ -1,0 +1,305 @@
+import dataclasses
+import itertools
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from components.files import file_digest, read_json, write_json
+from pipeline import child, run, stages
+from pipeline.manifest import Manifest
+from tests.pipeline import fakes
+
+ALL = list(stages.NAMES)
+
+
+def test_a_run_leaves_manifests_and_a_summary_and_is_then_skipped(bench):
+    first = bench.all()
+    assert (first.status, first.ran) == (0, ALL)
+    accuracy = read_json(bench.folder / "evaluate/metrics.json")["target"]["accuracy"]
+    for text in (
+        f"{accuracy:.1%} (95% interval 25.0% to 99.5%",
+        "1,234",
+        "model.onnx (5 kB)",
+        "It barely moved.",
+    ):
+        assert text in first.out
+    manifest = read_json(bench.folder / "derive/manifest.json")
+    assert manifest["format"] == 1
+    assert manifest["checksums"]["genotype.json"] == file_digest(bench.folder / "derive/genotype.json")
+    assert "tensorflow" in manifest["environment"]["versions"]
+    before, second = bench.snapshot(), bench.all()
+    assert (second.ran, second.out, bench.snapshot()) == ([], first.out, before)
+
+
+def test_accuracy_without_labels_is_unknown(bench):
+    Path("unlabeled").write_text("images")
+    assert "Target accuracy  unknown" in bench.all("--target=unlabeled").out
+
+
+def test_threads_and_touched_files_rerun_nothing(bench):
+    bench.all()
+    Path("a").touch()
+    assert bench.all("--threads=7").ran == []
+
+
+def test_a_changed_option_reruns_what_depends_on_it_and_says_why(bench):
+    bench.all()
+    outcome = bench.all("--retrain_rate=0.2")
+    assert outcome.ran == ["retrain", "evaluate", "export", "report"]
+    assert "retrain: running, because --retrain_rate was 0.1, now 0.2" in outcome.err
+    assert "evaluate: running, because retrain changed" in outcome.err
+
+
+def test_changed_data_reruns_ingest(bench):
+    bench.all()
+    Path("b").write_text("more target images")
+    outcome = bench.all()
+    assert outcome.ran == ALL
+    assert "because the content of --target changed" in outcome.err
+
+
+def test_a_new_algorithm_version_reruns_its_stage(bench, monkeypatch):
+    bench.all()
+    monkeypatch.setitem(fakes.STAGES, "report", dataclasses.replace(fakes.STAGES["report"], version=2))
+    outcome = bench.all()
+    assert outcome.ran == ["report"]
+    assert "from version 1 to 2" in outcome.err
+
+
+def test_a_new_search_that_finds_the_same_cell_needs_no_retraining(bench):
+    bench.all()
+    assert bench.all("--search_epochs=9").ran == ["search", "derive", "report"]
+
+
+def test_replaced_stages_are_kept_and_taken_back(bench):
+    bench.all()
+    model = (bench.folder / "retrain/model.keras").read_bytes()
+    bench.all("--seed=1")
+    assert model in [path.read_bytes() for path in bench.folder.glob("set_aside/retrain-*/model.keras")]
+    assert bench.all().ran == []
+    assert (bench.folder / "retrain/model.keras").read_bytes() == model
+
+
+@pytest.mark.parametrize(
+    ("file", "harm", "why"),
+    [
+        ("model.onnx", Path.unlink, "export/model.onnx is missing"),
+        ("labels.txt", lambda path: path.write_text("b\na\n"), "export/labels.txt was altered"),
+        ("manifest.json", lambda path: path.write_text("{"), "its manifest is unreadable"),
+    ],
+)
+def test_a_damaged_stage_is_made_again(bench, file, harm, why):
+    bench.all()
+    harm(bench.folder / "export" / file)
+    outcome = bench.all()
+    assert outcome.ran == ["export"]
+    assert why in outcome.err
+    assert (bench.folder / "export/labels.txt").read_text() == "a\nb\n"
+
+
+def test_a_given_cell_leaves_the_search_out(bench):
+    bench.all()
+    assert bench.all("--genotype=random").ran == ALL[2:]
+    assert not (bench.folder / "search").exists()
+    assert "search" not in read_json(bench.folder / "report/manifest.json")["recipe"]["inputs"]
+
+
+def test_stages_run_one_at_a_time(bench):
+    assert bench.named("ingest", *bench.data).ran == ["ingest"]
+    early = bench.named("retrain")
+    assert early.status == 2
+    assert "search is missing" in early.err
+    assert "--stage=search,derive,tune,retrain" in early.err
+    assert [bench.named(name).ran for name in ALL[1:]] == [[name] for name in ALL[1:]]
+    assert bench.all().ran == []
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ("export", "retrain is stale: --retrain_rate was 0.1, now 0.3"),
+        ("retrain,export", "evaluate is stale"),
+    ],
+)
+def test_a_stale_earlier_stage_is_named(bench, names, message):
+    bench.all()
+    outcome = bench.named(names, "--retrain_rate=0.3")
+    assert (outcome.status, outcome.ran) == (2, [])
+    assert message in outcome.err
+
+
+def test_the_summary_shows_nothing_from_stale_stages(bench):
+    bench.all()
+    in_place = bench.named("derive", "--retrain_rate=0.3").out
+    assert "Stale         retrain, evaluate, export, report" in in_place
+    displaced = bench.named("retrain").out
+    assert "--stage=evaluate,export,report" in displaced
+    assert not (bench.folder / "export").exists()
+    for text in (in_place, displaced):
+        assert "accuracy" not in text
+        assert "model.onnx" not in text
+
+
+def test_named_stages_work_on_a_moved_run_whose_data_is_gone(bench):
+    bench.all()
+    bench.folder = bench.folder.rename("moved")
+    Path("a").unlink()
+    assert bench.named("export", "--min_accuracy=0.1").ran == ["export"]
+    assert bench.named("export", "--source=elsewhere").status == 2
+    assert bench.named("ingest").status == 2
+
+
+def test_named_stages_notice_changed_data(bench):
+    bench.all()
+    Path("a").write_text("other images")
+    assert "ingest is stale: the content of --source changed" in bench.named("export").err
+
+
+def test_moved_data_is_the_same_domain_and_other_data_is_refused(bench):
+    bench.all()
+    Path("a").rename("c")
+    moved = bench.all("--source=c", f"--workdir={bench.folder}")
+    assert (moved.status, moved.ran) == (0, [])
+    Path("d").write_text("other images")
+    other = bench.all("--source=d", f"--workdir={bench.folder}")
+    assert (other.status, other.ran) == (2, [])
+    assert f"python -m pipeline.run --stage=all --preset=quick --source={Path('c').resolve()}" in other.err
+
+
+def test_a_refusal_after_ingest_changes_nothing_and_trains_nothing(bench):
+    bench.all()
+    before = bench.snapshot()
+    for size in (2, 3):
+        outcome = bench.all(f"--image_size={size}")
+        assert (outcome.status, outcome.ran) == (2, ["ingest"])
+    assert bench.snapshot() == before
+    assert bench.all().ran == []
+
+
+def test_a_failed_gate_exits_3_and_keeps_the_earlier_export(bench):
+    bench.all()
+    before = Manifest.read(bench.folder / "export")
+    outcome = bench.named("export", "--min_accuracy=1")
+    assert (outcome.status, outcome.out) == (3, "")
+    assert Manifest.read(bench.folder / "export") == before
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("full", "disk is full"), ("SIGINT", "Interrupted"), ("SIGTERM", "Interrupted")]
+)
+def test_a_stopped_run_says_that_it_resumes_and_does(bench, monkeypatch, fault, message):
+    monkeypatch.setenv("FAKE_FAULT", f"retrain:{fault}")
+    outcome = bench.all()
+    assert outcome.status == 1
+    assert message in outcome.err.splitlines()[-1]
+    assert "the same command resumes" in outcome.err.splitlines()[-1]
+    monkeypatch.delenv("FAKE_FAULT")
+    resumed = bench.all("--threads=77")
+    assert resumed.ran == ["retrain-resumed", "evaluate", "export", "report"]
+    assert "now 77" in resumed.err
+
+
+def test_a_bug_keeps_its_traceback(bench, monkeypatch):
+    monkeypatch.setenv("FAKE_FAULT", "derive:bug")
+    with pytest.raises(ZeroDivisionError):
+        bench.all()
+
+
+def test_an_attempt_with_other_options_is_kept_but_not_resumed(bench, monkeypatch):
+    monkeypatch.setenv("FAKE_FAULT", "search:SIGINT")
+    bench.all()
+    monkeypatch.delenv("FAKE_FAULT")
+    assert bench.all("--seed=1").ran[0] == "search"
+    assert bench.all().ran[0] == "search-resumed"
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_kill_before_any_rename_loses_nothing(bench, monkeypatch):
+    """Stops a run that replaces an earlier one before each change to the folder, in turn."""
+    bench.all()
+    shutil.copytree(bench.folder, "earlier")
+    earlier = {Manifest.read(bench.folder / name).content for name in ALL}
+    bench.all("--seed=1")
+    expected = read_json(bench.folder / "evaluate/metrics.json")
+    monkeypatch.setattr(os, "fsync", lambda file: None)
+
+    for moment in itertools.count():
+        shutil.rmtree(bench.folder)
+        shutil.copytree("earlier", bench.folder)
+        with monkeypatch.context() as patch:
+            count = itertools.count()
+
+            def dying(real, count=count, moment=moment):
+                def call(*paths):
+                    if next(count) >= moment:
+                        raise Killed
+                    real(*paths)
+
+                return call
+
+            patch.setattr(os, "rename", dying(os.rename))
+            patch.setattr(os, "replace", dying(os.replace))
+            try:
+                bench.all("--seed=1")
+                break
+            except Killed:
+                pass
+        in_place = {name: found for name in ALL if (found := Manifest.read(bench.folder / name))}
+        for found in in_place.values():
+            assert found.recipe.inputs == {name: in_place[name].content for name in found.recipe.inputs}
+        assert bench.all("--seed=1").status == 0
+        assert read_json(bench.folder / "evaluate/metrics.json") == expected
+        assert earlier <= {Manifest.read(path.parent).content for path in bench.folder.rglob("manifest.json")}
+    assert moment > 40
+
+
+def test_a_second_run_is_kept_out_until_the_first_is_killed(bench):
+    values = {"source": "a", "target": "b"}
+    with child.start(values, variables={"FAKE_FAULT": "search:hang"}) as first:
+        bench.wait_for("search")
+        second = bench.all()
+        first.kill()
+    assert (second.status, second.ran) == (2, [])
+    assert "Another run is using" in second.err
+    assert bench.all().ran == ["search-resumed", *ALL[2:]]
+
+
+@pytest.mark.parametrize("file", ["run.json", "retrain/manifest.json"])
+def test_a_newer_format_is_refused(bench, file):
+    bench.all()
+    write_json(bench.folder / file, {"format": 2})
+    before, outcome = bench.snapshot(), bench.all()
+    assert outcome.status == 2
+    assert "format version 2" in outcome.err
+    assert bench.snapshot() == before
+
+
+def test_a_folder_with_other_files_under_a_stage_name_is_refused(bench):
+    Path("project/export").mkdir(parents=True)
+    assert "export/ is in the way" in bench.all("--workdir=project").err
+
+
+def test_a_dry_run_prints_the_plan_and_leaves_nothing(bench):
+    outcome = bench.all("--dry_run")
+    assert (outcome.status, outcome.ran) == (0, ["ingest"])
+    rows = {line.split()[0]: line.split()[1:] for line in outcome.out.splitlines()}
+    assert rows["search"] == ["run", "8.0", "min", "2.0", "GB"]
+    assert rows["total"] == ["16.0", "min"]
+    assert sorted(path.name for path in Path().iterdir()) == ["a", "b", "log"]
+
+
+def test_a_dry_run_uses_current_stages_and_runs_the_checks(bench):
+    bench.all()
+    before = bench.snapshot()
+    outcome = bench.call(run.main, *bench.data, "--dry_run", "--retrain_rate=0.2")
+    rows = {line.split()[0]: line for line in outcome.out.splitlines()}
+    assert outcome.ran == []
+    assert "skip" in rows["search"]
+    assert "--retrain_rate was 0.1, now 0.2" in rows["retrain"]
+    assert bench.all("--dry_run", "--image_size=2").status == 2
+    assert bench.snapshot() == before
