@@ -1,0 +1,78 @@
+"""Figures from predictions. Classes are indices into `names`, whose first `head_size` the model can give."""
+
+import collections
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from components.data.store import NO_LABEL
+
+MISTAKES_KEPT = 24
+_Z = 1.959964  # two-sided 95%
+
+
+def wilson_interval(correct: int, count: int) -> tuple[float, float]:
+    """The 95% Wilson score interval, which stays sound for few images and near 100%."""
+    center = (correct + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(correct * (count - correct) / count + _Z**2 / 4) / (count + _Z**2)
+    # Exact at the ends, where rounding could leave the accuracy outside its own interval.
+    return center - half if correct else 0.0, center + half if correct < count else 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictions:
+    """What the model said of some images, and their labels."""
+
+    names: tuple[str, ...]
+    head_size: int
+    labels: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+
+    @property
+    def scored(self) -> np.ndarray:
+        """Which images count: all with a label, unless no label is one of the model's classes."""
+        labeled = self.labels != NO_LABEL
+        return labeled & (self.labels[labeled] < self.head_size).any()
+
+    def score(self) -> dict[str, Any]:
+        """Accuracy. An image of a class that the head lacks is a mistake, as it would be in use."""
+        count, correct = int(self.scored.sum()), int((self.labels == self.predicted).sum())
+        return {
+            "accuracy": correct / count if count else None,
+            "interval": wilson_interval(correct, count) if count else None,
+            "count": count,
+            "correct": correct,
+            "outside_head": int((self.labels >= self.head_size).sum()),
+        }
+
+    def per_class(self) -> dict[str, dict[str, Any]]:
+        """Recall and precision among the scored images. A class neither present nor predicted is left out."""
+        labels, predicted = self.labels[self.scored], self.predicted[self.scored]
+        counts = [np.bincount(x, minlength=len(self.names)).tolist() for x in (labels, predicted)]
+        hits = np.bincount(labels[labels == predicted], minlength=len(self.names)).tolist()
+        return {
+            name: {
+                "count": count,
+                "recall": correct / count if count else None,
+                "interval": wilson_interval(correct, count) if count else None,
+                "precision": correct / chosen if chosen else None,
+            }
+            for name, count, chosen, correct in zip(self.names, *counts, hits, strict=True)
+            if count or chosen
+        }
+
+    def confusion(self) -> dict[str, dict[str, int]]:
+        """Counts by label, then by prediction. Zeros are left out, or 1,000 classes would need a million."""
+        pairs = zip(self.labels[self.scored].tolist(), self.predicted[self.scored].tolist(), strict=True)
+        table: dict[str, dict[str, int]] = {}
+        for (label, predicted), count in sorted(collections.Counter(pairs).items()):
+            table.setdefault(self.names[label], {})[self.names[predicted]] = count
+        return table
+
+    def mistakes(self) -> np.ndarray:
+        """The positions of the most confident mistakes, the worst first."""
+        wrong = np.flatnonzero(self.scored & (self.labels != self.predicted))
+        return wrong[np.argsort(-self.confidence[wrong], kind="stable")[:MISTAKES_KEPT]]

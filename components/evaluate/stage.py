@@ -1,0 +1,125 @@
+"""Writes `metrics.json`: the final network's scores on the test and validation splits."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from components import console
+from components.data.store import DOMAINS, Dataset, Subset
+from components.errors import RunError
+from components.evaluate.cost import multiply_adds, trainable_parameters
+from components.evaluate.metrics import Predictions
+from components.files import read_json, write_json
+from components.stage import Context, Estimate
+from export.serving import serving_function
+from export.signature import OUTPUT
+
+_SPLITS = ("test", "validation")
+_PIXELS_A_BATCH = 2**18
+_TYPICAL_START, _TYPICAL_PIXELS_A_SECOND = 3, 1e6  # on 2 cores
+
+
+def run(context: Context) -> None:
+    model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
+    head = tuple(read_json(context.inputs["retrain"] / "summary.json")["classes"])
+    metrics = {
+        "parameters": trainable_parameters(model),
+        "multiply_adds": multiply_adds(model),
+        "classes": head,
+        **_scores(serving_function(model), head, context.data),
+    }
+    write_json(context.folder / "metrics.json", metrics)
+    write_json(context.folder / "summary.json", {"warnings": _warnings(metrics)})
+
+
+def estimate(context: Context) -> Estimate:
+    """Times one batch of the final network, where it exists already."""
+    data = context.data
+    count = sum(len(data.subset(domain, split)) for domain in DOMAINS for split in _SPLITS)
+    if "retrain" not in context.inputs:
+        seconds = _TYPICAL_START + count * data.image_size**2 / _TYPICAL_PIXELS_A_SECOND
+        return Estimate(seconds, note="typical of 5 cells of 8 channels; not timed")
+    marks = [time.monotonic()]
+    serve = serving_function(
+        keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
+    )
+    images = data.subset("source", "train").take(slice(_batch_size(data.image_size)), data.image_size)
+    for _ in range(2):  # the first call also traces
+        serve(images)[OUTPUT].numpy()
+        marks.append(time.monotonic())
+    start, batch = np.diff(marks)
+    return Estimate(float(start + batch * count / len(images)), note="timed on one batch")
+
+
+def _batch_size(image_size: int) -> int:
+    return int(np.clip(_PIXELS_A_BATCH // image_size**2, 8, 256))
+
+
+def _scores(serve: Callable, head: tuple[str, ...], data: Dataset) -> dict[str, Any]:
+    names = tuple(dict.fromkeys(head + data.classes))
+    subsets = {
+        (domain, split): data.scoring_subset(domain, split).relabeled(data.classes, names)
+        for domain in DOMAINS
+        for split in _SPLITS
+    }
+    scores: dict[str, Any] = {domain: {} for domain in DOMAINS} | {"validation": {}}
+    with console.progress("evaluate", sum(map(len, subsets.values())), "image") as bar:
+        for (domain, split), subset in subsets.items():
+            answers = _predict(serve, subset, data.image_size, bar.update)
+            predictions = Predictions(names, len(head), subset.labels, *answers)
+            score = {**predictions.score(), "images": len(subset)}
+            if split == "test":
+                scores[domain] = score | _details(predictions, subset, data.paths(domain))
+            else:
+                # Gates may not see hidden labels, so they get a score of their own.
+                usable = data.subset(domain, split).relabeled(data.classes, names).labels
+                score["usable"] = dataclasses.replace(predictions, labels=usable).score()
+                scores["validation"][domain] = score
+    return scores
+
+
+def _predict(serve: Callable, subset: Subset, size: int, advance: Callable) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's likeliest class and its probability. Only one batch is in memory at a time."""
+    predicted, confidence = np.empty(len(subset), np.int64), np.empty(len(subset), np.float32)
+    batch_size = _batch_size(size)
+    for start in range(0, len(subset), batch_size):
+        batch = slice(start, start + batch_size)
+        probabilities = serve(subset.take(batch, size))[OUTPUT].numpy()
+        if not np.isfinite(probabilities).all():
+            raise RunError("The final network's outputs are not finite. Lower --retrain_learning_rate.")
+        predicted[batch], confidence[batch] = probabilities.argmax(1), probabilities.max(1)
+        advance(len(probabilities))
+    return predicted, confidence
+
+
+def _details(predictions: Predictions, subset: Subset, paths: list[str]) -> dict[str, Any]:
+    names = predictions.names
+    chosen = np.bincount(predictions.predicted, minlength=predictions.head_size).tolist()
+    return {
+        "per_class": predictions.per_class(),
+        "confusion": predictions.confusion(),
+        "predicted": dict(zip(names, chosen, strict=False)),
+        "mistakes": [
+            {
+                "row": int(subset.rows[index]),
+                "path": paths[subset.rows[index]],
+                "label": names[predictions.labels[index]],
+                "predicted": names[predictions.predicted[index]],
+                "probability": float(predictions.confidence[index]),
+            }
+            for index in predictions.mistakes()
+        ],
+    }
+
+
+def _warnings(metrics: dict[str, Any]) -> list[str]:
+    return [
+        f"{score['outside_head']} of the {domain}'s {score['count']} scored test images are of classes that "
+        "the model lacks. They count as mistakes."
+        for domain in DOMAINS
+        if (score := metrics[domain])["count"] and score["outside_head"]
+    ]

@@ -1,0 +1,59 @@
+"""Writes the final network as ONNX and SavedModel, behind the release gates."""
+
+import dataclasses
+
+from components.data.store import Dataset
+from components.errors import InputError
+from components.options import Options, option
+from components.shared_options import BudgetOptions
+from components.stage import Settings, Stage
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportOptions(Options):
+    """What is exported, and what blocks it."""
+
+    prefix = "export_"
+
+    min_accuracy: float | None = option(
+        None,
+        "Blocks the export of a model whose validation accuracy on the target is below this.",
+        flag="min_accuracy",
+        low=0,
+        high=1,
+    )
+    int8: bool = option(False, "Also writes model.int8.onnx, calibrated on the target's training images.")
+    int8_tolerance: float = option(
+        0.03,
+        "How far the INT8 model's validation accuracy may fall below the float model's. "
+        "Without labels, the share of images on which the two may disagree.",
+        low=0,
+        high=1,
+    )
+
+
+def check(settings: Settings, data: Dataset | None) -> None:
+    """Refuses an accuracy floor that no label could test."""
+    if data is None or settings[ExportOptions].min_accuracy is None:
+        return
+    # With other classes and nothing to learn them from, the model will be one for the source.
+    for_source = data.classes_differ and not len(data.subset("target", "train").labeled)
+    domain = "source" if for_source else "target"
+    if not len(data.subset(domain, "validation").labeled):
+        raise without_labels(domain)
+
+
+def without_labels(domain: str) -> InputError:
+    return InputError(
+        f"--min_accuracy needs {domain} validation images with labels of the model's classes, and this run "
+        "has none that it may use (labels hidden by --target_labels never decide a gate). "
+        "Provide such labels, or leave out --min_accuracy."
+    )
+
+
+STAGE = Stage(
+    "export",
+    options=(ExportOptions, BudgetOptions),
+    reads=("ingest", "derive", "retrain", "evaluate"),
+    check=check,
+)

@@ -1,0 +1,115 @@
+"""Writes the export folder, and checks every file in it."""
+
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from components.data.store import DOMAINS, Dataset
+from components.errors import GateError
+from components.export import ExportOptions, gates
+from components.files import read_json, write_json, write_text
+from components.shared_options import BudgetOptions
+from components.stage import Context, Estimate
+from export import parity
+from export.inference import Classifier
+from export.onnx_model import write_onnx
+from export.saved_model import write_saved_model
+from export.signature import INPUT, OUTPUT
+
+
+def run(context: Context) -> None:
+    options, budget = context.settings[ExportOptions], context.settings[BudgetOptions]
+    data, folder = context.data, context.folder
+    metrics = read_json(context.inputs["evaluate"] / "metrics.json")
+    head = tuple(metrics["classes"])
+    domain = _served_domain(data, head)
+    gates.check_accuracy(metrics, domain, options.min_accuracy)
+    gates.check_parameters(metrics["parameters"], budget)
+
+    shutil.rmtree(folder)  # an earlier attempt may have had other options
+    folder.mkdir()
+    model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
+    usage = {"classes": head, "preprocessing": data.summary["preprocessing"]}
+    onnx_path = folder / "model.onnx"
+    write_onnx(model, onnx_path, metadata={key: json.dumps(value) for key, value in usage.items()})
+    write_saved_model(model, folder / "saved_model")
+    images = _reference_images(data)
+    checked = _check_parity(model, images, folder)
+    np.savez(folder / "reference.npz", images=images, probabilities=Classifier(onnx_path, threads=1)(images))
+    latency = gates.checked_latency(onnx_path, budget)
+
+    int8, warnings = None, []
+    if options.int8:
+        from components.export.int8 import export_int8  # the quantizer is slow to import
+
+        int8 = export_int8(onnx_path, data, domain, head, options.int8_tolerance, budget.latency_threads)
+        if int8["latency"]["median_ms"] > latency.median_ms:
+            warnings.append("On this machine the INT8 model is slower than the float model.")
+
+    card = {
+        "input": {"name": INPUT, "dtype": "uint8", "shape": [None, *images.shape[1:]], "channels": "RGB"},
+        "output": {"name": OUTPUT, "dtype": "float32", "shape": [None, len(head)]},
+        **usage,
+        "domain": domain,
+        "test": {key: metrics[domain][key] for key in ("accuracy", "interval", "count")},
+        "parameters": metrics["parameters"],
+        "multiply_adds": metrics["multiply_adds"],
+        "bytes": onnx_path.stat().st_size,
+        "latency": dataclasses.asdict(latency),
+        "parity": checked,
+        "limits": {
+            "min_accuracy": options.min_accuracy,
+            "max_parameters": budget.max_parameters,
+            "max_latency_ms": budget.max_latency_ms,
+        },
+        "int8": int8,
+        "genotype": read_json(context.inputs["derive"] / "genotype.json"),
+        "provenance": dict(context.provenance),
+    }
+    write_json(folder / "model.json", card)
+    # A line break inside a name would shift every later class.
+    write_text(folder / "labels.txt", "".join(" ".join(name.splitlines()) + "\n" for name in head))
+    gated = options.min_accuracy is not None or (int8 is not None and int8["judged_by"] == "accuracy")
+    labels = dict.fromkeys(DOMAINS, 0) | {domain: gated * metrics["validation"][domain]["usable"]["count"]}
+    write_json(folder / "summary.json", {"labels": labels, "warnings": warnings})
+
+
+def estimate(context: Context) -> Estimate:
+    return Estimate(8 if context.settings[ExportOptions].int8 else 5, note="typical of 5 cells; not timed")
+
+
+def _served_domain(data: Dataset, head: tuple[str, ...]) -> str:
+    """The target, unless it names classes and the model has none of them."""
+    target = set(data.classes_of("target"))
+    return "source" if target and target.isdisjoint(head) else "target"
+
+
+def _reference_images(data: Dataset) -> np.ndarray:
+    """Training images spread over both domains, the target's first."""
+    wanted = max(parity.BATCH_SIZES)
+    parts = []
+    for domain, count in zip(reversed(DOMAINS), (wanted - wanted // 2, wanted // 2), strict=True):
+        train = data.subset(domain, "train")
+        index = np.linspace(0, len(train), min(count, len(train)), endpoint=False, dtype=int)
+        parts.append(train.take(index, data.image_size))
+    return np.concatenate(parts)
+
+
+def _check_parity(model: keras.Model, images: np.ndarray, folder: Path) -> dict[str, Any]:
+    try:
+        onnx, saved_model = parity.check_parity(model, images, folder / "model.onnx", folder / "saved_model")
+    except parity.ParityError as error:
+        raise GateError(
+            f"Export blocked by the parity check: {error} Try the library versions in requirements.txt."
+        ) from error
+    return {
+        "largest_difference": {"onnx": onnx, "saved_model": saved_model},
+        "batch_sizes": parity.BATCH_SIZES,
+        "relative_tolerance": parity.RELATIVE_TOLERANCE,
+        "absolute_tolerance": parity.ABSOLUTE_TOLERANCE,
+    }

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+
+from components.errors import GateError, InputError
+from components.export import STAGE
+from components.export.int8 import compare
+from components.files import read_json
+from export import Classifier, write_onnx
+from export.latency import Latency
+from tests.components import release
+from tests.components.release import COLORS, TARGET, clean, make_export, make_run, rows, run_stage
+
+OTHER_CLASSES = {"target": rows("train", 3, 0, 4) + rows("validation", 3, 0), "classes": (*COLORS, "pink")}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return make_run(tmp_path_factory.mktemp("run"))
+
+
+def check(root, **flags):
+    context = release.context_for(STAGE, root, **flags)
+    STAGE.check(context.settings, None)
+    STAGE.check(context.settings, context.data)
+
+
+def test_a_model_at_its_limits_is_exported_without_leftovers(run, tmp_path):
+    (tmp_path / "model.int8.onnx").write_text("from a killed attempt")
+    run_stage(STAGE, run, tmp_path, min_accuracy=0.75, max_parameters=21, max_latency_ms=1e6)
+    assert {path.name for path in tmp_path.iterdir()} == {
+        *("model.onnx", "saved_model", "model.json", "labels.txt", "reference.npz", "summary.json")
+    }
+    card = read_json(tmp_path / "model.json")
+    assert card["classes"] == (tmp_path / "labels.txt").read_text().splitlines() == ["blue", "red", "green"]
+    assert (card["test"]["accuracy"], card["int8"], card["provenance"]) == (15 / 18, None, release.PROVENANCE)
+    assert read_json(tmp_path / "summary.json")["labels"] == {"source": 0, "target": 8}
+    with np.load(tmp_path / "reference.npz") as reference:
+        assert reference["images"].shape == (12, 8, 8, 3)  # all the training images, and no others
+        again = Classifier(tmp_path / "model.onnx", threads=1)(reference["images"])
+        np.testing.assert_array_equal(again, reference["probabilities"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"min_accuracy": 0.8}, r"0.7500 \(6 of 8 images\)"),  # the test split would pass, with 0.83
+        ({"max_parameters": 20}, "21 parameters"),
+        ({"max_latency_ms": 1e-6}, "95th percentile"),
+    ],
+)
+def test_a_model_past_a_limit_is_blocked(run, tmp_path, flags, message):
+    with pytest.raises(GateError, match=message):
+        run_stage(STAGE, run, tmp_path, **flags)
+    assert not (tmp_path / "model.json").exists()
+
+
+def test_one_slow_timing_blocks_nothing(run, tmp_path, monkeypatch):
+    timings = iter([Latency(9, 9, 1, "busy"), Latency(1, 2, 1, "idle")])
+    monkeypatch.setattr("components.export.gates.measure_latency", lambda path, threads: next(timings))
+    run_stage(STAGE, run, tmp_path, max_latency_ms=2)
+    assert read_json(tmp_path / "model.json")["latency"]["median_ms"] == 1
+
+
+def test_a_wrong_file_is_blocked(run, tmp_path, monkeypatch):
+    wrong = release.color_network((0, 1, 2))
+    monkeypatch.setattr(
+        "components.export.stage.write_onnx", lambda _, path, metadata: write_onnx(wrong, path)
+    )
+    with pytest.raises(GateError, match=r"model\.onnx differs from Keras"):
+        run_stage(STAGE, run, tmp_path)
+
+
+@pytest.mark.parametrize("target", [release.hidden(TARGET), release.unlabeled(TARGET), clean("train")])
+def test_a_floor_without_usable_labels_is_refused_at_the_start(target, tmp_path):
+    check(make_run(tmp_path, target=target))
+    with pytest.raises(InputError, match="--min_accuracy needs target validation images"):
+        check(tmp_path, min_accuracy=0)
+
+
+def test_a_model_of_the_sources_classes_is_judged_on_the_source(tmp_path):
+    data = OTHER_CLASSES | {"target": release.hidden(OTHER_CLASSES["target"])}
+    folder = make_export(tmp_path, {"min_accuracy": 1}, **data)
+    check(tmp_path, min_accuracy=1)
+    assert read_json(folder / "model.json")["domain"] == "source"
+
+
+def test_a_line_break_in_a_name_shifts_no_class(tmp_path):
+    folder = make_export(tmp_path, classes=("a\nb", "Äpfel", "c"), head=(0, 1, 2))
+    assert (folder / "labels.txt").read_text("utf-8") == "a b\nÄpfel\nc\n"
+
+
+@pytest.mark.parametrize(
+    ("target", "judged_by", "accuracy"),
+    [
+        (TARGET, "accuracy", 0.75),
+        (release.hidden(TARGET), "agreement", None),
+        (clean("train"), "accuracy", 1),
+    ],
+)
+def test_int8_is_judged_on_usable_labels_or_by_agreement(target, judged_by, accuracy, tmp_path):
+    folder = make_export(tmp_path, {"export_int8": True, "export_int8_tolerance": 0}, target=target)
+    int8 = read_json(folder / "model.json")["int8"]
+    assert (int8["judged_by"], int8["accuracy"], int8["float_accuracy"]) == (judged_by, accuracy, accuracy)
+    assert (int8["agreement"], int8["bytes"]) == (1, (folder / "model.int8.onnx").stat().st_size)
+
+
+def test_a_poor_int8_model_is_blocked(run, tmp_path, monkeypatch):
+    wrong = release.color_network((2, 1, 0))
+    monkeypatch.setattr("components.export.int8.write_int8", lambda _, path, images: write_onnx(wrong, path))
+    with pytest.raises(GateError, match=r"loses 0\.2500 in accuracy"):
+        run_stage(STAGE, run, tmp_path, export_int8=True)
+
+
+def test_a_few_labels_do_not_decide_on_int8():
+    result = compare(np.array([0, -1, -1, -1]), np.array([0, 1, 1, 1]), np.array([0, 1, 0, 0]), head_size=2)
+    assert (result["judged_by"], result["drop"], result["accuracy"]) == ("agreement", 0.5, 1)
