@@ -1,0 +1,130 @@
+import csv
+import io
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from export import write_onnx
+from pipeline import predict
+from tests.components import release
+
+ROOT = Path(__file__).parents[2]
+RED, GREEN, BLUE = "-1", "=SUM(A1)", 'Äpfel, "alt";@x'
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory):
+    return release.make_export(
+        tmp_path_factory.mktemp("run"), {"export_int8": True}, classes=(RED, GREEN, BLUE)
+    )
+
+
+@pytest.fixture(autouse=True)
+def photos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("photos/deep").mkdir(parents=True)
+    for name, color in {"photos/a.jpg": "red", "photos/deep/b.png": "blue", "=c.png": "green"}.items():
+        Image.new("RGB", (30, 20), color).save(name)
+    Path("photos/.DS_Store").write_text("litter")
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        status = predict.main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        return status, list(csv.reader(io.StringIO(out))), err
+
+    return run
+
+
+def test_files_and_folders_give_csv_without_formulas(run, export):
+    status, (header, *rows), err = run("photos/", f"--model={export}", "=c.png")
+    assert (status, header, err) == (0, ["path", "label", "probability"], "")
+    assert [row[:2] for row in rows] == [
+        ["photos/a.jpg", RED],
+        ["photos/deep/b.png", BLUE],
+        ["./=c.png", f"'{GREEN}"],
+    ]
+    assert float(rows[1][2]) == pytest.approx(0.986703, abs=1e-5)  # the softmax of (5, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+A1", "-2+3", "@SUM(1)", " =1", "\t1", "\r1", "＝1", "-1\n=2"])
+def test_formulas_become_text(name):
+    assert predict._as_text(name, "'") == f"'{name}"
+
+
+@pytest.mark.parametrize("name", ["-1", "+2.5", "-1e-3", "-", "+", "a=b", "t-shirt", "007"])
+def test_ordinary_labels_stay(name):
+    assert predict._as_text(name, "'") == name
+
+
+@pytest.mark.parametrize("model", ["..", "model.onnx", "model.int8.onnx"])
+def test_a_run_folder_or_a_lone_file_is_a_model(run, export, model):
+    path = export.parent if model == ".." else shutil.copy(export / model, "copy.onnx")
+    status, rows, _ = run("--model", path, "photos")
+    assert (status, [row[1] for row in rows[1:]]) == (0, [RED, BLUE])
+
+
+def test_rows_keep_to_their_files_around_bad_ones(run, export):
+    Path("many").mkdir()
+    for index in range(80):
+        good = ("photos/a.jpg", "photos/deep/b.png")[index % 2]
+        Path(f"many/{index:02}").write_bytes(Path(good).read_bytes()[: 40 if 30 < index < 66 else None])
+    status, rows, err = run(f"--model={export}", "many")
+    kept = [index for index in range(80) if not 30 < index < 66]
+    assert [row[:2] for row in rows[1:]] == [[f"many/{i:02}", (RED, BLUE)[i % 2]] for i in kept]
+    assert (status, err.count("warning: skipped many/")) == (0, 35)
+
+
+def test_a_bad_file_that_was_named_fails_after_the_rest(run, export):
+    status, rows, err = run(f"--model={export}", "missing.jpg", "photos")
+    assert (status, len(rows)) == (2, 3) and "missing.jpg: no such file" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("photos", "Give a model and images"),
+        ("--model={export}", "Give a model and images"),
+        ("--modle=x photos", "modle"),
+        ("--model=photos photos", "holds no exported model"),
+        ("--model=photos/a.jpg photos", "not a model"),
+        ("--model=bare.onnx photos", "no class names"),
+        ("--model={export} empty", "No image was found"),
+    ],
+)
+def test_bad_input_gets_one_message(run, export, arguments, message):
+    Path("empty").mkdir()
+    write_onnx(release.color_network((0, 1)), "bare.onnx")
+    status, rows, err = run(*(each.format(export=export) for each in arguments.split()))
+    assert status == 2 and len(rows) <= 1
+    assert err.startswith("error: ") and err.count("error: ") == 1 and message in err
+
+
+def in_a_process(*arguments, **streams):
+    script = "import sys; sys.modules.update(tensorflow=None, keras=None); from pipeline import predict; "
+    command = [sys.executable, "-c", script + "sys.exit(predict.main())", *arguments]
+    return subprocess.run(
+        command, env={**os.environ, "PYTHONPATH": str(ROOT)}, stderr=subprocess.PIPE, **streams
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file name that is not UTF-8")
+def test_it_runs_without_tensorflow_and_keeps_the_bytes_of_names(export):
+    shutil.copy("photos/a.jpg", os.fsdecode(b"photos/\xe4.jpg"))
+    done = in_a_process(f"--model={export}", "photos", stdout=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (0, b"") and b"\nphotos/\xe4.jpg,-1," in done.stdout
+
+
+def test_a_closed_pipe_ends_it_quietly(export):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as pipe:
+        done = in_a_process(f"--model={export}", "photos", stdout=pipe)
+    assert (done.returncode, done.stderr) == (0, b"")
