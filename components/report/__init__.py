@@ -1,0 +1,10 @@
+"""Writes one self-contained page for deciding whether to ship."""
+
+from components.stage import Stage
+
+STAGE = Stage(
+    "report",
+    options=(),
+    reads=("ingest", "search", "derive", "tune", "retrain", "evaluate", "export"),
+    tensorflow=False,
+)

@@ -1,0 +1,63 @@
+"""Charts of a training stage's history."""
+
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from components.files import read_json_lines
+from components.report.charts import line_chart
+
+# Title, whether the values are shares, and the name of each key's curve. A chart without values is left out.
+_CHARTS = (
+    ("Loss", False, {"loss": "training", "validation_loss": "validation", "domain_loss": "domain"}),
+    (
+        "Accuracy",
+        True,
+        {
+            "source_accuracy": "source, training batches",
+            "target_accuracy": "target, training batches",
+            "validation_accuracy": "validation",
+        },
+    ),
+    ("Discriminator's accuracy (50% is chance)", True, {"discriminator_accuracy": "discriminator"}),
+    (
+        "Architecture",
+        True,
+        {"entropy": "entropy, of its maximum", "parameter_free_share": "parameter-free operations"},
+    ),
+    (
+        "Self-training on the target",
+        True,
+        {
+            "pseudo_label_share": "images with a pseudo-label",
+            "largest_class_share": "largest predicted class",
+        },
+    ),
+)
+
+
+def training_charts(stage: Path) -> list[Markup]:
+    history = read_json_lines(stage / "history.jsonl")
+    charts = (
+        line_chart(title, {name: _curve(history, key) for key, name in names.items()}, percent=percent)
+        for title, percent, names in _CHARTS
+    )
+    return list(filter(None, charts))
+
+
+def operation_charts(search: Path) -> list[Markup]:
+    """Each operation's probability, averaged over a cell's edges."""
+    history = read_json_lines(search / "history.jsonl")
+    charts = []
+    for cell, title in (("normal", "Normal cell"), ("reduce", "Reduction cell")):
+        lines: dict[str, list[tuple[float, float]]] = {}
+        for line in history:
+            for operation, probability in line["operations"][cell].items():
+                lines.setdefault(operation, []).append((line["epoch"], probability))
+        charts.append(line_chart(title, lines, percent=True))
+    return charts
+
+
+def _curve(history: list[dict[str, Any]], key: str) -> list[tuple[float, float]]:
+    return [(line["epoch"], line[key]) for line in history if line.get(key) is not None]

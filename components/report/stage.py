@@ -1,0 +1,41 @@
+"""Gathers what the other stages wrote into `index.html`."""
+
+from components.data.store import DOMAINS
+from components.files import read_json, write_json
+from components.report import curves, pictures, scores
+from components.report.cells import cell_graph
+from components.report.latent import latent_plots
+from components.report.page import TEMPLATES, write_page
+from components.stage import Context, Estimate
+
+
+def run(context: Context) -> None:
+    inputs, data = context.inputs, context.data
+    summaries = {name: read_json(folder / "summary.json") for name, folder in inputs.items()}
+    metrics = read_json(inputs["evaluate"] / "metrics.json")
+    genotype = read_json(inputs["derive"] / "genotype.json")
+    search = inputs.get("search")
+    write_page(
+        context.folder / "index.html",
+        TEMPLATES / "report.html",
+        summaries=summaries,
+        warnings=[(name, text) for name, each in summaries.items() for text in each.get("warnings", ())],
+        metrics=metrics,
+        model=read_json(inputs["export"] / "model.json"),
+        provenance=context.provenance,
+        details={domain: scores.details(metrics[domain], data, domain) for domain in DOMAINS},
+        samples={domain: pictures.samples(data, domain) for domain in DOMAINS},
+        cells=[
+            cell_graph("Normal cell", genotype["normal"]),
+            cell_graph("Reduction cell", genotype["reduce"]),
+        ],
+        search_charts=curves.training_charts(search) if search else [],
+        operation_charts=curves.operation_charts(search) if search else [],
+        latent_plots=latent_plots(search, data) if search else [],
+        retrain_charts=curves.training_charts(inputs["retrain"]),
+    )
+    write_json(context.folder / "summary.json", {"warnings": []})
+
+
+def estimate(context: Context) -> Estimate:
+    return Estimate(1, note="typical; not timed")
