@@ -1,6 +1,6 @@
 """Stand-ins for the eight stages: the same names and files, with arithmetic in place of training.
 
-`python -m tests.pipeline.fakes` is `pipeline.run` on them. FAKE_LOG names a file that gets a line for each
+As a module it takes the place of `pipeline.child`. FAKE_LOG names a file that gets a line for each
 stage that runs, and FAKE_FAULT (`stage:action[:method]`) makes a stage misbehave.
 """
 
@@ -94,6 +94,8 @@ def ingest(context):
         hidden = domain == "target" and options.target_labels == "none"
         np.save(folder / "images.npy", np.full((len(labels), 1, 1, 3), number(digest) % 256, np.uint8))
         np.save(folder / "splits.npy", np.arange(len(labels)) // TEST_IMAGES)
+        if domain == "target" and Path(options.target).name == "unlabeled":
+            labels[:] = -1
         np.save(folder / "labels.npy", np.full_like(labels, -1) if hidden else labels)
         np.save(folder / "scoring_labels.npy", labels)
         summary[domain] = {"classes": ["a", "b"], "name": domain}
@@ -103,6 +105,8 @@ def ingest(context):
 def check_search(settings, data):
     if settings[SearchOptions].method == "impossible":
         raise InputError("That method is impossible.")
+    if data and settings[SearchOptions].method == "target" and not data.subset("target", "train").labeled:
+        raise InputError("A search on the target needs labels.")
     if data is not None and data.image_size < 4:
         raise InputError("The images are too small.")
 
@@ -116,8 +120,9 @@ def search(context):
     latent = {domain: {"rows": list(range(40)), "points": points} for domain in ("source", "target")}
     write_json(context.folder / "latent.json", latent)
     distance = {"before": 1.9, "after": 1.8 if options.method == "source" else 0.5}
+    auto = "adaptnas_c" if context.data.subset("target", "train").labeled else "adaptnas_s"
     return {
-        "method": options.method,
+        "method": auto if options.method == "auto" else options.method,
         "seconds": time.time() % 100,
         "distance": distance,
         "warnings": ["It barely moved."],
@@ -175,6 +180,17 @@ def export(context):
 
 def report(context):
     write_text(context.folder / "index.html", context.provenance["command"])
+
+
+class FakeClassifier:
+    """Gives, batch by batch, the answers that the fake evaluation scored."""
+
+    def __init__(self, path):
+        right = np.load(path.parents[1] / "evaluate/right.npy")
+        self.answers = iter(np.eye(2)[(np.arange(TEST_IMAGES) + ~right) % 2])
+
+    def __call__(self, images):
+        return np.array([next(self.answers) for _ in images])
 
 
 def misbehave(name, context):

@@ -1,0 +1,5 @@
+import sys
+
+from pipeline.compare import main
+
+sys.exit(main())

@@ -1,0 +1,65 @@
+"""The arms of a comparison. Each is the user's run with a few flags changed."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from components.data.store import Dataset
+
+PUBLISHED_CELL = "darts_v2"
+_FEW_LABELS_A_CLASS = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Arm:
+    group: str  # "cells" vary the cell, "weights" the way that one cell is trained
+    title: str
+    flags: Mapping[str, Any]
+
+
+def _searched(title: str, method: str) -> Arm:
+    return Arm("cells", title, {"genotype": None, "search_method": method})
+
+
+# The first arm of each group is the one that the others are measured against.
+ARMS = {
+    "adaptnas": Arm("cells", "AdaptNAS", {"genotype": None}),
+    "adaptnas_s": _searched("AdaptNAS-S", "adaptnas_s"),
+    "source": _searched("Search on source", "source"),
+    "target": _searched("Search on target", "target"),
+    "random": Arm("cells", "Random cell", {"genotype": "random"}),
+    "published": Arm("cells", "Published cell", {}),
+    "default": Arm("weights", "Default recipe", {}),
+    "source_only": Arm("weights", "Source only", {"retrain_on": "source", "retrain_adaptation": "none"}),
+    "batch_norm": Arm(
+        "weights", "Target batch norm", {"retrain_on": "source", "retrain_adaptation": "batch_norm"}
+    ),
+    "dann": Arm("weights", "DANN", {"retrain_adaptation": "dann"}),
+}
+
+
+def flags_for(name: str, options: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
+    """What an arm changes in the user's `options`. Arms that come to the same flags share their runs."""
+    if name == "published":
+        return {"genotype": options["genotype"] or PUBLISHED_CELL}
+    if name == "adaptnas_s" and options["search_method"] == "auto" and _auto_is_adaptnas_s(data):
+        name = "adaptnas"
+    return dict(ARMS[name].flags)
+
+
+def suited(options: Mapping[str, Any], data: Dataset) -> list[str]:
+    """The arms that say something about this data."""
+    target = data.subset("target", "train")
+    labels = len(target.labeled)
+    few_labels = labels < max(len(target) / 2, _FEW_LABELS_A_CLASS * len(data.classes))
+    unsuited = {
+        "adaptnas_s": flags_for("adaptnas_s", options, data) == ARMS["adaptnas"].flags
+        or options["search_method"] == "adaptnas_s",
+        "target": not labels,
+    }
+    groups = ("cells", "weights") if few_labels and not data.classes_differ else ("cells",)
+    return [name for name, arm in ARMS.items() if arm.group in groups and not unsuited.get(name)]
+
+
+def _auto_is_adaptnas_s(data: Dataset) -> bool:
+    return not data.classes_differ and not len(data.subset("target", "train").labeled)

@@ -1,0 +1,158 @@
+"""Runs AdaptNAS beside its baselines, at one retraining budget and on one test set, over several seeds.
+
+  python -m pipeline.compare --source=catalogue/ --target=field/ --seeds=3
+
+It writes comparison.json and comparison.html. The same command resumes, and retries the runs that failed.
+"""
+
+import dataclasses
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from components import runtime
+from components.console import say, warn
+from components.data.store import DOMAINS, Dataset
+from components.errors import InputError
+from components.files import write_json
+from components.options import Options, option
+from pipeline import entry, environment, flags, manifest, stages
+from pipeline.compare import page
+from pipeline.compare.arms import ARMS, flags_for, suited
+from pipeline.compare.findings import findings
+from pipeline.compare.jobs import Jobs
+from pipeline.folder import locked
+from pipeline.plan import check, recipe_for
+from pipeline.request import PresetOptions, Request, pair_name, resolve
+
+Arms = dict[str, list[Request]]
+
+
+@dataclasses.dataclass(frozen=True)
+class CompareOptions(Options):
+    """What to compare, and where."""
+
+    prefix = "compare_"
+
+    arms: str | None = option(
+        None, f"A comma list from {', '.join(ARMS)}. By default all that suit the data."
+    )
+    seeds: int = option(
+        3, "Runs of each arm, with seeds that count up from --seed.", flag="seeds", low=1, high=100
+    )
+    jobs: int = option(
+        1, "Runs at a time. They divide the cores, unless --threads is given.", low=1, high=256
+    )
+    workdir: str | None = option(
+        None, "The comparison's folder; by default `runs/<source>-to-<target>-comparison`.", flag="workdir"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if unknown := [name for name in self.chosen if name not in ARMS]:
+            raise InputError(
+                f"--compare_arms must be a comma list from {', '.join(ARMS)}; got {unknown[0]!r}."
+            )
+
+    @property
+    def chosen(self) -> list[str]:
+        return [name.strip() for name in self.arms.split(",")] if self.arms else []
+
+
+def sections() -> flags.Sections:
+    return {"compare": [CompareOptions, PresetOptions], **stages.option_sections()}
+
+
+@entry.command
+def main(argv: list[str] | None = None) -> None:
+    given = flags.parse(argv, sections(), __doc__)
+    command = shlex.join(["python", "-m", "pipeline.compare", *flags.arguments(given)])
+    options, base = CompareOptions.from_flags(given), resolve(given)
+    if base.options["search_method"] in ("source", "target"):
+        raise InputError(
+            "The arms `source` and `target` set that --search_method. Pick them with --compare_arms."
+        )
+    check(base, base.wanted, None)
+    root = base.folder.path if options.workdir else Path("runs", f"{pair_name(base.options)}-comparison")
+    if options.jobs > 1 and base.runtime.threads is None:
+        given["threads"] = max(1, runtime.thread_count(base.runtime) // options.jobs)
+
+    with locked(root):
+        jobs = Jobs(root, options.jobs)
+        shared = resolve({**given, "workdir": str(root / "data")})
+        data = _ingest(shared, jobs)
+        arms = _arms(options, given, shared, data)
+        runs = list({request.folder: request for requests in arms.values() for request in requests}.values())
+        say(f"Comparing {', '.join(arms)}: {len(runs)} runs in {root}")
+        _search(runs, jobs)
+        jobs.run(runs, "export")
+        comparison = {
+            "format": manifest.FORMAT,
+            "command": command,
+            **{domain: base.options[domain] for domain in DOMAINS},
+            "seeds": [request.options["seed"] for request in next(iter(arms.values()))],
+            "jobs": options.jobs,
+            "environment": environment.describe(shared.runtime),
+            **findings(arms, jobs.failures, data),
+        }
+        write_json(root / "comparison.json", comparison)
+        page.write(root / "comparison.html", comparison, data)
+    print(f"{page.text(comparison)}\nPage: {root / 'comparison.html'}")
+    if jobs.failures:
+        names = ", ".join(path.name for path in jobs.failures)
+        statuses = {failure.status for failure in jobs.failures.values()}
+        message = f"These runs failed: {names}. See {root / 'logs'}; the same command tries them again."
+        raise entry.failure(statuses.pop() if len(statuses) == 1 else 1, message)
+
+
+def _ingest(request: Request, jobs: Jobs) -> Dataset:
+    jobs.run([request], "ingest")
+    if failure := jobs.failures.get(request.folder.path):
+        raise entry.failure(failure.status, failure.message)
+    data = Dataset(request.folder.path / "ingest")
+    for text in data.summary.get("warnings", []):
+        warn(text)
+    return data
+
+
+def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data: Dataset) -> Arms:
+    """Each arm's runs. Arms with equal options get the same folders."""
+    names = options.chosen or suited(base.options, data)
+    if (
+        "adaptnas" in names
+        and not base.options["genotype"]
+        and any(ARMS[name].group == "weights" for name in names)
+    ):
+        names.append("default")  # the same runs, as the measure of the other weights
+    seeds = range(base.options["seed"], base.options["seed"] + options.seeds)
+    arms: Arms = {}
+    for name in (name for name in ARMS if name in names):
+        values = {**given, **flags_for(name, base.options, data)}
+        folder = base.folder.path.with_name
+        requests = [
+            resolve({**values, "seed": seed, "workdir": str(folder(f"{name}-seed{seed}"))}) for seed in seeds
+        ]
+        try:
+            check(requests[0], requests[0].wanted, data)
+        except InputError as error:
+            if options.chosen or not arms:
+                raise InputError(f"The arm `{name}` cannot run: {error}") from None
+            warn(f"the arm `{name}` is left out: {error}")
+            continue
+        arms[name] = next(
+            (same for same in arms.values() if same[0].options == requests[0].options), requests
+        )
+    return arms
+
+
+def _search(runs: Sequence[Request], jobs: Jobs) -> None:
+    """Runs each distinct search once, for the runs that share it to borrow."""
+    sharing: dict[str, list[Request]] = {}
+    for run in runs:
+        if "search" in run.stages:
+            sharing.setdefault(recipe_for(run, "search", {}, {}).fingerprint, []).append(run)
+    jobs.run((first for first, *_ in sharing.values()), "search")
+    for first, *others in sharing.values():
+        if failure := jobs.failures.get(first.folder.path):
+            jobs.failures.update({other.folder.path: failure for other in others})

@@ -1,0 +1,105 @@
+"""From the finished runs to the content of `comparison.json`."""
+
+import dataclasses
+import functools
+import statistics
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from components.data.store import Dataset
+from pipeline.compare import measures, uncertainty
+from pipeline.compare.arms import ARMS
+from pipeline.compare.jobs import Failure
+from pipeline.request import Request
+
+
+def findings(
+    arms: Mapping[str, Sequence[Request]], failures: Mapping[Path, Failure], data: Dataset
+) -> dict[str, Any]:
+    """`arms` holds each arm's runs, a seed each."""
+    domain = _scored_domain(next(iter(arms.values()))[0].options, data)
+    figures, right_answers = functools.cache(measures.figures), functools.cache(measures.right_answers)
+    results, tables = {}, {}
+    for name, requests in arms.items():
+        runs, rows = [], []
+        for request in requests:
+            path, options = request.folder.path, request.options
+            run = {"seed": options["seed"], "folder": path.name, "error": None}
+            if path in failures:
+                run["error"] = failures[path].message
+            else:
+                run |= figures(path, domain, options["latency_threads"])
+            if run.get("accuracy") is not None:
+                rows.append(right_answers(path, domain, data))
+            runs.append(run)
+        if rows:
+            tables[name] = np.stack(rows)
+        results[name] = _arm(name, requests[0].options["genotype"], runs, tables.get(name))
+    return {
+        "domain": domain,
+        "test_images": len(data.scoring_subset(domain, "test").labeled),
+        "arms": results,
+        "differences": _differences(tables),
+    }
+
+
+def _scored_domain(options: Mapping[str, Any], data: Dataset) -> str:
+    """The target, unless it has other classes and the models are trained for the source's."""
+    for_source = options["retrain_on"] == "source" or not len(data.subset("target", "train").labeled)
+    return "source" if data.classes_differ and for_source else "target"
+
+
+def _arm(name: str, cell: str | None, runs: list[dict[str, Any]], right: np.ndarray | None) -> dict[str, Any]:
+    def known(key: str) -> list[Any]:
+        return [run[key] for run in runs if run.get(key) is not None]
+
+    accuracy = None if right is None else uncertainty.accuracy(right)
+    return {
+        "group": ARMS[name].group,
+        "title": ARMS[name].title,
+        "cell": cell or next(iter(known("search_method")), None),
+        "finished": len(runs) - len(known("error")),
+        "accuracy": accuracy.value if accuracy else None,
+        "interval": [accuracy.low, accuracy.high] if accuracy else None,
+        "seed_deviation": statistics.stdev(known("accuracy")) if len(known("accuracy")) > 1 else None,
+        **{
+            key: statistics.fmean(known(key)) if known(key) else None
+            for key in ("parameters", "latency_ms", "search_seconds")
+        },
+        "runs": runs,
+    }
+
+
+def _differences(tables: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+    """Within each group, the first arm that has a score against each of the others."""
+    found = []
+    for group in dict.fromkeys(ARMS[name].group for name in tables):
+        first, *others = (name for name in tables if ARMS[name].group == group)
+        for other in others:
+            gap = uncertainty.difference(tables[first], tables[other])
+            seeds = min(len(tables[first]), len(tables[other]))
+            verdict, sentence = _verdict(ARMS[first].title, ARMS[other].title, gap, seeds)
+            found.append(
+                {
+                    "arm": first,
+                    "baseline": other,
+                    **dataclasses.asdict(gap),
+                    "verdict": verdict,
+                    "sentence": sentence,
+                }
+            )
+    return found
+
+
+def _verdict(arm: str, baseline: str, gap: uncertainty.Interval, seeds: int) -> tuple[str, str]:
+    points = f"{100 * gap.value:+.1f} points, 95% interval {100 * gap.low:+.1f} to {100 * gap.high:+.1f}"
+    if gap.low <= 0 <= gap.high:
+        return "within_noise", f"{arm} against {baseline}: the difference is within the noise ({points})."
+    if seeds < 2:
+        return "undecided", f"{arm} against {baseline}: one seed cannot tell this from luck ({points})."
+    if gap.value > 0:
+        return "better", f"{arm} against {baseline}: {arm} wins ({points})."
+    return "worse", f"{arm} against {baseline}: the baseline wins ({points})."

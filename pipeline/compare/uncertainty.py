@@ -1,0 +1,56 @@
+"""95% intervals that allow for both kinds of luck: the seeds, and the draw of the test images.
+
+An arm is a boolean table, [seeds, test images], of the images that each of its runs got right.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Interval:
+    value: float
+    low: float
+    high: float
+
+
+def accuracy(right: np.ndarray) -> Interval:
+    """The mean accuracy with a Wilson interval, on a sample size lowered to allow for the seeds' spread."""
+    mean, images = float(right.mean()), right.shape[1]
+    z = _critical_value()
+    half = _half_width(right.mean(0).var() / images, right)
+    count = min(images, mean * (1 - mean) * (z / half) ** 2) if half else images
+    center = (mean * count + z**2 / 2) / (count + z**2)
+    half = z * math.sqrt(mean * (1 - mean) * count + z**2 / 4) / (count + z**2)
+    return Interval(mean, min(mean, max(center - half, 0)), max(mean, min(center + half, 1)))
+
+
+def difference(one: np.ndarray, other: np.ndarray) -> Interval:
+    """`one`'s accuracy less `other`'s. Images are paired: one that both get right adds no noise."""
+    gains = one.mean(0) - other.mean(0)
+    # One made-up image for each side, or a handful of disagreements would pass for certainty.
+    padded = np.append(gains, (-1, 1))
+    mean, half = float(gains.mean()), _half_width(padded.var() / len(padded), one, other)
+    return Interval(mean, max(mean - half, -1), min(mean + half, 1))
+
+
+def _half_width(image_variance: float, *arms: np.ndarray) -> float:
+    """Joins the margin for the images and Welch's margin for the seeds, as independent errors.
+
+    One pooled t would trust three seeds too far whenever they happen to agree.
+    """
+    square = _critical_value() ** 2 * image_variance
+    seeds = [(arm.mean(1).var(ddof=1) / len(arm), len(arm) - 1) for arm in arms if len(arm) > 1]
+    variance = sum(part for part, _ in seeds)
+    if variance > 1e-20:
+        freedom = variance**2 / sum(part**2 / degrees for part, degrees in seeds)
+        square += _critical_value(freedom) ** 2 * variance
+    return math.sqrt(square)
+
+
+def _critical_value(freedom: float = math.inf) -> float:
+    from scipy import special  # too slow to import for --help
+
+    return float(special.stdtrit(freedom, 0.975))
