@@ -8,13 +8,13 @@ from typing import Any
 from components import runtime
 from components.console import say, warn
 from components.data.store import Dataset
+from components.report.page import duration
 from components.stage import Context
 from pipeline import environment, stages
 from pipeline.folder import Saved
 from pipeline.manifest import Manifest, Recipe
 from pipeline.plan import Done, Pending, Plan, Planner, check, pending
 from pipeline.request import Request
-from pipeline.wording import duration
 
 
 def drive(request: Request, announce: Callable[[str], None] = lambda name: None) -> Plan:

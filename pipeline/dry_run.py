@@ -10,12 +10,14 @@ from components import runtime
 from components.console import say
 from components.data.store import Dataset
 from components.errors import InputError
+from components.report.page import duration, size
 from components.stage import Context, Estimate
-from pipeline import stages, wording
+from pipeline import stages
 from pipeline.driver import context_for
 from pipeline.manifest import Manifest
 from pipeline.plan import Done, Pending, Plan, Planner, check, pending
 from pipeline.request import Request
+from pipeline.table import table
 
 
 def dry_run(request: Request) -> str:
@@ -60,7 +62,7 @@ def _ingest(request: Request, state: Pending, folder: Path) -> tuple[Done, Estim
     start = time.monotonic()
     stages.get("ingest").run(_ready(request, "ingest", folder, {}))
     manifest = Manifest(state.recipe, {}).seal(folder)
-    note = f"measured; takes {wording.size(sum(manifest.sizes.values()))} of disk"
+    note = f"measured; takes {size(sum(manifest.sizes.values()))} of disk"
     return Done(folder, manifest), Estimate(time.monotonic() - start, note=note)
 
 
@@ -73,10 +75,10 @@ def _table(request: Request, plan: Plan, estimates: dict[str, Estimate | None]) 
         elif estimate is None:
             rows.append((name, "run", "-", "", state.why))
         else:
-            memory = wording.size(estimate.memory_bytes) if estimate.memory_bytes else ""
+            memory = f"{estimate.memory_bytes / 1e9:.1f} GB" if estimate.memory_bytes else ""
             note = "; ".join(filter(None, (state.why, estimate.note)))
-            rows.append((name, "run", wording.duration(estimate.seconds), memory, note))
+            rows.append((name, "run", duration(estimate.seconds), memory, note))
     total = sum(estimate.seconds for estimate in estimates.values() if estimate)
-    rows.append(("total", "", wording.duration(total), "", ""))
+    rows.append(("total", "", duration(total), "", ""))
     title = f"Dry run for {request.folder.path}: every check passed, and nothing was changed."
-    return f"{title}\n{wording.table(rows)}"
+    return f"{title}\n{table(rows)}"

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from components.files import read_json
-from pipeline import wording
+from components.report.page import percent, size
 from pipeline.plan import Done, Plan
 from pipeline.request import Request
+from pipeline.table import table
 
 
 def summarize(request: Request, plan: Plan) -> str:
@@ -38,18 +39,18 @@ def summarize(request: Request, plan: Plan) -> str:
             rows.append(("Stale", f"{', '.join(stale)} (not made from the current options and data)"))
         rows.append(("Still to run", f"--stage={','.join(others)}"))
     warnings = dict.fromkeys(warning for path in current.values() for warning in _warnings(path))
-    return wording.table([*rows, *(("Warning", warning) for warning in warnings)])
+    return table([*rows, *(("Warning", warning) for warning in warnings)])
 
 
 def _accuracy(score: dict[str, Any]) -> str:
     if score["accuracy"] is None:
         return "unknown: no test image has a label of the model's classes"
-    low, high = score["interval"]
-    return f"{score['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}, {score['count']:,} test images)"
+    accuracy, low, high = map(percent, (score["accuracy"], *score["interval"]))
+    return f"{accuracy} (95% interval {low} to {high}, {score['count']:,} test images)"
 
 
 def _file(path: Path) -> str:
-    return f"{path} ({wording.size(path.stat().st_size)})"
+    return f"{path} ({size(path.stat().st_size)})"
 
 
 def _warnings(stage: Path) -> list[str]:
