@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
+from PIL import Image
+
 from components.data.images import SUFFIXES, UnreadableImage, open_image
 from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Request
 from components.errors import InputError
@@ -73,7 +75,7 @@ def read(request: Request) -> Listing:
     def entries() -> Iterator[Entry]:
         for file in files:
             path, parts, split = root / file, _folders(file)[depth:], None
-            load = functools.partial(open_image, path)
+            load: Callable[[], Image.Image] = functools.partial(open_image, path)
             expected = not path.suffix or path.suffix.lower() in SUFFIXES
             if by_split and parts:
                 split = SPLIT_NAMES.get(parts[0].casefold())

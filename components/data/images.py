@@ -38,7 +38,7 @@ class UnreadableImage(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
-    """How an image becomes a model's input: fitted to a square of `resize`, then cut to its central `size`."""
+    """How an image becomes an input: fitted to a square of `resize`, then cut to its central `size`."""
 
     size: int
     resize: int

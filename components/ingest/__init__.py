@@ -69,7 +69,7 @@ class IngestOptions(Options):
         super().__post_init__()
         if not re.fullmatch(r"all|none|[1-9][0-9]{0,8}", self.target_labels):
             raise InputError(
-                f"--target_labels must be all, none or a whole number, at least 1; got {self.target_labels!r}."
+                f"--target_labels must be all, none or a count, at least 1; got {self.target_labels!r}."
             )
         try:
             ImageColor.getrgb(self.background)

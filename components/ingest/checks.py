@@ -20,8 +20,8 @@ def check_listing(listing: Listing) -> None:
         raise InputError("it holds no images.")
     if len(listing.labels) > MAX_CLASSES:
         raise InputError(
-            f"it has {len(listing.labels):,} classes, and the limit is {MAX_CLASSES:,}. Check that the labels "
-            "name classes, not single images."
+            f"it has {len(listing.labels):,} classes, and the limit is {MAX_CLASSES:,}. Check that the "
+            "labels name classes, not single images."
         )
 
 
@@ -37,8 +37,8 @@ def check_space(folder: Path, images: int, kept: int, side: int) -> None:
     needed, free = (images + kept) * side * side * 3, shutil.disk_usage(folder).free
     if needed > free:
         raise RunError(
-            f"Storing {images:,} images at {side} px needs {needed / 1e9:,.1f} GB for a while, and the disk has "
-            f"{free / 1e9:,.1f} GB free. Make room, give another --workdir or lower --image_size."
+            f"Storing {images:,} images at {side} px needs {needed / 1e9:,.1f} GB for a while, and the "
+            f"disk has {free / 1e9:,.1f} GB free. Make room, give another --workdir or lower --image_size."
         )
 
 
@@ -68,6 +68,8 @@ def pair_warnings(
             if only := sorted(set(own.classes) - set(other.classes)):
                 yield f"These classes are only in the {name}: {listed([names[each] for each in only])}."
 
+    if unlabeled := np.count_nonzero(source.labels == NO_LABEL):
+        yield f"{unlabeled} source images have no label."
     if (shared := np.isin(target.fact("hash"), source.fact("hash"))).any():
         example = target.decoded.paths[target.rows[shared][0]]
         yield f"{shared.sum()} images are in both domains, such as {example}."
@@ -75,7 +77,7 @@ def pair_warnings(
             target.fact("hash")[target.splits == TEST], source.fact("hash")[source.splits == TRAIN]
         )
         if leaked.any():
-            yield f"{leaked.sum()} target test images are source training images too, which flatters accuracy."
+            yield f"{leaked.sum()} target test images are source training images too, inflating accuracy."
 
     if per_class:
         counts = collections.Counter(target.usable_labels(per_class).tolist())

@@ -16,7 +16,8 @@ from components.data.store import Picks, Subset
 _MOST_IMAGES, _MOST_CLASSES, _FEWEST_IMAGES = 2000, 50, 20
 _FOLDS = StratifiedKFold(3)
 _SIDE, _CELLS, _ORIENTATIONS = 32, 4, 8
-_TELLS_MIRRORS = 0.75
+_TELLS_MIRRORS = 0.7  # catalog photographs, whose objects tend to face one way, reach 0.65
+_COLOR_SUFFICES = 2 / 3  # of the way from chance to perfect; repeated shots of an object reach half
 
 
 def image_size(sides: Iterable[np.ndarray | list[float]]) -> tuple[int, str]:
@@ -51,7 +52,8 @@ def _sample(source: Subset) -> tuple[np.ndarray, np.ndarray]:
     source = source[np.argsort(ranks(source.labels), kind="stable")[:_MOST_IMAGES]]
     images = np.empty((len(source), _SIDE, _SIDE, 3), np.float32)
     for index in range(len(source)):
-        images[index] = Image.fromarray(source.take(index)).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+        small = Image.fromarray(source.take(index)).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+        images[index] = np.asarray(small)
     images /= 255
     return images, source.labels
 
@@ -102,4 +104,4 @@ def _color_matters(images: np.ndarray, labels: np.ndarray) -> tuple[bool, str]:
     score = balanced_accuracy_score(labels, cross_val_predict(_classifier(1), statistics, labels, cv=_FOLDS))
     chance = 1 / len(set(labels))
     reason = f"color and brightness alone classify {score:.0%} of the source (chance is {chance:.0%})"
-    return bool(score >= (chance + 1) / 2), reason
+    return bool(score >= chance + _COLOR_SUFFICES * (1 - chance)), reason

@@ -13,6 +13,7 @@ from components.data.listing import Entry, Listing, Request
 from components.data.readers import reader_for
 from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
+from components.errors import InputError
 from components.files import write_json
 from components.ingest import IngestOptions, checks, decoding, overview, picks
 from components.ingest.domain import Domain, arrange
@@ -128,4 +129,8 @@ def _read(
             names.setdefault(key, variants[0])
         classes = {key: index for index, key in enumerate(names)}
         domains[name] = arrange(decoded, classes, stratified=name == "source", most=options.max_images)
+    if (domains["source"].labels[domains["source"].splits == TRAIN] == NO_LABEL).all():
+        raise InputError(
+            f"--source={options.source}: its train split has no labels. Label some of its images."
+        )
     return domains, list(names.values())

@@ -1,0 +1,117 @@
+import csv
+import io
+import os
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from components.data import manifests, tables
+from components.data.listing import Request
+from components.errors import InputError
+
+CLEAN = "path,label,split,group\nÄpfel/a.jpg,Äpfel,train,1\nmug/b c.png,mug,test,2\nmug/d.png,,,\n"
+ROWS = [
+    ("Äpfel/a.jpg", "Äpfel", "train", "1"),
+    ("mug/b c.png", "mug", "test", "2"),
+    ("mug/d.png", None, None, None),
+]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    root = tmp_path_factory.mktemp("manifest")
+    for path, *_ in ROWS:
+        (root / path).parent.mkdir(exist_ok=True)
+        (root / path).touch()
+
+    def read(content):
+        (root / "m.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        listing = manifests.read(Request(str(root / "m.csv"), root))
+        rows = [(os.path.relpath(e.path, root), e.label, e.split, e.group) for e in listing.entries()]
+        assert listing.count == len(rows)
+        return rows
+
+    return read
+
+
+FORMS = {
+    "clean": CLEAN,
+    "backslashes": CLEAN.replace("/", "\\"),
+    "other case in paths": CLEAN.replace("mug/b c.png", "MUG/B c.PNG"),
+    "decomposed paths": CLEAN.replace("Äpfel/", unicodedata.normalize("NFD", "Äpfel/")),
+    "other column names": CLEAN.replace("path,label,split,group", "File Name,Class,Subset,patient_id"),
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title like a header": "Images\n\n" + CLEAN,
+    "comment and repeated header": CLEAN.replace("mug/d", "# more\npath,label,split,group\nmug/d"),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "index column": "".join(f"{i or 'id'},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "short row": CLEAN.replace(",,,", ""),
+    "missing values from R": CLEAN.replace(",,,", ",NA,NA,NA"),
+    "capital splits": CLEAN.replace("train", "Training").replace("test", "TEST"),
+    "spaces around quotes": CLEAN.replace(",mug,", ' , "mug" ,'),
+}
+
+
+@pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
+def test_forms_give_the_clean_result(read, content):
+    assert read(content) == ROWS
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    labels=st.lists(st.text("abÄé€1 ,;|\"'=#", max_size=6), min_size=3, max_size=3),
+    order=st.permutations(range(4)),
+    delimiter=st.sampled_from(",;\t|"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    above=st.lists(st.sampled_from([[], ["Photos, May; final"], ["Label", "", "", ""]]), max_size=3),
+    blank=st.sampled_from([[], [""] * 4]),
+    space=st.sampled_from(["", " ", "\N{NO-BREAK SPACE}"]),
+)
+def test_any_way_of_saving_reads_back(
+    read, labels, order, delimiter, encoding, newline, quoting, above, blank, space
+):
+    rows = [
+        (path, label.strip() or None, *rest) for (path, _, *rest), label in zip(ROWS, labels, strict=True)
+    ]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=newline, quoting=quoting)
+    writer.writerows(above)
+    for row in [("path", "label", "split", "group"), *rows]:
+        writer.writerows([[f"{space}{row[at] or ''}{space}" for at in order], blank])
+    assert read(text.getvalue().encode(encoding)) == rows
+
+
+def test_plain_lists_need_no_header(read):
+    assert read("mug/d.png;mug\n") == read("mug\tmug/d.png\n") == [("mug/d.png", "mug", None, None)]
+    assert read("mug/d.png\n") == read("path\nmug/d.png\n") == [("mug/d.png", None, None, None)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no column of image paths"),
+        ("where,label\na.jpg,x\n", "no column of image paths"),
+        ("path,breed\na.jpg,x\n", "'breed' is known as the label"),
+        ("path,class,category\na.jpg,x,y\n", "'class' and 'category' could each be the label"),
+        ("a.jpg,x,y\n", "no header"),
+        ("title\npath,label\na.jpg,x,y\n", "line 3 has 3 cells"),
+        ('path,label\na.jpg,"x\nb.jpg,y\nc.jpg,z', "line 2 .* quotation marks"),
+        ("path,label\n,x\n", "line 2 has no path"),
+        ("path,label,split\na.jpg,x,holdout\n", "line 2 has the split 'holdout'"),
+        (b"PK\x03\x04", "Save it as CSV"),
+        (b"path,label\na.jpg,\x81\n", "not text in"),
+    ],
+)
+def test_doubts_are_refused_with_their_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_size_limit(read, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_BYTES", 10)
+    with pytest.raises(InputError, match="larger than the limit"):
+        read(CLEAN)
