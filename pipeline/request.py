@@ -1,8 +1,8 @@
 """From a command line to a run's options: defaults, then the preset or the saved run, then the flags."""
 
+import contextlib
 import dataclasses
 import difflib
-import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -186,15 +186,19 @@ def _absolute(flag: str, value: str | None) -> str | None:
     """Names such as `builtin:mnist5k` stay as they are, and so does a missing file, for its error message."""
     if not value or (flag == "genotype" and value in ("random", *PUBLISHED)):
         return value
-    path = os.path.expanduser(value)  # noqa: PTH111 (`Path` raises for an unknown user)
-    return str(Path(path).resolve()) if os.path.exists(path) else value  # noqa: PTH110
+    with contextlib.suppress(OSError, RuntimeError):
+        path = Path(value).expanduser().absolute()
+        if path.exists():
+            # A link keeps its own name and place: a manifest's paths are relative to them.
+            return str(path.resolve() if path.name == ".." else path.parent.resolve() / path.name)
+    return value
 
 
 def _check_domains(options: Mapping[str, Any], workdir: Path) -> None:
     for flag in (*DOMAINS, "target_unlabeled"):
         if flag in DOMAINS and not options[flag]:
             raise InputError(f"--{flag} is empty. Name the data, or leave the flag out.")
-        if options.get(flag) and workdir.resolve().is_relative_to(options[flag]):
+        if options.get(flag) and workdir.resolve().is_relative_to(Path(options[flag]).resolve()):
             raise InputError(
                 f"The run folder {workdir} is inside --{flag}, where its pictures would be read as data. "
                 "Choose another --workdir."

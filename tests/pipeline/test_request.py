@@ -75,6 +75,11 @@ def test_a_flagfile_is_read_and_later_flags_win(bench):
     assert (options["seed"], options["image_size"]) == (5, 20)
 
 
+def test_a_link_keeps_its_name(bench):
+    Path("labels.csv").symlink_to("a")
+    assert request("--source=labels.csv", "--target=b").options["source"] == str(Path.cwd() / "labels.csv")
+
+
 def test_a_published_name_is_not_taken_for_a_file_of_that_name(bench):
     Path("adaptnas").mkdir()
     assert request("--genotype=adaptnas").options["genotype"] == "adaptnas"
