@@ -1,0 +1,34 @@
+"""usage: adaptnas COMMAND [flags]
+
+  run        search for a cell, train it and export the model
+  predict    classify image files with an exported model
+  compare    run AdaptNAS beside its baselines, over several seeds
+  reproduce  run a finished run again and check that the result is identical
+
+`adaptnas COMMAND --help` lists a command's flags.
+"""
+
+import importlib
+import os
+import sys
+
+import pipeline
+
+COMMANDS = ("run", "predict", "compare", "reproduce")
+
+
+def main(argv: list[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
+    if name in COMMANDS:
+        os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # `bazel run` starts in a folder of its own
+        return importlib.import_module(f"pipeline.{name}").main(rest)
+    if name in ("-h", "--help", "--version"):
+        print(f"adaptnas {pipeline.__version__}" if name == "--version" else __doc__.rstrip())
+        return 0
+    fault = f"error: {name!r} is not a command.\n" if name else ""
+    print(fault + __doc__.rstrip(), file=sys.stderr)
+    return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,54 @@
+"""Prints the flag reference: `python -m pipeline.reference > docs/flags.md`."""
+
+import inspect
+from collections.abc import Iterator
+
+from components.options import Option, declared
+from pipeline import flags, reproduce, run
+from pipeline.compare.command import CompareOptions
+from pipeline.presets import PRESETS
+
+_INTRODUCTION = """\
+# Flags
+
+Generated from the options by `python -m pipeline.reference > docs/flags.md`.
+
+`run` takes the flags of every section up to `shared`. `compare` takes those too, with its own in place of
+`--stage`, `--workdir` and `--dry_run`. A [preset](#presets) replaces defaults, and a flag overrides both.
+An empty value, as in `--min_accuracy=`, unsets an option. For `predict`, see [export.md](export.md)."""
+
+
+def markdown() -> str:
+    return "\n\n".join(_blocks()) + "\n"
+
+
+def _blocks() -> Iterator[str]:
+    yield _INTRODUCTION
+    for title, groups in {**run.sections(), "compare": [CompareOptions], **reproduce.SECTIONS}.items():
+        yield f"## {title}"
+        for group in groups:
+            yield inspect.cleandoc(group.__doc__ or "").split("\n\n")[0]
+            yield _table(["flag", "default", "values", "meaning"], [_row(each) for each in declared(group)])
+    yield "## Presets"
+    names = dict.fromkeys(flag for values in PRESETS.values() for flag in values)
+    rows = [
+        [f"`--{flag}`", *(_code(values.get(flag)) for values in PRESETS.values())] for flag in sorted(names)
+    ]
+    yield _table(["flag", *PRESETS], rows)
+
+
+def _row(option: Option) -> list[str]:
+    return [f"`--{option.flag}`", _code(option.default), option.allowed, option.help]
+
+
+def _code(value: object) -> str:
+    return "" if value is None else f"`{flags.spell(value)}`"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+if __name__ == "__main__":
+    print(markdown(), end="")
