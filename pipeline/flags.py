@@ -4,7 +4,7 @@ import contextlib
 import shutil
 import sys
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -31,11 +31,15 @@ class _Parser(flags.ArgumentParser):
         return argument
 
 
+def options_in(*sections: Iterable[type[Options]]) -> list[Option]:
+    return [each for groups in sections for group in groups for each in declared(group)]  # type: ignore[arg-type]
+
+
 def define(sections: Sections) -> flags.FlagValues:
     """A flag for each option, in a registry of its own: the libraries we load fill the global one."""
     registry = flags.FlagValues()
     for title, groups in sections.items():
-        for option in (option for group in groups for option in declared(group)):
+        for option in options_in(groups):
             facts = (option.flag, option.default, option.help)
             if option.kind is bool:
                 flags.DEFINE_boolean(*facts, flag_values=registry, module_name=title)
@@ -58,7 +62,7 @@ def parse(argv: list[str] | None, sections: Sections, usage: str | None) -> dict
         raise InputError(f"{str(error).rstrip('. ')}\nSee --help for the flags.") from None
     if rest:
         raise InputError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value; see --help.")
-    options = (option for groups in sections.values() for group in groups for option in declared(group))
+    options = options_in(*sections.values())
     return {
         each.flag: each.checked(registry[each.flag].value) for each in options if registry[each.flag].present
     }
@@ -81,7 +85,7 @@ def help_text(sections: Sections, usage: str) -> str:
     lines = [usage.strip(), "", "--flagfile=FILE reads flags from a file. An empty value unsets an option."]
     for title, groups in sections.items():
         lines += ["", f"{title}:"]
-        for option in (option for group in groups for option in declared(group)):
+        for option in options_in(groups):
             lines.append(f"  --{option.flag}{_facts(option)}")
             lines += textwrap.wrap(option.help, width, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join(lines)

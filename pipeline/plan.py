@@ -7,8 +7,8 @@ from pathlib import Path
 from components.console import say
 from components.data.store import DOMAINS, Dataset
 from components.errors import InputError
-from components.options import declared
 from pipeline import stages
+from pipeline.flags import options_in
 from pipeline.folder import RunFolder
 from pipeline.manifest import Manifest, Recipe
 from pipeline.request import Request
@@ -120,7 +120,7 @@ class Planner:
             return latest[1].recipe.outside
 
     def _names_other_files(self, name: str) -> bool:
-        paths = [each.flag for group in stages.get(name).options for each in declared(group) if each.path]
+        paths = [each.flag for each in options_in(stages.get(name).options) if each.path]
         saved = self.saved.options if self.saved else {}
         return any(self.request.options[flag] != saved.get(flag) for flag in paths)
 

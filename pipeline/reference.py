@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator
 
-from components.options import Option, declared
+from components.options import Option
 from pipeline import flags, reproduce, run
 from pipeline.compare.command import CompareOptions
 from pipeline.presets import PRESETS
@@ -24,11 +24,14 @@ def markdown() -> str:
 
 def _blocks() -> Iterator[str]:
     yield _INTRODUCTION
-    for title, groups in {**run.sections(), "compare": [CompareOptions], **reproduce.SECTIONS}.items():
+    sections: flags.Sections = {**run.sections(), "compare": [CompareOptions], **reproduce.SECTIONS}
+    for title, groups in sections.items():
         yield f"## {title}"
         for group in groups:
             yield inspect.cleandoc(group.__doc__ or "").split("\n\n")[0]
-            yield _table(["flag", "default", "values", "meaning"], [_row(each) for each in declared(group)])
+            yield _table(
+                ["flag", "default", "values", "meaning"], [_row(each) for each in flags.options_in([group])]
+            )
     yield "## Presets"
     names = dict.fromkeys(flag for values in PRESETS.values() for flag in values)
     rows = [

@@ -35,7 +35,7 @@ class ReproduceOptions(Options):
     threads: int | None = option(None, "CPU threads; by default as many as each stage had.", low=1, high=4096)
 
 
-SECTIONS = {"reproduce": [ReproduceOptions]}
+SECTIONS: flags.Sections = {"reproduce": [ReproduceOptions]}
 
 
 @entry.command

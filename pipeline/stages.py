@@ -3,9 +3,10 @@
 import importlib
 from collections.abc import Iterable
 
-from components.options import Option, Options, declared
+from components.options import Option, Options
 from components.shared_options import RuntimeOptions
 from components.stage import Stage
+from pipeline.flags import options_in
 
 NAMES = ("ingest", "search", "derive", "tune", "retrain", "evaluate", "export", "report")
 
@@ -42,5 +43,4 @@ def option_sections() -> dict[str, list[type[Options]]]:
 
 def options() -> dict[str, Option]:
     """Every stage's options, by flag name."""
-    groups = (group for section in option_sections().values() for group in section)
-    return {option.flag: option for group in groups for option in declared(group)}
+    return {option.flag: option for option in options_in(*option_sections().values())}
