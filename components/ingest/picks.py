@@ -9,6 +9,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from components.data.splits import ranks
 from components.data.store import Picks, Subset
@@ -33,7 +34,8 @@ def pick(source: Subset, size: int) -> tuple[Picks, dict[str, str]]:
     if len(labels) < _FEWEST_IMAGES or len(set(labels)) < 2:
         flip = color = False, "there are too few images to tell"
     else:
-        flip, color = _flip(images, labels), _color_matters(images, labels)
+        with threadpool_limits(1):  # on so little work, threads only wait for one another
+            flip, color = _flip(images, labels), _color_matters(images, labels)
     stem = "small" if size < 24 else "medium" if size <= 64 else "large"
     reasons = {
         "stem": f"it suits {size} px",
