@@ -193,6 +193,11 @@ def _global_average(graph: _Graph, layer: Any, x: str) -> str:
     return x if layer.keepdims else graph.add("Flatten", x)
 
 
+def _flatten(graph: _Graph, layer: Any, x: str) -> str:
+    _require(len(layer.input.shape) == 4)
+    return graph.add("Flatten", graph.add("Transpose", x, perm=[0, 2, 3, 1]))
+
+
 def _dense(graph: _Graph, layer: Any, x: str) -> str:
     _require(len(layer.output.shape) == 2)
     return graph.add("Gemm", x, layer.kernel.numpy(), *([layer.bias.numpy()] if layer.use_bias else []))
@@ -219,6 +224,7 @@ _LAYERS: dict[type, Callable[..., str]] = {
     layers.Add: _add,
     layers.Concatenate: _concatenate,
     layers.GlobalAveragePooling2D: _global_average,
+    layers.Flatten: _flatten,
     layers.Dense: _dense,
     layers.Softmax: _softmax,
 }

@@ -7,6 +7,9 @@ from keras import layers
 from export import Classifier, write_onnx
 from export.onnx_layers import Untranslatable, translate
 from export.onnx_model import convert_with_tf2onnx
+from models.network import build_network
+from models.published import PUBLISHED
+from models.spec import NetworkSpec
 from tests.export.classifiers import cell, classifier, random_images
 
 IMAGES = random_images(5)
@@ -84,6 +87,21 @@ def test_the_translation_matches_tf2onnx(tmp_path):
     onnx.save(convert_with_tf2onnx(model), tmp_path / "plain.onnx")
     fast, plain = (Classifier(tmp_path / name)(IMAGES) for name in ("fast.onnx", "plain.onnx"))
     np.testing.assert_allclose(fast, plain, atol=1e-5)
+
+
+@pytest.mark.parametrize(("stem", "standardize"), [("small", True), ("large", False)])
+def test_the_projects_networks_are_translated(stem, standardize, tmp_path):
+    spec = NetworkSpec((19, 22), 3, cells=2, channels=4, stem=stem, reductions=(0,), standardize=standardize)
+    model = build_network(PUBLISHED["adaptnas"], spec)
+    onnx.save(translate(model), tmp_path / "m.onnx")
+    assert_matches(model, tmp_path / "m.onnx", random_images(3, spec.input_shape))
+
+
+def test_flattening_keeps_the_order_of_keras(tmp_path):
+    steps = [layers.Rescaling(0.01), layers.Flatten(), layers.Dense(3), layers.Softmax()]
+    model = keras.Sequential([keras.Input((9, 10, 3)), *steps])
+    onnx.save(translate(model), tmp_path / "m.onnx")
+    assert_matches(model, tmp_path / "m.onnx")
 
 
 def test_batch_norm_leaves_no_node():
