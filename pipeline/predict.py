@@ -138,8 +138,9 @@ def _as_text(name: str, guard: str) -> str:
 
 def _print_row(*cells: str) -> None:
     # Spreadsheets may also split at these, which would let a formula start in the middle of a name.
-    quoting = csv.QUOTE_ALL if re.search(r"[;\t\r]", "".join(cells)) else csv.QUOTE_MINIMAL
-    csv.writer(sys.stdout, quoting=quoting, lineterminator="\n").writerow(cells)
+    splits = re.search(r"[;\t\r]", "".join(cells))
+    dialect = "unix" if splits else "excel"  # the first quotes every cell
+    csv.writer(sys.stdout, dialect, lineterminator="\n").writerow(cells)
 
 
 if __name__ == "__main__":

@@ -48,6 +48,11 @@ class Predictions:
             "outside_head": int((self.labels >= self.head_size).sum()),
         }
 
+    def answers(self) -> dict[str, int]:
+        """How often each class was predicted, which needs no labels."""
+        counts = collections.Counter(self.predicted.tolist())
+        return {self.names[index]: count for index, count in counts.most_common()}
+
     def per_class(self) -> dict[str, dict[str, Any]]:
         """Recall and precision among the scored images. A class neither present nor predicted is left out."""
         labels, predicted = self.labels[self.scored], self.predicted[self.scored]

@@ -20,7 +20,7 @@ from export.signature import OUTPUT
 
 _SPLITS = ("test", "validation")
 _PIXELS_A_BATCH = 2**18
-_TYPICAL_START, _TYPICAL_PIXELS_A_SECOND = 3, 1e6  # on 2 cores
+_TYPICAL_START, _TYPICAL_PIXELS_A_SECOND = 3, 3e5  # for 5 cells of 8 channels on one core
 
 
 def run(context: Context) -> None:
@@ -71,7 +71,7 @@ def _scores(serve: Callable, head: tuple[str, ...], data: Dataset) -> dict[str, 
         for (domain, split), subset in subsets.items():
             answers = _predict(serve, subset, data.image_size, bar.update)
             predictions = Predictions(names, len(head), subset.labels, *answers)
-            score = {**predictions.score(), "images": len(subset)}
+            score = {**predictions.score(), "images": len(subset), "predicted": predictions.answers()}
             if split == "test":
                 scores[domain] = score | _details(predictions, subset, data.paths(domain))
             else:
@@ -90,7 +90,7 @@ def _predict(serve: Callable, subset: Subset, size: int, advance: Callable) -> t
         batch = slice(start, start + batch_size)
         probabilities = serve(subset.take(batch, size))[OUTPUT].numpy()
         if not np.isfinite(probabilities).all():
-            raise RunError("The final network's outputs are not finite. Lower --retrain_learning_rate.")
+            raise RunError("The final network's outputs are not finite. Retrain at a lower learning rate.")
         predicted[batch], confidence[batch] = probabilities.argmax(1), probabilities.max(1)
         advance(len(probabilities))
     return predicted, confidence
@@ -98,11 +98,9 @@ def _predict(serve: Callable, subset: Subset, size: int, advance: Callable) -> t
 
 def _details(predictions: Predictions, subset: Subset, paths: list[str]) -> dict[str, Any]:
     names = predictions.names
-    chosen = np.bincount(predictions.predicted, minlength=predictions.head_size).tolist()
     return {
         "per_class": predictions.per_class(),
         "confusion": predictions.confusion(),
-        "predicted": dict(zip(names, chosen, strict=False)),
         "mistakes": [
             {
                 "row": int(subset.rows[index]),

@@ -29,8 +29,8 @@ def export_int8(
 
     split = "validation" if len(data.subset(domain, "validation")) else "train"
     subset = data.subset(domain, split).relabeled(data.classes, tuple(dict.fromkeys(head + data.classes)))
-    answers = [_predict(Classifier(each), subset, data.image_size) for each in (float_path, path)]
-    result = compare(subset.labels, *answers, len(head))
+    exact, int8 = (_predict(Classifier(each), subset, data.image_size) for each in (float_path, path))
+    result = compare(subset.labels, exact, int8, len(head))
     if result["drop"] > tolerance:
         raise GateError(
             f"Export blocked: the INT8 model loses {result['drop']:.4f} in {result['judged_by']} against the "

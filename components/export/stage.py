@@ -31,8 +31,7 @@ def run(context: Context) -> None:
     gates.check_accuracy(metrics, domain, options.min_accuracy)
     gates.check_parameters(metrics["parameters"], budget)
 
-    shutil.rmtree(folder)  # an earlier attempt may have had other options
-    folder.mkdir()
+    shutil.rmtree(folder / "saved_model", ignore_errors=True)  # a killed save leaves temporary files in it
     model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
     usage = {"classes": head, "preprocessing": data.summary["preprocessing"]}
     onnx_path = folder / "model.onnx"
@@ -48,7 +47,7 @@ def run(context: Context) -> None:
         from components.export.int8 import export_int8  # the quantizer is slow to import
 
         int8 = export_int8(onnx_path, data, domain, head, options.int8_tolerance, budget.latency_threads)
-        if int8["latency"]["median_ms"] > latency.median_ms:
+        if int8["latency"]["median_ms"] > 1.1 * latency.median_ms:  # less may be noise
             warnings.append("On this machine the INT8 model is slower than the float model.")
 
     card = {
@@ -80,7 +79,7 @@ def run(context: Context) -> None:
 
 
 def estimate(context: Context) -> Estimate:
-    return Estimate(8 if context.settings[ExportOptions].int8 else 5, note="typical of 5 cells; not timed")
+    return Estimate(8 if context.settings[ExportOptions].int8 else 4, note="typical of 5 cells; not timed")
 
 
 def _served_domain(data: Dataset, head: tuple[str, ...]) -> str:

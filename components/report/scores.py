@@ -34,5 +34,4 @@ def details(score: dict[str, Any], data: Dataset, domain: str) -> dict[str, Any]
         "map": pictures.confusion_map(confusion, names) if len(names) > _MOST_CLASSES else None,
         "pairs": sorted(pairs, key=lambda pair: -pair[0])[:_MOST_PAIRS],
         "mistakes": [(pictures.scored_image(data, domain, each["row"]), each) for each in score["mistakes"]],
-        "commonest": sorted(score["predicted"].items(), key=lambda item: -item[1])[:_MOST_CLASSES],
     }

@@ -38,4 +38,4 @@ def run(context: Context) -> None:
 
 
 def estimate(context: Context) -> Estimate:
-    return Estimate(1, note="typical; not timed")
+    return Estimate(0.5, note="typical; not timed")

@@ -25,11 +25,13 @@ def check(root, **flags):
 
 
 def test_a_model_at_its_limits_is_exported_without_leftovers(run, tmp_path):
-    (tmp_path / "model.int8.onnx").write_text("from a killed attempt")
+    (tmp_path / "saved_model").mkdir()
+    (tmp_path / "saved_model/half").write_text("from a killed attempt")
     run_stage(STAGE, run, tmp_path, min_accuracy=0.75, max_parameters=21, max_latency_ms=1e6)
     assert {path.name for path in tmp_path.iterdir()} == {
         *("model.onnx", "saved_model", "model.json", "labels.txt", "reference.npz", "summary.json")
     }
+    assert not (tmp_path / "saved_model/half").exists()
     card = read_json(tmp_path / "model.json")
     assert card["classes"] == (tmp_path / "labels.txt").read_text().splitlines() == ["blue", "red", "green"]
     assert (card["test"]["accuracy"], card["int8"], card["provenance"]) == (15 / 18, None, release.PROVENANCE)

@@ -95,7 +95,7 @@ def test_every_stage_shows_and_names_stay_text(full_run):
         "source error 0.125 bound 1.75 The bound is vacuous",
         "1 failed 9 2 (chosen) 0.875 0.05",
         "5 8 1,234 – chosen",
-        f"label {MARKUP} answer red",
+        f"{MARKUP} taken for red",
         "search 5 0 tune 4 3 retrain 6 6 evaluate (scores only) 12 26 export (gates) 0 8",
         "python -m pipeline.run --stage=all keras 3.0.1",
     ):
@@ -114,12 +114,18 @@ def test_a_search_without_a_latent_space_or_bound(full_run, tmp_path):
     assert "probabilities moved" in page.text and not re.search("Latent|Bound|distance", page.text)
 
 
-@pytest.mark.parametrize("target", [release.unlabeled(TARGET), rows("train", None, 0)])
-def test_without_labels_search_tuning_or_int8(target, tmp_path):
+@pytest.mark.parametrize(
+    ("target", "answers"),
+    [
+        (release.unlabeled(TARGET), "Of 8 validation images green 50.0%"),
+        (rows("train", None, 0), "validation unknown"),
+    ],
+)
+def test_without_labels_search_tuning_or_int8(target, answers, tmp_path):
     make_export(tmp_path, target=target)
     page = Page(tmp_path)
     page.assert_sound()
-    assert "Accuracy on the target Unknown" in page.text
+    assert "Accuracy on the target Unknown" in page.text and answers in page.text
     assert not re.search("Search|Tuning|INT8", page.text)
 
 
