@@ -117,9 +117,11 @@ def _machine(manifest: Manifest, options: ReproduceOptions) -> tuple[int, str | 
 def _rerun(request: Request, again: RunFolder, names: list[str], threads: int, onednn: str | None) -> int:
     values: dict[str, Any] = {**request.options, "preset": request.preset, "threads": threads}
     values |= {"stage": ",".join(names), "workdir": again.path}
+    # Timings never repeat, so the size that they led to is taken over and the limit is put out of reach.
     if values["max_latency_ms"] is not None or values["tune_size_from"]:
-        # Timings never repeat, so the size they led to is taken over and they gate nothing.
-        values |= {"max_latency_ms": None, "tune_size_from": request.folder.path / "tune" / "choice.json"}
+        values["tune_size_from"] = request.folder.path / "tune" / "choice.json"
+    if values["max_latency_ms"] is not None:
+        values["max_latency_ms"] = sys.float_info.max
     with child.start(values, variables={"TF_ENABLE_ONEDNN_OPTS": onednn} if onednn else None) as process:
         return process.wait()
 

@@ -25,6 +25,7 @@ def _searched(title: str, method: str) -> Arm:
 ARMS = {
     "adaptnas": Arm("cells", "AdaptNAS", {"genotype": None}),
     "adaptnas_s": _searched("AdaptNAS-S", "adaptnas_s"),
+    "adaptnas_c": _searched("AdaptNAS-C", "adaptnas_c"),
     "source": _searched("Search on source", "source"),
     "target": _searched("Search on target", "target"),
     "random": Arm("cells", "Random cell", {"genotype": "random"}),
@@ -42,7 +43,7 @@ def flags_for(name: str, options: Mapping[str, Any], data: Dataset) -> dict[str,
     """What an arm changes in the user's `options`. Arms that come to the same flags share their runs."""
     if name == "published":
         return {"genotype": options["genotype"] or PUBLISHED_CELL}
-    if name == "adaptnas_s" and options["search_method"] == "auto" and _auto_is_adaptnas_s(data):
+    if name == _own_method(options, data):
         name = "adaptnas"
     return dict(ARMS[name].flags)
 
@@ -52,14 +53,14 @@ def suited(options: Mapping[str, Any], data: Dataset) -> list[str]:
     target = data.subset("target", "train")
     labels = len(target.labeled)
     few_labels = labels < max(len(target) / 2, _FEW_LABELS_A_CLASS * len(data.classes))
-    unsuited = {
-        "adaptnas_s": flags_for("adaptnas_s", options, data) == ARMS["adaptnas"].flags
-        or options["search_method"] == "adaptnas_s",
-        "target": not labels,
-    }
+    unsuited = {_own_method(options, data), "adaptnas_c", *(() if labels else ("target",))}
     groups = ("cells", "weights") if few_labels and not data.classes_differ else ("cells",)
-    return [name for name, arm in ARMS.items() if arm.group in groups and not unsuited.get(name)]
+    return [name for name, arm in ARMS.items() if arm.group in groups and name not in unsuited]
 
 
-def _auto_is_adaptnas_s(data: Dataset) -> bool:
-    return not data.classes_differ and not len(data.subset("target", "train").labeled)
+def _own_method(options: Mapping[str, Any], data: Dataset) -> str:
+    """The method of the arm `adaptnas`."""
+    if options["search_method"] != "auto":
+        return options["search_method"]
+    labels = len(data.subset("target", "train").labeled)
+    return "adaptnas_c" if labels >= 2 or data.classes_differ else "adaptnas_s"

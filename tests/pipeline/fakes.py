@@ -136,8 +136,8 @@ def derive(context):
 
 
 def tune(context):
-    earlier = context.settings[TuneOptions].size_from
-    timed = time.time_ns() if context.settings[BudgetOptions].max_latency_ms else 8
+    budget = context.settings[BudgetOptions].max_latency_ms
+    earlier, timed = (context.settings[TuneOptions].size_from, time.time_ns()) if budget else (None, 8)
     write_json(
         context.folder / "choice.json", read_json(Path(earlier)) if earlier else {"retrain_channels": timed}
     )
