@@ -154,7 +154,8 @@ def _scale_and_shift(graph: _Graph, layer: Any, x: str, scale: Any, shift: Any) 
 
 def _standardize(graph: _Graph, layer: Any, x: str) -> str:
     axes = sorted(int(axis) % 4 for axis in np.ravel(layer.axis))
-    _require(axes == [1, 2, 3] and not layer.weights and not layer.rms_scaling)
+    _require(axes in ([1, 2], [1, 2, 3]) and not layer.weights and not layer.rms_scaling)
+    axes = [2, 3] if axes == [1, 2] else axes  # the graph is channels-first
     # The second pass removes the first mean's rounding error, which a flat image would blow up.
     for _ in range(2):
         x = graph.add("Sub", x, graph.add("ReduceMean", x, axes=axes))

@@ -93,6 +93,10 @@ class Dataset:
         return self.summary["preprocessing"]["size"]
 
     @property
+    def stored_size(self) -> int:
+        return self.summary["preprocessing"]["resize"]
+
+    @property
     def picks(self) -> Picks:
         return Picks(**self.summary["picks"])
 

@@ -1,4 +1,4 @@
-"""Charts of a training stage's history."""
+"""Charts of a training stage's `curves.jsonl`, which unlike its history has many lines even in one epoch."""
 
 from pathlib import Path
 from typing import Any
@@ -38,9 +38,9 @@ _CHARTS = (
 
 
 def training_charts(stage: Path) -> list[Markup]:
-    history = read_json_lines(stage / "history.jsonl")
+    history = read_json_lines(stage / "curves.jsonl")
     charts = (
-        line_chart(title, {name: _curve(history, key) for key, name in names.items()}, percent=percent)
+        line_chart(title, {name: _curve(history, key) for key, name in names.items()}, "step", percent)
         for title, percent, names in _CHARTS
     )
     return list(filter(None, charts))
@@ -48,16 +48,16 @@ def training_charts(stage: Path) -> list[Markup]:
 
 def operation_charts(search: Path) -> list[Markup]:
     """Each operation's probability, averaged over a cell's edges."""
-    history = read_json_lines(search / "history.jsonl")
+    history = read_json_lines(search / "curves.jsonl")
     charts = []
     for cell, title in (("normal", "Normal cell"), ("reduce", "Reduction cell")):
         lines: dict[str, list[tuple[float, float]]] = {}
         for line in history:
             for operation, probability in line["operations"][cell].items():
-                lines.setdefault(operation, []).append((line["epoch"], probability))
-        charts.append(line_chart(title, lines, percent=True))
+                lines.setdefault(operation, []).append((line["step"], probability))
+        charts.append(line_chart(title, lines, "step", percent=True))
     return charts
 
 
 def _curve(history: list[dict[str, Any]], key: str) -> list[tuple[float, float]]:
-    return [(line["epoch"], line[key]) for line in history if line.get(key) is not None]
+    return [(line["step"], line[key]) for line in history if line.get(key) is not None]

@@ -1,0 +1,153 @@
+"""Augmentation. Each image's parameters are drawn in NumPy for the whole batch, and applied in the graph.
+
+So the graph holds no random op, and an image is treated alike however the batch is divided among replicas.
+"""
+
+import dataclasses
+
+import numpy as np
+import tensorflow as tf
+
+Draw = dict[str, np.ndarray]
+_LUMA = np.array([0.299, 0.587, 0.114])
+_BLUR = np.outer([1, 2, 1], [1, 2, 1]) / 16
+_CLUTTER_GRID = 6
+
+import json, os
+K = json.loads(os.environ.get("KNOBS", "{}"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """A policy.
+
+    Attributes:
+        kind: `none`; `crop` (pad by an eighth and crop); `resized_crop` (with colour jitter); or `strong`
+            (affine, blur, tone, colour and clutter), which stands in for what differs between domains.
+        size: the side of the result.
+        view: the share of a stored image's side that the model sees at test time.
+        flip: mirror half of the images.
+        keep_color: leave out what would change the colour or brightness that tells the classes apart.
+    """
+
+    kind: str
+    size: int
+    view: float = 1.0
+    flip: bool = False
+    keep_color: bool = False
+
+    def draw(self, rng: np.random.Generator, count: int, cutout: float = 0.0) -> Draw:
+        """Parameters for `count` images. `cutout` is the cut square's side as a share of the image's."""
+        draw = {"warp": self._warps(rng, count)}
+        if self.kind in ("resized_crop", "strong") and not self.keep_color:
+            draw |= _jitter(rng, count)
+        if self.kind == "strong":
+            draw["blur"] = rng.uniform(-1, 1, (count, 1, 1, 1))
+        if self.kind == "strong" and not self.keep_color:
+            draw |= _restyle(rng, draw["color"])
+        side = round(cutout * self.size)
+        corner = rng.integers(self.size, size=(count, 2, 1)) - side // 2
+        draw["cut"] = (np.arange(self.size) >= corner) & (np.arange(self.size) < corner + side)
+        return {name: value.astype(np.float32) for name, value in draw.items()}
+
+    def apply(self, images: tf.Tensor, draw: dict[str, tf.Tensor]) -> tf.Tensor:
+        """Stored uint8 images to augmented float32 ones, still from 0 to 255."""
+        x = self._warp(self._resized(images) / 255, draw["warp"])
+        if "blur" in draw:
+            padded = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "SYMMETRIC")
+            blurred = tf.nn.conv2d(padded, np.einsum("hw,io->hwio", _BLUR, np.eye(3)).astype(np.float32), 1, "VALID")
+            x = tf.clip_by_value(x + draw["blur"] * (blurred - x), 0, 1)
+        if "tone" in draw:
+            x = _stretched(x)
+            x += draw["tone"] * x * (1 - x)
+        if "color" in draw:
+            x = tf.reshape(tf.reshape(x, [x.shape[0], -1, 3]) @ draw["color"], x.shape)
+            mean = tf.reduce_mean(x, [1, 2, 3], keepdims=True)
+            x = mean + draw["contrast"] * (x - mean)
+        if "clutter" in draw:
+            deviation = tf.sqrt(tf.reduce_mean(tf.math.reduce_variance(x, [1, 2], keepdims=True), 3, keepdims=True))
+            x = _stretched(x + deviation * tf.image.resize(draw["clutter"], [self.size] * 2))
+        x = tf.clip_by_value(x, 0, 1)
+        rows, columns = tf.unstack(draw["cut"], axis=1)
+        cut = tf.expand_dims(tf.einsum("bh,bw->bhw", rows, columns), -1)
+        return 255 * (x + cut * (tf.reduce_mean(x, [1, 2], keepdims=True) - x))
+
+    def plain(self, images: tf.Tensor) -> tf.Tensor:
+        """The view that the model gets at test time."""
+        x = self._resized(images)
+        start = (x.shape[1] - self.size) // 2
+        return tf.slice(x, [0, start, start, 0], [-1, self.size, self.size, -1])
+
+    @property
+    def _side(self) -> int:
+        return round(self.size / self.view)
+
+    def _resized(self, images: tf.Tensor) -> tf.Tensor:
+        x = tf.cast(images, tf.float32)
+        return x if x.shape[1] == self._side else tf.image.resize(x, [self._side] * 2, antialias=True)
+
+    def _warp(self, x: tf.Tensor, warps: tf.Tensor) -> tf.Tensor:
+        def warp(x: tf.Tensor, fill: str) -> tf.Tensor:
+            return tf.raw_ops.ImageProjectiveTransformV3(
+                images=x,
+                transforms=warps,
+                output_shape=[self.size] * 2,
+                fill_value=0.0,
+                interpolation="BILINEAR",
+                fill_mode=fill,
+            )
+
+        if self.kind != "strong":
+            return warp(x, "CONSTANT" if self.kind == "crop" else "NEAREST")
+        # What comes into view takes the colour of the corners, the best guess at the background.
+        corners = tf.gather(tf.gather(x, [0, self._side - 1], axis=1), [0, self._side - 1], axis=2)
+        background = tf.reduce_mean(corners, [1, 2], keepdims=True)
+        return warp(x - background, "CONSTANT") + background
+
+    def _warps(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """For each image, the map from a pixel of the result to its place in the stored image."""
+        linear, shift = np.tile(np.eye(2), (count, 1, 1)), np.zeros((count, 2))
+        if self.kind == "crop":
+            reach = max(1, self.size // 8)
+            shift = rng.integers(-reach, reach + 1, (count, 2))
+        elif self.kind == "resized_crop":
+            aspect = np.exp(rng.uniform(-1, 1, (count, 1)) * np.log(4 / 3) * [0.5, -0.5])
+            extent = np.minimum(1, np.sqrt(rng.uniform(0.08, 1, (count, 1))) * aspect) * self._side
+            linear = linear * extent[:, None] / self.size
+            shift = rng.uniform(-0.5, 0.5, (count, 2)) * (self._side - extent)
+        elif self.kind == "strong":
+            angle = rng.uniform(-1, 1, count) * K.get("rot", 0.25)
+            linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(2, 0, 1)
+            linear[:, 0, 1] += rng.uniform(-1, 1, count) * K.get("shear", 0.25)
+            linear *= np.exp(rng.uniform(-1, 1, (count, 1, 1)) * K.get("zoom", 0.3) + rng.uniform(-1, 1, (count, 2, 1)) * K.get("asp", 0.15))
+            shift = rng.uniform(-1, 1, (count, 2)) * self.size * K.get("shift", 0.1)
+        if self.flip:
+            linear[:, :, 0] *= rng.choice([-1, 1], (count, 1))
+        center = (self.size - 1) / 2
+        offset = (self._side - self.size) // 2 + center + shift - linear.sum(axis=2) * center
+        return np.pad(np.concatenate([linear, offset[:, :, None]], axis=2).reshape(count, 6), [(0, 0), (0, 2)])
+
+
+def _jitter(rng: np.random.Generator, count: int) -> Draw:
+    """Brightness, saturation and contrast, each within 40%."""
+    brightness, saturation, contrast = rng.uniform(0.6, 1.4, (3, count, 1, 1))
+    color = brightness * (saturation * np.eye(3) + (1 - saturation) * _LUMA[:, None])
+    return {"color": color, "contrast": contrast[..., None]}
+
+
+def _restyle(rng: np.random.Generator, color: np.ndarray) -> Draw:
+    """A new tone curve for every image; for some, any colours at all, and blotches over them."""
+    count = len(color)
+    inverted = (rng.random((count, 1, 1)) < K.get("pinv", 0.25)) ^ (rng.random((count, 1, 3)) < K.get("pch", 0.1))
+    grid = (count, _CLUTTER_GRID, _CLUTTER_GRID)
+    blotches = rng.normal(size=(*grid, 1)) + 0.5 * rng.normal(size=(*grid, 3))
+    return {
+        "tone": rng.uniform(-1, 1, (count, 1, 1, 1)),
+        "color": np.where(inverted, -color, color),
+        "clutter": blotches * K.get("camp", 0.8) * rng.uniform(-1, 1, (count, 1, 1, 1)).clip(0),
+    }
+
+
+def _stretched(x: tf.Tensor) -> tf.Tensor:
+    low = tf.reduce_min(x, [1, 2, 3], keepdims=True)
+    return (x - low) / (tf.reduce_max(x, [1, 2, 3], keepdims=True) - low + 1e-3)

@@ -1,0 +1,14 @@
+"""Trains the genotype from scratch, for the target."""
+
+from components.shared_options import RuntimeOptions, SeedOptions
+from components.stage import Stage
+from components.training.options import PrecisionOptions, RetrainOptions
+from components.training.plan import check_retraining
+
+STAGE = Stage(
+    "retrain",
+    (RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
+    reads=("ingest", "derive", "tune"),
+    check=check_retraining,
+    distributed=True,
+)

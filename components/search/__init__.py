@@ -1,0 +1,26 @@
+"""Searches a normal and a reduction cell in a supernet."""
+
+from components.data.store import Dataset
+from components.search.options import BoundOptions, SearchOptions
+from components.search.plan import SearchPlan
+from components.shared_options import RuntimeOptions, SeedOptions
+from components.stage import Settings, Stage
+from components.training.options import PrecisionOptions
+
+
+def _check(settings: Settings, data: Dataset | None) -> None:
+    options = settings[SearchOptions]
+    options.check_known_replicas(settings[RuntimeOptions])
+    if data:
+        SearchPlan.make(options, data, settings[SeedOptions].seed)
+    elif options.image_size:
+        options.spec(options.image_size, 2, None)
+
+
+STAGE = Stage(
+    "search",
+    (SearchOptions, BoundOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
+    reads=("ingest",),
+    check=_check,
+    distributed=True,
+)

@@ -1,0 +1,117 @@
+"""The paper's analysis of a search: the distance between the domains, the bound, and the latent space."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from sklearn.linear_model import LogisticRegression
+from sklearn.manifold import TSNE
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from components.data.store import DOMAINS, Dataset, Subset
+from components.randomness import generator
+from components.search import bounds
+from components.search.options import BoundOptions
+from components.search.plan import ROTATIONS
+from components.search.task import Search, rotated
+from models.supernet import Path
+
+SAMPLES = 500  # of each domain, as in the supplement's Figure 2
+_FEWEST = 10
+_CHUNK = 125
+
+
+def probe_distance(source: np.ndarray, target: np.ndarray) -> float:
+    """2(1 - 2 error) of a new linear classifier, scored on features that it was not fitted to."""
+    count = min(len(source), len(target))
+    features, is_target = np.concatenate([source[:count], target[:count]]), np.repeat([0, 1], count)
+    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
+    error = 1 - cross_val_score(probe, features, is_target, cv=StratifiedKFold(5)).mean()
+    return float(np.clip(2 * (1 - 2 * error), 0, 2))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Seen:
+    features: np.ndarray
+    predicted: np.ndarray
+
+
+class Analysis:
+    """Looks at the most probable path on equally many images of each domain, none of which trained the weights.
+
+    Batch norm takes its statistics from these images, both domains together, so they suit that path.
+    """
+
+    def __init__(self, search: Search, data: Dataset) -> None:
+        self._search = search
+        held_out = {domain: _held_out(search, data, domain) for domain in DOMAINS}
+        count = min(SAMPLES, *map(len, held_out.values()))
+        self._chunks = max(1, -(-count // _CHUNK))
+        self._count = count - count % self._chunks
+        self._subsets = {domain: subset[: self._count] for domain, subset in held_out.items()}
+        self._forward = tf.function(self._run, autograph=False)
+
+    @property
+    def possible(self) -> bool:
+        return self._count >= _FEWEST
+
+    def distance(self) -> float | None:
+        return probe_distance(*(seen.features for seen in self._see().values())) if self.possible else None
+
+    def conclude(self, options: BoundOptions) -> tuple[float, dict[str, Any] | None, dict[str, Any]]:
+        """The distance, the bound, and the t-SNE points with their rows."""
+        seen = self._see()
+        features = [each.features for each in seen.values()]
+        distance = probe_distance(*features)
+        tsne = TSNE(perplexity=min(30, self._count / 2), max_iter=500, init="random", random_state=self._search.seed)
+        points = np.split(tsne.fit_transform(np.concatenate(features)).astype(float).round(2), 2)
+        latent = {
+            domain: {"rows": self._subsets[domain].rows.tolist(), "points": each.tolist()}
+            for domain, each in zip(DOMAINS, points, strict=True)
+        }
+        return distance, self._bound(seen, distance, options), latent
+
+    def _bound(self, seen: dict[str, _Seen], distance: float, options: BoundOptions) -> dict[str, Any] | None:
+        plan, labels = self._search.plan, {domain: subset.labels for domain, subset in self._subsets.items()}
+        if plan.task != "classes":
+            turns = generator(self._search.seed, "search/bound").integers(ROTATIONS, size=self._count)
+            seen, labels = self._see(turns), dict.fromkeys(DOMAINS, turns)
+        wrong = {d: (seen[d].predicted != labels[d])[labels[d] >= 0] for d in DOMAINS}
+        assumed = (self._count, options.dimension, options.delta)
+        if plan.method in ("source", "adaptnas_s") and len(wrong["source"]):
+            return bounds.theorem_2(float(wrong["source"].mean()), distance, len(wrong["source"]), *assumed)
+        if plan.method == "adaptnas_c" and all(map(len, wrong.values())):
+            error = float(plan.alpha * wrong["source"].mean() + (1 - plan.alpha) * wrong["target"].mean())
+            samples = sum(map(len, wrong.values()))
+            return bounds.corollary_4(error, distance, samples, *assumed, plan.alpha, len(wrong["source"]) / samples)
+        return None
+
+    def _see(self, turns: np.ndarray | None = None) -> dict[str, _Seen]:
+        choices = tf.constant(self._search.supernet.architecture.numpy().argmax(-1)[..., None], tf.int32)
+        parts = []
+        for chunk in np.split(np.arange(self._count), self._chunks):
+            images = [subset.take(chunk) for subset in self._subsets.values()]
+            if turns is not None:
+                images = [rotated(each, turns[chunk]) for each in images]
+            outputs = self._forward(tf.constant(np.concatenate(images)), choices)
+            parts.append([np.split(output.numpy(), 2) for output in outputs])
+        return {
+            domain: _Seen(*(np.concatenate([part[output][side] for part in parts]) for output in range(2)))
+            for side, domain in enumerate(DOMAINS)
+        }
+
+    def _run(self, images: tf.Tensor, choices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        features, logits, _ = self._search.supernet.forward(self._search.augmentation.plain(images), Path(choices))
+        return features, tf.argmax(logits, -1)
+
+
+def _held_out(search: Search, data: Dataset, domain: str) -> Subset:
+    """The validation images, then training images that the weights never step on, each lot shuffled."""
+    rng, train = generator(search.seed, f"search/analysis/{domain}"), data.subset(domain, "train")
+    if domain in search.plan.weight_half:
+        train = train[~np.isin(train.rows, search.plan.weight_half[domain].rows)]
+    lots = [lot[rng.permutation(len(lot))] for lot in (data.subset(domain, "validation"), train)]
+    return Subset(train.images, np.concatenate([lot.rows for lot in lots]), np.concatenate([lot.labels for lot in lots]))

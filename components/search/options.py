@@ -1,0 +1,73 @@
+"""The search's options."""
+
+import dataclasses
+
+from components.errors import InputError
+from components.options import Options, option
+from components.training.options import TrainingOptions
+from models.operations import OPERATIONS
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchOptions(TrainingOptions):
+    """The supernet, its objective and its optimisers."""
+
+    prefix = "search_"
+
+    method: str = option(
+        "auto",
+        "Whose task is learnt, and whether the domains are pulled together. `auto` is `adaptnas_c` where the "
+        "target has usable labels or other classes, else `adaptnas_s`.",
+        choices=("auto", "source", "target", "adaptnas_s", "adaptnas_c"),
+    )
+    image_size: int | None = option(None, "The supernet's input; by default the final model's.", low=1, high=4096)
+    task: str = option(
+        "auto",
+        "What the supernet predicts. `auto` is `rotation` for `adaptnas_c` without labels of shared classes.",
+        choices=("auto", "classes", "rotation"),
+    )
+    rotations: str = option(
+        "rot4", "In the rotation task, feed all four rotations of an image or one.", choices=("rot1", "rot4")
+    )
+    alpha: float = option(0.5, "The source's share of the loss in `adaptnas_c`.", low=0, high=1)
+    beta: float = option(
+        0.5, "The source's share of the architecture step's images in `adaptnas_c`.", low=0.01, high=0.99
+    )
+    gamma: float = option(1.0, "The strength that the gradient reversal rises to.", low=0, high=100)
+    gamma_schedule: str = option("cosine", "How the reversal rises.", choices=("cosine", "sigmoid"))
+    target_per_class: int | None = option(
+        None, "Search on this many target images a class; without labels, on as many in all.", low=2
+    )
+    relaxation: str = option(
+        "gumbel", "Run one drawn operation on each edge, or a weighted sum of all.", choices=("gumbel", "softmax")
+    )
+    operations: str = option(",".join(OPERATIONS), "The candidate operations, with commas between them.")
+    nodes: int = option(4, "Computed nodes in a cell.", low=1, high=8)
+    warmup: float = option(0.0, "The share of the steps in which the architecture is frozen.", low=0, high=0.99)
+    architecture_rate: float = option(3e-4, "Adam's learning rate for the architecture.", low=0)
+    architecture_decay: float = option(1e-3, "L2 decay of the architecture's logits.", low=0, high=1)
+    beta_decay: float = option(0.0, "The weight of β-decay, which resists a collapse to skips.", low=0)
+    architecture_sees_domain: bool = option(True, "Include the domain term in the architecture's step.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = self.operation_names
+        if not set(names) <= set(OPERATIONS) or len(set(names)) < len(names) or len(names) < 2:
+            raise InputError(
+                f"--search_operations must name two or more of {', '.join(OPERATIONS)}, each once; "
+                f"got {self.operations!r}."
+            )
+
+    @property
+    def operation_names(self) -> tuple[str, ...]:
+        return tuple(name.strip() for name in self.operations.split(","))
+
+
+@dataclasses.dataclass(frozen=True)
+class BoundOptions(Options):
+    """The assumptions behind the reported generalisation bound."""
+
+    prefix = "search_bound_"
+
+    dimension: int = option(10, "The VC dimension assumed for the architectures searched.", low=1)
+    delta: float = option(0.05, "The chance that the bound may fail.", low=1e-9, high=0.5)

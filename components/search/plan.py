@@ -1,0 +1,96 @@
+"""What a search learns from, given the options and the labels at hand. No TensorFlow here."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+
+from components.data.batches import halves
+from components.data.store import NO_LABEL, Dataset, Subset
+from components.errors import InputError
+from components.randomness import generator
+from components.search.options import SearchOptions
+from components.training.options import Length
+from models.spec import NetworkSpec
+
+ROTATIONS = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchPlan:
+    """`weight_half` and `architecture_half` hold the domains that take part, with the labels that may be used."""
+
+    method: str
+    task: str  # classes, rot1 or rot4
+    alpha: float
+    weight_half: dict[str, Subset]
+    architecture_half: dict[str, Subset]
+    spec: NetworkSpec
+    length: Length
+
+    @property
+    def adversarial(self) -> bool:
+        return len(self.weight_half) == 2
+
+    @property
+    def labels(self) -> dict[str, int]:
+        both = (self.weight_half, self.architecture_half)
+        return {d: sum(len(half[d].labeled) for half in both if d in half) for d in ("source", "target")}
+
+    @classmethod
+    def make(cls, options: SearchOptions, data: Dataset, seed: int) -> Self:
+        target = data.subset("target", "train")
+        usable = len(target.labeled) >= 2  # one for each half
+        method = options.method
+        if method == "auto":
+            method = "adaptnas_c" if usable or data.classes_differ else "adaptnas_s"
+        rotates = options.task == "rotation" or (
+            options.task == "auto" and method == "adaptnas_c" and (data.classes_differ or not usable)
+        )
+        if method in ("target", "adaptnas_c") and not rotates and not usable:
+            raise InputError(
+                f"--search_method={method} needs target labels, and there are none or only one. Give labels "
+                "(see --target_labels), or use --search_method=adaptnas_s or --search_task=rotation."
+            )
+
+        domains = {"source": data.subset("source", "train"), "target": target}
+        if method in ("source", "target"):
+            domains = {method: domains[method]}
+        weight_half, architecture_half = {}, {}
+        for name, subset in domains.items():
+            if name == "target" and options.target_per_class:
+                subset = _few_per_class(subset, options.target_per_class, data, seed)
+            if rotates or (name, method) == ("target", "adaptnas_s"):
+                subset = dataclasses.replace(subset, labels=np.full_like(subset.labels, NO_LABEL))
+            elif (name, method) != ("target", "adaptnas_c"):
+                subset = subset.labeled
+            if len(subset) < 2:
+                raise InputError(
+                    f"The search needs two training images of the {name}, and has {len(subset)}. "
+                    "Give more, or skip the search with --genotype=adaptnas."
+                )
+            weight_half[name], architecture_half[name] = halves(subset, seed, f"search/halves/{name}")
+
+        first = next(iter(weight_half))
+        seen = max(int(half[name].labels.max()) for half in (weight_half, architecture_half) for name in half)
+        classes = ROTATIONS if rotates else max(2, seen + 1)
+        return cls(
+            method=method,
+            task=options.rotations if rotates else "classes",
+            alpha={"target": 0.0, "adaptnas_c": options.alpha}.get(method, 1.0),
+            weight_half=weight_half,
+            architecture_half=architecture_half,
+            spec=options.spec(options.image_size or data.image_size, classes, data),
+            # A step reads a batch from each half, so an epoch passes over the whole.
+            length=options.length(len(weight_half[first])),
+        )
+
+
+def _few_per_class(subset: Subset, count: int, data: Dataset, seed: int) -> Subset:
+    classes = len(data.classes_of("target") or data.classes_of("source"))
+    subset = subset[generator(seed, "search/target_per_class").permutation(len(subset))]
+    kept = [
+        np.flatnonzero(subset.labels == label)[: count * classes if label == NO_LABEL else count]
+        for label in np.unique(subset.labels)
+    ]
+    return subset[np.concatenate(kept)] if kept else subset

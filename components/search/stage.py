@@ -1,0 +1,65 @@
+"""Runs the search and writes the architecture, with what can be said about it."""
+
+import time
+
+from components import console
+from components.files import read_json, write_json
+from components.search import health
+from components.search.analysis import Analysis
+from components.search.options import BoundOptions, SearchOptions
+from components.search.task import Search
+from components.shared_options import RuntimeOptions, SeedOptions
+from components.stage import Context, Estimate
+from components.training import cost, distribute, loop
+from components.training.options import PrecisionOptions
+
+
+def run(context: Context) -> None:
+    options, folder = context.settings[SearchOptions], context.folder
+    with loop.memory_advice(options):
+        search = _search(context)
+        plan, analysis = search.plan, Analysis(search, context.data)
+        if context.chief:
+            console.say(f"search: method {plan.method}, task {plan.task}, {plan.spec.stem} stem")
+        # Measured on the first weights, and kept for a resumed run, which no longer has them.
+        if context.chief and not (folder / "start.json").exists():
+            write_json(folder / "start.json", {"distance": analysis.distance()})
+        history = loop.train(search, "search", folder, context.chief, context.settings[RuntimeOptions].checkpoint_seconds)
+        if not context.chief:
+            return
+        distance = bound = None
+        if analysis.possible:
+            distance, bound, latent = analysis.conclude(context.settings[BoundOptions])
+            write_json(folder / "latent.json", latent)
+
+    logits, operations = search.supernet.architecture.numpy(), options.operation_names
+    normal, reduce = logits.tolist()
+    write_json(folder / "architecture.json", {"operations": operations, "normal": normal, "reduce": reduce})
+    summary = {
+        "method": plan.method,
+        "task": plan.task,
+        "relaxation": options.relaxation,
+        "steps": history.step,
+        "seconds": history.seconds,
+        "labels": plan.labels,
+        "distance": {"before": read_json(folder / "start.json")["distance"], "after": distance},
+        "bound": bound,
+        "warnings": health.warnings(logits, operations),
+    }
+    write_json(folder / "summary.json", summary)
+    for warning in summary["warnings"]:
+        console.warn(warning)
+
+
+def estimate(context: Context) -> Estimate:
+    started = time.perf_counter()
+    search = _search(context)
+    # A warm-up step leaves out the architecture's part, which is the cheaper one.
+    steps = search.length.steps - 0.4 * search.warmup_steps
+    return cost.estimate(search, started, steps, further_graphs=1.0)
+
+
+def _search(context: Context) -> Search:
+    settings = context.settings
+    seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
+    return Search(settings[SearchOptions], context.data, seed, distribute.strategy(), dtype)

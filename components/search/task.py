@@ -1,0 +1,176 @@
+"""A search iteration: the weights step on one half of the data, then the architecture on the other."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from components.data.augment import Augmentation
+from components.data.batches import Sampler
+from components.data.store import Dataset, Subset
+from components.randomness import generator
+from components.search import health
+from components.search.options import SearchOptions
+from components.search.plan import ROTATIONS, SearchPlan
+from components.training import distribute, objectives
+from components.training.history import Line
+from components.training.optimizers import Adam, Sgd, learning_rate
+from models.supernet import Path, Supernet, gumbel_noise, gumbel_path, softmax_path
+
+FIRST_TEMPERATURE, LAST_TEMPERATURE = 10.0, 0.1
+_LAST_RATE = 0.04  # of the peak: DARTS goes from 0.025 to 0.001
+_LABELED_SHARE = 0.5
+
+
+class Search:
+    """A `loop.Task`. Both domains go in one batch: a batch norm each would hide the shift from the discriminator."""
+
+    def __init__(
+        self, options: SearchOptions, data: Dataset, seed: int, strategy: tf.distribute.Strategy, dtype: str = "float32"
+    ) -> None:
+        self._replicas = strategy.num_replicas_in_sync
+        options.check_replicas(self._replicas)
+        self.options, self.seed = options, seed
+        self.plan = plan = SearchPlan.make(options, data, seed)
+        self.length = plan.length
+        flip = data.picks.flip if options.flip is None else options.flip
+        self.augmentation = Augmentation(
+            options.augmentation,
+            plan.spec.input_shape[0],
+            view=data.image_size / data.stored_size,
+            flip=flip and plan.task == "classes",
+            keep_color=data.picks.color_matters,
+        )
+        self._samplers = {
+            phase: {name: Sampler(subset, seed, f"search/{phase}/{name}", _LABELED_SHARE) for name, subset in half.items()}
+            for phase, half in (("weights", plan.weight_half), ("architecture", plan.architecture_half))
+        }
+        with strategy.scope():
+            self.supernet = net = Supernet(
+                plan.spec,
+                options.operation_names,
+                options.nodes,
+                seed=int(generator(seed, "search/weights").integers(2**31)),
+                dtype=dtype if dtype == "float32" else f"mixed_{dtype}",
+            )
+            self._weights = [net.shared.value, *(bank.value for bank in net.banks)]
+            self._sgd, self._adam = Sgd(self._weights, dtype=dtype), Adam(net.architecture.value, dtype)
+        self.variables = [net.architecture.value, *self._weights, *self._sgd.variables, *self._adam.variables]
+        self._shards = distribute.shards(strategy)
+        self._steps = {
+            "weights": distribute.compile_step(strategy, self._weight_step),
+            "architecture": distribute.compile_step(strategy, self._architecture_step),
+        }
+
+    @property
+    def warmup_steps(self) -> int:
+        return int(self.options.warmup * self.length.steps)
+
+    def sizes(self, phase: str) -> dict[str, int]:
+        """Images of each domain in a step. β moves them between the domains, in whole shares of a replica."""
+        size = self.options.batch_size
+        if phase == "weights" or self.plan.method != "adaptnas_c":
+            return dict.fromkeys(self.plan.weight_half, size)
+        units = 2 * size // self._replicas
+        source = self._replicas * min(max(round(self.options.beta * units), 1), units - 1)
+        return {"source": source, "target": 2 * size - source}
+
+    def prepare(self, step: int) -> dict[str, Any]:
+        options, steps = self.options, self.length.steps
+        progress = step / max(1, steps - 1)
+        common = {
+            "rate": learning_rate(step, steps, options.learning_rate, end=_LAST_RATE * options.learning_rate),
+            "reversal": options.gamma * objectives.reversal_ramp(progress, options.gamma_schedule),
+            "temperature": FIRST_TEMPERATURE + (LAST_TEMPERATURE - FIRST_TEMPERATURE) * progress,
+        }
+        inputs = {}
+        for phase, samplers in self._samplers.items():
+            if phase == "architecture" and step < self.warmup_steps:
+                continue
+            rng = generator(self.seed, f"search/{phase}", step)
+            noise = gumbel_noise(rng, self.supernet.architecture.shape)
+            batches = {name: samplers[name].batch(step, size) for name, size in self.sizes(phase).items()}
+            inputs[phase] = (self._joint(batches, rng), {k: np.float32(v) for k, v in common.items()} | {"noise": noise})
+        return tf.nest.map_structure(tf.constant, inputs)
+
+    def step(self, inputs: dict[str, Any]) -> dict[str, tf.Tensor]:
+        metrics = {}
+        for phase, run in self._steps.items():
+            if phase in inputs:
+                metrics |= run(*inputs[phase])
+        return metrics
+
+    def observe(self) -> Line:
+        return health.describe(self.supernet.architecture.numpy(), self.supernet.edge.operations)
+
+    def _joint(self, batches: dict[str, Subset], rng: np.random.Generator) -> list[dict[str, Any]]:
+        """One batch of both domains for each local replica, with each sample's weight in the two losses."""
+        alpha, copies = self.plan.alpha, ROTATIONS if self.plan.task == "rot4" else 1
+        parts: list[list[dict[str, Any]]] = [[] for _ in self._shards]
+        for name, batch in batches.items():
+            batch = batch[np.tile(np.arange(len(batch)), copies)]
+            count, labels = len(batch), batch.labels
+            if self.plan.task != "classes":
+                labels = np.repeat(range(copies), count // copies) if copies > 1 else rng.integers(ROTATIONS, size=count)
+            share = alpha if name == "source" else 1 - alpha
+            samples = {
+                "labels": labels.astype(np.int32) if share else np.full(count, -1, np.int32),
+                "class_weights": np.full(count, share / max(1, np.count_nonzero(labels >= 0)), np.float32),
+                "is_target": np.full(count, name == "target", np.float32),
+                "domain_weights": np.full(count, 0.5 / count, np.float32),
+                "draw": self.augmentation.draw(rng, count),
+            }
+            for part, shard in zip(parts, self._shards, strict=True):
+                images = batch.take(shard)
+                if self.plan.task != "classes":
+                    images = rotated(images, labels[shard])
+                part.append(tf.nest.map_structure(lambda x, shard=shard: x[shard], samples) | {"images": images})
+        return [tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *part) for part in parts]
+
+    def path(self, noise: tf.Tensor, temperature: tf.Tensor) -> Path:
+        logits = tf.identity(self.supernet.architecture.value)
+        return softmax_path(logits) if self.options.relaxation == "softmax" else gumbel_path(logits, noise, temperature)
+
+    def losses(
+        self, batch: dict[str, Any], path: Path, reversal: tf.Tensor, frozen: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor, dict[str, tf.Tensor]]:
+        """The task's loss, the discriminator's, and metrics."""
+        images = self.augmentation.apply(batch["images"], batch["draw"])
+        _, logits, domain = self.supernet.forward(images, path, reversal, frozen)
+        task_loss = objectives.class_loss(logits, batch["labels"], batch["class_weights"])
+        is_target = batch["is_target"] > 0
+        metrics = {
+            "source_accuracy": objectives.accuracy(logits, batch["labels"], ~is_target),
+            "target_accuracy": objectives.accuracy(logits, batch["labels"], is_target),
+        }
+        if not self.plan.adversarial:
+            return task_loss, tf.constant(0.0), metrics
+        domain_loss = objectives.domain_loss(domain, batch["is_target"], batch["domain_weights"])
+        metrics["domain_loss"] = objectives.summed(domain_loss)
+        metrics["discriminator_accuracy"] = objectives.share((domain > 0) == is_target)
+        return task_loss, domain_loss, metrics
+
+    def _weight_step(self, batch: dict[str, Any], common: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        path = self.path(common["noise"], common["temperature"])
+        if self.options.relaxation == "gumbel":
+            path = Path(path.choices)
+        task_loss, domain_loss, metrics = self.losses(batch, path, common["reversal"])
+        loss = (task_loss + self.plan.alpha * domain_loss) * self._sgd.scale
+        gradients = tf.gradients(loss, self._weights, unconnected_gradients="zero")
+        norm = self._sgd.apply(gradients, common["rate"], self.options.weight_decay)
+        return {"loss": objectives.summed(task_loss), "gradient_norm": objectives.averaged(norm), **metrics}
+
+    def _architecture_step(self, batch: dict[str, Any], common: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        options, logits = self.options, self.supernet.architecture.value
+        path = self.path(common["noise"], common["temperature"])
+        task_loss, domain_loss, _ = self.losses(batch, path, common["reversal"], frozen=True)
+        loss = task_loss + options.beta_decay * tf.reduce_mean(tf.reduce_logsumexp(logits, -1)) / self._replicas
+        if options.architecture_sees_domain:
+            loss += self.plan.alpha * domain_loss
+        (gradient,) = tf.gradients(loss * self._adam.scale, [logits])
+        norm = self._adam.apply(gradient, options.architecture_rate, options.architecture_decay)
+        return {"validation_loss": objectives.summed(task_loss), "architecture_gradient_norm": objectives.averaged(norm)}
+
+
+def rotated(images: np.ndarray, quarter_turns: np.ndarray) -> np.ndarray:
+    return np.stack([np.rot90(image, turns) for image, turns in zip(images, quarter_turns, strict=True)])

@@ -1,0 +1,127 @@
+"""The one training loop. Search and retraining differ only in their `Task`."""
+
+import collections
+import contextlib
+import math
+import statistics
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol
+
+import tensorflow as tf
+
+from components import console
+from components.errors import RunError
+from components.training import checkpoint
+from components.training.history import History, Line, TensorBoard
+from components.training.options import Length, TrainingOptions
+
+CURVE_POINTS = 25
+_PREFETCHED = 2
+
+
+class Task(Protocol):
+    @property
+    def options(self) -> TrainingOptions: ...
+
+    @property
+    def length(self) -> Length: ...
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        """All of the state."""
+
+    def prepare(self, step: int) -> Any:
+        """Reads a step's inputs. It runs ahead in a thread, so it depends on the step alone."""
+
+    def step(self, inputs: Any) -> dict[str, tf.Tensor]:
+        """Returns metrics as [sum, count]."""
+
+    def observe(self) -> Line:
+        """Facts for the history, found without changing any state."""
+
+
+def train(task: Task, title: str, folder: Path | None, chief: bool = True, checkpoint_seconds: float = 30) -> History:
+    """Runs `task` to its end, from the checkpoint in `folder` if there is one. Without a folder nothing is saved."""
+    history = checkpoint.restore(folder, task.variables) if folder else History()
+    output = folder if chief else None
+    board = TensorBoard(output / "tensorboard", history.curves.lines) if output else None
+    steps, per_epoch = task.length.steps, task.length.steps_per_epoch
+    curve_steps = {math.ceil(steps * (point + 1) / CURVE_POINTS) for point in range(CURVE_POINTS)}
+    if history.step:
+        console.say(f"{title}: resuming after step {history.step} of {steps}")
+
+    saved_at = last = time.monotonic()
+    with memory_advice(task.options), console.progress(title, steps, "step", history.step) as bar:
+        for inputs in prefetched(task, range(history.step, steps)):
+            metrics = {name: value.numpy().tolist() for name, value in task.step(inputs).items()}
+            _check_finite(metrics, task.options, history.step, folder)
+            history.step += 1
+            history.seconds, last = history.seconds + time.monotonic() - last, time.monotonic()
+            history.epochs.add(metrics)
+            history.curves.add(metrics)
+
+            ends_epoch, on_curve = history.step % per_epoch == 0 or history.step == steps, history.step in curve_steps
+            if ends_epoch or on_curve:
+                facts = {"step": history.step, "seconds": round(history.seconds, 2), **(task.observe() if output else {})}
+                if ends_epoch:
+                    history.epochs.close({"epoch": math.ceil(history.step / per_epoch), **facts})
+                if on_curve:
+                    history.curves.close({"epoch": history.step / per_epoch, **facts})
+                    bar.set_postfix(loss=f"{history.curves.lines[-1]['loss']:.3f}", refresh=False)
+                if on_curve and board:
+                    board.add(history.curves.lines[-1])
+            if output and (last - saved_at >= checkpoint_seconds or history.step == steps):
+                checkpoint.save(output, task.variables, history)
+                history.write(output)
+                saved_at = time.monotonic()
+            bar.update()
+    if output:
+        history.write(output)
+    return history
+
+
+def time_steps(task: Task, steps: Iterable[int]) -> tuple[float, float]:
+    """Seconds for the first of `steps`, which builds the graph, and for a typical one after it."""
+    seconds = []
+    with memory_advice(task.options):
+        for step in steps:
+            start = time.perf_counter()
+            task.step(task.prepare(step))["loss"].numpy()
+            seconds.append(time.perf_counter() - start)
+    return seconds[0], statistics.median(seconds[2:])
+
+
+def prefetched(task: Task, steps: range) -> Iterator[Any]:
+    with ThreadPoolExecutor(1) as pool:
+        ahead: collections.deque[Future[Any]] = collections.deque()
+        for step in steps:
+            ahead.append(pool.submit(task.prepare, step))
+            if len(ahead) > _PREFETCHED:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+@contextlib.contextmanager
+def memory_advice(options: TrainingOptions) -> Iterator[None]:
+    try:
+        yield
+    except (tf.errors.ResourceExhaustedError, MemoryError) as error:
+        raise RunError(
+            f"Out of memory. Lower --{options.prefix}batch_size (now {options.batch_size}) or "
+            f"--{options.prefix}channels (now {options.channels}); on a GPU, try --mixed_precision=float16."
+        ) from error
+
+
+def _check_finite(metrics: dict[str, list[float]], options: TrainingOptions, step: int, folder: Path | None) -> None:
+    broken = [name for name, (value, _) in metrics.items() if not math.isfinite(value)]
+    if broken:
+        kept = f" The last good checkpoint is kept in {folder}." if folder and (folder / checkpoint.NAME).exists() else ""
+        what = "loss" if "loss" in broken else broken[0].replace("_", " ")
+        raise RunError(
+            f"The {what} is not finite at step {step + 1}. "
+            f"Lower --{options.prefix}learning_rate (now {options.learning_rate:g}).{kept}"
+        )

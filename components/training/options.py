@@ -1,0 +1,131 @@
+"""The options of search and retraining, and what they come to on a data set. No TensorFlow here."""
+
+import dataclasses
+import math
+import re
+
+from components import cluster
+from components.data.store import Dataset
+from components.errors import InputError
+from components.options import Options, option
+from components.shared_options import RuntimeOptions
+from models.spec import STEM_STRIDES, NetworkSpec, stem_for
+
+
+@dataclasses.dataclass(frozen=True)
+class PrecisionOptions(Options):
+    """Number formats in search and retraining."""
+
+    mixed_precision: str = option(
+        "off",
+        "Computes in 16 bits, for GPUs. Weights, the architecture and the export stay float32.",
+        choices=("off", "float16", "bfloat16"),
+    )
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.mixed_precision == "off" else self.mixed_precision
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingOptions(Options):
+    """What search and retraining have in common."""
+
+    cells: int = option(5, "Cells in the network.", low=1, high=100)
+    channels: int = option(16, "Channels of a node in the first cell.", low=2, high=1024)
+    reductions: str | None = option(
+        None, "The reduction cells, counted from 0, such as `1,2`. By default at 1/3 and 2/3 of the depth."
+    )
+    stem: str = option(
+        "auto", "Divides the image's size by 1, 2 or 8; `auto` goes by that size.", choices=("auto", *STEM_STRIDES)
+    )
+    batch_size: int = option(32, "Images of each domain in a step, over all replicas.", low=2, high=65536)
+    epochs: int = option(100, "Passes over the source's images, or the target's where it is alone.", low=1)
+    steps: int | None = option(None, "Replaces the epochs.", low=1)
+    max_steps: int | None = option(None, "Cuts the epochs short on a large data set.", low=1)
+    learning_rate: float = option(0.025, "The weights' learning rate at its peak.", low=0)
+    weight_decay: float = option(3e-4, "L2 decay, added to the clipped gradient.", low=0, high=1)
+    augmentation: str = option(
+        "strong",
+        "`crop` pads and crops; `resized_crop` also jitters colour; `strong` changes pose, sharpness and style.",
+        choices=("none", "crop", "resized_crop", "strong"),
+    )
+    flip: bool | None = option(None, "Mirror half of the images; by default where the data allows it.")
+    standardize: bool | None = option(
+        None, "Scale each image by its own mean and deviation; by default unless colour tells the classes apart."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reductions is not None and not re.fullmatch(r"\d{1,3}(, ?\d{1,3})*", self.reductions):
+            raise InputError(f"--{self.prefix}reductions must be cell numbers such as 1,2; got {self.reductions!r}.")
+
+    def length(self, images: int) -> "Length":
+        per_epoch = math.ceil(images / self.batch_size)
+        return Length(self.steps or min(self.epochs * per_epoch, self.max_steps or 2**62), per_epoch)
+
+    def spec(self, image_size: int, classes: int, data: Dataset | None) -> NetworkSpec:
+        by_data = data is not None and not data.picks.color_matters
+        try:
+            return NetworkSpec(
+                image_size,
+                classes,
+                self.cells,
+                self.channels,
+                stem=stem_for(image_size) if self.stem == "auto" else self.stem,
+                reductions=None if self.reductions is None else tuple(map(int, self.reductions.split(","))),
+                standardize=by_data if self.standardize is None else self.standardize,
+            )
+        except ValueError as error:
+            flags = ", ".join(f"--{self.prefix}{name}" for name in ("stem", "cells", "reductions"))
+            sizes = "--search_image_size, --image_size" if self.prefix == "search_" else "--image_size"
+            raise InputError(f"{error} Change {sizes} or one of {flags}.") from None
+
+    def check_replicas(self, replicas: int) -> None:
+        if self.batch_size % replicas or self.batch_size < 2 * replicas:
+            raise InputError(
+                f"--{self.prefix}batch_size={self.batch_size} must give each of {replicas} replicas an equal "
+                f"share of two images or more. Try {replicas * max(2, self.batch_size // replicas)}."
+            )
+
+    def check_known_replicas(self, runtime: RuntimeOptions) -> None:
+        """The part of `check_replicas` that needs no look at the GPUs."""
+        self.check_replicas(runtime.cpu_replicas * cluster.current().size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Length:
+    steps: int
+    steps_per_epoch: int
+
+
+@dataclasses.dataclass(frozen=True)
+class RetrainOptions(TrainingOptions):
+    """Training the found cell from scratch."""
+
+    prefix = "retrain_"
+
+    on: str = option(
+        "auto",
+        "The domains to learn from. `auto` takes both where they share classes, else the labelled target.",
+        choices=("auto", "target", "source", "both"),
+    )
+    adaptation: str = option(
+        "auto",
+        "How the target's unlabelled images are used: not at all, for batch norm's statistics, through a domain "
+        "discriminator, or with pseudo-labels. `auto` is `self_training` unless only the source is used.",
+        choices=("auto", "none", "batch_norm", "dann", "self_training"),
+    )
+    adaptation_strength: float = option(1.0, "Scales the pseudo-labels' loss or the reversal.", low=0, high=100)
+    schedule: str = option("cosine", "How the learning rate falls to zero.", choices=("cosine", "linear"))
+    warmup: float = option(0.0, "The share of the steps over which the learning rate rises.", low=0, high=1)
+    nesterov: bool = option(False, "Use Nesterov's momentum.")
+    label_smoothing: float = option(0.0, "The probability spread over all classes.", low=0, high=0.9)
+    cutout: float | None = option(
+        None, "The side of the cut-out square as a share of the image's; by default from the data.", low=0, high=1
+    )
+    drop_path: float = option(0.2, "The chance of dropping an edge, reached at the last step.", low=0, high=0.9)
+    auxiliary_weight: float = option(0.4, "The weight of the auxiliary head's loss; 0 leaves it out.", low=0)
+    auxiliary_width: int | None = option(
+        None, "The auxiliary head's first width; by default four times the channels, at most 128.", low=1, high=4096
+    )

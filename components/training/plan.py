@@ -1,0 +1,124 @@
+"""What retraining learns from, given the options and the labels at hand. No TensorFlow here."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+
+from components.data.store import NO_LABEL, Dataset, Subset
+from components.errors import InputError
+from components.files import read_json
+from components.shared_options import RuntimeOptions
+from components.stage import Context, Settings
+from components.training.options import Length, RetrainOptions
+from models.genotype import Genotype
+from models.published import PUBLISHED
+from models.spec import NetworkSpec
+
+
+@dataclasses.dataclass(frozen=True)
+class RetrainPlan:
+    """Labels are indices into `classes`. A domain that takes no part in the steps is None."""
+
+    on: str
+    adaptation: str
+    classes: tuple[str, ...]
+    target_classes: np.ndarray  # which of `classes` a pseudo-label may name
+    source: Subset | None
+    target: Subset | None
+    calibration: Subset  # gives batch norm its statistics
+    validation: Subset  # of the domain that the model is for
+    spec: NetworkSpec
+    length: Length
+
+    @property
+    def pseudo_labels(self) -> bool:
+        return self.adaptation == "self_training" and bool(self.target and (self.target.labels == NO_LABEL).any())
+
+    @property
+    def adapts(self) -> bool:
+        """Whether the steps learn from unlabelled images, so that the adaptation's strength has effect."""
+        return self.pseudo_labels or self.adaptation == "dann"
+
+    @property
+    def labels(self) -> dict[str, int]:
+        used = {"source": self.source, "target": self.target}
+        return {domain: len(subset.labeled) if subset else 0 for domain, subset in used.items()}
+
+    @classmethod
+    def make(cls, options: RetrainOptions, data: Dataset) -> Self:
+        source, target = data.subset("source", "train").labeled, data.subset("target", "train")
+        on, adaptation = _resolve(options, data, has_labels=bool(target.labeled))
+        if on != "target" and not source:
+            raise InputError("The source has no labelled training images. Give a labelled --source.")
+
+        # The head takes the target's classes from its usable labels, so hidden ones cannot shape it.
+        labeled = set() if on == "source" else {data.classes[label] for label in np.unique(target.labeled.labels)}
+        names = labeled | (set() if on == "target" else set(data.classes_of("source")))
+        classes = tuple(name for name in data.classes if name in names)
+        if len(classes) < 2:
+            raise InputError(f"A classifier needs two classes; --retrain_on={on} has only {list(classes)}.")
+
+        source, target = source.relabeled(data.classes, classes), target.relabeled(data.classes, classes)
+        if on == "source":
+            target = dataclasses.replace(target, labels=np.full_like(target.labels, NO_LABEL))
+        for_source = on == "source" and adaptation == "none"
+        stepped = target if adaptation in ("dann", "self_training") else target.labeled
+        validation = data.subset("source" if for_source else "target", "validation")
+        width = options.auxiliary_width or min(128, 4 * options.channels)
+        spec = options.spec(data.image_size, len(classes), data)
+        return cls(
+            on=on,
+            adaptation=adaptation,
+            classes=classes,
+            target_classes=np.array([name in labeled or not data.classes_differ for name in classes]),
+            source=None if on == "target" else source,
+            target=stepped or None,
+            calibration=source if for_source else target,
+            validation=validation.relabeled(data.classes, classes),
+            spec=dataclasses.replace(spec, auxiliary_width=width if options.auxiliary_weight else 0),
+            length=options.length(len(stepped if on == "target" else source)),
+        )
+
+
+def _resolve(options: RetrainOptions, data: Dataset, has_labels: bool) -> tuple[str, str]:
+    on, adaptation = options.on, options.adaptation
+    if on == "auto" and data.classes_differ:
+        on = "target" if has_labels else "source"
+    elif on == "auto":
+        on = "source" if adaptation in ("none", "batch_norm") else "both"
+    if adaptation == "auto":
+        adaptation = "none" if on == "source" else "self_training"
+
+    if on == "target" and not has_labels:
+        raise InputError(
+            "--retrain_on=target needs target labels, and there are none. "
+            "Give labels (see --target_labels), or use --retrain_on=auto."
+        )
+    if data.classes_differ and on == "both" and not has_labels:
+        raise InputError(
+            "The domains share no class and the target has no labels, so only --retrain_on=source is possible."
+        )
+    if data.classes_differ and on == "source" and adaptation in ("dann", "self_training"):
+        raise InputError(
+            f"--retrain_adaptation={adaptation} would fit the source's classes to a target that has none of "
+            "them. Use --retrain_adaptation=none, or give target labels and use --retrain_on=target."
+        )
+    if on == "target" and adaptation == "dann":
+        raise InputError("--retrain_adaptation=dann needs both domains. Use --retrain_on=both.")
+    if on == "both" and adaptation == "none" and not has_labels:
+        on = "source"
+    return on, adaptation
+
+
+def check_retraining(settings: Settings, data: Dataset | None) -> None:
+    settings[RetrainOptions].check_known_replicas(settings[RuntimeOptions])
+    if data:
+        RetrainPlan.make(settings[RetrainOptions], data)
+
+
+def genotype_of(context: Context) -> Genotype:
+    """The derived genotype. A dry run may come before it, and then times a typical published one."""
+    if "derive" not in context.inputs:
+        return PUBLISHED["adaptnas"]
+    return Genotype.from_dict(read_json(context.inputs["derive"] / "genotype.json"))

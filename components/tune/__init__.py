@@ -1,0 +1,41 @@
+"""Fits the network to a budget and tunes the retraining, or passes the options through."""
+
+import dataclasses
+
+from components.data.store import Dataset
+from components.errors import InputError
+from components.options import Options, option
+from components.shared_options import BudgetOptions, RuntimeOptions, SeedOptions
+from components.stage import Settings, Stage
+from components.training.options import PrecisionOptions, RetrainOptions
+from components.training.plan import RetrainPlan, check_retraining
+
+
+@dataclasses.dataclass(frozen=True)
+class TuneOptions(Options):
+    """Short retrainings that choose the learning rate, the regularisers and the strength of adaptation."""
+
+    prefix = "tune_"
+
+    trials: int = option(0, "Trials, of which the first has the options as given. 0 tunes nothing.", low=0, high=1000)
+    steps: int | None = option(None, "Steps in a trial; by default a quarter of the retraining's.", low=1)
+    size_from: str | None = option(
+        None,
+        "An earlier run's tune/choice.json, whose cells and channels are taken in place of timing them again.",
+        hashed=False,
+        path=True,
+    )
+
+
+def _check(settings: Settings, data: Dataset | None) -> None:
+    check_retraining(settings, data)
+    if data and settings[TuneOptions].trials and not RetrainPlan.make(settings[RetrainOptions], data).validation:
+        raise InputError("Tuning needs validation images, and the data is too small to have any. Use --tune_trials=0.")
+
+
+STAGE = Stage(
+    "tune",
+    (TuneOptions, BudgetOptions, RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
+    reads=("ingest", "derive"),
+    check=_check,
+)

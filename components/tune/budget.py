@@ -1,0 +1,79 @@
+"""The largest network of the found cell that fits the limits on latency and parameters."""
+
+import dataclasses
+import math
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from components import console
+from components.errors import GateError
+from components.shared_options import BudgetOptions
+from export.latency import measure_latency
+from export.onnx_model import write_onnx
+from models.genotype import Genotype
+from models.network import build_network
+from models.spec import NetworkSpec
+
+_FEWEST_CELLS, _FEWEST_CHANNELS = 3, 4
+_HEADROOM = 0.9  # of the latency limit, as the export times the model again and timings vary
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidate:
+    cells: int
+    channels: int
+    parameters: int
+    latency_ms: float | None
+    fits: bool
+
+
+def fit(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> tuple[Candidate, list[Candidate]]:
+    """The best candidate no larger than `spec`, and all that were measured.
+
+    The smallest goes first, so that an impossible budget fails at once. For each depth, the widest network
+    that fits is then found by bisection.
+    """
+    fewest = min(spec.cells, max(_FEWEST_CELLS, max(spec.reductions or [0]) + 1))
+    depths = sorted({max(fewest, round(spec.cells * share)) for share in (1, 0.75, 0.5)} | {fewest}, reverse=True)
+    widths = sorted({*range(_FEWEST_CHANNELS, spec.channels, 2 if spec.channels <= 16 else 4), spec.channels})
+    measured: dict[tuple[int, int], Candidate] = {}
+
+    def fits(cells: int, channels: int) -> bool:
+        if (cells, channels) not in measured:
+            measured[cells, channels] = measure(cells, channels)
+        return measured[cells, channels].fits
+
+    if not fits(fewest, widths[0]):
+        smallest = measured[fewest, widths[0]]
+        time = "" if smallest.latency_ms is None else f" and takes {smallest.latency_ms:.3g} ms"
+        margin = "" if smallest.latency_ms is None else f" A network may use {_HEADROOM:.0%} of the latency limit."
+        raise GateError(
+            f"No network fits the budget. The smallest, of {smallest.cells} cells and {smallest.channels} channels, "
+            f"has {smallest.parameters:,} parameters{time}.{margin} "
+            "Raise --max_latency_ms or --max_parameters, or lower --image_size."
+        )
+    for cells in depths:
+        if fits(cells, widths[-1]):
+            break  # no shallower network is larger
+        low, high = -1, len(widths) - 1
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if fits(cells, widths[middle]) else (low, middle)
+    candidates = list(measured.values())
+    return max((each for each in candidates if each.fits), key=lambda each: each.parameters), candidates
+
+
+def measure(genotype: Genotype, spec: NetworkSpec, budget: BudgetOptions, cells: int, channels: int) -> Candidate:
+    model = build_network(genotype, dataclasses.replace(spec, cells=cells, channels=channels, auxiliary_width=0))
+    parameters = sum(math.prod(weight.shape) for weight in model.trainable_weights)
+    fits, latency = parameters <= (budget.max_parameters or math.inf), None
+    if budget.max_latency_ms is not None:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_onnx(model, Path(scratch, "model.onnx"))
+            latency = measure_latency(Path(scratch, "model.onnx"), budget.latency_threads).median_ms
+        fits = fits and latency <= _HEADROOM * budget.max_latency_ms
+    time = "" if latency is None else f", {latency:.3g} ms"
+    verdict = "fits" if fits else "too large"
+    console.say(f"tune: {cells} cells, {channels} channels: {parameters:,} parameters{time}: {verdict}")
+    return Candidate(cells, channels, parameters, latency, fits)

@@ -1,0 +1,75 @@
+"""The stem, the stack of cells and the heads, which the final network and the supernet share."""
+
+import dataclasses
+from collections.abc import Callable
+
+from models.genotype import Genotype
+from models.layers import Layers, Tensor
+from models.operations import OPERATIONS, SKIP, factorized_reduce, relu_conv_norm
+from models.spec import NetworkSpec
+
+# (layers, the cell's index, whether it reduces, its two inputs) -> its nodes
+Nodes = Callable[[Layers, int, bool, list[Tensor]], list[Tensor]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    features: Tensor
+    logits: Tensor
+    auxiliary_logits: Tensor | None
+
+
+def edge_stride(reduces: bool, source: int) -> int:
+    return 2 if reduces and source < 2 else 1
+
+
+def genotype_nodes(genotype: Genotype) -> Nodes:
+    def nodes(layers: Layers, index: int, reduces: bool, inputs: list[Tensor]) -> list[Tensor]:
+        states, cell = list(inputs), genotype.reduce if reduces else genotype.normal
+
+        def edge(name: str, source: int) -> Tensor:
+            stride = edge_stride(reduces, source)
+            x = OPERATIONS[name].apply(layers, states[source], stride)
+            return x if name == SKIP and stride == 1 else layers.drop_path(x)
+
+        for first, second in zip(cell[::2], cell[1::2], strict=True):
+            states.append(layers.add([edge(*first), edge(*second)]))
+        return states[2:]
+
+    return nodes
+
+
+def network(layers: Layers, images: Tensor, spec: NetworkSpec, nodes: Nodes, inner: Layers | None = None) -> Outputs:
+    """Runs a whole network. `inner`, if given, takes the place of `layers` inside the cells."""
+    inner = inner or layers
+    before, last = _stem(layers, layers.normalize(images, spec.standardize), spec)
+    tapped, halved = None, spec.stem == "large"
+    for index in range(spec.cells):
+        channels, reduces = spec.cell_channels(index), index in spec.reduction_cells
+        first = (factorized_reduce if halved else relu_conv_norm)(inner, before, channels)
+        inputs = [first, relu_conv_norm(inner, last, channels)]
+        before, last, halved = last, inner.concat(nodes(inner, index, reduces, inputs)), reduces
+        if reduces:
+            tapped = last
+    features = layers.flatten(layers.average(last, 1))
+    logits = layers.dense(features, spec.classes)
+    if not spec.auxiliary_width:
+        return Outputs(features, logits, None)
+    return Outputs(features, logits, _auxiliary_head(layers, last if tapped is None else tapped, spec))
+
+
+def _stem(layers: Layers, x: Tensor, spec: NetworkSpec) -> tuple[Tensor, Tensor]:
+    if spec.stem != "large":
+        x = layers.norm(layers.conv(x, 3 * spec.channels, 3, stride=1 if spec.stem == "small" else 2))
+        return x, x
+    x = layers.norm(layers.conv(x, spec.channels // 2, 3, stride=2))
+    x = layers.norm(layers.conv(layers.relu(x), spec.channels, 3, stride=2))
+    return x, layers.norm(layers.conv(layers.relu(x), spec.channels, 3, stride=2))
+
+
+def _auxiliary_head(layers: Layers, x: Tensor, spec: NetworkSpec) -> Tensor:
+    x = layers.average(layers.relu(x), 2)
+    x = layers.relu(layers.norm(layers.conv(x, spec.auxiliary_width)))
+    # On a 2x2 map, a 2x2 convolution is a dense layer.
+    x = layers.relu(layers.norm(layers.dense(layers.flatten(x), 6 * spec.auxiliary_width, bias=False)))
+    return layers.dense(x, spec.classes)

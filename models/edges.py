@@ -1,0 +1,75 @@
+"""A supernet's edge: one traced function that runs whichever operation it is told to."""
+
+import collections
+import functools
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from models.depthwise import on_onednn
+from models.fast_layers import FastLayers
+from models.keras_layers import KerasLayers
+from models.operations import OPERATIONS
+from models.switch import Switch
+from models.weights import Weight
+
+_SAMPLE_CHANNELS = 11  # odd and larger than any kernel, so that shapes which can differ do
+
+
+@functools.cache
+def _weights(operation: str, stride: int, channels: int) -> tuple[Weight, ...]:
+    layers = KerasLayers().without_affine()
+    if not OPERATIONS[operation].pooling:
+        OPERATIONS[operation].in_supernet(layers, keras.Input((4, 4, channels)), stride)
+    return tuple(layers.weights)
+
+
+class Edge:
+    """The edges of a search space.
+
+    Every operation takes its weights from one list of slots, so all have one signature and a switch can
+    choose between them. A switch serves every map size and width, so a supernet of any depth traces the
+    operations twice, once for each stride.
+    """
+
+    def __init__(self, operations: Sequence[str], dtype: str = "float32") -> None:
+        self.operations = tuple(operations)
+        self._slots: dict[tuple[str, int], list[int]] = {}
+        self._owners: list[tuple[str, int, int]] = []  # a weight that has each slot's shape
+        known: dict[tuple[Weight, int], int] = {}
+        for name in self.operations:
+            for stride in (1, 2):
+                seen: collections.Counter[Weight] = collections.Counter()
+                self._slots[name, stride] = []
+                for position, weight in enumerate(_weights(name, stride, _SAMPLE_CHANNELS)):
+                    seen[weight] += 1
+                    if known.setdefault((weight, seen[weight]), len(known)) == len(self._owners):
+                        self._owners.append((name, stride, position))
+                    self._slots[name, stride].append(known[weight, seen[weight]])
+        on_onednn()  # asked here, as it cannot be from the graphs that a switch traces
+        self._switches = {stride: self._switch(stride, dtype) for stride in (1, 2)}
+
+    def slots(self, channels: int) -> list[Weight]:
+        return [_weights(name, stride, channels)[position] for name, stride, position in self._owners]
+
+    def weights_of(self, operation: str, stride: int, slots: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return [slots[index] for index in self._slots[operation, stride]]
+
+    def __call__(
+        self, x: tf.Tensor, choice: tf.Tensor, slots: Sequence[tf.Tensor], stride: int, frozen: bool = False
+    ) -> tf.Tensor:
+        """Runs `operations[choice]`, and no other, on `x`. `frozen` spares the weights' gradients."""
+        y = self._switches[stride](choice, x, *slots, only_first=frozen)
+        y.set_shape([x.shape[0], -(-x.shape[1] // stride), -(-x.shape[2] // stride), x.shape[3]])
+        return y
+
+    def _switch(self, stride: int, dtype: str) -> Switch:
+        def branch(name: str, x: tf.Tensor, *slots: tf.Tensor) -> tf.Tensor:
+            layers = FastLayers(self.weights_of(name, stride, slots)).without_affine()
+            return OPERATIONS[name].in_supernet(layers, x, stride)
+
+        signature = [tf.TensorSpec([None] * 4, dtype)]
+        for one, other in zip(self.slots(_SAMPLE_CHANNELS), self.slots(2 * _SAMPLE_CHANNELS), strict=True):
+            signature.append(tf.TensorSpec([a if a == b else None for a, b in zip(one.shape, other.shape, strict=True)]))
+        return Switch([functools.partial(branch, name) for name in self.operations], signature)

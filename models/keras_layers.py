@@ -1,0 +1,123 @@
+"""`Layers` as stock Keras layers, so that a saved model loads without this package."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+
+from models.layers import NORM_EPSILON, PIXEL_DEVIATION, PIXEL_MEAN, STANDARDIZE_EPSILON, Tensor, averaging_window
+from models.weights import Weight
+
+
+class KerasLayers:
+    """Builds on symbolic tensors and notes each trainable weight, in order.
+
+    Kernels start at zero, which is quick to build; `assign` gives them their values.
+    """
+
+    def __init__(self, drop_path: float = 0.0) -> None:
+        self.weights: list[Weight] = []
+        self.variables: list[keras.Variable] = []
+        self.norms: list[keras.layers.BatchNormalization] = []
+        self._drop_path = drop_path
+        self._affine = True
+
+    def without_affine(self) -> "KerasLayers":
+        """A view of these layers whose batch norm has no scale or offset."""
+        view = KerasLayers()
+        vars(view).update(vars(self), _affine=False)
+        return view
+
+    def assign(self, values: Sequence[np.ndarray], moments: Sequence[tuple[np.ndarray, np.ndarray]] = ()) -> None:
+        """Sets the trainable weights, and the mean and variance of as many batch norms as are given."""
+        for variable, value in zip(self.variables, values, strict=True):
+            variable.assign(value)
+        for norm, (mean, variance) in zip(self.norms, moments, strict=False):
+            norm.moving_mean.assign(mean)
+            norm.moving_variance.assign(variance)
+
+    def normalize(self, images: Tensor, per_image: bool) -> Tensor:
+        if not per_image:
+            return keras.layers.Rescaling(1 / 255 / PIXEL_DEVIATION, -PIXEL_MEAN / PIXEL_DEVIATION)(images)
+        standardize = keras.layers.LayerNormalization([1, 2], STANDARDIZE_EPSILON, center=False, scale=False)
+        return standardize(keras.layers.Rescaling(1 / 255)(images))
+
+    def channels(self, x: Tensor) -> int:
+        return x.shape[-1]
+
+    def relu(self, x: Tensor) -> Tensor:
+        return keras.layers.ReLU()(x)
+
+    def conv(self, x: Tensor, filters: int, kernel: int = 1, stride: int = 1) -> Tensor:
+        x, padding = _padded(x, kernel, stride)
+        layer = keras.layers.Conv2D(filters, kernel, stride, padding, use_bias=False, kernel_initializer="zeros")
+        y = layer(x)
+        self._note(layer.kernel, fan_in=kernel * kernel * x.shape[-1])
+        return y
+
+    def separable(self, x: Tensor, kernel: int, stride: int = 1, dilation: int = 1) -> Tensor:
+        x, padding = _padded(x, kernel, stride)
+        layer = keras.layers.SeparableConv2D(
+            x.shape[-1],
+            kernel,
+            stride,
+            padding,
+            dilation_rate=dilation,
+            use_bias=False,
+            depthwise_initializer="zeros",
+            pointwise_initializer="zeros",
+        )
+        y = layer(x)
+        self._note(layer.depthwise_kernel, fan_in=kernel * kernel)
+        self._note(layer.pointwise_kernel, fan_in=x.shape[-1])
+        return y
+
+    def norm(self, x: Tensor) -> Tensor:
+        affine = self._affine
+        layer = keras.layers.BatchNormalization(momentum=0.9, epsilon=NORM_EPSILON, center=affine, scale=affine)
+        y = layer(x)
+        self.norms.append(layer)
+        if affine:
+            self._note(layer.gamma, fill=1.0)
+            self._note(layer.beta)
+        return y
+
+    def pool(self, x: Tensor, kind: str) -> Tensor:
+        return (keras.layers.MaxPooling2D if kind == "max" else keras.layers.AveragePooling2D)(3, 1, "same")(x)
+
+    def subsample(self, x: Tensor, odd: bool = False) -> Tensor:
+        if odd:
+            x = keras.layers.Cropping2D(((1, 0), (1, 0)))(keras.layers.ZeroPadding2D(((0, 1), (0, 1)))(x))
+        return keras.layers.MaxPooling2D(1, 2)(x)
+
+    def average(self, x: Tensor, side: int) -> Tensor:
+        return keras.layers.AveragePooling2D(*averaging_window(x.shape[1:3], side))(x)
+
+    def flatten(self, x: Tensor) -> Tensor:
+        return keras.layers.Flatten()(x)
+
+    def dense(self, x: Tensor, units: int, bias: bool = True) -> Tensor:
+        layer = keras.layers.Dense(units, use_bias=bias, kernel_initializer="zeros")
+        y = layer(x)
+        self._note(layer.kernel, fan_in=x.shape[-1])
+        if bias:
+            self._note(layer.bias)
+        return y
+
+    def drop_path(self, x: Tensor) -> Tensor:
+        return keras.layers.Dropout(self._drop_path, noise_shape=(None, 1, 1, 1))(x) if self._drop_path else x
+
+    def add(self, xs: Sequence[Tensor]) -> Tensor:
+        return keras.layers.Add()(list(xs))
+
+    def concat(self, xs: Sequence[Tensor]) -> Tensor:
+        return keras.layers.Concatenate()(list(xs)) if len(xs) > 1 else xs[0]
+
+    def _note(self, variable: keras.Variable, fan_in: int = 0, fill: float = 0.0) -> None:
+        self.variables.append(variable)
+        self.weights.append(Weight(tuple(variable.shape), fan_in, fill))
+
+
+def _padded(x: Tensor, kernel: int, stride: int) -> tuple[Tensor, str]:
+    """Keras's "same" pads one side only at stride 2."""
+    return (x, "same") if stride == 1 else (keras.layers.ZeroPadding2D(kernel // 2)(x), "valid")

@@ -1,0 +1,38 @@
+"""The final network: a genotype's cells in a `NetworkSpec`'s frame."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from models import cells
+from models.genotype import Genotype
+from models.keras_layers import KerasLayers
+from models.spec import NetworkSpec
+from models.weights import initial_vector, unpack
+
+
+def build_network(genotype: Genotype, spec: NetworkSpec, *, drop_path: float = 0.0, seed: int = 0) -> keras.Model:
+    """An untrained model of stock Keras layers, from uint8 images to class probabilities.
+
+    With `spec.auxiliary_width`, the outputs are [probabilities, the auxiliary head's probabilities].
+    """
+    layers = KerasLayers(drop_path)
+    images, outputs = symbolic_network(layers, genotype, spec)
+    layers.assign(unpack(layers.weights, tf.constant(initial_vector(layers.weights, np.random.default_rng(seed)))))
+    model = classifier(images, outputs.logits)
+    if outputs.auxiliary_logits is None:
+        return model
+    auxiliary = keras.layers.Softmax(name="auxiliary")(outputs.auxiliary_logits)
+    return keras.Model(images, [model.output, auxiliary], name=model.name)
+
+
+def symbolic_network(
+    layers: KerasLayers, genotype: Genotype, spec: NetworkSpec
+) -> tuple[keras.KerasTensor, cells.Outputs]:
+    images = keras.Input(spec.input_shape, dtype="uint8", name="images")
+    return images, cells.network(layers, images, spec, cells.genotype_nodes(genotype))
+
+
+def classifier(images: keras.KerasTensor, logits: keras.KerasTensor) -> keras.Model:
+    """The part of a symbolic network that is shipped: whatever the logits do not need is left out."""
+    return keras.Model(images, keras.layers.Softmax(name="probabilities")(logits), name="adaptnas")

@@ -1,0 +1,39 @@
+"""Weights packed into one vector, so that an optimiser step or an all-reduce is a few large ops."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+
+@dataclasses.dataclass(frozen=True)
+class Weight:
+    """A trainable tensor. It starts uniform within 1 / sqrt(fan_in), or at `fill` if it has no fan-in."""
+
+    shape: tuple[int, ...]
+    fan_in: int = 0
+    fill: float = 0.0
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def initial_vector(weights: Sequence[Weight], rng: np.random.Generator, copies: tuple[int, ...] = ()) -> np.ndarray:
+    """Starting values, of shape [*copies, total size]."""
+    parts = [np.zeros((*copies, 0))]
+    for weight in weights:
+        shape = (*copies, weight.size)
+        parts.append(rng.uniform(-1, 1, shape) / weight.fan_in**0.5 if weight.fan_in else np.full(shape, weight.fill))
+    return np.concatenate(parts, axis=-1).astype(np.float32)
+
+
+def unpack(weights: Sequence[Weight], vector: tf.Tensor) -> list[tf.Tensor]:
+    """Splits the last axis into the weights; leading axes stay."""
+    if not weights:
+        return []
+    parts = tf.split(vector, [weight.size for weight in weights], axis=-1)
+    shapes = [(*vector.shape[:-1], *weight.shape) for weight in weights]
+    return [part if part.shape == shape else tf.reshape(part, shape) for part, shape in zip(parts, shapes, strict=True)]
