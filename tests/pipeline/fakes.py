@@ -16,7 +16,6 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from pipeline.presets import PRESETS
 
 from components.errors import GateError, InputError
 from components.files import file_digest, read_json, write_json, write_text
@@ -24,6 +23,7 @@ from components.options import Options, option
 from components.shared_options import BudgetOptions, SeedOptions
 from components.stage import Estimate, Stage
 from pipeline import child, stages
+from pipeline.presets import PRESETS
 
 TEST_IMAGES = 400
 
