@@ -27,7 +27,7 @@ class _Parser(flags.ArgumentParser):
         if self.optional and (argument == "" or (self.kind is not str and str(argument).lower() == "none")):
             return None
         with contextlib.suppress(ValueError):
-            return self.kind(argument)
+            return flags.BooleanParser().parse(argument) if self.kind is bool else self.kind(argument)
         return argument
 
 
@@ -40,12 +40,11 @@ def define(sections: Sections) -> flags.FlagValues:
     registry = flags.FlagValues()
     for title, groups in sections.items():
         for option in options_in(groups):
-            facts = (option.flag, option.default, option.help)
-            if option.kind is bool:
-                flags.DEFINE_boolean(*facts, flag_values=registry, module_name=title)
-            else:
-                parser = _Parser(option.kind, option.optional)
-                flags.DEFINE(parser, *facts, registry, flags.ArgumentSerializer(), module_name=title)
+            parser, boolean = _Parser(option.kind, option.optional), option.kind is bool
+            flag = flags.Flag(
+                parser, flags.ArgumentSerializer(), option.flag, option.default, option.help, boolean=boolean
+            )
+            flags.DEFINE_flag(flag, registry, module_name=title)
     return registry
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from components.options import declared
-from pipeline import cli, reference, stages
+from pipeline import cli, flags, reference, run, stages
 from pipeline.compare.arms import ARMS
 from pipeline.plan import check
 from pipeline.presets import PRESETS
@@ -49,6 +49,12 @@ def test_a_preset_sets_only_real_flags_to_values_that_pass_the_checks(preset):
     assert set(PRESETS[preset]) <= set(stages.options())
     request = resolve({"preset": preset, **DATA})
     check(request, request.wanted, None)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_resolved_options_survive_a_command_line(preset):
+    options = resolve({"preset": preset, **DATA}).options
+    assert flags.parse(flags.arguments(options), run.sections(), "") == options
 
 
 @pytest.mark.parametrize("arm", ARMS)
