@@ -49,6 +49,8 @@ def run(context: Context) -> None:
         int8 = export_int8(onnx_path, data, domain, head, options.int8_tolerance, budget.latency_threads)
         if int8["latency"]["median_ms"] > 1.1 * latency.median_ms:  # less may be noise
             warnings.append("On this machine the INT8 model is slower than the float model.")
+        if int8["bytes"] > onnx_path.stat().st_size:
+            warnings.append("The INT8 file is larger than the float one: the network is too narrow to gain.")
 
     card = {
         "input": {"name": INPUT, "dtype": "uint8", "shape": [None, *images.shape[1:]], "channels": "RGB"},

@@ -40,13 +40,13 @@ def line_chart(
     if not colors:
         return Markup()
     xs, ys = np.concatenate([lines[name] for name in colors]).T
-    x = _Axis(max(0, xs.min() - (xs.min() == xs.max())), max(1, xs.max()), 46, WIDTH - 14)
+    x = _Axis(max(0, xs.min() - (xs.min() == xs.max())), max(1, xs.max()), 46, WIDTH - 22)
     y = _Axis.around(ys, 176, 8, percent)
     shapes = [tag("text", x_label, x=x((x.low + x.high) / 2), y=208, text_anchor="middle")]
     for tick in y.ticks():
         shapes.append(tag("line", x1=x.start, x2=x.end, y1=y(tick), y2=y(tick), class_="rule"))
         shapes.append(tag("text", _label(tick, percent), x=x.start - 6, y=y(tick) + 4, text_anchor="end"))
-    shapes += [tag("text", f"{tick:g}", x=x(tick), y=193, text_anchor="middle") for tick in x.ticks(1)]
+    shapes += [tag("text", f"{tick:,.0f}", x=x(tick), y=193, text_anchor="middle") for tick in x.ticks(1)]
     for name, color in colors.items():
         points = [(x(a), y(b)) for a, b in lines[name]]
         path = " ".join(f"{a:.1f},{b:.1f}" for a, b in points)

@@ -97,7 +97,7 @@ def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1))
     retrain = {"on": "both", "adaptation": "none", "cells": 5, "channels": 8, "steps": 10, "seconds": 2.0}
     retrain |= {"classes": [classes[index] for index in head], "labels": {"source": 6, "target": 6}}
     write_json(root / "retrain/summary.json", retrain)
-    (root / "retrain/history.jsonl").write_text('{"epoch": 1, "loss": 0.5}\n')
+    (root / "retrain/curves.jsonl").write_text('{"step": 1, "loss": 0.5}\n')
     run_stage(evaluate.STAGE, root)
     return root
 

@@ -43,11 +43,11 @@ def add_search_and_tuning(root):
     for stage in ("search", "tune"):
         (root / stage).mkdir()
     history = [
-        {"epoch": epoch, "loss": 2 / epoch, "validation_loss": 1, "entropy": 1.0, "domain_loss": None}
+        {"step": step, "loss": 2 / step, "validation_loss": 1, "entropy": 1.0, "domain_loss": None}
         | {"operations": {cell: {"none": share, "skip_connect": 1 - share} for cell in ("normal", "reduce")}}
-        for epoch, share in ((1, 0.5), (2, 0.3))
+        for step, share in ((1, 0.5), (2, 0.3))
     ]
-    (root / "search/history.jsonl").write_text("".join(json.dumps(line) + "\n" for line in history))
+    (root / "search/curves.jsonl").write_text("".join(json.dumps(line) + "\n" for line in history))
     cloud = {"rows": [0, 2, 4, 7], "points": np.random.default_rng(0).normal(size=(4, 2)).tolist()}
     write_json(root / "search/latent.json", {"source": cloud, "target": cloud})
     bound = {
