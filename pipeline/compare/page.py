@@ -10,7 +10,11 @@ from components.report.page import duration, number, percent, write_page
 from pipeline.table import table
 
 GROUPS = {"cells": "Did the search help?", "weights": "Did adapting the weights help?"}
-_LATENT_SPACES = {"source": "Search on the source alone", "adaptnas_s": "AdaptNAS-S"}
+_LATENT_SPACES = {
+    "source": "Search on the source alone",
+    "adaptnas_s": "AdaptNAS-S",
+    "adaptnas_c": "AdaptNAS-C",
+}
 
 
 def write(path: Path, comparison: dict[str, Any], data: Dataset) -> None:
@@ -63,4 +67,4 @@ def _latent_spaces(root: Path, runs: list[dict[str, Any]], data: Dataset) -> lis
         run = next((run for run in runs if run.get("search_method") == method), None)
         if run and (plots := latent_plots(root / run["folder"] / "search", data)):
             spaces.append({"title": title, "seed": run["seed"], "plots": plots})
-    return spaces
+    return spaces[:2]  # side by side; AdaptNAS-C only stands in for one that did not run

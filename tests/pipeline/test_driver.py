@@ -269,6 +269,12 @@ def test_a_second_run_is_kept_out_until_the_first_is_killed(bench):
     assert bench.all().ran == ["search-resumed", *ALL[2:]]
 
 
+def test_a_child_run_ends_when_its_parent_lets_go(bench):
+    with child.start({"source": "a", "target": "b"}, variables={"FAKE_FAULT": "search:hang"}) as process:
+        bench.wait_for("search")
+    assert (process.returncode, bench.log()) == (1, ["ingest", "search"])
+
+
 @pytest.mark.parametrize("file", ["run.json", "retrain/manifest.json"])
 def test_a_newer_format_is_refused(bench, file):
     bench.all()
