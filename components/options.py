@@ -1,7 +1,6 @@
 """Options are declared once, as fields of frozen dataclasses; flags, checks and docs derive from them."""
 
 import dataclasses
-import functools
 import math
 import types
 import typing
@@ -105,7 +104,6 @@ class Options:
         return {each.flag: value for each, value in values if each.hashed and value != each.legacy}
 
 
-@functools.cache
 def declared(group: type[Options]) -> tuple[Option, ...]:
     """The options of a group, in the order of their declaration."""
     hints = typing.get_type_hints(group)

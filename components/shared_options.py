@@ -20,7 +20,9 @@ class BudgetOptions(Options):
         None, "Limit on the median time for one image in onnxruntime, on this machine.", low=0
     )
     max_parameters: int | None = option(None, "Limit on the final model's trainable parameters.", low=1)
-    latency_threads: int = option(1, "Threads that onnxruntime gets when latency is measured.", low=1, high=256)
+    latency_threads: int = option(
+        1, "Threads that onnxruntime gets when latency is measured.", low=1, high=256
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,5 +34,9 @@ class RuntimeOptions(Options):
     )
     checkpoint_seconds: float = option(30.0, "Time between checkpoints in training.", low=0, hashed=False)
     cpu_replicas: int = option(
-        1, "Splits the CPU into this many devices, to try distribution without GPUs.", low=1, high=64, hashed=False
+        1,
+        "Splits the CPU into this many devices, to try distribution without GPUs.",
+        low=1,
+        high=64,
+        hashed=False,
     )

@@ -39,7 +39,9 @@ def genotype_nodes(genotype: Genotype) -> Nodes:
     return nodes
 
 
-def network(layers: Layers, images: Tensor, spec: NetworkSpec, nodes: Nodes, inner: Layers | None = None) -> Outputs:
+def network(
+    layers: Layers, images: Tensor, spec: NetworkSpec, nodes: Nodes, inner: Layers | None = None
+) -> Outputs:
     """Runs a whole network. `inner`, if given, takes the place of `layers` inside the cells."""
     inner = inner or layers
     before, last = _stem(layers, layers.normalize(images, spec.standardize), spec)

@@ -41,19 +41,26 @@ def depthwise_conv(x: tf.Tensor, kernel: tf.Tensor, stride: int, dilation: int) 
 
 @functools.cache
 def on_onednn() -> bool:
-    """Whether convolutions run on oneDNN, told by trying a dilation, which TensorFlow's own kernel refuses."""
+    """Whether convolutions run on oneDNN, told by a dilation, which TensorFlow's own kernel refuses."""
     with tf.init_scope():
         if tf.config.get_visible_devices("GPU"):
             return False
         try:
-            return float(_forward(tf.ones([1, 3, 3, 1]), tf.ones([3, 3, 1, 1]), "SAME", dilation=2)[0, 1, 1, 0]) == 1
+            return (
+                float(_forward(tf.ones([1, 3, 3, 1]), tf.ones([3, 3, 1, 1]), "SAME", dilation=2)[0, 1, 1, 0])
+                == 1
+            )
         except tf.errors.OpError:
             return False
 
 
 def _forward(x: tf.Tensor, kernel: tf.Tensor, padding: str, stride: int = 1, dilation: int = 1) -> tf.Tensor:
     return tf.raw_ops.DepthwiseConv2dNative(
-        input=x, filter=kernel, padding=padding, strides=[1, stride, stride, 1], dilations=[1, dilation, dilation, 1]
+        input=x,
+        filter=kernel,
+        padding=padding,
+        strides=[1, stride, stride, 1],
+        dilations=[1, dilation, dilation, 1],
     )
 
 

@@ -71,5 +71,7 @@ class Edge:
 
         signature = [tf.TensorSpec([None] * 4, dtype)]
         for one, other in zip(self.slots(_SAMPLE_CHANNELS), self.slots(2 * _SAMPLE_CHANNELS), strict=True):
-            signature.append(tf.TensorSpec([a if a == b else None for a, b in zip(one.shape, other.shape, strict=True)]))
+            signature.append(
+                tf.TensorSpec([a if a == b else None for a, b in zip(one.shape, other.shape, strict=True)])
+            )
         return Switch([functools.partial(branch, name) for name in self.operations], signature)

@@ -18,12 +18,15 @@ class FastLayers:
 
     Args:
         weights: in the order in which `KerasLayers` noted them.
-        path_scales: for each `drop_path` in turn, the samples' factors as [batch, 1, 1, 1]; None drops nothing.
+        path_scales: factors of shape [batch, 1, 1, 1] for each `drop_path` in turn; None drops nothing.
         dtype: what `normalize` casts to, and so what the network computes in. Weights stay float32.
     """
 
     def __init__(
-        self, weights: Iterable[tf.Tensor], path_scales: Iterable[tf.Tensor] | None = None, dtype: str = "float32"
+        self,
+        weights: Iterable[tf.Tensor],
+        path_scales: Iterable[tf.Tensor] | None = None,
+        dtype: str = "float32",
     ) -> None:
         self.moments: list[tuple[tf.Tensor, tf.Tensor]] = []
         self._weights = iter(weights)
@@ -43,7 +46,8 @@ class FastLayers:
         if not per_image:
             return tf.cast((x - PIXEL_MEAN) / PIXEL_DEVIATION, self._dtype)
         mean, variance = tf.nn.moments(x, [1, 2], keepdims=True)
-        return tf.cast((x - mean) * tf.math.rsqrt(variance + STANDARDIZE_EPSILON), self._dtype)
+        x = tf.cast((x - mean) * tf.math.rsqrt(variance + STANDARDIZE_EPSILON), self._dtype)
+        return self.concat([x, tf.abs(x)])
 
     def channels(self, x: tf.Tensor) -> Any:
         return x.shape[-1] or tf.gather(tf.shape(x), x.shape.rank - 1)
@@ -60,7 +64,9 @@ class FastLayers:
             *pixels, channels = dimensions(x)
             y = tf.matmul(tf.reshape(x, [-1, channels]), tf.squeeze(weight, [0, 1]))
             return tf.reshape(y, [*pixels, filters])
-        return tf.nn.conv2d(tf.pad(x, [[0, 0], [kernel // 2] * 2, [kernel // 2] * 2, [0, 0]]), weight, stride, "VALID")
+        return tf.nn.conv2d(
+            tf.pad(x, [[0, 0], [kernel // 2] * 2, [kernel // 2] * 2, [0, 0]]), weight, stride, "VALID"
+        )
 
     def separable(self, x: tf.Tensor, kernel: int, stride: int = 1, dilation: int = 1) -> tf.Tensor:
         return self.conv(depthwise_conv(x, self._next(x.dtype), stride, dilation), self.channels(x))

@@ -68,7 +68,9 @@ def _checked(kind: str, cell: Any) -> Cell:
         if edge[0] not in names:
             raise ValueError(f"`{kind}`[{index}] must name one of {', '.join(names)}; got {edge[0]!r}.")
         if type(edge[1]) is not int or not 0 <= edge[1] <= index // 2 + 1:
-            raise ValueError(f"`{kind}`[{index}] must read an input from 0 to {index // 2 + 1}; got {edge[1]!r}.")
+            raise ValueError(
+                f"`{kind}`[{index}] must read an input from 0 to {index // 2 + 1}; got {edge[1]!r}."
+            )
     return tuple((name, source) for name, source in cell)
 
 

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from models.layers import NORM_EPSILON, PIXEL_DEVIATION, PIXEL_MEAN, STANDARDIZE_EPSILON, Tensor, averaging_window
+from models.layers import (
+    NORM_EPSILON,
+    PIXEL_DEVIATION,
+    PIXEL_MEAN,
+    STANDARDIZE_EPSILON,
+    Tensor,
+    averaging_window,
+)
 from models.weights import Weight
 
 
@@ -28,7 +35,9 @@ class KerasLayers:
         vars(view).update(vars(self), _affine=False)
         return view
 
-    def assign(self, values: Sequence[np.ndarray], moments: Sequence[tuple[np.ndarray, np.ndarray]] = ()) -> None:
+    def assign(
+        self, values: Sequence[np.ndarray], moments: Sequence[tuple[np.ndarray, np.ndarray]] = ()
+    ) -> None:
         """Sets the trainable weights, and the mean and variance of as many batch norms as are given."""
         for variable, value in zip(self.variables, values, strict=True):
             variable.assign(value)
@@ -40,7 +49,8 @@ class KerasLayers:
         if not per_image:
             return keras.layers.Rescaling(1 / 255 / PIXEL_DEVIATION, -PIXEL_MEAN / PIXEL_DEVIATION)(images)
         standardize = keras.layers.LayerNormalization([1, 2], STANDARDIZE_EPSILON, center=False, scale=False)
-        return standardize(keras.layers.Rescaling(1 / 255)(images))
+        x = standardize(keras.layers.Rescaling(1 / 255)(images))
+        return self.concat([x, self.add([self.relu(x), self.relu(keras.layers.Rescaling(-1)(x))])])
 
     def channels(self, x: Tensor) -> int:
         return x.shape[-1]
@@ -50,7 +60,9 @@ class KerasLayers:
 
     def conv(self, x: Tensor, filters: int, kernel: int = 1, stride: int = 1) -> Tensor:
         x, padding = _padded(x, kernel, stride)
-        layer = keras.layers.Conv2D(filters, kernel, stride, padding, use_bias=False, kernel_initializer="zeros")
+        layer = keras.layers.Conv2D(
+            filters, kernel, stride, padding, use_bias=False, kernel_initializer="zeros"
+        )
         y = layer(x)
         self._note(layer.kernel, fan_in=kernel * kernel * x.shape[-1])
         return y
@@ -74,7 +86,9 @@ class KerasLayers:
 
     def norm(self, x: Tensor) -> Tensor:
         affine = self._affine
-        layer = keras.layers.BatchNormalization(momentum=0.9, epsilon=NORM_EPSILON, center=affine, scale=affine)
+        layer = keras.layers.BatchNormalization(
+            momentum=0.9, epsilon=NORM_EPSILON, center=affine, scale=affine
+        )
         y = layer(x)
         self.norms.append(layer)
         if affine:
@@ -83,7 +97,9 @@ class KerasLayers:
         return y
 
     def pool(self, x: Tensor, kind: str) -> Tensor:
-        return (keras.layers.MaxPooling2D if kind == "max" else keras.layers.AveragePooling2D)(3, 1, "same")(x)
+        return (keras.layers.MaxPooling2D if kind == "max" else keras.layers.AveragePooling2D)(3, 1, "same")(
+            x
+        )
 
     def subsample(self, x: Tensor, odd: bool = False) -> Tensor:
         if odd:

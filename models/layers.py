@@ -19,7 +19,10 @@ class Layers(Protocol):
     """Maps are NHWC. Padding is symmetric, so stride 2 reads the even pixels and gives ceil(n / 2)."""
 
     def normalize(self, images: Tensor, per_image: bool) -> Tensor:
-        """Pixels from 0 to 255 to about unit scale, by each image's own statistics for each channel, or by fixed ones."""
+        """Pixels from 0 to 255 to about unit scale, by fixed statistics or by those of each image's channels.
+
+        The second way appends the absolute values, in which light on dark and dark on light look alike.
+        """
 
     def channels(self, x: Tensor) -> Any: ...
 

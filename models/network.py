@@ -11,14 +11,18 @@ from models.spec import NetworkSpec
 from models.weights import initial_vector, unpack
 
 
-def build_network(genotype: Genotype, spec: NetworkSpec, *, drop_path: float = 0.0, seed: int = 0) -> keras.Model:
+def build_network(
+    genotype: Genotype, spec: NetworkSpec, *, drop_path: float = 0.0, seed: int = 0
+) -> keras.Model:
     """An untrained model of stock Keras layers, from uint8 images to class probabilities.
 
     With `spec.auxiliary_width`, the outputs are [probabilities, the auxiliary head's probabilities].
     """
     layers = KerasLayers(drop_path)
     images, outputs = symbolic_network(layers, genotype, spec)
-    layers.assign(unpack(layers.weights, tf.constant(initial_vector(layers.weights, np.random.default_rng(seed)))))
+    layers.assign(
+        unpack(layers.weights, tf.constant(initial_vector(layers.weights, np.random.default_rng(seed))))
+    )
     model = classifier(images, outputs.logits)
     if outputs.auxiliary_logits is None:
         return model

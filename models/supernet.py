@@ -37,7 +37,9 @@ def gumbel_path(logits: tf.Tensor, noise: tf.Tensor, temperature: tf.Tensor | fl
     """One operation an edge. Its gate is 1, with the gradient of its relaxed probability."""
     scores = tf.nn.log_softmax(logits) + noise
     choices = tf.expand_dims(tf.argmax(scores, -1, tf.int32), -1)
-    drawn = tf.reduce_sum(tf.nn.softmax(scores / temperature)[:, :, None] * tf.one_hot(choices, logits.shape[-1]), -1)
+    drawn = tf.reduce_sum(
+        tf.nn.softmax(scores / temperature)[:, :, None] * tf.one_hot(choices, logits.shape[-1]), -1
+    )
     return Path(choices, 1 + (drawn - tf.stop_gradient(drawn)))
 
 
@@ -77,10 +79,14 @@ class Supernet(keras.Model):
         self._shared_weights = tuple(_shared_weights(self.spec, nodes))
 
         def variable(name: str, value: np.ndarray) -> keras.Variable:
-            return self.add_weight(value.shape, lambda shape, dtype: value, "float32", autocast=False, name=name)
+            return self.add_weight(
+                value.shape, lambda shape, dtype: value, "float32", autocast=False, name=name
+            )
 
         rng, edges = np.random.default_rng(seed), len(candidate_edges(nodes))
-        self.architecture = variable("architecture", 1e-3 * rng.normal(size=(len(KINDS), edges, len(operations))))
+        self.architecture = variable(
+            "architecture", 1e-3 * rng.normal(size=(len(KINDS), edges, len(operations)))
+        )
         self.shared = variable("shared", initial_vector(self._shared_weights, rng))
         self.banks = [
             variable(f"cell_{index}", initial_vector(self._slots(index), rng, (edges * len(operations),)))
@@ -117,7 +123,9 @@ class Supernet(keras.Model):
         layers = FastLayers(unpack(self._shared_weights, self.shared.value), dtype=self.compute_dtype)
         outputs = cells.network(layers, images, self.spec, self._nodes(path, frozen), layers.without_affine())
         domain = discriminator(layers, reverse_gradient(outputs.features, reversal))
-        return tuple(tf.cast(x, tf.float32) for x in (outputs.features, outputs.logits, tf.squeeze(domain, 1)))
+        return tuple(
+            tf.cast(x, tf.float32) for x in (outputs.features, outputs.logits, tf.squeeze(domain, 1))
+        )
 
     def _slots(self, cell: int) -> list[Any]:
         return self.edge.slots(self.spec.cell_channels(cell))
@@ -137,7 +145,9 @@ class Supernet(keras.Model):
                 terms = []
                 for source in np.repeat(range(node + 2), width):
                     run, stride = next(runs), cells.edge_stride(reduces, source)
-                    y = self.edge(states[source], choices[reduces][run], [slot[run] for slot in slots], stride, frozen)
+                    y = self.edge(
+                        states[source], choices[reduces][run], [slot[run] for slot in slots], stride, frozen
+                    )
                     terms.append(y if gates is None else _gated(y, gates[reduces][run], is_one=width == 1))
                 states.append(layers.add(terms))
             return states[2:]

@@ -42,7 +42,9 @@ class _Traced:
                 pending += [_tensor_name(each) for each in nodes[name].input]
         stand_ins = {tensor: "given_" + tensor.replace(":", "_") for tensor in sorted(used)}
         for tensor, name in stand_ins.items():
-            part.node.add(name=name, op="Placeholder").attr["dtype"].type = given[tensor].dtype.as_datatype_enum
+            part.node.add(name=name, op="Placeholder").attr["dtype"].type = given[
+                tensor
+            ].dtype.as_datatype_enum
         for node in self.graph.node:
             if node.name in needed:
                 copy = part.node.add()
@@ -96,7 +98,9 @@ class Switch:
         return switch(*varying)
 
     def _cases(self, case: Callable[..., list[tf.Tensor]], index: tf.Tensor, *tensors: tf.Tensor) -> Any:
-        return tf.nest.flatten(tf.switch_case(index, [partial(case, traced, tensors) for traced in self._traced]))
+        return tf.nest.flatten(
+            tf.switch_case(index, [partial(case, traced, tensors) for traced in self._traced])
+        )
 
     def _places(self, traced: _Traced) -> list[int]:
         """Where a branch's kept tensors go in the shared list."""
@@ -117,7 +121,9 @@ class Switch:
         dy, *inputs = tensors[: 1 + len(self._signature)]
         kept = tensors[1 + len(self._signature) :]
         given = {traced.output_gradient: dy, **dict(zip(traced.inputs, inputs, strict=True))}
-        given |= {name: kept[place] for (name, _), place in zip(traced.kept, self._places(traced), strict=True)}
+        given |= {
+            name: kept[place] for (name, _), place in zip(traced.kept, self._places(traced), strict=True)
+        }
         names = traced.input_gradients[:count]
         found = iter(traced.evaluate(given, [name for name in names if name]))
         return [next(found) if name else tf.zeros_like(x) for name, x in zip(names, inputs, strict=False)]

@@ -21,12 +21,16 @@ class Weight:
         return math.prod(self.shape)
 
 
-def initial_vector(weights: Sequence[Weight], rng: np.random.Generator, copies: tuple[int, ...] = ()) -> np.ndarray:
+def initial_vector(
+    weights: Sequence[Weight], rng: np.random.Generator, copies: tuple[int, ...] = ()
+) -> np.ndarray:
     """Starting values, of shape [*copies, total size]."""
     parts = [np.zeros((*copies, 0))]
     for weight in weights:
         shape = (*copies, weight.size)
-        parts.append(rng.uniform(-1, 1, shape) / weight.fan_in**0.5 if weight.fan_in else np.full(shape, weight.fill))
+        parts.append(
+            rng.uniform(-1, 1, shape) / weight.fan_in**0.5 if weight.fan_in else np.full(shape, weight.fill)
+        )
     return np.concatenate(parts, axis=-1).astype(np.float32)
 
 
@@ -36,4 +40,7 @@ def unpack(weights: Sequence[Weight], vector: tf.Tensor) -> list[tf.Tensor]:
         return []
     parts = tf.split(vector, [weight.size for weight in weights], axis=-1)
     shapes = [(*vector.shape[:-1], *weight.shape) for weight in weights]
-    return [part if part.shape == shape else tf.reshape(part, shape) for part, shape in zip(parts, shapes, strict=True)]
+    return [
+        part if part.shape == shape else tf.reshape(part, shape)
+        for part, shape in zip(parts, shapes, strict=True)
+    ]

@@ -32,7 +32,7 @@ class _Parser(flags.ArgumentParser):
 
 
 def options_in(*sections: Iterable[type[Options]]) -> list[Option]:
-    return [each for groups in sections for group in groups for each in declared(group)]  # type: ignore[arg-type]
+    return [each for groups in sections for group in groups for each in declared(group)]
 
 
 def define(sections: Sections) -> flags.FlagValues:

@@ -4,7 +4,7 @@ from typing import Any
 
 _BUILT_IN = {"source": "builtin:mnist5k", "target": "builtin:optdigits"}
 
-# A search of a few hundred steps moves only with a large architecture rate and no decay. A retraining as short
+# A short search moves only with a large architecture rate and no decay. A retraining as short
 # wants a high learning rate, and less cutout and drop-path than a long one.
 _SHORT = {
     "search_cells": 3,

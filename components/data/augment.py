@@ -11,10 +11,10 @@ import tensorflow as tf
 Draw = dict[str, np.ndarray]
 _LUMA = np.array([0.299, 0.587, 0.114])
 _BLUR = np.outer([1, 2, 1], [1, 2, 1]) / 16
-_CLUTTER_GRID = 6
-
-import json, os
-K = json.loads(os.environ.get("KNOBS", "{}"))
+_ROTATION, _SHEAR, _SHIFT = 0.2, 0.2, 0.08  # radians, slope, and share of the side
+_LOG_ZOOM, _LOG_ASPECT = 0.25, 0.15
+_INVERTED_IMAGES, _INVERTED_CHANNELS = 0.25, 0.1
+_CLUTTER_GAIN = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +36,15 @@ class Augmentation:
     flip: bool = False
     keep_color: bool = False
 
-    def draw(self, rng: np.random.Generator, count: int, cutout: float = 0.0) -> Draw:
-        """Parameters for `count` images. `cutout` is the cut square's side as a share of the image's."""
+    def draw(
+        self, rng: np.random.Generator, count: int, cutout: float = 0.0, backdrops: np.ndarray | None = None
+    ) -> Draw:
+        """Parameters for `count` images.
+
+        Args:
+            cutout: the cut square's side, as a share of the image's.
+            backdrops: `count` images whose backgrounds `strong` lays over these as clutter.
+        """
         draw = {"warp": self._warps(rng, count)}
         if self.kind in ("resized_crop", "strong") and not self.keep_color:
             draw |= _jitter(rng, count)
@@ -45,6 +52,8 @@ class Augmentation:
             draw["blur"] = rng.uniform(-1, 1, (count, 1, 1, 1))
         if self.kind == "strong" and not self.keep_color:
             draw |= _restyle(rng, draw["color"])
+            if backdrops is not None:
+                draw["clutter"] = _clutter(rng, backdrops, self.size)
         side = round(cutout * self.size)
         corner = rng.integers(self.size, size=(count, 2, 1)) - side // 2
         draw["cut"] = (np.arange(self.size) >= corner) & (np.arange(self.size) < corner + side)
@@ -55,7 +64,9 @@ class Augmentation:
         x = self._warp(self._resized(images) / 255, draw["warp"])
         if "blur" in draw:
             padded = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "SYMMETRIC")
-            blurred = tf.nn.conv2d(padded, np.einsum("hw,io->hwio", _BLUR, np.eye(3)).astype(np.float32), 1, "VALID")
+            blurred = tf.nn.conv2d(
+                padded, np.einsum("hw,io->hwio", _BLUR, np.eye(3)).astype(np.float32), 1, "VALID"
+            )
             x = tf.clip_by_value(x + draw["blur"] * (blurred - x), 0, 1)
         if "tone" in draw:
             x = _stretched(x)
@@ -65,9 +76,8 @@ class Augmentation:
             mean = tf.reduce_mean(x, [1, 2, 3], keepdims=True)
             x = mean + draw["contrast"] * (x - mean)
         if "clutter" in draw:
-            deviation = tf.sqrt(tf.reduce_mean(tf.math.reduce_variance(x, [1, 2], keepdims=True), 3, keepdims=True))
-            x = _stretched(x + deviation * tf.image.resize(draw["clutter"], [self.size] * 2))
-        x = tf.clip_by_value(x, 0, 1)
+            x += draw["clutter"] * tf.math.reduce_std(x, [1, 2], keepdims=True)
+        x = _stretched(x) if "tone" in draw else tf.clip_by_value(x, 0, 1)
         rows, columns = tf.unstack(draw["cut"], axis=1)
         cut = tf.expand_dims(tf.einsum("bh,bw->bhw", rows, columns), -1)
         return 255 * (x + cut * (tf.reduce_mean(x, [1, 2], keepdims=True) - x))
@@ -116,16 +126,21 @@ class Augmentation:
             linear = linear * extent[:, None] / self.size
             shift = rng.uniform(-0.5, 0.5, (count, 2)) * (self._side - extent)
         elif self.kind == "strong":
-            angle = rng.uniform(-1, 1, count) * K.get("rot", 0.25)
-            linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(2, 0, 1)
-            linear[:, 0, 1] += rng.uniform(-1, 1, count) * K.get("shear", 0.25)
-            linear *= np.exp(rng.uniform(-1, 1, (count, 1, 1)) * K.get("zoom", 0.3) + rng.uniform(-1, 1, (count, 2, 1)) * K.get("asp", 0.15))
-            shift = rng.uniform(-1, 1, (count, 2)) * self.size * K.get("shift", 0.1)
+            angle = rng.uniform(-1, 1, count) * _ROTATION
+            linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(
+                2, 0, 1
+            )
+            linear[:, 0, 1] += rng.uniform(-1, 1, count) * _SHEAR
+            linear *= np.exp(rng.uniform(-1, 1, (count, 1, 1)) * _LOG_ZOOM)
+            linear *= np.exp(rng.uniform(-1, 1, (count, 2, 1)) * _LOG_ASPECT)
+            shift = rng.uniform(-1, 1, (count, 2)) * self.size * _SHIFT
         if self.flip:
             linear[:, :, 0] *= rng.choice([-1, 1], (count, 1))
         center = (self.size - 1) / 2
         offset = (self._side - self.size) // 2 + center + shift - linear.sum(axis=2) * center
-        return np.pad(np.concatenate([linear, offset[:, :, None]], axis=2).reshape(count, 6), [(0, 0), (0, 2)])
+        return np.pad(
+            np.concatenate([linear, offset[:, :, None]], axis=2).reshape(count, 6), [(0, 0), (0, 2)]
+        )
 
 
 def _jitter(rng: np.random.Generator, count: int) -> Draw:
@@ -136,16 +151,28 @@ def _jitter(rng: np.random.Generator, count: int) -> Draw:
 
 
 def _restyle(rng: np.random.Generator, color: np.ndarray) -> Draw:
-    """A new tone curve for every image; for some, any colours at all, and blotches over them."""
+    """A new tone curve for every image; some are inverted, whole or in a channel."""
     count = len(color)
-    inverted = (rng.random((count, 1, 1)) < K.get("pinv", 0.25)) ^ (rng.random((count, 1, 3)) < K.get("pch", 0.1))
-    grid = (count, _CLUTTER_GRID, _CLUTTER_GRID)
-    blotches = rng.normal(size=(*grid, 1)) + 0.5 * rng.normal(size=(*grid, 3))
+    inverted = (rng.random((count, 1, 1)) < _INVERTED_IMAGES) ^ (
+        rng.random((count, 1, 3)) < _INVERTED_CHANNELS
+    )
     return {
         "tone": rng.uniform(-1, 1, (count, 1, 1, 1)),
         "color": np.where(inverted, -color, color),
-        "clutter": blotches * K.get("camp", 0.8) * rng.uniform(-1, 1, (count, 1, 1, 1)).clip(0),
     }
+
+
+def _clutter(rng: np.random.Generator, images: np.ndarray, size: int) -> np.ndarray:
+    """A corner of each image, mirrored to fill the frame, in units of that image's own deviation.
+
+    Corners are mostly background, so this is as busy as the backgrounds, and nothing where they are plain.
+    """
+    images = np.rot90(rng.permutation(images), rng.integers(4), (1, 2)).astype(np.float32)
+    side = max(1, images.shape[1] // 4)
+    mirrored = np.pad(np.arange(side), (0, size), "symmetric")[:size]
+    tiles = images[:, mirrored][:, :, mirrored]
+    tiles = (tiles - tiles.mean((1, 2), keepdims=True)) / (images.std((1, 2), keepdims=True) + 8)
+    return tiles * rng.uniform(-1, 1, (len(images), 1, 1, 1)) * _CLUTTER_GAIN
 
 
 def _stretched(x: tf.Tensor) -> tf.Tensor:

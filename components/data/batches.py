@@ -27,7 +27,7 @@ class Stream:
 
 
 class Sampler:
-    """Batches from a subset. Where only some images have labels, those fill at least `labeled_share` of each."""
+    """Batches from a subset. Where labels are few, their images fill at least `labeled_share` of each."""
 
     def __init__(self, subset: Subset, seed: int, purpose: str, labeled_share: float = 0.0) -> None:
         self.subset = subset

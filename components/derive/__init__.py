@@ -56,4 +56,6 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     return {"genotype": hashlib.sha256(json.dumps(given.to_dict()).encode()).hexdigest() if given else RANDOM}
 
 
-STAGE = Stage("derive", (DeriveOptions, SeedOptions), reads=("search",), outside_inputs=_digests, tensorflow=False)
+STAGE = Stage(
+    "derive", (DeriveOptions, SeedOptions), reads=("search",), outside_inputs=_digests, tensorflow=False
+)

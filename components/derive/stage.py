@@ -24,4 +24,6 @@ def run(context: Context) -> None:
     write_json(context.folder / "genotype.json", genotype.to_dict())
     write_json(context.folder / "summary.json", {"origin": origin, "warnings": []})
     for kind in KINDS:
-        console.say(f"derive: {kind}: " + " ".join(f"{name}({source})" for name, source in getattr(genotype, kind)))
+        console.say(
+            f"derive: {kind}: " + " ".join(f"{name}({source})" for name, source in getattr(genotype, kind))
+        )

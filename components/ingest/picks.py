@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from components.data.splits import ranks
 from components.data.store import Picks, Subset
+from models.spec import stem_for
 
 _MOST_IMAGES, _MOST_CLASSES, _FEWEST_IMAGES = 2000, 50, 20
 _FOLDS = StratifiedKFold(3)
@@ -36,7 +37,7 @@ def pick(source: Subset, size: int) -> tuple[Picks, dict[str, str]]:
     else:
         with threadpool_limits(1):  # on so little work, threads only wait for one another
             flip, color = _flip(images, labels), _color_matters(images, labels)
-    stem = "small" if size < 24 else "medium" if size <= 64 else "large"
+    stem = stem_for(size)
     reasons = {
         "stem": f"it suits {size} px",
         "flip": flip[1],

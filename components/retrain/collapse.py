@@ -11,7 +11,9 @@ _FALL = 0.15
 _CURE = "Lower --retrain_adaptation_strength, or try --retrain_adaptation=batch_norm."
 
 
-def warnings(curves: Sequence[dict[str, Any]], predicted: np.ndarray, classes: Sequence[str], adapted: bool) -> list[str]:
+def warnings(
+    curves: Sequence[dict[str, Any]], predicted: np.ndarray, classes: Sequence[str], adapted: bool
+) -> list[str]:
     """`predicted` holds the final model's classes for images of the domain that it is for."""
     found, cure = [], _CURE if adapted else "Train for longer, or change --retrain_learning_rate."
     counts = np.bincount(predicted, minlength=1)
@@ -25,6 +27,7 @@ def warnings(curves: Sequence[dict[str, Any]], predicted: np.ndarray, classes: S
         smooth = np.convolve(accuracy, np.ones(3) / 3, "valid")
         if smooth[-1] < smooth.max() - _FALL:
             found.append(
-                f"Training may have collapsed: source accuracy fell from {smooth.max():.0%} to {smooth[-1]:.0%}. {cure}"
+                f"Training may have collapsed: source accuracy fell from {smooth.max():.0%} "
+                f"to {smooth[-1]:.0%}. {cure}"
             )
     return found

@@ -57,6 +57,8 @@ def _retraining(context: Context) -> Retraining:
     settings, options = context.settings, context.settings[RetrainOptions]
     if "tune" in context.inputs:
         choice = read_json(context.inputs["tune"] / "choice.json")
-        options = dataclasses.replace(options, **{flag.removeprefix(options.prefix): choice[flag] for flag in choice})
+        options = dataclasses.replace(
+            options, **{flag.removeprefix(options.prefix): choice[flag] for flag in choice}
+        )
     seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
     return Retraining(genotype_of(context), options, context.data, seed, distribute.strategy(), dtype)

@@ -40,13 +40,13 @@ class _Seen:
 
 
 class Analysis:
-    """Looks at the most probable path on equally many images of each domain, none of which trained the weights.
+    """Looks at the most probable path on equally many held-out images of each domain.
 
     Batch norm takes its statistics from these images, both domains together, so they suit that path.
     """
 
     def __init__(self, search: Search, data: Dataset) -> None:
-        self._search = search
+        self._search, self._first_weights = search, search.supernet.get_weights()
         held_out = {domain: _held_out(search, data, domain) for domain in DOMAINS}
         count = min(SAMPLES, *map(len, held_out.values()))
         self._chunks = max(1, -(-count // _CHUNK))
@@ -58,15 +58,23 @@ class Analysis:
     def possible(self) -> bool:
         return self._count >= _FEWEST
 
-    def distance(self) -> float | None:
-        return probe_distance(*(seen.features for seen in self._see().values())) if self.possible else None
+    def first_distance(self) -> float:
+        """The distance under the weights that the supernet had when this analysis was made."""
+        supernet = self._search.supernet
+        current = supernet.get_weights()
+        supernet.set_weights(self._first_weights)
+        distance = probe_distance(*(seen.features for seen in self._see().values()))
+        supernet.set_weights(current)
+        return distance
 
     def conclude(self, options: BoundOptions) -> tuple[float, dict[str, Any] | None, dict[str, Any]]:
         """The distance, the bound, and the t-SNE points with their rows."""
         seen = self._see()
         features = [each.features for each in seen.values()]
         distance = probe_distance(*features)
-        tsne = TSNE(perplexity=min(30, self._count / 2), max_iter=500, init="random", random_state=self._search.seed)
+        tsne = TSNE(
+            perplexity=min(30, self._count / 2), max_iter=500, init="random", random_state=self._search.seed
+        )
         points = np.split(tsne.fit_transform(np.concatenate(features)).astype(float).round(2), 2)
         latent = {
             domain: {"rows": self._subsets[domain].rows.tolist(), "points": each.tolist()}
@@ -86,7 +94,9 @@ class Analysis:
         if plan.method == "adaptnas_c" and all(map(len, wrong.values())):
             error = float(plan.alpha * wrong["source"].mean() + (1 - plan.alpha) * wrong["target"].mean())
             samples = sum(map(len, wrong.values()))
-            return bounds.corollary_4(error, distance, samples, *assumed, plan.alpha, len(wrong["source"]) / samples)
+            return bounds.corollary_4(
+                error, distance, samples, *assumed, plan.alpha, len(wrong["source"]) / samples
+            )
         return None
 
     def _see(self, turns: np.ndarray | None = None) -> dict[str, _Seen]:
@@ -104,7 +114,9 @@ class Analysis:
         }
 
     def _run(self, images: tf.Tensor, choices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        features, logits, _ = self._search.supernet.forward(self._search.augmentation.plain(images), Path(choices))
+        features, logits, _ = self._search.supernet.forward(
+            self._search.augmentation.plain(images), Path(choices)
+        )
         return features, tf.argmax(logits, -1)
 
 
@@ -114,4 +126,6 @@ def _held_out(search: Search, data: Dataset, domain: str) -> Subset:
     if domain in search.plan.weight_half:
         train = train[~np.isin(train.rows, search.plan.weight_half[domain].rows)]
     lots = [lot[rng.permutation(len(lot))] for lot in (data.subset(domain, "validation"), train)]
-    return Subset(train.images, np.concatenate([lot.rows for lot in lots]), np.concatenate([lot.labels for lot in lots]))
+    return Subset(
+        train.images, np.concatenate([lot.rows for lot in lots]), np.concatenate([lot.labels for lot in lots])
+    )

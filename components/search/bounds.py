@@ -30,12 +30,20 @@ def theorem_2(
 
 
 def corollary_4(
-    error: float, distance: float, samples: int, unlabeled: int, dimension: int, delta: float, alpha: float, beta: float
+    error: float,
+    distance: float,
+    samples: int,
+    unlabeled: int,
+    dimension: int,
+    delta: float,
+    alpha: float,
+    beta: float,
 ) -> dict[str, Any]:
-    """`error` is α times the source's plus 1 - α times the target's; β is the source's share of the samples."""
+    """`error` is α times the source's plus 1 - α times the target's; β is the source's share of samples."""
     terms = {
         "validation error": error,
-        "validation sample size": (alpha / beta + (1 - alpha) / (1 - beta)) * validation_term(samples, dimension, delta),
+        "validation sample size": (alpha / beta + (1 - alpha) / (1 - beta))
+        * validation_term(samples, dimension, delta),
         "domain distance": alpha * distance / 2,
         "distance sample size": alpha * distance_term(unlabeled, dimension, delta),
     }

@@ -20,7 +20,9 @@ class SearchOptions(TrainingOptions):
         "target has usable labels or other classes, else `adaptnas_s`.",
         choices=("auto", "source", "target", "adaptnas_s", "adaptnas_c"),
     )
-    image_size: int | None = option(None, "The supernet's input; by default the final model's.", low=1, high=4096)
+    image_size: int | None = option(
+        None, "The supernet's input; by default the final model's.", low=1, high=4096
+    )
     task: str = option(
         "auto",
         "What the supernet predicts. `auto` is `rotation` for `adaptnas_c` without labels of shared classes.",
@@ -39,11 +41,15 @@ class SearchOptions(TrainingOptions):
         None, "Search on this many target images a class; without labels, on as many in all.", low=2
     )
     relaxation: str = option(
-        "gumbel", "Run one drawn operation on each edge, or a weighted sum of all.", choices=("gumbel", "softmax")
+        "gumbel",
+        "Run one drawn operation on each edge, or a weighted sum of all.",
+        choices=("gumbel", "softmax"),
     )
     operations: str = option(",".join(OPERATIONS), "The candidate operations, with commas between them.")
     nodes: int = option(4, "Computed nodes in a cell.", low=1, high=8)
-    warmup: float = option(0.0, "The share of the steps in which the architecture is frozen.", low=0, high=0.99)
+    warmup: float = option(
+        0.0, "The share of the steps in which the architecture is frozen.", low=0, high=0.99
+    )
     architecture_rate: float = option(3e-4, "Adam's learning rate for the architecture.", low=0)
     architecture_decay: float = option(1e-3, "L2 decay of the architecture's logits.", low=0, high=1)
     beta_decay: float = option(0.0, "The weight of β-decay, which resists a collapse to skips.", low=0)

@@ -14,11 +14,19 @@ from components.training.options import Length
 from models.spec import NetworkSpec
 
 ROTATIONS = 4
+_FEWEST_LABELS = 2  # one for each half
+
+
+def resolved_method(method: str, data: Dataset) -> str:
+    if method != "auto":
+        return method
+    usable = len(data.subset("target", "train").labeled) >= _FEWEST_LABELS
+    return "adaptnas_c" if usable or data.classes_differ else "adaptnas_s"
 
 
 @dataclasses.dataclass(frozen=True)
 class SearchPlan:
-    """`weight_half` and `architecture_half` hold the domains that take part, with the labels that may be used."""
+    """The two halves hold the domains that take part, with the labels that may be used."""
 
     method: str
     task: str  # classes, rot1 or rot4
@@ -40,10 +48,8 @@ class SearchPlan:
     @classmethod
     def make(cls, options: SearchOptions, data: Dataset, seed: int) -> Self:
         target = data.subset("target", "train")
-        usable = len(target.labeled) >= 2  # one for each half
-        method = options.method
-        if method == "auto":
-            method = "adaptnas_c" if usable or data.classes_differ else "adaptnas_s"
+        usable = len(target.labeled) >= _FEWEST_LABELS
+        method = resolved_method(options.method, data)
         rotates = options.task == "rotation" or (
             options.task == "auto" and method == "adaptnas_c" and (data.classes_differ or not usable)
         )

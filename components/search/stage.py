@@ -3,7 +3,7 @@
 import time
 
 from components import console
-from components.files import read_json, write_json
+from components.files import write_json
 from components.search import health
 from components.search.analysis import Analysis
 from components.search.options import BoundOptions, SearchOptions
@@ -21,15 +21,15 @@ def run(context: Context) -> None:
         plan, analysis = search.plan, Analysis(search, context.data)
         if context.chief:
             console.say(f"search: method {plan.method}, task {plan.task}, {plan.spec.stem} stem")
-        # Measured on the first weights, and kept for a resumed run, which no longer has them.
-        if context.chief and not (folder / "start.json").exists():
-            write_json(folder / "start.json", {"distance": analysis.distance()})
-        history = loop.train(search, "search", folder, context.chief, context.settings[RuntimeOptions].checkpoint_seconds)
+        history = loop.train(
+            search, "search", folder, context.chief, context.settings[RuntimeOptions].checkpoint_seconds
+        )
         if not context.chief:
             return
-        distance = bound = None
+        before = after = bound = None
         if analysis.possible:
-            distance, bound, latent = analysis.conclude(context.settings[BoundOptions])
+            before = analysis.first_distance()
+            after, bound, latent = analysis.conclude(context.settings[BoundOptions])
             write_json(folder / "latent.json", latent)
 
     logits, operations = search.supernet.architecture.numpy(), options.operation_names
@@ -42,7 +42,7 @@ def run(context: Context) -> None:
         "steps": history.step,
         "seconds": history.seconds,
         "labels": plan.labels,
-        "distance": {"before": read_json(folder / "start.json")["distance"], "after": distance},
+        "distance": {"before": before, "after": after},
         "bound": bound,
         "warnings": health.warnings(logits, operations),
     }

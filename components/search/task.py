@@ -23,10 +23,15 @@ _LABELED_SHARE = 0.5
 
 
 class Search:
-    """A `loop.Task`. Both domains go in one batch: a batch norm each would hide the shift from the discriminator."""
+    """A `loop.Task`. The domains share a batch: a batch norm for each would hide their difference."""
 
     def __init__(
-        self, options: SearchOptions, data: Dataset, seed: int, strategy: tf.distribute.Strategy, dtype: str = "float32"
+        self,
+        options: SearchOptions,
+        data: Dataset,
+        seed: int,
+        strategy: tf.distribute.Strategy,
+        dtype: str = "float32",
     ) -> None:
         self._replicas = strategy.num_replicas_in_sync
         options.check_replicas(self._replicas)
@@ -42,7 +47,10 @@ class Search:
             keep_color=data.picks.color_matters,
         )
         self._samplers = {
-            phase: {name: Sampler(subset, seed, f"search/{phase}/{name}", _LABELED_SHARE) for name, subset in half.items()}
+            phase: {
+                name: Sampler(subset, seed, f"search/{phase}/{name}", _LABELED_SHARE)
+                for name, subset in half.items()
+            }
             for phase, half in (("weights", plan.weight_half), ("architecture", plan.architecture_half))
         }
         with strategy.scope():
@@ -90,7 +98,10 @@ class Search:
             rng = generator(self.seed, f"search/{phase}", step)
             noise = gumbel_noise(rng, self.supernet.architecture.shape)
             batches = {name: samplers[name].batch(step, size) for name, size in self.sizes(phase).items()}
-            inputs[phase] = (self._joint(batches, rng), {k: np.float32(v) for k, v in common.items()} | {"noise": noise})
+            inputs[phase] = (
+                self._joint(batches, rng),
+                {k: np.float32(v) for k, v in common.items()} | {"noise": noise},
+            )
         return tf.nest.map_structure(tf.constant, inputs)
 
     def step(self, inputs: dict[str, Any]) -> dict[str, tf.Tensor]:
@@ -111,7 +122,11 @@ class Search:
             batch = batch[np.tile(np.arange(len(batch)), copies)]
             count, labels = len(batch), batch.labels
             if self.plan.task != "classes":
-                labels = np.repeat(range(copies), count // copies) if copies > 1 else rng.integers(ROTATIONS, size=count)
+                labels = (
+                    np.repeat(range(copies), count // copies)
+                    if copies > 1
+                    else rng.integers(ROTATIONS, size=count)
+                )
             share = alpha if name == "source" else 1 - alpha
             samples = {
                 "labels": labels.astype(np.int32) if share else np.full(count, -1, np.int32),
@@ -124,12 +139,18 @@ class Search:
                 images = batch.take(shard)
                 if self.plan.task != "classes":
                     images = rotated(images, labels[shard])
-                part.append(tf.nest.map_structure(lambda x, shard=shard: x[shard], samples) | {"images": images})
+                part.append(
+                    tf.nest.map_structure(lambda x, shard=shard: x[shard], samples) | {"images": images}
+                )
         return [tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *part) for part in parts]
 
     def path(self, noise: tf.Tensor, temperature: tf.Tensor) -> Path:
         logits = tf.identity(self.supernet.architecture.value)
-        return softmax_path(logits) if self.options.relaxation == "softmax" else gumbel_path(logits, noise, temperature)
+        return (
+            softmax_path(logits)
+            if self.options.relaxation == "softmax"
+            else gumbel_path(logits, noise, temperature)
+        )
 
     def losses(
         self, batch: dict[str, Any], path: Path, reversal: tf.Tensor, frozen: bool = False
@@ -164,12 +185,17 @@ class Search:
         options, logits = self.options, self.supernet.architecture.value
         path = self.path(common["noise"], common["temperature"])
         task_loss, domain_loss, _ = self.losses(batch, path, common["reversal"], frozen=True)
-        loss = task_loss + options.beta_decay * tf.reduce_mean(tf.reduce_logsumexp(logits, -1)) / self._replicas
+        loss = (
+            task_loss + options.beta_decay * tf.reduce_mean(tf.reduce_logsumexp(logits, -1)) / self._replicas
+        )
         if options.architecture_sees_domain:
             loss += self.plan.alpha * domain_loss
         (gradient,) = tf.gradients(loss * self._adam.scale, [logits])
         norm = self._adam.apply(gradient, options.architecture_rate, options.architecture_decay)
-        return {"validation_loss": objectives.summed(task_loss), "architecture_gradient_norm": objectives.averaged(norm)}
+        return {
+            "validation_loss": objectives.summed(task_loss),
+            "architecture_gradient_norm": objectives.averaged(norm),
+        }
 
 
 def rotated(images: np.ndarray, quarter_turns: np.ndarray) -> np.ndarray:

@@ -29,8 +29,13 @@ def shards(strategy: tf.distribute.Strategy) -> list[slice]:
 
     Every n-th one, so that each replica sees both domains, and labelled and unlabelled images, in proportion.
     """
-    replicas = strategy.experimental_distribute_values_from_function(lambda context: context.replica_id_in_sync_group)
-    return [slice(int(i), None, strategy.num_replicas_in_sync) for i in strategy.experimental_local_results(replicas)]
+    replicas = strategy.experimental_distribute_values_from_function(
+        lambda context: context.replica_id_in_sync_group
+    )
+    return [
+        slice(int(i), None, strategy.num_replicas_in_sync)
+        for i in strategy.experimental_local_results(replicas)
+    ]
 
 
 def total(values: Any) -> Any:

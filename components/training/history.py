@@ -29,7 +29,9 @@ class Series:
             self.sums[name] = [before[0] + value, before[1] + count]
 
     def close(self, facts: Line) -> None:
-        self.lines.append(facts | {name: value / count for name, (value, count) in self.sums.items() if count})
+        self.lines.append(
+            facts | {name: value / count for name, (value, count) in self.sums.items() if count}
+        )
         self.sums = {}
 
 
@@ -65,13 +67,19 @@ class TensorBoard:
         folder.mkdir()
         self._path = folder / f"events.out.tfevents.{int(time.time())}"
         with atomic_write(self._path) as file:
-            RecordWriter(file).write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+            RecordWriter(file).write(
+                Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString()
+            )
         for line in lines:
             self.add(line)
 
     def add(self, line: Line) -> None:
         scalars = {name: value for name, value in line.items() if isinstance(value, float)}
-        summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in scalars.items()])
+        summary = Summary(
+            value=[Summary.Value(tag=name, simple_value=value) for name, value in scalars.items()]
+        )
         # Written here and now, since a background writer would keep a full disk to itself.
         with self._path.open("ab") as file:
-            RecordWriter(file).write(Event(wall_time=time.time(), step=line["step"], summary=summary).SerializeToString())
+            RecordWriter(file).write(
+                Event(wall_time=time.time(), step=line["step"], summary=summary).SerializeToString()
+            )

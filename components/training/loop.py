@@ -43,8 +43,10 @@ class Task(Protocol):
         """Facts for the history, found without changing any state."""
 
 
-def train(task: Task, title: str, folder: Path | None, chief: bool = True, checkpoint_seconds: float = 30) -> History:
-    """Runs `task` to its end, from the checkpoint in `folder` if there is one. Without a folder nothing is saved."""
+def train(
+    task: Task, title: str, folder: Path | None, chief: bool = True, checkpoint_seconds: float = 30
+) -> History:
+    """Runs `task` to its end, from the checkpoint in `folder` if any. Without a folder nothing is saved."""
     history = checkpoint.restore(folder, task.variables) if folder else History()
     output = folder if chief else None
     board = TensorBoard(output / "tensorboard", history.curves.lines) if output else None
@@ -63,9 +65,16 @@ def train(task: Task, title: str, folder: Path | None, chief: bool = True, check
             history.epochs.add(metrics)
             history.curves.add(metrics)
 
-            ends_epoch, on_curve = history.step % per_epoch == 0 or history.step == steps, history.step in curve_steps
+            ends_epoch, on_curve = (
+                history.step % per_epoch == 0 or history.step == steps,
+                history.step in curve_steps,
+            )
             if ends_epoch or on_curve:
-                facts = {"step": history.step, "seconds": round(history.seconds, 2), **(task.observe() if output else {})}
+                facts = {
+                    "step": history.step,
+                    "seconds": round(history.seconds, 2),
+                    **(task.observe() if output else {}),
+                }
                 if ends_epoch:
                     history.epochs.close({"epoch": math.ceil(history.step / per_epoch), **facts})
                 if on_curve:
@@ -116,10 +125,16 @@ def memory_advice(options: TrainingOptions) -> Iterator[None]:
         ) from error
 
 
-def _check_finite(metrics: dict[str, list[float]], options: TrainingOptions, step: int, folder: Path | None) -> None:
+def _check_finite(
+    metrics: dict[str, list[float]], options: TrainingOptions, step: int, folder: Path | None
+) -> None:
     broken = [name for name, (value, _) in metrics.items() if not math.isfinite(value)]
     if broken:
-        kept = f" The last good checkpoint is kept in {folder}." if folder and (folder / checkpoint.NAME).exists() else ""
+        kept = (
+            f" The last good checkpoint is kept in {folder}."
+            if folder and (folder / checkpoint.NAME).exists()
+            else ""
+        )
         what = "loss" if "loss" in broken else broken[0].replace("_", " ")
         raise RunError(
             f"The {what} is not finite at step {step + 1}. "

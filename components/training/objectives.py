@@ -8,11 +8,10 @@ import math
 import tensorflow as tf
 
 from components.training.distribute import total
-import json, os
-K = json.loads(os.environ.get("KNOBS", "{}"))
 
-CONFIDENCE = K.get("thr", 0.9)
-_SHARES_MOMENTUM = K.get("mom", 0.98)
+_CONFIDENCE = 0.7
+_BALANCE = 2
+_SHARES_MOMENTUM = 0.98
 
 
 def class_loss(logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
@@ -24,8 +23,10 @@ def class_loss(logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor, smoothi
 
 
 def domain_loss(logits: tf.Tensor, is_target: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """The discriminator's binary cross-entropy. It descends on this; the reversal makes the features ascend."""
-    return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(is_target, tf.cast(logits, tf.float32)) * weights)
+    """The discriminator's cross-entropy. It descends on this; the reversal makes the features ascend."""
+    return tf.reduce_sum(
+        tf.nn.sigmoid_cross_entropy_with_logits(is_target, tf.cast(logits, tf.float32)) * weights
+    )
 
 
 def reversal_ramp(progress: float, schedule: str) -> float:
@@ -55,16 +56,18 @@ def accuracy(logits: tf.Tensor, labels: tf.Tensor, among: tf.Tensor | bool = Tru
     return share(tf.argmax(logits, -1, tf.int32) == labels, (labels >= 0) & among)
 
 
-def pseudo_labels(logits: tf.Tensor, allowed: tf.Tensor, shares: tf.Variable, balance: tf.Tensor, CONFIDENCE) -> tf.Tensor:
-    """The confident predictions on a clean target batch, and -1 for the rest.
+def pseudo_labels(logits: tf.Tensor, allowed: tf.Tensor, shares: tf.Variable) -> tf.Tensor:
+    """The trusted predictions on a clean target batch, and -1 for the rest.
 
-    `shares` is the running mean of the predictions, updated here. Dividing by it keeps the easy classes from
-    swallowing the others; `balance` is the exponent of that division.
+    `shares` is the running mean of the predictions, updated here. Confidence is judged after dividing by its
+    square, so a class that is predicted often must be surer, and cannot swallow the others. The division only
+    ever withholds a label: changing one would break up the large classes of an imbalanced target.
     """
     logits = tf.where(allowed, logits, logits.dtype.min)
     replicas = tf.distribute.get_replica_context().num_replicas_in_sync
     mean = total(tf.reduce_mean(tf.nn.softmax(logits), 0)) / replicas
     updated = _SHARES_MOMENTUM * shares + (1 - _SHARES_MOMENTUM) * mean
     shares.assign(updated)
-    balanced = tf.nn.softmax(logits - balance * tf.math.log(updated + 1e-6))
-    return tf.where(tf.reduce_max(balanced, -1) >= CONFIDENCE, tf.argmax(balanced, -1, tf.int32), -1)
+    predicted = tf.argmax(logits, -1, tf.int32)
+    balanced = tf.nn.softmax(logits - _BALANCE * tf.math.log(updated + 1e-6))
+    return tf.where(tf.gather(balanced, predicted, batch_dims=1) >= _CONFIDENCE, predicted, -1)

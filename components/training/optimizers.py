@@ -19,7 +19,9 @@ _FIRST_SCALE, _STEPS_TO_DOUBLE = 2.0**15, 2000
 Gradient = tf.Tensor | tf.IndexedSlices
 
 
-def learning_rate(step: int, steps: int, peak: float, schedule: str = "cosine", warmup: float = 0, end: float = 0) -> float:
+def learning_rate(
+    step: int, steps: int, peak: float, schedule: str = "cosine", warmup: float = 0, end: float = 0
+) -> float:
     progress = step / steps
     share = (1 + math.cos(math.pi * progress)) / 2 if schedule == "cosine" else 1 - progress
     return (end + (peak - end) * share) * min(1, (step + 1) / max(1, warmup * steps))
@@ -49,7 +51,9 @@ class _Optimizer:
         # At a scale of 1 the scale is not to blame, and the loop gets to see the norm.
         skip = ~tf.math.is_finite(norm) & (self.scale > 1)
         good_steps = tf.where(skip, 0.0, self._good_steps + 1)
-        self.scale.assign(self.scale * tf.where(skip, 0.5, tf.where(good_steps == _STEPS_TO_DOUBLE, 2.0, 1.0)))
+        self.scale.assign(
+            self.scale * tf.where(skip, 0.5, tf.where(good_steps == _STEPS_TO_DOUBLE, 2.0, 1.0))
+        )
         self._good_steps.assign(good_steps % _STEPS_TO_DOUBLE)
         return gradients, tf.where(skip, 0.0, norm), skip
 
@@ -57,17 +61,25 @@ class _Optimizer:
 class Sgd(_Optimizer):
     """Momentum, a clipped gradient and L2 decay. Rows that a sparse gradient leaves out are not touched."""
 
-    def __init__(self, weights: Sequence[tf.Variable], nesterov: bool = False, dtype: str = "float32") -> None:
+    def __init__(
+        self, weights: Sequence[tf.Variable], nesterov: bool = False, dtype: str = "float32"
+    ) -> None:
         super().__init__(dtype)
         self._weights, self._velocities, self._nesterov = weights, self._slots(weights), nesterov
 
     def apply(self, gradients: Sequence[Gradient], rate: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
-        """Takes a step and returns the gradient's norm. Sparse rows are distinct, and equal on all replicas."""
+        """Takes a step and returns the gradient's norm. All replicas name the same distinct rows."""
         rows = [g.indices if isinstance(g, tf.IndexedSlices) else None for g in gradients]
-        values, norm, skip = self._reduce([g.values if isinstance(g, tf.IndexedSlices) else g for g in gradients])
+        values, norm, skip = self._reduce(
+            [g.values if isinstance(g, tf.IndexedSlices) else g for g in gradients]
+        )
         clip = MAX_GRADIENT_NORM / tf.maximum(norm, MAX_GRADIENT_NORM)
-        for weight, velocity, gradient, where in zip(self._weights, self._velocities, values, rows, strict=True):
-            old, old_speed = (tf.identity(v) if where is None else tf.gather(v, where) for v in (weight, velocity))
+        for weight, velocity, gradient, where in zip(
+            self._weights, self._velocities, values, rows, strict=True
+        ):
+            old, old_speed = (
+                tf.identity(v) if where is None else tf.gather(v, where) for v in (weight, velocity)
+            )
             gradient = clip * gradient + decay * old
             speed = MOMENTUM * old_speed + gradient
             new = old - rate * (gradient + MOMENTUM * speed if self._nesterov else speed)
@@ -92,7 +104,11 @@ class Adam(_Optimizer):
         (gradient,), norm, skip = self._reduce([gradient])
         gradient += decay * self._weight
         (steps, mean, square), (beta1, beta2) = self._state, _ADAM_BETAS
-        steps, mean, square = steps + 1, beta1 * mean + (1 - beta1) * gradient, beta2 * square + (1 - beta2) * gradient**2
+        steps, mean, square = (
+            steps + 1,
+            beta1 * mean + (1 - beta1) * gradient,
+            beta2 * square + (1 - beta2) * gradient**2,
+        )
         move = mean / (1 - beta1**steps) / (tf.sqrt(square / (1 - beta2**steps)) + _ADAM_EPSILON)
         updates = [steps, mean, square, self._weight - rate * move]
         for variable, after in zip([*self._state, self._weight], updates, strict=True):

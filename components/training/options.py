@@ -37,7 +37,9 @@ class TrainingOptions(Options):
         None, "The reduction cells, counted from 0, such as `1,2`. By default at 1/3 and 2/3 of the depth."
     )
     stem: str = option(
-        "auto", "Divides the image's size by 1, 2 or 8; `auto` goes by that size.", choices=("auto", *STEM_STRIDES)
+        "auto",
+        "Divides the image's size by 1, 2 or 8; `auto` goes by that size.",
+        choices=("auto", *STEM_STRIDES),
     )
     batch_size: int = option(32, "Images of each domain in a step, over all replicas.", low=2, high=65536)
     epochs: int = option(100, "Passes over the source's images, or the target's where it is alone.", low=1)
@@ -47,18 +49,21 @@ class TrainingOptions(Options):
     weight_decay: float = option(3e-4, "L2 decay, added to the clipped gradient.", low=0, high=1)
     augmentation: str = option(
         "strong",
-        "`crop` pads and crops; `resized_crop` also jitters colour; `strong` changes pose, sharpness and style.",
+        "`crop` pads and crops, `resized_crop` is the ImageNet recipe, and `strong` changes pose and style.",
         choices=("none", "crop", "resized_crop", "strong"),
     )
     flip: bool | None = option(None, "Mirror half of the images; by default where the data allows it.")
     standardize: bool | None = option(
-        None, "Scale each image by its own mean and deviation; by default unless colour tells the classes apart."
+        None,
+        "Scale each image by its own mean and deviation; by default unless colour tells the classes apart.",
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.reductions is not None and not re.fullmatch(r"\d{1,3}(, ?\d{1,3})*", self.reductions):
-            raise InputError(f"--{self.prefix}reductions must be cell numbers such as 1,2; got {self.reductions!r}.")
+            raise InputError(
+                f"--{self.prefix}reductions must be cell numbers such as 1,2; got {self.reductions!r}."
+            )
 
     def length(self, images: int) -> "Length":
         per_epoch = math.ceil(images / self.batch_size)
@@ -112,20 +117,30 @@ class RetrainOptions(TrainingOptions):
     )
     adaptation: str = option(
         "auto",
-        "How the target's unlabelled images are used: not at all, for batch norm's statistics, through a domain "
+        "How the target's unlabelled images are used: not at all, for batch norm's statistics, through a "
         "discriminator, or with pseudo-labels. `auto` is `self_training` unless only the source is used.",
         choices=("auto", "none", "batch_norm", "dann", "self_training"),
     )
-    adaptation_strength: float = option(1.0, "Scales the pseudo-labels' loss or the reversal.", low=0, high=100)
+    adaptation_strength: float = option(
+        1.0, "Scales the pseudo-labels' loss or the reversal.", low=0, high=100
+    )
     schedule: str = option("cosine", "How the learning rate falls to zero.", choices=("cosine", "linear"))
     warmup: float = option(0.0, "The share of the steps over which the learning rate rises.", low=0, high=1)
     nesterov: bool = option(False, "Use Nesterov's momentum.")
     label_smoothing: float = option(0.0, "The probability spread over all classes.", low=0, high=0.9)
     cutout: float | None = option(
-        None, "The side of the cut-out square as a share of the image's; by default from the data.", low=0, high=1
+        None,
+        "The side of the cut-out square as a share of the image's; by default from the data.",
+        low=0,
+        high=1,
     )
-    drop_path: float = option(0.2, "The chance of dropping an edge, reached at the last step.", low=0, high=0.9)
+    drop_path: float = option(
+        0.2, "The chance of dropping an edge, reached at the last step.", low=0, high=0.9
+    )
     auxiliary_weight: float = option(0.4, "The weight of the auxiliary head's loss; 0 leaves it out.", low=0)
     auxiliary_width: int | None = option(
-        None, "The auxiliary head's first width; by default four times the channels, at most 128.", low=1, high=4096
+        None,
+        "The auxiliary head's first width; by default four times the channels, at most 128.",
+        low=1,
+        high=4096,
     )

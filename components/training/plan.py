@@ -26,14 +26,17 @@ class RetrainPlan:
     target_classes: np.ndarray  # which of `classes` a pseudo-label may name
     source: Subset | None
     target: Subset | None
-    calibration: Subset  # gives batch norm its statistics
-    validation: Subset  # of the domain that the model is for
+    domain: str  # the one that the model is for
+    calibration: Subset  # its training images, which give batch norm its statistics
+    validation: Subset  # its validation images
     spec: NetworkSpec
     length: Length
 
     @property
     def pseudo_labels(self) -> bool:
-        return self.adaptation == "self_training" and bool(self.target and (self.target.labels == NO_LABEL).any())
+        return self.adaptation == "self_training" and bool(
+            self.target and (self.target.labels == NO_LABEL).any()
+        )
 
     @property
     def adapts(self) -> bool:
@@ -53,7 +56,9 @@ class RetrainPlan:
             raise InputError("The source has no labelled training images. Give a labelled --source.")
 
         # The head takes the target's classes from its usable labels, so hidden ones cannot shape it.
-        labeled = set() if on == "source" else {data.classes[label] for label in np.unique(target.labeled.labels)}
+        labeled = (
+            set() if on == "source" else {data.classes[label] for label in np.unique(target.labeled.labels)}
+        )
         names = labeled | (set() if on == "target" else set(data.classes_of("source")))
         classes = tuple(name for name in data.classes if name in names)
         if len(classes) < 2:
@@ -62,9 +67,9 @@ class RetrainPlan:
         source, target = source.relabeled(data.classes, classes), target.relabeled(data.classes, classes)
         if on == "source":
             target = dataclasses.replace(target, labels=np.full_like(target.labels, NO_LABEL))
-        for_source = on == "source" and adaptation == "none"
+        domain = "source" if (on, adaptation) == ("source", "none") else "target"
         stepped = target if adaptation in ("dann", "self_training") else target.labeled
-        validation = data.subset("source" if for_source else "target", "validation")
+        validation = data.subset(domain, "validation")
         width = options.auxiliary_width or min(128, 4 * options.channels)
         spec = options.spec(data.image_size, len(classes), data)
         return cls(
@@ -74,7 +79,8 @@ class RetrainPlan:
             target_classes=np.array([name in labeled or not data.classes_differ for name in classes]),
             source=None if on == "target" else source,
             target=stepped or None,
-            calibration=source if for_source else target,
+            domain=domain,
+            calibration=source if domain == "source" else target,
             validation=validation.relabeled(data.classes, classes),
             spec=dataclasses.replace(spec, auxiliary_width=width if options.auxiliary_weight else 0),
             length=options.length(len(stepped if on == "target" else source)),
@@ -97,7 +103,7 @@ def _resolve(options: RetrainOptions, data: Dataset, has_labels: bool) -> tuple[
         )
     if data.classes_differ and on == "both" and not has_labels:
         raise InputError(
-            "The domains share no class and the target has no labels, so only --retrain_on=source is possible."
+            "The domains share no class and the target has no labels: only --retrain_on=source is possible."
         )
     if data.classes_differ and on == "source" and adaptation in ("dann", "self_training"):
         raise InputError(

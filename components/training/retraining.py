@@ -1,4 +1,4 @@
-"""The step that trains a genotype from scratch and adapts it to the target. Tuning and retraining share it."""
+"""The step that trains a genotype from scratch and adapts it to the target, for tuning and retraining."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +24,6 @@ from models.keras_layers import KerasLayers
 from models.network import classifier, symbolic_network
 from models.weights import initial_vector, unpack
 
-K = objectives.K
 LABELED_SHARE = 0.25  # of a target batch, where labels are few
 REVERSAL = 0.1  # at 1, the reversed gradient wrecks a short training
 _CALIBRATION_IMAGES = 2048
@@ -63,7 +62,9 @@ class Retraining:
         )
         domains = {"source": plan.source, "target": plan.target}
         self._samplers = {
-            name: Sampler(subset, seed, f"retrain/{name}", LABELED_SHARE) for name, subset in domains.items() if subset
+            name: Sampler(subset, seed, f"retrain/{name}", LABELED_SHARE)
+            for name, subset in domains.items()
+            if subset
         }
 
         self._layers = KerasLayers()
@@ -88,7 +89,7 @@ class Retraining:
     def restart(self, options: RetrainOptions) -> None:
         """Goes back to the first step without tracing again.
 
-        The options may differ in learning rate, weight decay, cutout and adaptation strength, and in drop-path
+        The options may differ in learning rate, decay, cutout and adaptation strength, and in drop-path
         unless it was 0.
         """
         self.options = options
@@ -102,9 +103,12 @@ class Retraining:
         cutout = self._picks.cutout if options.cutout is None else options.cutout
         drop = options.drop_path * (step + 1) / self.length.steps
         replicas: list[dict[str, Any]] = [{} for _ in self._shards]
-        for name, sampler in self._samplers.items():
-            batch, rng = sampler.batch(step, size), generator(self._seed, f"retrain/augment/{name}", step)
-            draw = self._augmentation.draw(rng, size, cutout)
+        batches = {name: sampler.batch(step, size) for name, sampler in self._samplers.items()}
+        cluttered = self.plan.pseudo_labels and options.augmentation == "strong"
+        backdrops = batches["target"].take() if cluttered else None
+        for name, batch in batches.items():
+            rng = generator(self._seed, f"retrain/augment/{name}", step)
+            draw = self._augmentation.draw(rng, size, cutout, backdrops)
             path_scales = ((rng.random((size, self._edges)) >= drop) / (1 - drop)).astype(np.float32)
             for inputs, shard in zip(replicas, self._shards, strict=True):
                 inputs[name] = {
@@ -113,13 +117,13 @@ class Retraining:
                     "draw": {key: value[shard] for key, value in draw.items()},
                     "path_scales": path_scales[shard],
                 }
-        ramp = options.adaptation_strength * objectives.reversal_ramp(progress, "sigmoid")
+        ramp = objectives.reversal_ramp(min(1, 2 * progress), "cosine")  # early guesses are poor
         common = {
-            "rate": learning_rate(step, self.length.steps, options.learning_rate, options.schedule, options.warmup),
-            "thr": K.get("thr", 0.9),
+            "rate": learning_rate(
+                step, self.length.steps, options.learning_rate, options.schedule, options.warmup
+            ),
             "decay": options.weight_decay,
-            "adaptation": options.adaptation_strength * objectives.reversal_ramp(min(1, progress / K.get("ramp", 0.5)), "cosine"),
-            "balance": K.get("bal", 1.0) * min(1, max(0, K.get("balend", 9) - 2 * progress)),
+            "adaptation": options.adaptation_strength * ramp,
         }
         return tf.nest.map_structure(tf.constant, (replicas, {k: np.float32(v) for k, v in common.items()}))
 
@@ -141,7 +145,9 @@ class Retraining:
 
     def model(self) -> keras.Model:
         """The float32 model to ship, with batch norm's statistics measured on clean images of its domain."""
-        batches = self._clean_batches(self.plan.calibration, _CALIBRATION_IMAGES, "retrain/calibrate", passes=4)
+        batches = self._clean_batches(
+            self.plan.calibration, _CALIBRATION_IMAGES, "retrain/calibrate", passes=4
+        )
         means, variances = np.stack([moments for _, _, moments in batches], axis=1)
         cuts = np.cumsum([norm.moving_mean.shape[0] for norm in self._layers.norms])[:-1]
         mean, variance = means.mean(0), variances.mean(0) + means.var(0)
@@ -155,12 +161,16 @@ class Retraining:
         parts = [self._predict(subset.take(slice(i, i + size), side)) for i in range(0, len(subset), size)]
         return np.concatenate(parts)
 
-    def _clean_batches(self, subset: Subset, most: int, purpose: str, passes: int = 1) -> list[tuple[np.ndarray, ...]]:
+    def _clean_batches(
+        self, subset: Subset, most: int, purpose: str, passes: int = 1
+    ) -> list[tuple[np.ndarray, ...]]:
         """Labels, logits and batch norm's moments for some shuffled batches."""
         size = len(range(self.options.batch_size)[self._shards[0]])
         stream, weights = Stream(len(subset), self._seed, purpose), tf.constant(self.weights.numpy())
         batches = [subset[stream.batch(i, size)] for i in range(-(-min(most, passes * len(subset)) // size))]
-        return [(b.labels, *(x.numpy() for x in self._infer(weights, tf.constant(b.take())))) for b in batches]
+        return [
+            (b.labels, *(x.numpy() for x in self._infer(weights, tf.constant(b.take())))) for b in batches
+        ]
 
     def _network(self, layers: FastLayers, images: tf.Tensor) -> cells.Outputs:
         return cells.network(layers, images, self.plan.spec, cells.genotype_nodes(self._genotype))
@@ -168,13 +178,17 @@ class Retraining:
     def _clean_pass(self, weights: tf.Tensor, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         layers = FastLayers(unpack(self._layers.weights, weights), dtype=self._dtype)
         logits = self._network(layers, self._augmentation.plain(images)).logits
-        return tf.cast(logits, tf.float32), tf.stack([tf.concat(each, 0) for each in zip(*layers.moments, strict=True)])
+        return tf.cast(logits, tf.float32), tf.stack(
+            [tf.concat(each, 0) for each in zip(*layers.moments, strict=True)]
+        )
 
     def _pass_gradient(self, weights: tf.Tensor, batch: dict[str, Any]) -> dict[str, tf.Tensor]:
         """One domain's loss and its gradient."""
         options, size = self.options, batch["labels"].shape[0]
         scales = tf.unstack(tf.reshape(batch["path_scales"], [size, -1, 1, 1, 1]), axis=1)
-        layers = FastLayers(unpack(self._layers.weights, weights), scales if self._drops_paths else None, self._dtype)
+        layers = FastLayers(
+            unpack(self._layers.weights, weights), scales if self._drops_paths else None, self._dtype
+        )
         outputs = self._network(layers, self._augmentation.apply(batch["images"], batch["draw"]))
 
         def class_loss(logits: tf.Tensor) -> tf.Tensor:
@@ -184,8 +198,12 @@ class Retraining:
         if outputs.auxiliary_logits is not None:
             loss += options.auxiliary_weight * class_loss(outputs.auxiliary_logits)
         if self.plan.adaptation == "dann":
-            domain = tf.squeeze(discriminator(layers, reverse_gradient(outputs.features, batch["reversal"])), 1)
-            loss += objectives.domain_loss(domain, tf.fill([size], batch["is_target"]), 0.5 / options.batch_size)
+            domain = tf.squeeze(
+                discriminator(layers, reverse_gradient(outputs.features, batch["reversal"])), 1
+            )
+            loss += objectives.domain_loss(
+                domain, tf.fill([size], batch["is_target"]), 0.5 / options.batch_size
+            )
             results["domain_hits"] = objectives.share((domain > 0) == (batch["is_target"] > 0))
         return {**results, "loss": loss, "gradient": tf.gradients(loss * batch["loss_scale"], weights)[0]}
 
@@ -196,8 +214,11 @@ class Retraining:
             emphasis = tf.ones(known.shape)
             if name == "target" and self.plan.pseudo_labels:
                 logits, _ = self._infer(weights, batch["images"])
-                guesses = objectives.pseudo_labels(logits, self.plan.target_classes, self._class_shares, common["balance"], common["thr"])
-                labels, emphasis = tf.where(known >= 0, known, guesses), tf.where(known >= 0, 1.0, common["adaptation"])
+                guesses = objectives.pseudo_labels(logits, self.plan.target_classes, self._class_shares)
+                labels, emphasis = (
+                    tf.where(known >= 0, known, guesses),
+                    tf.where(known >= 0, 1.0, common["adaptation"]),
+                )
                 metrics["pseudo_label_share"] = objectives.share(guesses >= 0, known < 0)
             extras = {
                 "labels": labels,
@@ -215,4 +236,8 @@ class Retraining:
         if self.plan.adaptation == "dann":
             metrics["discriminator_accuracy"] = added("domain_hits")
         norm = self._optimizer.apply([added("gradient")], common["rate"], common["decay"])
-        return {"loss": objectives.summed(added("loss")), "gradient_norm": objectives.averaged(norm), **metrics}
+        return {
+            "loss": objectives.summed(added("loss")),
+            "gradient_norm": objectives.averaged(norm),
+            **metrics,
+        }

@@ -17,11 +17,13 @@ class TuneOptions(Options):
 
     prefix = "tune_"
 
-    trials: int = option(0, "Trials, of which the first has the options as given. 0 tunes nothing.", low=0, high=1000)
+    trials: int = option(
+        0, "Trials, of which the first has the options as given. 0 tunes nothing.", low=0, high=1000
+    )
     steps: int | None = option(None, "Steps in a trial; by default a quarter of the retraining's.", low=1)
     size_from: str | None = option(
         None,
-        "An earlier run's tune/choice.json, whose cells and channels are taken in place of timing them again.",
+        "An earlier run's tune/choice.json, whose cells and channels are taken without timing them again.",
         hashed=False,
         path=True,
     )
@@ -29,8 +31,14 @@ class TuneOptions(Options):
 
 def _check(settings: Settings, data: Dataset | None) -> None:
     check_retraining(settings, data)
-    if data and settings[TuneOptions].trials and not RetrainPlan.make(settings[RetrainOptions], data).validation:
-        raise InputError("Tuning needs validation images, and the data is too small to have any. Use --tune_trials=0.")
+    if (
+        data
+        and settings[TuneOptions].trials
+        and not RetrainPlan.make(settings[RetrainOptions], data).validation
+    ):
+        raise InputError(
+            "Tuning needs validation images, and the data is too small to have any. Use --tune_trials=0."
+        )
 
 
 STAGE = Stage(

@@ -35,7 +35,9 @@ def fit(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> tuple[Ca
     that fits is then found by bisection.
     """
     fewest = min(spec.cells, max(_FEWEST_CELLS, max(spec.reductions or [0]) + 1))
-    depths = sorted({max(fewest, round(spec.cells * share)) for share in (1, 0.75, 0.5)} | {fewest}, reverse=True)
+    depths = sorted(
+        {max(fewest, round(spec.cells * share)) for share in (1, 0.75, 0.5)} | {fewest}, reverse=True
+    )
     widths = sorted({*range(_FEWEST_CHANNELS, spec.channels, 2 if spec.channels <= 16 else 4), spec.channels})
     measured: dict[tuple[int, int], Candidate] = {}
 
@@ -47,9 +49,11 @@ def fit(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> tuple[Ca
     if not fits(fewest, widths[0]):
         smallest = measured[fewest, widths[0]]
         time = "" if smallest.latency_ms is None else f" and takes {smallest.latency_ms:.3g} ms"
-        margin = "" if smallest.latency_ms is None else f" A network may use {_HEADROOM:.0%} of the latency limit."
+        margin = (
+            "" if smallest.latency_ms is None else f" A network may use {_HEADROOM:.0%} of the latency limit."
+        )
         raise GateError(
-            f"No network fits the budget. The smallest, of {smallest.cells} cells and {smallest.channels} channels, "
+            f"No network fits the budget. The smallest, of {fewest} cells and {widths[0]} channels, "
             f"has {smallest.parameters:,} parameters{time}.{margin} "
             "Raise --max_latency_ms or --max_parameters, or lower --image_size."
         )
@@ -64,8 +68,12 @@ def fit(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> tuple[Ca
     return max((each for each in candidates if each.fits), key=lambda each: each.parameters), candidates
 
 
-def measure(genotype: Genotype, spec: NetworkSpec, budget: BudgetOptions, cells: int, channels: int) -> Candidate:
-    model = build_network(genotype, dataclasses.replace(spec, cells=cells, channels=channels, auxiliary_width=0))
+def measure(
+    genotype: Genotype, spec: NetworkSpec, budget: BudgetOptions, cells: int, channels: int
+) -> Candidate:
+    model = build_network(
+        genotype, dataclasses.replace(spec, cells=cells, channels=channels, auxiliary_width=0)
+    )
     parameters = sum(math.prod(weight.shape) for weight in model.trainable_weights)
     fits, latency = parameters <= (budget.max_parameters or math.inf), None
     if budget.max_latency_ms is not None:

@@ -25,7 +25,7 @@ def score(name: str, probabilities: np.ndarray, labels: np.ndarray) -> float:
 
 
 def mutual_information(probabilities: np.ndarray) -> float:
-    """Between an image and its predicted class, from 0 to 1: high when predictions are both sure and varied."""
+    """Between an image and its predicted class, from 0 to 1: high when predictions are sure and varied."""
     probabilities = probabilities.astype(np.float64)
     information = entr(probabilities.mean(0)).sum() - entr(probabilities).sum(-1).mean()
     return float(information / np.log(probabilities.shape[-1]))

@@ -26,7 +26,13 @@ def run(context: Context) -> None:
         write_json(context.folder / "size.json", _size(context))
     sized = read_json(context.folder / "size.json")
     choice = {"cells": sized["cells"], "channels": sized["channels"]}
-    summary = {"score": None, "trials": [], "best": None, "labels": {"source": 0, "target": 0}, "warnings": []}
+    summary = {
+        "score": None,
+        "trials": [],
+        "best": None,
+        "labels": {"source": 0, "target": 0},
+        "warnings": [],
+    }
     if context.settings[TuneOptions].trials:
         summary = _tune(context, dataclasses.replace(options, **choice))
         choice |= summary["trials"][summary["best"]]["values"]
@@ -41,7 +47,11 @@ def estimate(context: Context) -> Estimate:
     sized = _size(context)
     size = {"cells": sized["cells"], "channels": sized["channels"]}
     if not trials:
-        note = "the budget allows {cells} cells of {channels} channels".format(**size) if sized["candidates"] else ""
+        note = (
+            "the budget allows {cells} cells of {channels} channels".format(**size)
+            if sized["candidates"]
+            else ""
+        )
         return Estimate(time.perf_counter() - started, note=note)
     task = _trial_task(context, dataclasses.replace(context.settings[RetrainOptions], **size))
     return cost.estimate(task, started, trials * task.length.steps, further_graphs=1.0)
@@ -60,11 +70,17 @@ def _size(context: Context) -> dict[str, Any]:
             choice = read_json(Path(earlier))
             saved = RetrainOptions(cells=choice["retrain_cells"], channels=choice["retrain_channels"])
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"--tune_size_from={earlier} must be a run's tune/choice.json: {error}") from None
+            raise InputError(
+                f"--tune_size_from={earlier} must be a run's tune/choice.json: {error}"
+            ) from None
         return {"cells": saved.cells, "channels": saved.channels, "candidates": []}
     spec = RetrainPlan.make(options, context.data).spec
     best, candidates = budget.fit(spec, functools.partial(budget.measure, genotype_of(context), spec, limits))
-    return {"cells": best.cells, "channels": best.channels, "candidates": list(map(dataclasses.asdict, candidates))}
+    return {
+        "cells": best.cells,
+        "channels": best.channels,
+        "candidates": list(map(dataclasses.asdict, candidates)),
+    }
 
 
 def _trial_task(context: Context, options: RetrainOptions) -> Retraining:
@@ -93,12 +109,23 @@ def _tune(context: Context, options: RetrainOptions) -> dict[str, Any]:
         score = scores.score(name, task.probabilities(validation), validation.labels)
         if not math.isfinite(score):
             raise RunError(f"The {name} is not finite.")
-        console.say(f"tune: {name} {score:.4f} with " + ", ".join(f"{key}={value:.3g}" for key, value in values.items()))
+        console.say(
+            f"tune: {name} {score:.4f} with "
+            + ", ".join(f"{key}={value:.3g}" for key, value in values.items())
+        )
         return score
 
-    done = trials.search(given, count, context.settings[SeedOptions].seed, run_trial, context.folder / "trials.json")
-    best = max((index for index, trial in enumerate(done) if not trial["error"]), key=lambda i: done[i]["score"])
+    done = trials.search(
+        given, count, context.settings[SeedOptions].seed, run_trial, context.folder / "trials.json"
+    )
+    best = max(
+        (index for index, trial in enumerate(done) if not trial["error"]), key=lambda i: done[i]["score"]
+    )
     warnings = []
     if name != scores.ACCURACY:
-        warnings.append(f"Too few validation labels to tune by accuracy: trials were ranked by {name}, a proxy.")
-    return {"score": name, "trials": done, "best": best, "labels": task.plan.labels, "warnings": warnings}
+        warnings.append(
+            f"Too few validation labels to tune by accuracy: trials were ranked by {name}, a proxy."
+        )
+    labels = task.plan.labels
+    labels[task.plan.domain] += len(validation) if name == scores.ACCURACY else 0
+    return {"score": name, "trials": done, "best": best, "labels": labels, "warnings": warnings}

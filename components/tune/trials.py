@@ -30,7 +30,9 @@ def space(given: Values) -> keras_tuner.HyperParameters:
             hyperparameters.Float(name, 0.0, max(value, _CEILINGS[name]), default=value)
         elif value > 0:
             high = min(value * _FACTORS[name], 1.0 if name == "weight_decay" else 100.0)
-            hyperparameters.Float(name, value / _FACTORS[name], max(high, value), sampling="log", default=value)
+            hyperparameters.Float(
+                name, value / _FACTORS[name], max(high, value), sampling="log", default=value
+            )
     return hyperparameters
 
 
@@ -38,10 +40,15 @@ class _Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
     def populate_space(self, trial_id: str) -> dict[str, Any]:
         if self.trials:
             return super().populate_space(trial_id)
-        return {"status": "RUNNING", "values": {each.name: each.default for each in self.hyperparameters.space}}
+        return {
+            "status": "RUNNING",
+            "values": {each.name: each.default for each in self.hyperparameters.space},
+        }
 
 
-def search(given: Values, count: int, seed: int, run: Callable[[Values, int], float], record: Path) -> list[Trial]:
+def search(
+    given: Values, count: int, seed: int, run: Callable[[Values, int], float], record: Path
+) -> list[Trial]:
     """Runs the trials that `record` lacks. `run(values, index)` gives a score, or raises `RunError`."""
     trials: list[Trial] = read_json(record) if record.exists() else []
     oracle = _Oracle(
@@ -53,7 +60,7 @@ def search(given: Values, count: int, seed: int, run: Callable[[Values, int], fl
         max_consecutive_failed_trials=count + 1,
     )
     with tempfile.TemporaryDirectory() as scratch:
-        # A tuner gives the oracle its folder. Its own loop is not used: it takes any error for a failed trial.
+        # A tuner gives the oracle its folder. Its loop is not used: it takes a full disk for a bad trial.
         keras_tuner.engine.base_tuner.BaseTuner(oracle, directory=scratch)
         oracle.verbose = 0
         for index in range(count):
@@ -62,7 +69,9 @@ def search(given: Values, count: int, seed: int, run: Callable[[Values, int], fl
                 values = given | {name: float(value) for name, value in trial.hyperparameters.values.items()}
                 trials.append(_attempt(run, values, index))
                 write_json(record, trials)
-            trial.hyperparameters.values = {name: trials[index]["values"][name] for name in trial.hyperparameters.values}
+            trial.hyperparameters.values = {
+                name: trials[index]["values"][name] for name in trial.hyperparameters.values
+            }
             trial.status = "FAILED" if trials[index]["error"] else "COMPLETED"
             if not trials[index]["error"]:
                 oracle.update_trial(trial.trial_id, {"score": trials[index]["score"]})

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from components.data.store import Dataset
+from components.search.plan import resolved_method
 
 PUBLISHED_CELL = "darts_v2"
 _FEW_LABELS_A_CLASS = 20
@@ -43,7 +44,7 @@ def flags_for(name: str, options: Mapping[str, Any], data: Dataset) -> dict[str,
     """What an arm changes in the user's `options`. Arms that come to the same flags share their runs."""
     if name == "published":
         return {"genotype": options["genotype"] or PUBLISHED_CELL}
-    if name == _own_method(options, data):
+    if name == resolved_method(options["search_method"], data):
         name = "adaptnas"
     return dict(ARMS[name].flags)
 
@@ -53,14 +54,10 @@ def suited(options: Mapping[str, Any], data: Dataset) -> list[str]:
     target = data.subset("target", "train")
     labels = len(target.labeled)
     few_labels = labels < max(len(target) / 2, _FEW_LABELS_A_CLASS * len(data.classes))
-    unsuited = {_own_method(options, data), "adaptnas_c", *(() if labels else ("target",))}
+    unsuited = {
+        resolved_method(options["search_method"], data),
+        "adaptnas_c",
+        *(() if labels else ("target",)),
+    }
     groups = ("cells", "weights") if few_labels and not data.classes_differ else ("cells",)
     return [name for name, arm in ARMS.items() if arm.group in groups and name not in unsuited]
-
-
-def _own_method(options: Mapping[str, Any], data: Dataset) -> str:
-    """The method of the arm `adaptnas`."""
-    if options["search_method"] != "auto":
-        return options["search_method"]
-    labels = len(data.subset("target", "train").labeled)
-    return "adaptnas_c" if labels >= 2 or data.classes_differ else "adaptnas_s"

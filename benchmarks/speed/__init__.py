@@ -1,0 +1,1 @@
+"""Search and retraining beside a PyTorch peer: `python -m benchmarks.speed`."""

@@ -1,0 +1,77 @@
+"""The peer's side: AutoDL's GDAS and its final network, on PyTorch.
+
+It runs as a script in the peer's own environment, and answers each line of input with one timed step.
+"""
+
+import contextlib
+import json
+import resource
+import sys
+import time
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from xautodl.models.cell_searchs.search_model_gdas_nasnet import NASNetworkGDAS
+from xautodl.nas_infer_model.DXYs import CifarNet
+
+# The peer's names, in the order of our operations.
+OPERATIONS = ["none", "max_pool_3x3", "avg_pool_3x3", "skip_connect"]
+OPERATIONS += ["dua_sepc_3x3", "dua_sepc_5x5", "dil_sepc_3x3", "dil_sepc_5x5"]
+
+
+def main(work: str, layout: str, setup: dict[str, Any]) -> None:
+    memory_format = torch.channels_last if layout == "channels_last" else torch.contiguous_format
+    images = torch.randn(setup["batch"], 3, setup["size"], setup["size"]).to(memory_format=memory_format)
+    labels = torch.randint(10, (setup["batch"],))
+    with contextlib.redirect_stdout(sys.stderr):
+        if work == "search":
+            network = NASNetworkGDAS(setup["channels"], 2, 4, 4, 3, 10, OPERATIONS, False, False)
+        else:
+            cells = {
+                kind: list(zip(cell[::2], cell[1::2], strict=True)) for kind, cell in setup["cell"].items()
+            }
+            genotype = types.SimpleNamespace(**cells, normal_concat=range(2, 6), reduce_concat=range(2, 6))
+            network = CifarNet(setup["channels"], 1, 3, False, genotype, 10)
+            network.update_drop_path(0.0)
+    network.to(memory_format=memory_format)
+    weights = network.get_weights() if work == "search" else list(network.parameters())
+    sgd = torch.optim.SGD(weights, 0.025, 0.9, weight_decay=3e-4)
+
+    def backward() -> None:
+        network.zero_grad()
+        torch.nn.functional.cross_entropy(network(images)[1], labels).backward()
+
+    def weight_step(paths: Any = None) -> None:
+        backward()
+        torch.nn.utils.clip_grad_norm_(weights, 5)
+        sgd.step()
+
+    def follow(path: list[list[int]]) -> None:
+        """Makes the peer draw what we drew, so that both do the same work."""
+        for logits, choices in zip(network.get_alphas(), path, strict=True):
+            logits.data.copy_(50 * torch.eye(len(OPERATIONS))[choices])
+
+    def search_iteration(paths: Any) -> None:
+        follow(paths[0])
+        weight_step()
+        follow(paths[1])
+        backward()
+        adam.step()
+
+    step: Callable[[Any], None] = weight_step
+    if work == "search":
+        step, adam = (
+            search_iteration,
+            torch.optim.Adam(network.get_alphas(), 3e-4, (0.5, 0.999), weight_decay=1e-3),
+        )
+    for line in sys.stdin:
+        start = time.perf_counter()
+        step(json.loads(line))
+        seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        print(json.dumps({"seconds": seconds, "bytes": peak}), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]))

@@ -1,0 +1,91 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from components.training import loop, objectives
+from components.training.options import RetrainOptions
+from components.training.retraining import Retraining
+from tests.components.domains import TINY_CELL, dataset, state, stripes
+
+OPTIONS = RetrainOptions(
+    cells=2, channels=4, batch_size=16, steps=80, learning_rate=0.1, augmentation="none", standardize=False
+)
+
+
+def retraining(data, dtype="float32", **changes):
+    return Retraining(
+        TINY_CELL, dataclasses.replace(OPTIONS, **changes), data, 0, tf.distribute.get_strategy(), dtype
+    )
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    images, labels = stripes(100, seed=1)
+    return dataset(tmp_path_factory.mktemp("data"), target=(images // 4 + 190, labels), labeled=0)
+
+
+@pytest.fixture(scope="module")
+def task(data):
+    return retraining(data)
+
+
+def first_move(task, **changes):
+    """One late step from the first weights. Without decay, that is the gradient times the learning rate."""
+    task.restart(dataclasses.replace(OPTIONS, weight_decay=0, **changes))
+    before = task.weights.numpy()
+    task.step(task.prepare(60))
+    return task.weights.numpy() - before
+
+
+@pytest.mark.parametrize("off", [{"cutout": 0.0}, {"drop_path": 0.0}])
+def test_a_regulariser_changes_the_gradient(task, off):
+    move = first_move(task)
+    np.testing.assert_array_equal(first_move(task), move)
+    assert np.linalg.norm(first_move(task, **off) - move) > 0.05 * np.linalg.norm(move)
+
+
+def test_the_auxiliary_head_changes_the_networks_gradient(task, data):
+    without = first_move(retraining(data, auxiliary_weight=0.0))
+    assert np.linalg.norm(first_move(task)[: len(without)] - without) > 0.05 * np.linalg.norm(without)
+
+
+def test_the_model_learns_a_washed_out_target_without_its_labels(task, data):
+    task.restart(OPTIONS)
+    curves = loop.train(task, "test", None).curves.lines
+    model, test = task.model(), data.scoring_subset("target", "test")
+    assert curves[-1]["pseudo_label_share"] > 0.5
+    assert (task.probabilities(test).argmax(-1) == test.labels).mean() == 1
+    assert sum(np.prod(weight.shape) for weight in model.trainable_weights) < task.weights.shape[0]
+    # The shipped statistics are the target's, so they agree with those of a batch of it.
+    images = data.subset("target", "train").take()
+    np.testing.assert_allclose(model(images), model(images, training=True), atol=0.05)
+
+
+def test_dann_trains_a_discriminator_and_reverses_its_gradient(data):
+    dann = retraining(data, adaptation="dann")
+    plain, reversed_ = first_move(dann, adaptation_strength=0.0), first_move(dann, adaptation_strength=10.0)
+    assert np.any(plain[-257:])
+    assert np.linalg.norm(reversed_ - plain) > 1e-3 * np.linalg.norm(plain)
+    assert dann.step(dann.prepare(0))["discriminator_accuracy"][1] == 32
+
+
+def test_float16_takes_nearly_the_same_step_and_ships_float32(task, data):
+    half = retraining(data, "float16")
+    half._blank[0] = np.float32(256)  # a scale that does not overflow at once
+    move, expected = first_move(half), first_move(task)
+    assert 0 < np.linalg.norm(move - expected) < 0.2 * np.linalg.norm(expected)
+    assert all(value.dtype == np.float32 for value in state(half))
+    assert {layer.compute_dtype for layer in half.model().layers[1:]} == {"float32"}
+
+
+def test_balancing_withholds_labels_of_a_frequent_class_but_never_changes_one():
+    def labels(probabilities, shares, allowed=(True, True)):
+        logits = tf.math.log(probabilities)
+        return objectives.pseudo_labels(logits, tf.constant(allowed), tf.Variable(shares)).numpy().tolist()
+
+    probabilities = [[0.999, 0.001], [0.8, 0.2], [0.6, 0.4], [0.4, 0.6]]
+    assert labels(probabilities, [0.5, 0.5]) == [0, 0, -1, -1]
+    assert labels(probabilities, [0.9, 0.1]) == [0, -1, -1, 1]
+    assert labels(probabilities, [0.0, 1.0], allowed=(False, True)) == [1, 1, 1, 1]

@@ -1,0 +1,50 @@
+"""Takes the same steps on one device and on two. It needs a process of its own, to split the CPU."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from components import runtime
+from components.shared_options import RuntimeOptions
+
+runtime.start_tensorflow(RuntimeOptions(cpu_replicas=2))
+
+import tensorflow as tf  # noqa: E402
+
+from components.search.options import SearchOptions  # noqa: E402
+from components.search.task import Search  # noqa: E402
+from components.training import distribute  # noqa: E402
+from components.training.options import RetrainOptions  # noqa: E402
+from components.training.retraining import Retraining  # noqa: E402
+from models.fast_layers import FastLayers  # noqa: E402
+from tests.components.domains import TINY_CELL, dataset, state  # noqa: E402
+
+
+def norm_without_the_batch(self, x):
+    """Batch norm is the one thing that ties a sample to its batch, and so to the number of replicas."""
+    self.moments.append((tf.zeros(1), tf.zeros(1)))
+    return 3 * x * self._next(x.dtype) + self._next(x.dtype) if self._affine else 3 * x
+
+
+FastLayers.norm = norm_without_the_batch
+common = {"cells": 2, "reductions": "1", "channels": 4, "batch_size": 8, "steps": 4}
+search = SearchOptions(nodes=1, operations="skip_connect,dil_conv_3x3", beta=0.25, beta_decay=0.1, **common)
+results = {}
+with tempfile.TemporaryDirectory() as folder:
+    data = dataset(Path(folder), labeled=30)
+    for name, strategy in (("one", tf.distribute.get_strategy()), ("two", distribute.strategy())):
+        retraining = Retraining(TINY_CELL, RetrainOptions(**common), data, 0, strategy)
+        for task in (Search(search, data, 0, strategy), retraining):
+            key, before = f"{type(task).__name__}/{name}", state(task)
+            metrics = [task.step(task.prepare(step)) for step in (2, 3)]
+            results[f"{key}/move"] = np.concatenate(
+                [np.ravel(a - b) for a, b in zip(state(task), before, strict=True)]
+            )
+            results[f"{key}/metrics"] = [
+                metrics[0][key][0] / metrics[0][key][1] for key in ("loss", "gradient_norm")
+            ]
+            copies = [strategy.experimental_local_results(variable) for variable in task.variables]
+            results[f"{key}/copies"] = [len(each) * np.array_equal(each[0], each[-1]) for each in copies]
+np.savez(sys.argv[1], **results)

@@ -1,0 +1,58 @@
+"""Real runs, as small as they can be."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.results import COMPARED, first_difference
+from tests.components.domains import stripes
+
+ROOT = Path(__file__).parents[2]
+TINY = [
+    "--preset=smoke",
+    "--image_size=8",
+    "--search_cells=2",
+    "--search_reductions=1",
+    "--search_nodes=1",
+    "--search_operations=skip_connect,dil_conv_3x3",
+    "--search_batch_size=8",
+    "--search_steps=30",
+    "--retrain_cells=2",
+    "--retrain_reductions=1",
+    "--retrain_batch_size=8",
+    "--retrain_steps=120",
+]
+
+
+def write_domains(folder, shuffle_target_labels=False):
+    """Writes two .npz files and returns the flags that name them."""
+    folder.mkdir(exist_ok=True)
+    for seed, name in enumerate(("source", "target")):
+        images, labels = stripes(150, seed)
+        if name == "target" and shuffle_target_labels:
+            labels = np.random.default_rng(0).permutation(labels)
+        np.savez(folder / f"{name}.npz", x_train=images.astype(np.uint8), y_train=labels)
+    return [f"--{name}={folder / name}.npz" for name in ("source", "target")]
+
+
+def start(*flags, module="pipeline.run", code=None, **variables):
+    """Starts a command in a process of its own, with all of its output on `stdout`."""
+    command = [sys.executable, *(["-c", code] if code else ["-m", module]), *map(str, flags)]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, cwd=ROOT, env=os.environ | variables, **streams)
+
+
+def finish(process, status=0):
+    try:
+        output = process.communicate(timeout=900)[0]
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    return output
+
+
+def differences(one, other, stages=COMPARED):
+    return {name: found for name in stages if (found := first_difference(name, one / name, other / name))}

@@ -1,0 +1,90 @@
+"""Two worker processes on loopback."""
+
+import json
+import socket
+import time
+
+import numpy as np
+import pytest
+
+from tests.pipeline.real import TINY, differences, finish, start, write_domains
+
+pytestmark = pytest.mark.slow
+
+# Each worker also saves its own copy of the variables after each training.
+REPORTING = """
+import os, sys
+import numpy as np
+from pipeline import run
+from components import runtime
+from components.shared_options import RuntimeOptions
+
+runtime.start_tensorflow(RuntimeOptions(threads=1))
+from components.training import loop
+
+train = loop.train
+def reporting_train(task, title, *arguments):
+    history = train(task, title, *arguments)
+    np.savez(f"{os.environ['REPORT']}-{title}.npz", *(variable.numpy() for variable in task.variables))
+    return history
+loop.train = reporting_train
+sys.exit(run.main())
+"""
+
+
+def start_workers(folder, *flags):
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        hosts = [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, other)]
+    return [
+        start(
+            *TINY,
+            *flags,
+            f"--workdir={folder / 'run'}",
+            "--threads=1",
+            "--target_labels=2",
+            code=REPORTING,
+            REPORT=str(folder / str(index)),
+            TF_CONFIG=json.dumps({"cluster": {"worker": hosts}, "task": {"type": "worker", "index": index}}),
+        )
+        for index in range(2)
+    ]
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    data = write_domains(folder)
+    workers = start_workers(folder, *data)
+    try:
+        return folder, data, [finish(worker) for worker in workers]
+    finally:
+        workers[1].kill()
+
+
+def test_two_workers_end_with_equal_weights_and_one_export(whole):
+    folder, _, outputs = whole
+    for title in ("search", "retrain"):
+        with np.load(folder / f"0-{title}.npz") as chief, np.load(folder / f"1-{title}.npz") as other:
+            np.testing.assert_equal(dict(chief), dict(other))
+    assert [path.relative_to(folder).as_posix() for path in folder.rglob("*.onnx")] == [
+        "run/export/model.onnx"
+    ]
+    assert ["export: done" in output for output in outputs] == [True, False]
+
+
+def test_after_one_worker_is_killed_both_restart_and_resume(whole, tmp_path):
+    flags = [*whole[1], "--checkpoint_seconds=0"]
+    chief, other = start_workers(tmp_path, *flags)
+    try:
+        while chief.poll() is None and not (tmp_path / "run/retrain.partial/checkpoint.npz").exists():
+            time.sleep(0.005)
+        other.kill()
+        output = finish(chief, 1)
+    finally:
+        other.kill()
+        other.communicate()
+    assert "restart" in output
+    assert "Traceback" not in output
+    outputs = [finish(worker) for worker in start_workers(tmp_path, *flags)]
+    assert all("retrain: resuming after step" in output for output in outputs)
+    assert differences(whole[0] / "run", tmp_path / "run") == {}

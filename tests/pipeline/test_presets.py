@@ -1,0 +1,34 @@
+import pytest
+
+from components.search.options import SearchOptions
+from components.training.options import RetrainOptions
+from pipeline import stages
+from pipeline.presets import PRESETS
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_preset_holds_only_valid_flags(name):
+    options = stages.options()
+    assert {flag: options[flag].checked(value) for flag, value in PRESETS[name].items()} == PRESETS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "search", "retrain"),
+    [
+        ("digits", (5, 16, (1, 2), 100), (5, 16, (1, 2), 100)),
+        ("cifar10", (8, 16, (2, 5), 200), (20, 36, (6, 13), 600)),
+        ("imagenet", (8, 16, (2, 5), 200), (14, 48, (4, 9), 250)),
+    ],
+)
+def test_the_papers_presets_have_the_supplements_sizes(name, search, retrain):
+    for group, expected in ((SearchOptions, search), (RetrainOptions, retrain)):
+        options = group.from_flags(PRESETS[name])
+        spec = options.spec(PRESETS[name]["image_size"], 10, None)
+        assert (spec.cells, spec.channels, spec.reduction_cells, options.epochs) == expected
+        assert (options.steps, options.max_steps, spec.standardize) == (None, None, False)
+
+
+def test_the_demo_uses_cutout_and_the_auxiliary_head():
+    options = RetrainOptions.from_flags(PRESETS["demo"])
+    assert options.cutout != 0
+    assert options.auxiliary_weight > 0
