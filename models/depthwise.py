@@ -26,7 +26,7 @@ def depthwise_conv(x: tf.Tensor, kernel: tf.Tensor, stride: int, dilation: int) 
     if size == 3 and dilation == 1:
         return _forward(x, kernel, "SAME")
     if x.dtype != tf.float32 or not on_onednn():
-        return tf.nn.depthwise_conv2d(x, kernel, [1, 1, 1, 1], "SAME", dilations=[dilation] * 2)
+        return _portable(x, kernel, dilation)
 
     @tf.custom_gradient
     def convolve(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], Any]]:
@@ -62,6 +62,15 @@ def _forward(x: tf.Tensor, kernel: tf.Tensor, padding: str, stride: int = 1, dil
         strides=[1, stride, stride, 1],
         dilations=[1, dilation, dilation, 1],
     )
+
+
+def _portable(x: tf.Tensor, kernel: tf.Tensor, dilation: int) -> tf.Tensor:
+    """For any device: a dilated convolution is a plain one on each of the interleaved grids of pixels."""
+    if dilation == 1:
+        return _forward(x, kernel, "SAME")
+    _, height, width, _ = dimensions(x)
+    block, margins = [dilation] * 2, [[0, -height % dilation], [0, -width % dilation]]
+    return tf.batch_to_space(_forward(tf.space_to_batch(x, block, margins), kernel, "SAME"), block, margins)
 
 
 def _kernel_gradient(x: tf.Tensor, dy: tf.Tensor, size: int, dilation: int) -> tf.Tensor:

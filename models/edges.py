@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from models.depthwise import on_onednn
@@ -52,6 +53,18 @@ class Edge:
 
     def slots(self, channels: int) -> list[Weight]:
         return [_weights(name, stride, channels)[position] for name, stride, position in self._owners]
+
+    def identity(self, channels: int) -> np.ndarray:
+        """The slots, as one vector, with which every convolution passes its input on."""
+        parts = [np.zeros(0)]
+        for slot, (_, _, position) in zip(self.slots(channels), self._owners, strict=True):
+            side, _, inputs, outputs = slot.shape
+            kernel = np.zeros(slot.shape)
+            # A narrower kernel is one half of a factorised reduction, and passes that half of the channels.
+            offset = inputs - outputs if position else 0
+            kernel[side // 2, side // 2] = 1 if side > 1 else np.eye(inputs, outputs, -offset)
+            parts.append(kernel.ravel())
+        return np.concatenate(parts).astype(np.float32)
 
     def weights_of(self, operation: str, stride: int, slots: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         return [slots[index] for index in self._slots[operation, stride]]

@@ -15,7 +15,7 @@ from models.fast_layers import FastLayers
 from models.genotype import KINDS, Genotype, candidate_edges
 from models.keras_layers import KerasLayers
 from models.layers import Layers, Tensor
-from models.operations import OPERATIONS
+from models.operations import NONE, OPERATIONS
 from models.spec import NetworkSpec
 from models.weights import initial_vector, unpack
 
@@ -88,10 +88,12 @@ class Supernet(keras.Model):
             "architecture", 1e-3 * rng.normal(size=(len(KINDS), edges, len(operations)))
         )
         self.shared = variable("shared", initial_vector(self._shared_weights, rng))
-        self.banks = [
-            variable(f"cell_{index}", initial_vector(self._slots(index), rng, (edges * len(operations),)))
-            for index in range(spec.cells)
-        ]
+        self.banks = []
+        for index in range(spec.cells):
+            # Near the identity, all paths start out alike, and what the shared weights learn on one serves all.
+            noise = initial_vector(self._slots(index), rng, (edges * len(operations),))
+            start = self.edge.identity(spec.cell_channels(index)) / 2 + noise / 4
+            self.banks.append(variable(f"cell_{index}", start))
         self.built = True
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
@@ -107,7 +109,9 @@ class Supernet(keras.Model):
         return cls(**{**config, "spec": NetworkSpec(**config["spec"])})
 
     def most_probable_path(self) -> Path:
-        return Path(tf.expand_dims(tf.argmax(self.architecture.value, -1, tf.int32), -1))
+        """Each edge's best operation other than `none`, which can leave a cell with no output at all."""
+        barred = [-np.inf if name == NONE else 0.0 for name in self.edge.operations]
+        return Path(tf.expand_dims(tf.argmax(self.architecture.value + barred, -1, tf.int32), -1))
 
     def genotype(self, max_skips: int | None = None) -> Genotype:
         normal, reduce = self.architecture.numpy()
@@ -122,7 +126,8 @@ class Supernet(keras.Model):
         """
         layers = FastLayers(unpack(self._shared_weights, self.shared.value), dtype=self.compute_dtype)
         outputs = cells.network(layers, images, self.spec, self._nodes(path, frozen), layers.without_affine())
-        domain = discriminator(layers, reverse_gradient(outputs.features, reversal))
+        # Normalised, or the features could fool the discriminator just by shrinking.
+        domain = discriminator(layers, layers.without_affine().norm(reverse_gradient(outputs.features, reversal)))
         return tuple(
             tf.cast(x, tf.float32) for x in (outputs.features, outputs.logits, tf.squeeze(domain, 1))
         )

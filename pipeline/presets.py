@@ -9,9 +9,11 @@ _BUILT_IN = {"source": "builtin:mnist5k", "target": "builtin:optdigits"}
 _SHORT = {
     "search_cells": 3,
     "search_channels": 8,
-    "search_learning_rate": 0.1,
+    "search_batch_size": 16,
+    "search_augmentation": "crop",
+    "search_learning_rate": 0.05,
     "search_warmup": 0.4,
-    "search_architecture_rate": 0.02,
+    "search_architecture_rate": 0.03,
     "search_architecture_decay": 0.0,
     "retrain_learning_rate": 0.1,
     "retrain_nesterov": True,
@@ -48,8 +50,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "smoke": _BUILT_IN | _SHORT | {
         "ingest_max_images": 600,
         "search_channels": 4,
-        "search_batch_size": 16,
         "search_steps": 10,
+        "search_architecture_rate": 0.2,
         "retrain_cells": 3,
         "retrain_channels": 4,
         "retrain_batch_size": 16,
@@ -57,19 +59,19 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     # The default without data.
     "demo": _BUILT_IN | _SHORT | {
-        "search_steps": 100,
+        "search_steps": 200,
         "retrain_cells": 3,
-        "retrain_channels": 8,
-        "retrain_steps": 600,
+        "retrain_channels": 12,
+        "retrain_steps": 800,
     },
     # The default with data. Ingest picks the size, stem, flips and cutout; a small data set ends sooner.
     "quick": _SHORT | {
         "search_epochs": 30,
-        "search_max_steps": 300,
-        "retrain_cells": 5,
-        "retrain_channels": 16,
+        "search_max_steps": 600,
+        "retrain_cells": 4,
+        "retrain_channels": 12,
         "retrain_epochs": 100,
-        "retrain_max_steps": 2500,
+        "retrain_max_steps": 2600,
     },
     # The paper's three, which want a GPU.
     "digits": _PAPER | {

@@ -44,7 +44,7 @@ def pick(source: Subset, size: int) -> tuple[Picks, dict[str, str]]:
         "color_matters": color[1],
         "cutout": "the images are like photographs" if flip[0] else "a larger hole could hide a symbol",
     }
-    return Picks(stem, flip[0], color[0], 0.375 if flip[0] else 0.25), reasons
+    return Picks(stem, flip[0], color[0], 0.25 if flip[0] else 0.125), reasons
 
 
 def _sample(source: Subset) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ _CHECKED_IMAGES = 256
 
 
 def run(context: Context) -> None:
-    with loop.memory_advice(context.settings[RetrainOptions]):
+    with loop.explained_failures(context.settings[RetrainOptions]):
         task = _retraining(context)
         plan, seconds = task.plan, context.settings[RuntimeOptions].checkpoint_seconds
         if context.chief:

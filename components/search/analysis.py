@@ -100,7 +100,7 @@ class Analysis:
         return None
 
     def _see(self, turns: np.ndarray | None = None) -> dict[str, _Seen]:
-        choices = tf.constant(self._search.supernet.architecture.numpy().argmax(-1)[..., None], tf.int32)
+        choices = self._search.supernet.most_probable_path().choices
         parts = []
         for chunk in np.split(np.arange(self._count), self._chunks):
             images = [subset.take(chunk) for subset in self._subsets.values()]

@@ -16,7 +16,7 @@ from components.training.options import PrecisionOptions
 
 def run(context: Context) -> None:
     options, folder = context.settings[SearchOptions], context.folder
-    with loop.memory_advice(options):
+    with loop.explained_failures(options):
         search = _search(context)
         plan, analysis = search.plan, Analysis(search, context.data)
         if context.chief:

@@ -56,7 +56,7 @@ def train(
         console.say(f"{title}: resuming after step {history.step} of {steps}")
 
     saved_at = last = time.monotonic()
-    with memory_advice(task.options), console.progress(title, steps, "step", history.step) as bar:
+    with explained_failures(task.options), console.progress(title, steps, "step", history.step) as bar:
         for inputs in prefetched(task, range(history.step, steps)):
             metrics = {name: value.numpy().tolist() for name, value in task.step(inputs).items()}
             _check_finite(metrics, task.options, history.step, folder)
@@ -95,7 +95,7 @@ def train(
 def time_steps(task: Task, steps: Iterable[int]) -> tuple[float, float]:
     """Seconds for the first of `steps`, which builds the graph, and for a typical one after it."""
     seconds = []
-    with memory_advice(task.options):
+    with explained_failures(task.options):
         for step in steps:
             start = time.perf_counter()
             task.step(task.prepare(step))["loss"].numpy()
@@ -115,13 +115,20 @@ def prefetched(task: Task, steps: range) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def memory_advice(options: TrainingOptions) -> Iterator[None]:
+def explained_failures(options: TrainingOptions) -> Iterator[None]:
     try:
         yield
     except (tf.errors.ResourceExhaustedError, MemoryError) as error:
         raise RunError(
             f"Out of memory. Lower --{options.prefix}batch_size (now {options.batch_size}) or "
             f"--{options.prefix}channels (now {options.channels}); on a GPU, try --mixed_precision=float16."
+        ) from error
+    except tf.errors.OpError as error:
+        if "Collective" not in error.message:
+            raise
+        raise RunError(
+            f"Lost touch with another worker ({error.message.strip().splitlines()[-1].strip()}). "
+            "Finished work is kept: restart all workers with the same command."
         ) from error
 
 

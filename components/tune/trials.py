@@ -17,7 +17,6 @@ from components.files import read_json, write_json
 
 Values = dict[str, float]
 Trial = dict[str, Any]  # values, score, error
-_RANDOM_TRIALS = 4
 _FACTORS = {"learning_rate": 4, "weight_decay": 10, "adaptation_strength": 4}
 _CEILINGS = {"drop_path": 0.3, "cutout": 0.5}
 
@@ -54,7 +53,6 @@ def search(
     oracle = _Oracle(
         objective=keras_tuner.Objective("score", "max"),
         max_trials=count,
-        num_initial_points=_RANDOM_TRIALS,
         seed=seed + 1,  # keras-tuner takes 0 for "no seed"
         hyperparameters=space(given),
         max_consecutive_failed_trials=count + 1,

@@ -1,7 +1,5 @@
 """Each operation three ways: NumPy, stock Keras layers, and the tuned kernels behind a supernet's switch."""
 
-import functools
-
 import keras
 import numpy as np
 import pytest
@@ -29,9 +27,13 @@ def stock(apply, shape, stride, weights=None):
     return model, layers.variables
 
 
-@functools.cache
-def edge():
-    return Edge(tuple(OPERATIONS))
+@pytest.fixture(scope="module", params=["this machine's", "portable"])
+def edge(request):
+    """The portable kernels are those of a GPU, and of a CPU without oneDNN."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "portable":
+            patch.setattr("models.depthwise.on_onednn", lambda: False)
+        return Edge(tuple(OPERATIONS))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -46,17 +48,17 @@ def test_a_final_networks_operation_matches_numpy(name, stride, shape):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("name", "stride"), CASES)
-def test_a_supernets_edge_matches_numpy_and_the_plain_gradients(name, stride, shape):
+def test_a_supernets_edge_matches_numpy_and_the_plain_gradients(edge, name, stride, shape):
     rng, x = np.random.default_rng(0), tf.constant(normal(*shape))
-    slots = [tf.constant(rng.normal(size=slot.shape), tf.float32) for slot in edge().slots(shape[-1])]
-    weights = edge().weights_of(name, stride, slots)
+    slots = [tf.constant(rng.normal(size=slot.shape), tf.float32) for slot in edge.slots(shape[-1])]
+    weights = edge.weights_of(name, stride, slots)
     expected = reference.operation(name, x.numpy(), stride, weights, supernet=True)
     model, variables = stock(OPERATIONS[name].in_supernet, shape, stride, weights)
     choice, dy = tf.constant(list(OPERATIONS).index(name)), tf.constant(normal(*expected.shape) ** 2)
 
     with tf.GradientTape(persistent=True) as tape:
         tape.watch([x, *slots])
-        fast, frozen = (edge()(x, choice, slots, stride, frozen) for frozen in (False, True))
+        fast, frozen = (edge(x, choice, slots, stride, frozen) for frozen in (False, True))
         plain = model(x, training=True)
     np.testing.assert_allclose(fast, expected, atol=1e-4)
     wanted = tape.gradient(plain, [x, *variables], dy)
@@ -86,9 +88,9 @@ def test_depthwise_gradients_hold_on_maps_smaller_than_the_kernel(size, dilation
     np.testing.assert_allclose(dkernel[..., 0], expected, atol=1e-3)
 
 
-def test_only_the_chosen_operation_runs():
-    slots = [tf.zeros(slot.shape) for slot in edge().slots(4)]
+def test_only_the_chosen_operation_runs(edge):
+    slots = [tf.zeros(slot.shape) for slot in edge.slots(4)]
     x, names = tf.ones([1, 4, 4, 7]), list(OPERATIONS)  # too many channels for any of these weights
-    np.testing.assert_array_equal(edge()(x, tf.constant(names.index("skip_connect")), slots, 1), x)
+    np.testing.assert_array_equal(edge(x, tf.constant(names.index("skip_connect")), slots, 1), x)
     with pytest.raises(tf.errors.OpError):
-        edge()(x, tf.constant(names.index("sep_conv_3x3")), slots, 1)
+        edge(x, tf.constant(names.index("sep_conv_3x3")), slots, 1)

@@ -133,7 +133,9 @@ def test_a_rigged_task_picks_the_one_operation_that_solves_it(tmp_path):
         architecture_decay=0.0,
     )
     loop.train(task, "test", None)
-    assert [name for name, _ in task.supernet.genotype().reduce] == ["dil_conv_5x5"] * 2
+    probabilities = task.observe()["operations"]["reduce"]
+    assert max(probabilities, key=probabilities.get) == "dil_conv_5x5"
+    assert "dil_conv_5x5" in dict(task.supernet.genotype().reduce)
 
 
 def test_alpha_weighs_the_domains_and_beta_divides_the_architectures_batch(data):

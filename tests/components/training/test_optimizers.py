@@ -10,7 +10,7 @@ def test_sgd_clips_then_decays_then_adds_momentum(nesterov):
     weight, expected, speed = tf.Variable([1.0, -2.0]), np.array([1.0, -2.0]), 0
     sgd = Sgd([weight], nesterov)
     for gradient, clipped in (([30.0, 40.0], [3.0, 4.0]), ([0.1, 0.2], [0.1, 0.2])):
-        assert sgd.apply([tf.constant(gradient)], 0.1, 0.01) == pytest.approx(np.linalg.norm(gradient))
+        assert float(sgd.apply([tf.constant(gradient)], 0.1, 0.01)) == pytest.approx(np.linalg.norm(gradient))
         step = clipped + 0.01 * expected
         speed = 0.9 * speed + step
         expected = expected - 0.1 * (step + 0.9 * speed if nesterov else speed)

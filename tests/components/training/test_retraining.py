@@ -10,7 +10,7 @@ from components.training.retraining import Retraining
 from tests.components.domains import TINY_CELL, dataset, state, stripes
 
 OPTIONS = RetrainOptions(
-    cells=2, channels=4, batch_size=16, steps=80, learning_rate=0.1, augmentation="none", standardize=False
+    cells=2, channels=4, batch_size=16, steps=80, learning_rate=0.1, augmentation="none"
 )
 
 
