@@ -97,10 +97,7 @@ def _tune(context: Context, options: RetrainOptions) -> dict[str, Any]:
 
     task, count = _trial_task(context, options), context.settings[TuneOptions].trials
     name, validation = scores.choose(task.plan.validation)
-    given = {field: getattr(options, field) for field in ("learning_rate", "weight_decay", "drop_path")}
-    given["cutout"] = context.data.picks.cutout if options.cutout is None else options.cutout
-    if task.plan.adapts:
-        given["adaptation_strength"] = options.adaptation_strength
+    given = trials.tuned_values(options, context.data.picks.cutout, task.plan.adapts)
 
     def run_trial(values: dict[str, Any], index: int) -> float:
         task.restart(dataclasses.replace(task.options, **values))

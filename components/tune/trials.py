@@ -14,11 +14,19 @@ import keras_tuner
 from components import console
 from components.errors import RunError
 from components.files import read_json, write_json
+from components.training.options import RetrainOptions
 
 Values = dict[str, float]
 Trial = dict[str, Any]  # values, score, error
 _FACTORS = {"learning_rate": 4, "weight_decay": 10, "adaptation_strength": 4}
 _CEILINGS = {"drop_path": 0.3, "cutout": 0.5}
+
+
+def tuned_values(options: RetrainOptions, picked_cutout: float, adapts: bool) -> Values:
+    """The options that are tuned, as they were given."""
+    given = {name: getattr(options, name) for name in ("learning_rate", "weight_decay", "drop_path")}
+    given["cutout"] = picked_cutout if options.cutout is None else options.cutout
+    return given | ({"adaptation_strength": options.adaptation_strength} if adapts else {})
 
 
 def space(given: Values) -> keras_tuner.HyperParameters:

@@ -24,12 +24,12 @@ def picked(classes, count=30):
 
 
 def test_symmetric_shapes_may_be_flipped():
-    assert picked([(FLAT, WHITE), (UPRIGHT, WHITE)])[0] == Picks("small", True, False, 0.375)
+    assert picked([(FLAT, WHITE), (UPRIGHT, WHITE)])[0] == Picks("small", True, False, 0.25)
 
 
 def test_handed_shapes_may_not():
     picks, reasons = picked([(SLASH, WHITE), (ARROW, WHITE)])
-    assert (picks.flip, picks.cutout) == (False, 0.25)
+    assert (picks.flip, picks.cutout) == (False, 0.125)
     assert "from their mirror images" in reasons["flip"]
 
 

@@ -42,7 +42,7 @@ def test_the_built_in_pair(tmp_path, capsys):
     assert counts(data) == [1258, 180, 359, 0, 0, 0]
     assert data.summary["source"]["per_class"]["7"] == {"train": 350, "validation": 50, "test": 100}
     assert (data.classes, data.image_size) == (tuple("0123456789"), 16)
-    assert data.picks == Picks("small", flip=False, color_matters=False, cutout=0.25)
+    assert data.picks == Picks("small", flip=False, color_matters=False, cutout=0.125)
     assert data.subset("target", "train").take().max() == 255
     assert "picked flip=false: " in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == [

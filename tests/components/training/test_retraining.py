@@ -9,9 +9,7 @@ from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
 from tests.components.domains import TINY_CELL, dataset, state, stripes
 
-OPTIONS = RetrainOptions(
-    cells=2, channels=4, batch_size=16, steps=80, learning_rate=0.1, augmentation="none"
-)
+OPTIONS = RetrainOptions(cells=2, channels=4, batch_size=16, steps=80, learning_rate=0.1, augmentation="none")
 
 
 def retraining(data, dtype="float32", **changes):

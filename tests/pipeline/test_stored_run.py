@@ -1,0 +1,47 @@
+"""Runs stored in format version 1 must open in every later release. Never regenerate the archive.
+
+It holds one tiny run on generated stripes twice, `finished` and `interrupted` during retraining, and one image.
+"""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from components.files import read_json
+from pipeline import predict, run
+
+ARCHIVE = Path(__file__).parents[1] / "fixtures/runs_format_1.tar.gz"
+
+
+@pytest.fixture
+def stored(tmp_path):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def predicted(model, stored, capsys):
+    capsys.readouterr()
+    assert predict.main([f"--model={model}", str(stored / "class_1.png")]) == 0
+    return capsys.readouterr().out.splitlines()[1].split(",")[1]
+
+
+def test_a_finished_run_opens_predicts_and_exports_again(stored, capsys):
+    workdir = stored / "finished"
+    assert predicted(workdir / "export", stored, capsys) == "1"
+    assert (
+        run.main([f"--workdir={workdir}", "--stage=search,derive,tune,retrain,evaluate,export,report"]) == 0
+    )
+    assert capsys.readouterr().err.count("unchanged, skipped") == 7
+    assert run.main([f"--workdir={workdir}", "--stage=export,report", "--min_accuracy=0.9"]) == 0
+    assert "export: done" in capsys.readouterr().err
+    assert predicted(workdir / "export", stored, capsys) == "1"
+
+
+def test_an_interrupted_run_resumes(stored, capsys):
+    workdir = stored / "interrupted"
+    assert run.main([f"--workdir={workdir}", "--stage=retrain,evaluate,export"]) == 0
+    assert "retrain: resuming after step 99 of 120" in capsys.readouterr().err
+    assert read_json(workdir / "evaluate/metrics.json")["target"]["accuracy"] > 0.9
+    assert predicted(workdir, stored, capsys) == "1"
