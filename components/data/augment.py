@@ -119,7 +119,7 @@ class Augmentation:
         linear, shift = np.tile(np.eye(2), (count, 1, 1)), np.zeros((count, 2))
         if self.kind == "crop":
             reach = max(1, self.size // 8)
-            shift = rng.integers(-reach, reach + 1, (count, 2))
+            shift += rng.integers(-reach, reach + 1, (count, 2))
         elif self.kind == "resized_crop":
             aspect = np.exp(rng.uniform(-1, 1, (count, 1)) * np.log(4 / 3) * [0.5, -0.5])
             extent = np.minimum(1, np.sqrt(rng.uniform(0.08, 1, (count, 1))) * aspect) * self._side
@@ -167,7 +167,7 @@ def _clutter(rng: np.random.Generator, images: np.ndarray, size: int) -> np.ndar
 
     Corners are mostly background, so this is as busy as the backgrounds, and nothing where they are plain.
     """
-    images = np.rot90(rng.permutation(images), rng.integers(4), (1, 2)).astype(np.float32)
+    images = np.rot90(rng.permutation(images), int(rng.integers(4)), (1, 2)).astype(np.float32)
     side = max(1, images.shape[1] // 4)
     mirrored = np.pad(np.arange(side), (0, size), "symmetric")[:size]
     tiles = images[:, mirrored][:, :, mirrored]

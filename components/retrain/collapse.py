@@ -20,7 +20,7 @@ def warnings(
     if len(predicted) >= _FEWEST_IMAGES and counts.max() >= _ONE_CLASS * len(predicted):
         found.append(
             f"The model may have collapsed: it calls {counts.max() / len(predicted):.0%} of the images "
-            f"{classes[counts.argmax()]!r}. Unless that is true of the data: {cure}"
+            f"{classes[int(counts.argmax())]!r}. Unless that is true of the data: {cure}"
         )
     accuracy = [line["source_accuracy"] for line in curves if "source_accuracy" in line]
     if len(accuracy) >= 6:

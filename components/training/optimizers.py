@@ -16,8 +16,6 @@ MAX_GRADIENT_NORM = 5.0
 _ADAM_BETAS, _ADAM_EPSILON = (0.5, 0.999), 1e-8
 _FIRST_SCALE, _STEPS_TO_DOUBLE = 2.0**15, 2000
 
-Gradient = tf.Tensor | tf.IndexedSlices
-
 
 def learning_rate(
     step: int, steps: int, peak: float, schedule: str = "cosine", warmup: float = 0, end: float = 0
@@ -67,7 +65,9 @@ class Sgd(_Optimizer):
         super().__init__(dtype)
         self._weights, self._velocities, self._nesterov = weights, self._slots(weights), nesterov
 
-    def apply(self, gradients: Sequence[Gradient], rate: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
+    def apply(
+        self, gradients: Sequence[tf.Tensor | tf.IndexedSlices], rate: tf.Tensor, decay: tf.Tensor
+    ) -> tf.Tensor:
         """Takes a step and returns the gradient's norm. All replicas name the same distinct rows."""
         rows = [g.indices if isinstance(g, tf.IndexedSlices) else None for g in gradients]
         values, norm, skip = self._reduce(
