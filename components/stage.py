@@ -63,6 +63,8 @@ class Stage:
     check: Callable[[Settings, Dataset | None], None] | None = None
     # Digests of what the stage reads from outside the run, by flag name. Gets a folder for its caches.
     outside_inputs: Callable[[Settings, Path], Mapping[str, str]] | None = None
+    # Of a stage that it reads, the one file that matters, where the others may change without effect.
+    reads_only: Mapping[str, str] = dataclasses.field(default_factory=dict)
     tensorflow: bool = True
     distributed: bool = False  # every worker of a cluster runs it
 

@@ -90,7 +90,7 @@ class Supernet(keras.Model):
         self.shared = variable("shared", initial_vector(self._shared_weights, rng))
         self.banks = []
         for index in range(spec.cells):
-            # Near the identity, all paths start out alike, and what the shared weights learn on one serves all.
+            # Near the identity all paths start alike, so what the shared weights learn on one serves all.
             noise = initial_vector(self._slots(index), rng, (edges * len(operations),))
             start = self.edge.identity(spec.cell_channels(index)) / 2 + noise / 4
             self.banks.append(variable(f"cell_{index}", start))

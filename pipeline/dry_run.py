@@ -31,13 +31,22 @@ def dry_run(request: Request) -> str:
         known, estimates = dict(plan), dict[str, Estimate | None]()
         ingest = plan["ingest"]
         if isinstance(ingest, Pending):
-            ingest, estimates["ingest"] = _ingest(request, ingest, scratch / "ingest")
+            ingest, estimates["ingest"] = _for_real(request, "ingest", ingest, scratch / "ingest")
             known["ingest"] = ingest
         to_run = pending(request, known)
         check(request, to_run, Dataset(ingest.path))
         for name in to_run:
             say(f"{name}: estimating")
-            estimates[name] = stages.get(name).estimate(_ready(request, name, scratch / name, known))
+            state = known[name]
+            if (
+                name == "derive"
+                and request.options["genotype"]
+                and isinstance(state, Pending)
+                and state.recipe
+            ):
+                known[name], estimates[name] = _for_real(request, name, state, scratch / name)
+            else:
+                estimates[name] = stages.get(name).estimate(_ready(request, name, scratch / name, known))
     return _table(request, plan, estimates)
 
 
@@ -57,10 +66,11 @@ def _ready(request: Request, name: str, folder: Path, plan: Plan) -> Context:
     return context_for(request, name, folder, plan)
 
 
-def _ingest(request: Request, state: Pending, folder: Path) -> tuple[Done, Estimate]:
-    assert state.recipe, "ingest reads no other stage"
+def _for_real(request: Request, name: str, state: Pending, folder: Path) -> tuple[Done, Estimate]:
+    """Runs a stage whose result the other estimates need."""
+    assert state.recipe, "it reads no other stage"
     start = time.monotonic()
-    stages.get("ingest").run(_ready(request, "ingest", folder, {}))
+    stages.get(name).run(_ready(request, name, folder, {}))
     manifest = Manifest(state.recipe, {}).seal(folder)
     note = f"measured; takes {size(sum(manifest.sizes.values()))} of disk"
     return Done(folder, manifest), Estimate(time.monotonic() - start, note=note)

@@ -36,8 +36,14 @@ def recipe_for(
 ) -> Recipe:
     groups = request.settings(name).groups.values()
     options = {flag: value for group in groups for flag, value in group.hashed().items()}
-    contents = {each: manifest.content for each, manifest in inputs.items()}
-    return Recipe(name, stages.get(name).version, options, dict(outside), contents)
+    return Recipe(name, stages.get(name).version, options, dict(outside), input_digests(name, inputs))
+
+
+def input_digests(name: str, inputs: Mapping[str, Manifest]) -> dict[str, str]:
+    only = stages.get(name).reads_only
+    return {
+        each: found.checksums[only[each]] if each in only else found.content for each, found in inputs.items()
+    }
 
 
 def check(request: Request, names: Sequence[str], data: Dataset | None) -> None:

@@ -176,10 +176,15 @@ def _before_it_existed(flag: str) -> Any:
 
 
 def _override(values: Mapping[str, Any], explicit: Mapping[str, Any]) -> dict[str, Any]:
-    """Steps win over epochs, so epochs that are given have to cancel the steps that were inherited."""
+    """Steps win over epochs, so given epochs cancel inherited steps, and a given cap cuts them."""
     prefixes = [flag.removesuffix("epochs") for flag in explicit if flag.endswith("_epochs")]
     limits = [prefix + limit for prefix in prefixes for limit in ("steps", "max_steps")]
-    return {**values, **{flag: None for flag in limits if flag in values}, **explicit}
+    merged = {**values, **{flag: None for flag in limits if flag in values}}
+    for flag, cap in explicit.items():
+        steps = flag.replace("_max_steps", "_steps")
+        if steps != flag and cap and merged.get(steps):
+            merged[steps] = min(merged[steps], cap)
+    return {**merged, **explicit}
 
 
 def _absolute(flag: str, value: str | None) -> str | None:

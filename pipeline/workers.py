@@ -15,7 +15,7 @@ from components.files import read_json, write_json
 from pipeline import entry, stages
 from pipeline.driver import context_for
 from pipeline.manifest import Manifest
-from pipeline.plan import Done, Plan, recipe_for
+from pipeline.plan import Done, Plan, input_digests, recipe_for
 from pipeline.request import Request
 
 HEARTBEAT = ".chief.json"
@@ -105,7 +105,7 @@ def _join(request: Request, name: str) -> bool:
     folder = request.folder
     attempt = Manifest.read(folder.partial(name))
     inputs = {each: found for each in request.reads(name) if (found := Manifest.read(folder.path / each))}
-    if attempt is None or attempt.recipe.inputs != {each: found.content for each, found in inputs.items()}:
+    if attempt is None or attempt.recipe.inputs != input_digests(name, inputs):
         return False
     recipe = recipe_for(request, name, attempt.recipe.outside, inputs)
     if recipe != attempt.recipe:

@@ -27,7 +27,7 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
     data, strategy = Dataset(Path(setup["ingest"])), distribute.strategy()
     common = {"channels": setup["channels"], "batch_size": setup["batch"], "steps": 1000}
     common |= {"stem": "small", "augmentation": "crop", "standardize": False}
-    task: Search | Retraining
+    task: loop.Task
     if work == "search":
         task = Search(SearchOptions(cells=6, method=method, **common), data, 0, strategy)
     else:

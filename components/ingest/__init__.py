@@ -44,7 +44,7 @@ class IngestOptions(Options):
     target_labels: str = option(
         "all",
         "The target's labels that the run may use: all, none, or a number for each class. The others serve "
-        "only for scores and pictures.",
+        "only for scores and pictures. `ignore` is for folder names that are no classes at all.",
         flag="target_labels",
     )
     image_size: int | None = option(
@@ -60,6 +60,10 @@ class IngestOptions(Options):
         1.0, "The central share of the square's side that the model sees outside training.", low=0.25, high=1
     )
     background: str = option("white", "The color behind transparency and of padding: a name or #rrggbb.")
+    color_matters: bool | None = option(
+        None,
+        "Color or brightness tells classes apart, so training keeps them; by default from the data.",
+    )
     max_images: int | None = option(None, "Keeps at most this many images of each domain.", low=1)
     max_unreadable: float = option(
         0.3, "Stops when a larger share of a data set's images cannot be read.", low=0, high=1, hashed=False
@@ -67,9 +71,9 @@ class IngestOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not re.fullmatch(r"all|none|[1-9][0-9]{0,8}", self.target_labels):
+        if not re.fullmatch(r"all|none|ignore|[1-9][0-9]{0,8}", self.target_labels):
             raise InputError(
-                f"--target_labels must be all, none or a count, at least 1; got {self.target_labels!r}."
+                f"--target_labels must be all, none, ignore or at least 1; got {self.target_labels!r}."
             )
         try:
             ImageColor.getrgb(self.background)
@@ -81,7 +85,9 @@ class IngestOptions(Options):
     @property
     def labels_per_class(self) -> int | None:
         """How many target labels of each class are usable; None for all."""
-        return None if self.target_labels == "all" else int(self.target_labels.replace("none", "0"))
+        return (
+            None if self.target_labels in ("all", "ignore") else int(self.target_labels.replace("none", "0"))
+        )
 
     def data(self) -> dict[str, str]:
         """The data flags that are set, by name."""

@@ -62,7 +62,10 @@ def pair_warnings(
 ) -> Iterator[str]:
     source, target = domains["source"], domains["target"]
     if target.classes and set(source.classes).isdisjoint(target.classes):
-        yield "The domains have no class name in common, so they count as different tasks."
+        yield (
+            "The domains have no class name in common, so they count as different tasks. "
+            "If the target's names are not classes, use --target_labels=ignore."
+        )
     elif target.classes:
         for name, own, other in (("source", source, target), ("target", target, source)):
             if only := sorted(set(own.classes) - set(other.classes)):

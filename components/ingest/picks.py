@@ -1,5 +1,6 @@
 """Reads from the training images what the options leave open. Each pick comes with its reason."""
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -19,6 +20,7 @@ _MOST_IMAGES, _MOST_CLASSES, _FEWEST_IMAGES = 2000, 50, 20
 _FOLDS = StratifiedKFold(3)
 _SIDE, _CELLS, _ORIENTATIONS = 32, 4, 8
 _TELLS_MIRRORS = 0.7  # catalog photographs, whose objects tend to face one way, reach 0.65
+_PAIR_BY_COLOR, _PAIR_BY_SHAPE = 0.95, 0.7
 _COLOR_SUFFICES = 2 / 3  # of the way from chance to perfect; repeated shots of an object reach half
 
 
@@ -29,14 +31,16 @@ def image_size(sides: Iterable[np.ndarray | list[float]]) -> tuple[int, str]:
     return size, f"the coarser domain's images are typically {side:.0f} px a side"
 
 
-def pick(source: Subset, size: int) -> tuple[Picks, dict[str, str]]:
+def pick(source: Subset, size: int, color_matters: bool | None = None) -> tuple[Picks, dict[str, str]]:
     """The picks for a source's labeled training images, and the reasons by the picks' names."""
     images, labels = _sample(source)
     if len(labels) < _FEWEST_IMAGES or len(set(labels)) < 2:
-        flip = color = False, "there are too few images to tell"
+        flip, color = ((careful, "there are too few images to tell") for careful in (False, True))
     else:
         with threadpool_limits(1):  # on so little work, threads only wait for one another
             flip, color = _flip(images, labels), _color_matters(images, labels)
+    if color_matters is not None:
+        color = color_matters, "--ingest_color_matters says so"
     stem = stem_for(size)
     reasons = {
         "stem": f"it suits {size} px",
@@ -104,7 +108,23 @@ def _edges(images: np.ndarray) -> np.ndarray:
 def _color_matters(images: np.ndarray, labels: np.ndarray) -> tuple[bool, str]:
     values = images.reshape(len(images), -1, 3)
     statistics = np.concatenate([values.mean(1), *np.quantile(values, (0.02, 0.5, 0.98), axis=1)], axis=1)
-    score = balanced_accuracy_score(labels, cross_val_predict(_classifier(1), statistics, labels, cv=_FOLDS))
+    by_color, by_shape = (
+        cross_val_predict(_classifier(strength), features, labels, cv=_FOLDS, method="predict_proba")
+        for strength, features in ((1, statistics), (0.01, _edges(images)))
+    )
+    labels = np.unique(labels, return_inverse=True)[1]
+    for pair in map(list, itertools.combinations(range(labels.max() + 1), 2)):
+        rows = np.isin(labels, pair)
+        color, shape = (
+            np.mean(each[rows][:, pair].argmax(1) == (labels[rows] == pair[1]))
+            for each in (by_color, by_shape)
+        )
+        if rows.sum() >= _FEWEST_IMAGES and color >= _PAIR_BY_COLOR and shape <= _PAIR_BY_SHAPE:
+            return (
+                True,
+                f"color tells two of the classes apart ({color:.0%}) and shape does not ({shape:.0%})",
+            )
+    score = balanced_accuracy_score(labels, by_color.argmax(1))
     chance = 1 / len(set(labels))
     reason = f"color and brightness alone classify {score:.0%} of the source (chance is {chance:.0%})"
     return bool(score >= chance + _COLOR_SUFFICES * (1 - chance)), reason

@@ -62,7 +62,7 @@ def _ingest(folder: Path, scratch: Path, options: IngestOptions, runtime: Runtim
         warnings += (f"{name}: {text}" for text in checks.domain_warnings(domain, names))
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
 
-    picked, why = picks.pick(Dataset(folder).subset("source", "train").labeled, size)
+    picked, why = picks.pick(Dataset(folder).subset("source", "train").labeled, size, options.color_matters)
     summary = {
         "classes": names,
         "preprocessing": preprocessing.to_dict(),
@@ -86,8 +86,8 @@ def _list(scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> dic
         request.scratch.mkdir(parents=True)
         with reader_for(flag, request) as reader:
             listing = reader.read(request)
-            if not request.labeled:
-                listing = _without_labels(listing, keep_splits=False)
+            if not request.labeled or (flag, options.target_labels) == ("target", "ignore"):
+                listing = _without_labels(listing, keep_splits=request.labeled)
             checks.check_listing(listing)
         listings[flag] = listing
     checks.check_source_classes(options.data()["source"], listings["source"].labels)

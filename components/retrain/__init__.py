@@ -9,6 +9,7 @@ STAGE = Stage(
     "retrain",
     (RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
     reads=("ingest", "derive", "tune"),
+    reads_only={"tune": "choice.json"},
     check=check_retraining,
     distributed=True,
 )

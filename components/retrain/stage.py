@@ -31,6 +31,8 @@ def run(context: Context) -> None:
         predicted = task.probabilities(plan.calibration[rows]).argmax(-1)
 
     warnings = collapse.warnings(history.curves.lines, predicted, plan.classes, plan.adapts)
+    if task.options.on == "auto" and plan.on == "source" and context.data.subset("target", "train").labeled:
+        warnings.append("The target's labels were not used. To learn from them, add --retrain_on=both.")
     summary = {
         "classes": plan.classes,
         "on": plan.on,

@@ -8,6 +8,7 @@ from scipy.special import entr, softmax
 
 from models.genotype import KINDS
 from models.operations import OPERATIONS
+from models.spec import NetworkSpec
 
 _LEAST_LEAD = 1.2  # of an edge's best operation over a uniform draw, on average
 _COLLAPSED_SHARE = 0.85
@@ -27,7 +28,11 @@ def describe(logits: np.ndarray, operations: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def warnings(logits: np.ndarray, operations: Sequence[str]) -> list[str]:
+def warnings(logits: np.ndarray, operations: Sequence[str], spec: NetworkSpec) -> list[str]:
+    if len(spec.reduction_cells) == spec.cells:
+        return [
+            "Every cell of the supernet reduces, so the normal cell is a random one. Raise --search_cells."
+        ]
     best, uniform = softmax(logits, axis=-1).max(-1).mean(), 1 / len(operations)
     if best < _LEAST_LEAD * uniform:
         return [

@@ -35,6 +35,7 @@ def run(context: Context) -> None:
     logits, operations = search.supernet.architecture.numpy(), options.operation_names
     normal, reduce = logits.tolist()
     write_json(folder / "architecture.json", {"operations": operations, "normal": normal, "reduce": reduce})
+    warnings = health.warnings(logits, operations, plan.spec)
     summary = {
         "method": plan.method,
         "task": plan.task,
@@ -44,10 +45,10 @@ def run(context: Context) -> None:
         "labels": plan.labels,
         "distance": {"before": before, "after": after},
         "bound": bound,
-        "warnings": health.warnings(logits, operations),
+        "warnings": warnings,
     }
     write_json(folder / "summary.json", summary)
-    for warning in summary["warnings"]:
+    for warning in warnings:
         console.warn(warning)
 
 

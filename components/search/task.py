@@ -105,7 +105,7 @@ class Search:
         return tf.nest.map_structure(tf.constant, inputs)
 
     def step(self, inputs: dict[str, Any]) -> dict[str, tf.Tensor]:
-        metrics = {}
+        metrics: dict[str, tf.Tensor] = {}
         for phase, run in self._steps.items():
             if phase in inputs:
                 metrics |= run(*inputs[phase])
@@ -130,7 +130,7 @@ class Search:
             share = alpha if name == "source" else 1 - alpha
             samples = {
                 "labels": labels.astype(np.int32) if share else np.full(count, -1, np.int32),
-                "class_weights": np.full(count, share / max(1, np.count_nonzero(labels >= 0)), np.float32),
+                "class_weights": np.full(count, share / max(1, int(np.sum(labels >= 0))), np.float32),
                 "is_target": np.full(count, name == "target", np.float32),
                 "domain_weights": np.full(count, 0.5 / count, np.float32),
                 "draw": self.augmentation.draw(rng, count),

@@ -11,6 +11,7 @@ from components.training.distribute import total
 
 _CONFIDENCE = 0.7
 _BALANCE = 2
+_LEAST_SHARE = 0.3  # of an even share
 _SHARES_MOMENTUM = 0.98
 
 
@@ -69,5 +70,7 @@ def pseudo_labels(logits: tf.Tensor, allowed: tf.Tensor, shares: tf.Variable) ->
     updated = _SHARES_MOMENTUM * shares + (1 - _SHARES_MOMENTUM) * mean
     shares.assign(updated)
     predicted = tf.argmax(logits, -1, tf.int32)
-    balanced = tf.nn.softmax(logits - _BALANCE * tf.math.log(updated + 1e-6))
+    # Without a floor, a class that the target lacks would outweigh every other, and no label would be kept.
+    floor = _LEAST_SHARE / tf.reduce_sum(tf.cast(allowed, tf.float32))
+    balanced = tf.nn.softmax(logits - _BALANCE * tf.math.log(tf.maximum(updated, floor)))
     return tf.where(tf.gather(balanced, predicted, batch_dims=1) >= _CONFIDENCE, predicted, -1)

@@ -112,7 +112,8 @@ class RetrainOptions(TrainingOptions):
 
     on: str = option(
         "auto",
-        "The domains to learn from. `auto` takes both where they share classes, else the labelled target.",
+        "The domains to learn from. `auto` takes both where they share classes, else the labelled target; "
+        "under --retrain_adaptation=none or batch_norm, the source alone.",
         choices=("auto", "target", "source", "both"),
     )
     adaptation: str = option(

@@ -23,7 +23,7 @@ class TuneOptions(Options):
     steps: int | None = option(None, "Steps in a trial; by default a quarter of the retraining's.", low=1)
     size_from: str | None = option(
         None,
-        "An earlier run's tune/choice.json, whose cells and channels are taken without timing them again.",
+        "For `reproduce`: an earlier tune/choice.json, whose size then meets the budget without a timing.",
         hashed=False,
         path=True,
     )

@@ -26,7 +26,7 @@ def run(context: Context) -> None:
         write_json(context.folder / "size.json", _size(context))
     sized = read_json(context.folder / "size.json")
     choice = {"cells": sized["cells"], "channels": sized["channels"]}
-    summary = {
+    summary: dict[str, Any] = {
         "score": None,
         "trials": [],
         "best": None,

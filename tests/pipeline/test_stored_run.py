@@ -1,6 +1,6 @@
 """Runs stored in format version 1 must open in every later release. Never regenerate the archive.
 
-It holds one tiny run on generated stripes twice, `finished` and `interrupted` during retraining, and one image.
+It holds a tiny run on generated stripes, both `finished` and `interrupted` in retraining, and one image.
 """
 
 import tarfile

@@ -140,3 +140,22 @@ def test_a_diverging_run_stops_with_advice(whole, tmp_path):
     assert "is not finite" in output
     assert "Traceback" not in output
     assert (tmp_path / "retrain.partial/checkpoint.npz").exists()
+
+
+def test_a_budget_that_picks_the_same_network_repeats_no_training(whole, tmp_path, capsys):
+    shutil.copytree(whole[0], tmp_path / "run")
+    assert (
+        run.main([f"--workdir={tmp_path / 'run'}", "--stage=tune,retrain", "--max_parameters=1000000"]) == 0
+    )
+    output = capsys.readouterr().err
+    assert "tune: done" in output
+    assert "retrain: unchanged" in output
+
+
+def test_ignored_labels_leave_an_unlabelled_target_and_a_cap_cuts_the_presets_steps(whole, tmp_path):
+    flags = ["--preset=smoke", "--target_labels=ignore", "--retrain_max_steps=7", "--ingest_color_matters"]
+    assert run.main([*whole[1], f"--workdir={tmp_path}", "--stage=ingest", *flags]) == 0
+    summary = read_json(tmp_path / "ingest/summary.json")
+    assert (summary["target"]["classes"], summary["target"]["unlabeled"]) == ([], 150)
+    assert summary["picks"]["color_matters"]
+    assert read_json(tmp_path / "run.json")["options"]["retrain_steps"] == 7

@@ -49,3 +49,12 @@ def test_too_few_images_get_the_careful_picks():
     picks, reasons = picked([(FLAT, WHITE), (UPRIGHT, WHITE)], count=2)
     assert not picks.flip
     assert "too few" in reasons["flip"]
+    assert picks.color_matters
+
+
+def test_color_that_tells_only_two_classes_apart():
+    shapes = [(shape, WHITE) for shape in (FLAT, UPRIGHT, SLASH, SLASH[::-1], ARROW.T, ARROW.T[::-1])]
+    assert not picked(shapes[:4])[0].color_matters
+    picks, reasons = picked([*shapes, (ARROW, (1, 0.2, 0.2)), (ARROW, (0.2, 1, 0.2))])
+    assert picks.color_matters
+    assert "two of the classes" in reasons["color_matters"]

@@ -5,6 +5,7 @@ import pytest
 
 from components.search import bounds, health
 from components.search.analysis import probe_distance
+from models import NetworkSpec
 
 OPERATIONS = ["none", "skip_connect", "sep_conv_3x3", "dil_conv_3x3"]
 
@@ -51,6 +52,9 @@ def test_warnings_about_the_architecture():
         return np.tile(lead * np.eye(4)[winner], (2, 14, 1))
 
     assert health.describe(logits(2, 0), OPERATIONS)["entropy"] == pytest.approx(1)
-    assert "barely moved" in health.warnings(logits(2, 0.05), OPERATIONS)[0]
-    assert "collapsed: 100%" in health.warnings(logits(1, 3), OPERATIONS)[0]
-    assert health.warnings(logits(2, 3), OPERATIONS) == []
+    assert "barely moved" in health.warnings(logits(2, 0.05), OPERATIONS, NetworkSpec(8, 2))[0]
+    assert "collapsed: 100%" in health.warnings(logits(1, 3), OPERATIONS, NetworkSpec(8, 2))[0]
+    assert health.warnings(logits(2, 3), OPERATIONS, NetworkSpec(8, 2)) == []
+    assert (
+        "normal cell is a random" in health.warnings(logits(2, 3), OPERATIONS, NetworkSpec(8, 2, cells=2))[0]
+    )

@@ -86,4 +86,6 @@ def test_balancing_withholds_labels_of_a_frequent_class_but_never_changes_one():
     probabilities = [[0.999, 0.001], [0.8, 0.2], [0.6, 0.4], [0.4, 0.6]]
     assert labels(probabilities, [0.5, 0.5]) == [0, 0, -1, -1]
     assert labels(probabilities, [0.9, 0.1]) == [0, -1, -1, 1]
+    assert labels([[0.99, 0.01]], [1.0, 0.0]) == [-1]
+    assert labels([[0.999, 0.001]], [1.0, 0.0]) == [0], "an absent class must not block every label"
     assert labels(probabilities, [0.0, 1.0], allowed=(False, True)) == [1, 1, 1, 1]
