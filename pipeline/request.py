@@ -183,7 +183,7 @@ def _override(values: Mapping[str, Any], explicit: Mapping[str, Any]) -> dict[st
     for flag, cap in explicit.items():
         steps = flag.replace("_max_steps", "_steps")
         if steps != flag and cap and merged.get(steps):
-            merged[steps] = min(merged[steps], cap)
+            merged[steps] = min(values[steps], cap)
     return {**merged, **explicit}
 
 

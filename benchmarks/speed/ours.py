@@ -27,7 +27,7 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
     data, strategy = Dataset(Path(setup["ingest"])), distribute.strategy()
     common = {"channels": setup["channels"], "batch_size": setup["batch"], "steps": 1000}
     common |= {"stem": "small", "augmentation": "crop", "standardize": False}
-    task: loop.Task
+    task: Any
     if work == "search":
         task = Search(SearchOptions(cells=6, method=method, **common), data, 0, strategy)
     else:
@@ -36,6 +36,7 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
 
     for step, line in enumerate(sys.stdin):
         reply: dict[str, Any] = {}
+        inputs: Any
         start = time.perf_counter()
         if json.loads(line) == "waiting":
             # Steps back to back, as in the loop, where the next batch is prepared during a step.
