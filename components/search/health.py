@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, softmax
 
-from models.genotype import KINDS
+from models.genotype import KINDS, Genotype
 from models.operations import OPERATIONS
 from models.spec import NetworkSpec
 
@@ -40,10 +40,12 @@ def warnings(logits: np.ndarray, operations: Sequence[str], spec: NetworkSpec) -
             f"{uniform:.3f} at the start, so the cell is close to a random one. "
             "Raise --search_architecture_rate or search for longer."
         ]
-    share = describe(logits, operations)["parameter_free_share"]
+    # Judged by the edges that are kept: `none` rightly wins many of the others.
+    genotype = Genotype.derive(logits[0], logits[1], operations)
+    share = np.mean([OPERATIONS[name].parameter_free for name, _ in genotype.normal + genotype.reduce])
     if share >= _COLLAPSED_SHARE and not all(OPERATIONS[name].parameter_free for name in operations):
         return [
-            f"The architecture collapsed: {share:.0%} of the edges prefer an operation without parameters. "
+            f"The architecture collapsed: {share:.0%} of the cells' operations have no parameters. "
             "Raise --search_warmup or --search_beta_decay."
         ]
     return []
