@@ -38,18 +38,18 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
         reply: dict[str, Any] = {}
         inputs: Any
         start = time.perf_counter()
-        if json.loads(line) == "waiting":
+        if json.loads(line) == "waiting_share":
             # Steps back to back, as in the loop, where the next batch is prepared during a step.
             working = 0.0
             for inputs in loop.prefetched(task, range(step, step + setup["stretch"])):
                 began = time.perf_counter()
                 task.step(inputs)["loss"].numpy()
                 working += time.perf_counter() - began
-            reply["share"] = 1 - working / (time.perf_counter() - start)
-        elif json.loads(line) == "latency" and isinstance(task, Retraining):
+            reply["answer"] = 1 - working / (time.perf_counter() - start)
+        elif json.loads(line) == "onnx_latency_ms" and isinstance(task, Retraining):
             with tempfile.TemporaryDirectory() as scratch:
                 write_onnx(task.model(), Path(scratch, "model.onnx"))
-                reply["median_ms"] = measure_latency(Path(scratch, "model.onnx")).median_ms
+                reply["answer"] = measure_latency(Path(scratch, "model.onnx")).median_ms
         else:
             inputs = task.prepare(step)
             if isinstance(task, Search):
