@@ -1,11 +1,10 @@
 """Times our search and retraining steps and the peer's in alternation, on the same work. It needs Linux.
 
-Each contender has a process of its own, and only one runs at a time; together they hold up to 7 GB. The peer
-is `xautodl` on PyTorch; it is installed in an environment of its own on first use.
+The contenders take turns, each turn in a new process, so that only one is ever in memory. The peer is
+`xautodl` on PyTorch; it is installed in an environment of its own on first use.
 """
 
 import argparse
-import contextlib
 import json
 import statistics
 import subprocess
@@ -20,8 +19,8 @@ from export.latency import cpu_name
 from models.published import PUBLISHED
 
 WORK = {"size": 32, "batch": 64, "channels": 16, "stretch": 8, "cell": PUBLISHED["adaptnas"].to_dict()}
-LAYOUTS = ("as_shipped", "channels_last")
-WARM_UP_ROUNDS = 2
+WARM_UP_STEPS = 2
+QUESTIONS = {"search": ["waiting_share"], "retrain": ["waiting_share", "onnx_latency_ms"]}
 OUR_ALLOCATOR = ("env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={2**31 - 1}", "MALLOC_ARENA_MAX=1")
 Worker = subprocess.Popen[str]
 Result = dict[str, Any]
@@ -44,38 +43,52 @@ def ask(worker: Worker, request: Any = None) -> Result:
     return json.loads(reply)
 
 
-def contest(commands: dict[str, list[str]], ingest: Path, rounds: int, then: Sequence[str] = ()) -> Result:
-    """Times the contenders in turn; the first is asked the questions in `then` afterwards."""
-    setup, leader = json.dumps(WORK | {"ingest": str(ingest)}), next(iter(commands))
-    with contextlib.ExitStack() as stack:
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        workers = {
-            name: stack.enter_context(subprocess.Popen([*each, setup], **pipes))
-            for name, each in commands.items()
+def take_turn(command: list[str], setup: Result, requests: Sequence[Any]) -> list[Result]:
+    with subprocess.Popen(
+        [*command, json.dumps(setup)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as worker:
+        return [ask(worker, request) for request in requests]
+
+
+def contest(
+    commands: dict[str, list[str]], setup: Result, rounds: int, steps: int, then: Sequence[str]
+) -> Result:
+    """Times the contenders in turn. The first draws the paths for all, and answers the questions in `then`."""
+    leader, count = next(iter(commands)), WARM_UP_STEPS + steps
+    timed: dict[str, list[Result]] = {name: [] for name in commands}
+    result: Result = {}
+    for seed in range(rounds):
+        paths: list[Any] = [None] * count
+        for name, command in commands.items():
+            print(f"round {seed + 1} of {rounds}: {name}", file=sys.stderr)
+            questions = then if name == leader and seed == 0 else ()
+            replies = take_turn(command, setup | {"seed": seed}, [*paths, *questions])
+            timed[name] += replies[WARM_UP_STEPS:count]
+            result |= {q: reply["answer"] for q, reply in zip(questions, replies[count:], strict=True)}
+            if name == leader:
+                paths = [reply.get("paths") for reply in replies[:count]]
+    result["contenders"] = {
+        name: {
+            "quartiles_ms": statistics.quantiles([1000 * reply["seconds"] for reply in replies], n=4),
+            "peak_gb": max(reply["bytes"] for reply in replies) / 1e9,
         }
-        replies: dict[str, list[Result]] = {name: [] for name in workers}
-        for _ in range(WARM_UP_ROUNDS + rounds):
-            for name, worker in workers.items():
-                time.sleep(0.2)  # lets the last contender's threads stop spinning
-                replies[name].append(
-                    ask(worker, None if name == leader else replies[leader][-1].get("paths"))
-                )
-        result: Result = {question: ask(workers[leader], question)["answer"] for question in then}
-    result["contenders"] = {}
-    for name, each in replies.items():
-        quartiles = statistics.quantiles([1000 * reply["seconds"] for reply in each[WARM_UP_ROUNDS:]], n=4)
-        result["contenders"][name] = {"quartiles_ms": quartiles, "peak_gb": each[-1]["bytes"] / 1e9}
-    ours, *others = (each["quartiles_ms"][1] for each in result["contenders"].values())
-    return result | {"ratio": min(others) / ours}
+        for name, replies in timed.items()
+    }
+    for each in result["contenders"].values():
+        each["ratio"] = each["quartiles_ms"][1] / result["contenders"][leader]["quartiles_ms"][1]
+    return result
 
 
-def ours(work: str, method: str = "source") -> list[str]:
-    return [sys.executable, "-m", "benchmarks.speed.ours", work, method]
-
-
-def peers(work: str, python: Path, allocator: bool) -> dict[str, list[str]]:
-    script = [*(OUR_ALLOCATOR if allocator else ()), str(python), str(Path(__file__).with_name("peer.py"))]
-    return {f"peer_{layout}": [*script, work, layout] for layout in LAYOUTS}
+def contenders(work: str, python: Path) -> dict[str, list[str]]:
+    ours = [sys.executable, "-m", "benchmarks.speed.ours", work]
+    peer = [str(python), str(Path(__file__).with_name("peer.py")), work]
+    return {
+        "ours": [*ours, "source"],
+        "peer_as_shipped": [*peer, "as_shipped"],
+        "peer_channels_last": [*peer, "channels_last"],
+        "peer_with_our_malloc": [*OUR_ALLOCATOR, *peer, "channels_last"],
+        **({"ours_adaptnas_s": [*ours, "adaptnas_s"]} if work == "search" else {}),
+    }
 
 
 def first_iteration(run: list[str], workdir: Path) -> float:
@@ -94,26 +107,28 @@ def first_iteration(run: list[str], workdir: Path) -> float:
 
 def show(results: Result) -> None:
     print(results["cpu"])
-    for work in ("search", "retrain", "adversarial"):
+    for work in QUESTIONS:
         result = results[work]
-        print(f"\n{work:<22}{'median':>10}{'quartiles':>14}{'memory':>10}")
+        print(f"\n{work:<22}{'median':>10}{'quartiles':>14}{'memory':>10}{'ratio':>8}")
         for name, each in result["contenders"].items():
             low, median, high = each["quartiles_ms"]
-            print(f"{name:<22}{median:7.0f} ms{low:9.0f}-{high:<4.0f}{each['peak_gb']:7.2f} GB")
-        print(f"the faster other's time over the first's: {result['ratio']:.2f}")
-        if "waiting_share" in result:
-            print(f"our time spent waiting for input: {result['waiting_share']:.1%}")
+            spread = f"{low:.0f}-{high:.0f}"
+            print(f"{name:<22}{median:7.0f} ms{spread:>14}{each['peak_gb']:7.2f} GB{each['ratio']:8.2f}")
+        print(f"the fastest peer's time over ours: {results[f'{work}_ratio']:.2f}")
+        print(f"our time spent waiting for input: {result['waiting_share']:.1%}")
     print(f"\nstart to first search iteration, digits network: {results['first_iteration_seconds']:.1f} s")
     print(f"onnxruntime, one image on one thread: {results['retrain']['onnx_latency_ms']:.2f} ms")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15, help="timed steps of each contender")
+    parser.add_argument("--rounds", type=int, default=3, help="turns of each contender")
+    parser.add_argument("--steps", type=int, default=5, help="timed steps in a turn")
     parser.add_argument("--peer_env", type=Path, default=Path(".venv-peer"), help="the peer's environment")
-    parser.add_argument("--peer_allocator", action="store_true", help="lend the peer our malloc settings")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     flags = parser.parse_args()
+    if flags.rounds < 1 or flags.steps < 2:
+        parser.error("it takes at least one round of two steps")
     python = peer_python(flags.peer_env)
     with tempfile.TemporaryDirectory() as scratch:
         workdir = Path(scratch, "run")
@@ -128,12 +143,12 @@ def main() -> None:
             "cpu": cpu_name(),
             "first_iteration_seconds": first_iteration(run, workdir),
         }
-        for work, then in (("search", ["waiting_share"]), ("retrain", ["waiting_share", "onnx_latency_ms"])):
-            commands = {"ours": ours(work), **peers(work, python, flags.peer_allocator)}
-            results[work] = contest(commands, workdir / "ingest", flags.rounds, then)
-            results[f"{work}_ratio"] = results[work]["ratio"]
-        commands = {method: ours("search", method) for method in ("source", "adaptnas_s")}
-        results["adversarial"] = contest(commands, workdir / "ingest", flags.rounds)
+        setup = WORK | {"ingest": str(workdir / "ingest")}
+        for work, then in QUESTIONS.items():
+            results[work] = contest(contenders(work, python), setup, flags.rounds, flags.steps, then)
+            results[f"{work}_ratio"] = min(
+                each["ratio"] for name, each in results[work]["contenders"].items() if name.startswith("peer")
+            )
     if flags.json:
         print(json.dumps(results))
     else:

@@ -29,10 +29,10 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
     common |= {"stem": "small", "augmentation": "crop", "standardize": False}
     task: Any
     if work == "search":
-        task = Search(SearchOptions(cells=6, method=method, **common), data, 0, strategy)
+        task = Search(SearchOptions(cells=6, method=method, **common), data, setup["seed"], strategy)
     else:
         options = RetrainOptions(cells=5, on="source", drop_path=0, auxiliary_weight=0, **common)
-        task = Retraining(Genotype.from_dict(setup["cell"]), options, data, 0, strategy)
+        task = Retraining(Genotype.from_dict(setup["cell"]), options, data, setup["seed"], strategy)
 
     for step, line in enumerate(sys.stdin):
         reply: dict[str, Any] = {}
