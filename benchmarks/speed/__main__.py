@@ -53,7 +53,7 @@ def take_turn(command: list[str], setup: Result, requests: Sequence[Any]) -> lis
 def contest(
     commands: dict[str, list[str]], setup: Result, rounds: int, steps: int, then: Sequence[str]
 ) -> Result:
-    """Times the contenders in turn. The first draws the paths for all, and answers the questions in `then`."""
+    """Times the contenders in turn. The first draws the paths for all, and is asked what is in `then`."""
     leader, count = next(iter(commands)), WARM_UP_STEPS + steps
     timed: dict[str, list[Result]] = {name: [] for name in commands}
     result: Result = {}
