@@ -25,7 +25,7 @@ def main(work: str, layout: str, setup: dict[str, Any]) -> None:
     memory_format = torch.channels_last if layout == "channels_last" else torch.contiguous_format
     images = torch.randn(setup["batch"], 3, setup["size"], setup["size"]).to(memory_format=memory_format)
     labels = torch.randint(10, (setup["batch"],))
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(None):  # it prints its layer sizes
         if work == "search":
             network = NASNetworkGDAS(setup["channels"], 2, 4, 4, 3, 10, OPERATIONS, False, False)
         else:
