@@ -56,7 +56,7 @@ class Operation:
     pooling: bool = False
 
     def in_supernet(self, layers: Layers, x: Tensor, stride: int) -> Tensor:
-        """In a search, pooling is normalised like its rivals, so that none wins by its scale."""
+        """In a search, pooling is normalized like its rivals, so that none wins by its scale."""
         if self.pooling:
             return layers.norm(self.apply(layers, layers.relu(x), stride))
         return self.apply(layers, x, stride)

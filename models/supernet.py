@@ -126,7 +126,7 @@ class Supernet(keras.Model):
         """
         layers = FastLayers(unpack(self._shared_weights, self.shared.value), dtype=self.compute_dtype)
         outputs = cells.network(layers, images, self.spec, self._nodes(path, frozen), layers.without_affine())
-        # Normalised, or the features could fool the discriminator just by shrinking.
+        # Normalized, or the features could fool the discriminator just by shrinking.
         domain = discriminator(
             layers, layers.without_affine().norm(reverse_gradient(outputs.features, reversal))
         )

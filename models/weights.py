@@ -1,4 +1,4 @@
-"""Weights packed into one vector, so that an optimiser step or an all-reduce is a few large ops."""
+"""Weights packed into one vector, so that an optimizer step or an all-reduce is a few large ops."""
 
 import dataclasses
 import math

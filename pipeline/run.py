@@ -1,7 +1,7 @@
 """Searches for a cell that suits the target domain, trains it and exports the model.
 
   python -m pipeline.run --stage=all
-  python -m pipeline.run --stage=all --source=catalogue/ --target=field/ --workdir=runs/field
+  python -m pipeline.run --stage=all --source=catalog/ --target=field/ --workdir=runs/field
   python -m pipeline.run --stage=export --workdir=runs/field
 
 The same command resumes an interrupted run. A preset replaces many of the defaults below.

@@ -22,12 +22,12 @@ class Augmentation:
     """A policy.
 
     Attributes:
-        kind: `none`; `crop` (pad by an eighth and crop); `resized_crop` (with colour jitter); or `strong`
-            (affine, blur, tone, colour and clutter), which stands in for what differs between domains.
+        kind: `none`; `crop` (pad by an eighth and crop); `resized_crop` (with color jitter); or `strong`
+            (affine, blur, tone, color and clutter), which stands in for what differs between domains.
         size: the side of the result.
         view: the share of a stored image's side that the model sees at test time.
         flip: mirror half of the images.
-        keep_color: leave out what would change the colour or brightness that tells the classes apart.
+        keep_color: leave out what would change the color or brightness that tells the classes apart.
     """
 
     kind: str
@@ -109,7 +109,7 @@ class Augmentation:
 
         if self.kind != "strong":
             return warp(x, "CONSTANT" if self.kind == "crop" else "NEAREST")
-        # What comes into view takes the colour of the corners, the best guess at the background.
+        # What comes into view takes the color of the corners, the best guess at the background.
         corners = tf.gather(tf.gather(x, [0, self._side - 1], axis=1), [0, self._side - 1], axis=2)
         background = tf.reduce_mean(corners, [1, 2], keepdims=True)
         return warp(x - background, "CONSTANT") + background

@@ -45,7 +45,7 @@ class Sampler:
 
 
 def halves(subset: Subset, seed: int, purpose: str) -> tuple[Subset, Subset]:
-    """Two disjoint halves, with each class, and the unlabelled images, divided evenly between them."""
+    """Two disjoint halves, with each class, and the unlabeled images, divided evenly between them."""
     shuffled = generator(seed, purpose).permutation(len(subset))
     order = shuffled[np.argsort(subset.labels[shuffled], kind="stable")]
     return subset[order[0::2]], subset[order[1::2]]

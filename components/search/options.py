@@ -10,14 +10,14 @@ from models.operations import OPERATIONS
 
 @dataclasses.dataclass(frozen=True)
 class SearchOptions(TrainingOptions):
-    """The supernet, its objective and its optimisers."""
+    """The supernet, its objective and its optimizers."""
 
     prefix = "search_"
 
     method: str = option(
         "auto",
-        "Whose task is learnt, and whether the domains are pulled together. `auto` is `adaptnas_c` where the "
-        "target has usable labels or other classes, else `adaptnas_s`.",
+        "Whose task is learned, and whether the domains are pulled together. `auto` is `adaptnas_c` where "
+        "the target has usable labels or other classes, else `adaptnas_s`.",
         choices=("auto", "source", "target", "adaptnas_s", "adaptnas_c"),
     )
     image_size: int | None = option(
@@ -71,7 +71,7 @@ class SearchOptions(TrainingOptions):
 
 @dataclasses.dataclass(frozen=True)
 class BoundOptions(Options):
-    """The assumptions behind the reported generalisation bound."""
+    """The assumptions behind the reported generalization bound."""
 
     prefix = "search_bound_"
 

@@ -1,1 +1,1 @@
-"""The training loop, objectives, optimisers, checkpoints and distribution."""
+"""The training loop, objectives, optimizers, checkpoints and distribution."""

@@ -27,7 +27,7 @@ def local_strategy() -> tf.distribute.Strategy:
 def shards(strategy: tf.distribute.Strategy) -> list[slice]:
     """The samples of a batch that each of this process's replicas takes.
 
-    Every n-th one, so that each replica sees both domains, and labelled and unlabelled images, in proportion.
+    Every n-th one, so that each replica sees both domains, and labeled and unlabeled images, in proportion.
     """
     replicas = strategy.experimental_distribute_values_from_function(
         lambda context: context.replica_id_in_sync_group

@@ -55,7 +55,7 @@ class TrainingOptions(Options):
     flip: bool | None = option(None, "Mirror half of the images; by default where the data allows it.")
     standardize: bool | None = option(
         None,
-        "Scale each image by its own mean and deviation; by default unless colour tells the classes apart.",
+        "Scale each image by its own mean and deviation; by default unless color tells the classes apart.",
     )
 
     def __post_init__(self) -> None:
@@ -112,13 +112,13 @@ class RetrainOptions(TrainingOptions):
 
     on: str = option(
         "auto",
-        "The domains to learn from. `auto` takes both where they share classes, else the labelled target; "
+        "The domains to learn from. `auto` takes both where they share classes, else the labeled target; "
         "under --retrain_adaptation=none or batch_norm, the source alone.",
         choices=("auto", "target", "source", "both"),
     )
     adaptation: str = option(
         "auto",
-        "How the target's unlabelled images are used: not at all, for batch norm's statistics, through a "
+        "How the target's unlabeled images are used: not at all, for batch norm's statistics, through a "
         "discriminator, or with pseudo-labels. `auto` is `self_training` unless only the source is used.",
         choices=("auto", "none", "batch_norm", "dann", "self_training"),
     )

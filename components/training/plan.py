@@ -40,7 +40,7 @@ class RetrainPlan:
 
     @property
     def adapts(self) -> bool:
-        """Whether the steps learn from unlabelled images, so that the adaptation's strength has effect."""
+        """Whether the steps learn from unlabeled images, so that the adaptation's strength has effect."""
         return self.pseudo_labels or self.adaptation == "dann"
 
     @property
@@ -53,7 +53,7 @@ class RetrainPlan:
         source, target = data.subset("source", "train").labeled, data.subset("target", "train")
         on, adaptation = _resolve(options, data, has_labels=bool(target.labeled))
         if on != "target" and not source:
-            raise InputError("The source has no labelled training images. Give a labelled --source.")
+            raise InputError("The source has no labeled training images. Give a labeled --source.")
 
         # The head takes the target's classes from its usable labels, so hidden ones cannot shape it.
         labeled = (

@@ -131,7 +131,7 @@ class Retraining:
         return self._step(*inputs)
 
     def observe(self) -> Line:
-        """A quick look at validation images, normalised by their own batch's statistics."""
+        """A quick look at validation images, normalized by their own batch's statistics."""
         subset = self.plan.validation
         if not subset:
             return {}

@@ -1,6 +1,6 @@
 """Runs AdaptNAS beside its baselines, at one retraining budget and on one test set, over several seeds.
 
-  python -m pipeline.compare --source=catalogue/ --target=field/ --seeds=3
+  python -m pipeline.compare --source=catalog/ --target=field/ --seeds=3
 
 It writes comparison.json and comparison.html. The same command resumes, and retries the runs that failed.
 """

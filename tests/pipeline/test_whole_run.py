@@ -152,7 +152,7 @@ def test_a_budget_that_picks_the_same_network_repeats_no_training(whole, tmp_pat
     assert "retrain: unchanged" in output
 
 
-def test_ignored_labels_leave_an_unlabelled_target_and_a_cap_cuts_the_presets_steps(whole, tmp_path):
+def test_ignored_labels_leave_an_unlabeled_target_and_a_cap_cuts_the_presets_steps(whole, tmp_path):
     flags = ["--preset=smoke", "--target_labels=ignore", "--retrain_max_steps=7", "--ingest_color_matters"]
     assert run.main([*whole[1], f"--workdir={tmp_path}", "--stage=ingest", *flags]) == 0
     summary = read_json(tmp_path / "ingest/summary.json")

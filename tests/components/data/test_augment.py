@@ -51,7 +51,7 @@ def test_an_image_is_treated_alike_in_any_share_of_the_batch(kind):
     np.testing.assert_allclose(augmented(augmentation, cutout=0.25, part=part), whole[part], atol=1e-2)
 
 
-def test_colour_that_tells_classes_apart_is_kept():
+def test_color_that_tells_classes_apart_is_kept():
     red = np.broadcast_to(np.uint8([200, 30, 30]), IMAGES.shape)
     np.testing.assert_allclose(
         augmented(Augmentation("strong", 16, keep_color=True), red, 0.25), red, atol=0.01

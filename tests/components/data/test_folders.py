@@ -41,6 +41,7 @@ LAYOUTS = {
         "VALID/cat/day/2.jpg": ("cat", "validation"),
         "test/dog/3.jpg": ("dog", "test"),
         "unlabeled/day/4.jpg": (None, None),
+        "Unlabelled/9.jpg": (None, None),
     },
     "flat splits": {"train/1.jpg": (None, "train"), "test/2.jpg": (None, "test")},
     "image folders": {"train/n1/images/1.jpg": ("n1", "train"), "val/images/2.jpg": (None, "validation")},

@@ -27,7 +27,7 @@ OTHER = {"target_classes": ["cat", "dog"]}
         ),
     ],
 )
-def test_what_is_learnt_follows_the_labels(tmp_path, data, options, expected):
+def test_what_is_learned_follows_the_labels(tmp_path, data, options, expected):
     plan = RetrainPlan.make(RetrainOptions(**options), dataset(tmp_path, **data))
     assert (plan.on, plan.adaptation, plan.classes, *plan.labels.values(), plan.adapts) == expected
 
