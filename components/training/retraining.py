@@ -94,7 +94,7 @@ class Retraining:
         """
         self.options = options
         self.weights.assign(initial_vector(self._layers.weights, generator(self._seed, "retrain/weights")))
-        self._class_shares.assign(self.plan.target_classes / self.plan.target_classes.sum())
+        self._class_shares.assign(self.plan.target_classes / max(1, self.plan.target_classes.sum()))
         for variable, value in zip(self._optimizer.variables, self._blank, strict=True):
             variable.assign(value)
 

@@ -49,6 +49,11 @@ def test_the_auxiliary_head_changes_the_networks_gradient(task, data):
     assert np.linalg.norm(first_move(task)[: len(without)] - without) > 0.05 * np.linalg.norm(without)
 
 
+def test_a_target_of_other_classes_leaves_the_state_finite(tmp_path):
+    task = retraining(dataset(tmp_path, target_classes=["mug", "bike"]), on="source")
+    assert all(np.isfinite(value).all() for value in state(task))
+
+
 def test_the_model_learns_a_washed_out_target_without_its_labels(task, data):
     task.restart(OPTIONS)
     curves = loop.train(task, "test", None).curves.lines
