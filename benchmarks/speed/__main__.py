@@ -50,22 +50,20 @@ def take_turn(command: list[str], setup: Result, requests: Sequence[Any]) -> lis
         return [ask(worker, request) for request in requests]
 
 
-def contest(
-    commands: dict[str, list[str]], setup: Result, rounds: int, steps: int, then: Sequence[str]
-) -> Result:
-    """Times the contenders in turn. The first draws the paths for all, and is asked what is in `then`."""
-    leader, count = next(iter(commands)), WARM_UP_STEPS + steps
+def contest(work: str, python: Path, setup: Result, rounds: int, steps: int) -> Result:
+    """Times the contenders in turn. Ours goes first, since the others follow the paths that it draws."""
+    commands, count = contenders(work, python), WARM_UP_STEPS + steps
     timed: dict[str, list[Result]] = {name: [] for name in commands}
     result: Result = {}
     for seed in range(rounds):
         paths: list[Any] = [None] * count
         for name, command in commands.items():
             print(f"round {seed + 1} of {rounds}: {name}", file=sys.stderr)
-            questions = then if name == leader and seed == 0 else ()
+            questions = QUESTIONS[work] if name == "ours" and seed == 0 else ()
             replies = take_turn(command, setup | {"seed": seed}, [*paths, *questions])
             timed[name] += replies[WARM_UP_STEPS:count]
             result |= {q: reply["answer"] for q, reply in zip(questions, replies[count:], strict=True)}
-            if name == leader:
+            if name == "ours":
                 paths = [reply.get("paths") for reply in replies[:count]]
     result["contenders"] = {
         name: {
@@ -75,7 +73,7 @@ def contest(
         for name, replies in timed.items()
     }
     for each in result["contenders"].values():
-        each["ratio"] = each["quartiles_ms"][1] / result["contenders"][leader]["quartiles_ms"][1]
+        each["ratio"] = each["quartiles_ms"][1] / result["contenders"]["ours"]["quartiles_ms"][1]
     return result
 
 
@@ -144,8 +142,8 @@ def main() -> None:
             "first_iteration_seconds": first_iteration(run, workdir),
         }
         setup = WORK | {"ingest": str(workdir / "ingest")}
-        for work, then in QUESTIONS.items():
-            results[work] = contest(contenders(work, python), setup, flags.rounds, flags.steps, then)
+        for work in QUESTIONS:
+            results[work] = contest(work, python, setup, flags.rounds, flags.steps)
             results[f"{work}_ratio"] = min(
                 each["ratio"] for name, each in results[work]["contenders"].items() if name.startswith("peer")
             )
