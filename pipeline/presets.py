@@ -16,6 +16,7 @@ _SHORT = {
     "search_architecture_rate": 0.03,
     "search_architecture_decay": 0.0,
     "retrain_learning_rate": 0.1,
+    "retrain_optimizer": "muon",
     "retrain_nesterov": True,
     "retrain_warmup": 0.05,
     "retrain_drop_path": 0.05,

@@ -12,7 +12,7 @@ Draw = dict[str, np.ndarray]
 _LUMA = np.array([0.299, 0.587, 0.114])
 _BLUR = np.outer([1, 2, 1], [1, 2, 1]) / 16
 _ROTATION, _SHEAR, _SHIFT = 0.2, 0.2, 0.08  # radians, slope, and share of the side
-_LOG_ZOOM, _LOG_ASPECT = 0.25, 0.15
+_LOG_ZOOM, _LOG_ASPECT = 0.4, 0.25
 _INVERTED_IMAGES, _INVERTED_CHANNELS = 0.25, 0.1
 _CLUTTER_GAIN = 5
 

@@ -5,12 +5,14 @@ Each sample comes with its weight, which already divides by the batch over all r
 
 import math
 
+import numpy as np
 import tensorflow as tf
 
 from components.training.distribute import total
 
 _CONFIDENCE = 0.7
 _BALANCE = 2
+_BALANCE_FADES = (0.5, 0.8)  # shares of the training
 _LEAST_SHARE = 0.3  # of an even share
 _SHARES_MOMENTUM = 0.98
 
@@ -57,20 +59,29 @@ def accuracy(logits: tf.Tensor, labels: tf.Tensor, among: tf.Tensor | bool = Tru
     return share(tf.argmax(logits, -1, tf.int32) == labels, (labels >= 0) & among)
 
 
-def pseudo_labels(logits: tf.Tensor, allowed: tf.Tensor, shares: tf.Variable) -> tf.Tensor:
+def balance(progress: float) -> float:
+    """How hard `pseudo_labels` evens out the classes.
+
+    Early on, that keeps one class from swallowing another. It also splits the large classes of an uneven
+    target, so it fades, and the last steps join them again.
+    """
+    return float(np.interp(progress, _BALANCE_FADES, [_BALANCE, 0]))
+
+
+def pseudo_labels(
+    logits: tf.Tensor, allowed: tf.Tensor, shares: tf.Variable, balance: tf.Tensor
+) -> tf.Tensor:
     """The trusted predictions on a clean target batch, and -1 for the rest.
 
-    `shares` is the running mean of the predictions, updated here. Confidence is judged after dividing by its
-    square, so a class that is predicted often must be surer, and cannot swallow the others. The division only
-    ever withholds a label: changing one would break up the large classes of an imbalanced target.
+    `shares` is the running mean of the predictions, updated here. They are divided by it, to the power of
+    `balance`, so a class that is predicted often must be surer.
     """
     logits = tf.where(allowed, logits, logits.dtype.min)
     replicas = tf.distribute.get_replica_context().num_replicas_in_sync
     mean = total(tf.reduce_mean(tf.nn.softmax(logits), 0)) / replicas
     updated = _SHARES_MOMENTUM * shares + (1 - _SHARES_MOMENTUM) * mean
     shares.assign(updated)
-    predicted = tf.argmax(logits, -1, tf.int32)
-    # Without a floor, a class that the target lacks would outweigh every other, and no label would be kept.
+    # Without a floor, a class that the target lacks would outweigh every other.
     floor = _LEAST_SHARE / tf.reduce_sum(tf.cast(allowed, tf.float32))
-    balanced = tf.nn.softmax(logits - _BALANCE * tf.math.log(tf.maximum(updated, floor)))
-    return tf.where(tf.gather(balanced, predicted, batch_dims=1) >= _CONFIDENCE, predicted, -1)
+    balanced = tf.nn.softmax(logits - balance * tf.math.log(tf.maximum(updated, floor)))
+    return tf.where(tf.reduce_max(balanced, -1) >= _CONFIDENCE, tf.argmax(balanced, -1, tf.int32), -1)

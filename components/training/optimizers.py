@@ -82,7 +82,9 @@ class Sgd(_Optimizer):
             )
             gradient = clip * gradient + decay * old
             speed = MOMENTUM * old_speed + gradient
-            new = old - rate * (gradient + MOMENTUM * speed if self._nesterov else speed)
+            new = old - rate * self._direction(
+                gradient + MOMENTUM * speed if self._nesterov else speed, old, decay
+            )
             for variable, before, after in ((weight, old, new), (velocity, old_speed, speed)):
                 after = _unless(skip, before, after)
                 if where is None:
@@ -90,6 +92,9 @@ class Sgd(_Optimizer):
                 else:
                     variable.scatter_update(tf.IndexedSlices(after, where))
         return norm
+
+    def _direction(self, momentum: tf.Tensor, weight: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
+        return momentum
 
 
 class Adam(_Optimizer):

@@ -127,6 +127,12 @@ class RetrainOptions(TrainingOptions):
     )
     schedule: str = option("cosine", "How the learning rate falls to zero.", choices=("cosine", "linear"))
     warmup: float = option(0.0, "The share of the steps over which the learning rate rises.", low=0, high=1)
+    optimizer: str = option(
+        "sgd",
+        "`sgd` is the paper's. `muon` orthogonalizes the kernels' steps, and learns more in a short run.",
+        choices=("sgd", "muon"),
+        legacy="sgd",
+    )
     nesterov: bool = option(False, "Use Nesterov's momentum.")
     label_smoothing: float = option(0.0, "The probability spread over all classes.", low=0, high=0.9)
     cutout: float | None = option(

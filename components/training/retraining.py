@@ -13,6 +13,7 @@ from components.data.store import Dataset, Subset
 from components.randomness import generator
 from components.training import distribute, objectives
 from components.training.history import Line
+from components.training.muon import Muon
 from components.training.optimizers import Sgd, learning_rate
 from components.training.options import RetrainOptions
 from components.training.plan import RetrainPlan
@@ -77,7 +78,11 @@ class Retraining:
         with strategy.scope():
             self.weights = tf.Variable(tf.zeros(sum(weight.size for weight in self._layers.weights)))
             self._class_shares = tf.Variable(tf.zeros(len(plan.classes)), trainable=False)
-            self._optimizer = Sgd([self.weights], options.nesterov, dtype)
+            self._optimizer = (
+                Muon(self.weights, self._layers.weights, options.nesterov, dtype)
+                if options.optimizer == "muon"
+                else Sgd([self.weights], options.nesterov, dtype)
+            )
         self.variables = [self.weights, self._class_shares, *self._optimizer.variables]
         self._blank = [variable.numpy() for variable in self._optimizer.variables]
 
@@ -124,6 +129,7 @@ class Retraining:
             ),
             "decay": options.weight_decay,
             "adaptation": options.adaptation_strength * ramp,
+            "balance": objectives.balance(progress),
         }
         return tf.nest.map_structure(tf.constant, (replicas, {k: np.float32(v) for k, v in common.items()}))
 
@@ -214,7 +220,9 @@ class Retraining:
             emphasis = tf.ones(known.shape)
             if name == "target" and self.plan.pseudo_labels:
                 logits, _ = self._infer(weights, batch["images"])
-                guesses = objectives.pseudo_labels(logits, self.plan.target_classes, self._class_shares)
+                guesses = objectives.pseudo_labels(
+                    logits, self.plan.target_classes, self._class_shares, common["balance"]
+                )
                 labels, emphasis = (
                     tf.where(known >= 0, known, guesses),
                     tf.where(known >= 0, 1.0, common["adaptation"]),

@@ -83,14 +83,45 @@ def test_float16_takes_nearly_the_same_step_and_ships_float32(task, data):
     assert {layer.compute_dtype for layer in half.model().layers[1:]} == {"float32"}
 
 
-def test_balancing_withholds_labels_of_a_frequent_class_but_never_changes_one():
-    def labels(probabilities, shares, allowed=(True, True)):
-        logits = tf.math.log(probabilities)
-        return objectives.pseudo_labels(logits, tf.constant(allowed), tf.Variable(shares)).numpy().tolist()
+def pseudo_labels(probabilities, shares, progress=0.0, allowed=(True, True)):
+    balance = tf.constant(objectives.balance(progress))
+    logits = tf.math.log(probabilities)
+    return (
+        objectives.pseudo_labels(logits, tf.constant(allowed), tf.Variable(shares), balance).numpy().tolist()
+    )
 
-    probabilities = [[0.999, 0.001], [0.8, 0.2], [0.6, 0.4], [0.4, 0.6]]
-    assert labels(probabilities, [0.5, 0.5]) == [0, 0, -1, -1]
-    assert labels(probabilities, [0.9, 0.1]) == [0, -1, -1, 1]
-    assert labels([[0.99, 0.01]], [1.0, 0.0]) == [-1]
-    assert labels([[0.999, 0.001]], [1.0, 0.0]) == [0], "an absent class must not block every label"
-    assert labels(probabilities, [0.0, 1.0], allowed=(False, True)) == [1, 1, 1, 1]
+
+GUESSES = [[0.999, 0.001], [0.95, 0.05], [0.8, 0.2], [0.6, 0.4], [0.4, 0.6]]
+
+
+def test_early_on_a_frequent_class_must_be_surer_and_yields_its_doubtful_images():
+    assert pseudo_labels(GUESSES, [0.5, 0.5]) == [0, 0, 0, -1, -1]
+    assert pseudo_labels(GUESSES, [0.8, 0.2]) == [0, -1, 1, 1, 1]
+
+
+def test_in_the_end_the_classes_of_an_uneven_target_are_left_uneven():
+    assert pseudo_labels(GUESSES, [0.8, 0.2], progress=0.9) == [0, 0, 0, -1, -1]
+
+
+def test_a_class_that_the_target_lacks_does_not_take_sure_images():
+    assert pseudo_labels([[0.999, 0.001]], [1.0, 0.0]) == [0]
+
+
+def test_a_class_that_is_not_allowed_is_never_named():
+    assert pseudo_labels(GUESSES, [0.0, 1.0], allowed=(False, True)) == [1] * 5
+
+
+def test_the_step_is_told_to_stop_balancing(task):
+    first, last = (float(task.prepare(step)[1]["balance"]) for step in (0, OPTIONS.steps - 1))
+    assert (first, last) == (2, 0)
+
+
+def test_muon_takes_another_step_than_sgd_and_learns_the_target(task, data):
+    muon = retraining(data, optimizer="muon")
+    move = first_move(task)
+    assert np.linalg.norm(first_move(muon) - move) > 0.5 * np.linalg.norm(move)
+    muon.restart(OPTIONS)
+    loop.train(muon, "test", None)
+    muon.model()
+    test = data.scoring_subset("target", "test")
+    assert (muon.probabilities(test).argmax(-1) == test.labels).mean() == 1

@@ -35,9 +35,12 @@ results = {}
 with tempfile.TemporaryDirectory() as folder:
     data = dataset(Path(folder), labeled=30)
     for name, strategy in (("one", tf.distribute.get_strategy()), ("two", distribute.strategy())):
-        retraining = Retraining(TINY_CELL, RetrainOptions(**common), data, 0, strategy)
-        for task in (Search(search, data, 0, strategy), retraining):
-            key, before = f"{type(task).__name__}/{name}", state(task)
+        tasks = {
+            optimizer: Retraining(TINY_CELL, RetrainOptions(optimizer=optimizer, **common), data, 0, strategy)
+            for optimizer in ("sgd", "muon")
+        }
+        for kind, task in {"search": Search(search, data, 0, strategy), **tasks}.items():
+            key, before = f"{kind}/{name}", state(task)
             metrics = [task.step(task.prepare(step)) for step in (2, 3)]
             results[f"{key}/move"] = np.concatenate(
                 [np.ravel(a - b) for a, b in zip(state(task), before, strict=True)]
