@@ -8,6 +8,7 @@ import numpy as np
 _FEWEST_IMAGES = 20
 _ONE_CLASS = 0.9
 _FALL = 0.15
+_STATISTICS_FALL = 0.1
 _CURE = "Lower --retrain_adaptation_strength, or try --retrain_adaptation=batch_norm."
 
 
@@ -31,3 +32,17 @@ def warnings(
                 f"to {smooth[-1]:.0%}. {cure}"
             )
     return found
+
+
+def statistics_warnings(own: float, shipped: float) -> list[str]:
+    """Source accuracy with the source's batch norm statistics, and with the target's.
+
+    Another mix of classes shifts the statistics, and whole classes of the target can then be misnamed.
+    """
+    if own - shipped < _STATISTICS_FALL:
+        return []
+    return [
+        f"With the target's batch norm statistics, source accuracy falls from {own:.0%} to {shipped:.0%}. "
+        "That is harmless if the domains only look very different. If the target lacks some of the source's "
+        "classes, leave those out of the source, or use --retrain_adaptation=none."
+    ]

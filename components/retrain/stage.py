@@ -14,7 +14,7 @@ from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.plan import genotype_of
 from components.training.retraining import Retraining
 
-_CHECKED_IMAGES = 256
+_CHECKED_IMAGES = 512
 
 
 def run(context: Context) -> None:
@@ -29,8 +29,10 @@ def run(context: Context) -> None:
         task.model().save(context.folder / "model.keras")
         rows = generator(0, "retrain/collapse").permutation(len(plan.calibration))[:_CHECKED_IMAGES]
         predicted = task.probabilities(plan.calibration[rows]).argmax(-1)
+        warnings = collapse.warnings(history.curves.lines, predicted, plan.classes, plan.adapts)
+        if plan.source and plan.domain == "target" and not plan.labels["target"]:
+            warnings += collapse.statistics_warnings(*task.source_accuracies(_CHECKED_IMAGES))
 
-    warnings = collapse.warnings(history.curves.lines, predicted, plan.classes, plan.adapts)
     if task.options.on == "auto" and plan.on == "source" and context.data.subset("target", "train").labeled:
         warnings.append("The target's labels were not used. To learn from them, add --retrain_on=both.")
     summary = {

@@ -143,7 +143,7 @@ class Retraining:
             return {}
         batches = self._clean_batches(subset, _MONITORED_IMAGES, "retrain/monitor")
         predicted = np.concatenate([logits.argmax(-1) for _, logits, _ in batches])
-        labels = np.concatenate([labels for labels, _, _ in batches])
+        labels = np.concatenate([batch.labels for batch, _, _ in batches])
         facts = {"largest_class_share": float(np.bincount(predicted).max() / len(predicted))}
         if (labels >= 0).any():
             facts["validation_accuracy"] = float((predicted == labels)[labels >= 0].mean())
@@ -167,15 +167,28 @@ class Retraining:
         parts = [self._predict(subset.take(slice(i, i + size), side)) for i in range(0, len(subset), size)]
         return np.concatenate(parts)
 
+    def source_accuracies(self, most: int) -> tuple[float, float]:
+        """On the same source images, with their own batches' statistics and with the last `model()`'s."""
+        hits = [
+            (logits.argmax(-1) == batch.labels, self.probabilities(batch).argmax(-1) == batch.labels)
+            for batch, logits, _ in self._clean_batches(
+                self._samplers["source"].subset, most, "retrain/check"
+            )
+        ]
+        own, shipped = np.mean(hits, (0, 2))
+        return float(own), float(shipped)
+
     def _clean_batches(
         self, subset: Subset, most: int, purpose: str, passes: int = 1
-    ) -> list[tuple[np.ndarray, ...]]:
-        """Labels, logits and batch norm's moments for some shuffled batches."""
+    ) -> list[tuple[Subset, np.ndarray, np.ndarray]]:
+        """Some shuffled batches, each with its logits and batch norm's moments."""
         size = len(range(self.options.batch_size)[self._shards[0]])
         stream, weights = Stream(len(subset), self._seed, purpose), tf.constant(self.weights.numpy())
         batches = [subset[stream.batch(i, size)] for i in range(-(-min(most, passes * len(subset)) // size))]
+        results = (self._infer(weights, tf.constant(batch.take())) for batch in batches)
         return [
-            (b.labels, *(x.numpy() for x in self._infer(weights, tf.constant(b.take())))) for b in batches
+            (batch, logits.numpy(), moments.numpy())
+            for batch, (logits, moments) in zip(batches, results, strict=True)
         ]
 
     def _network(self, layers: FastLayers, images: tf.Tensor) -> cells.Outputs:

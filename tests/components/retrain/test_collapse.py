@@ -22,3 +22,9 @@ def test_one_class_for_everything():
 def test_source_accuracy_that_falls():
     (warning,) = collapse.warnings(curves(0.9, 0.9, 0.9, 0.5, 0.5, 0.5), VARIED, CLASSES, adapted=True)
     assert "from 90% to 50%" in warning
+
+
+def test_target_statistics_that_ruin_the_source():
+    assert collapse.statistics_warnings(0.91, 0.88) == collapse.statistics_warnings(0.5, 0.9) == []
+    (warning,) = collapse.statistics_warnings(0.98, 0.85)
+    assert "from 98% to 85%" in warning

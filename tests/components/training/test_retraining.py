@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from components.retrain import collapse
 from components.training import loop, objectives
 from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
@@ -125,3 +126,16 @@ def test_muon_takes_another_step_than_sgd_and_learns_the_target(task, data):
     muon.model()
     test = data.scoring_subset("target", "test")
     assert (muon.probabilities(test).argmax(-1) == test.labels).mean() == 1
+
+
+@pytest.mark.parametrize(("present", "warned"), [((0, 1, 2), False), ((0,), True)])
+def test_a_target_that_lacks_classes_shows_in_the_sources_accuracy(tmp_path, present, warned):
+    images, labels = stripes(300, seed=1, classes=3)
+    kept = np.isin(labels, present)
+    data = dataset(tmp_path, stripes(150, classes=3), (images[kept], labels[kept]), labeled=0)
+    task = retraining(data, adaptation="batch_norm")
+    loop.train(task, "test", None)
+    task.model()
+    own, shipped = task.source_accuracies(64)
+    assert own > 0.9
+    assert bool(collapse.statistics_warnings(own, shipped)) == warned
