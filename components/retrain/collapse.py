@@ -8,7 +8,7 @@ import numpy as np
 _FEWEST_IMAGES = 20
 _ONE_CLASS = 0.9
 _FALL = 0.15
-_STATISTICS_FALL = 0.1
+_STATISTICS_FALL = 0.07  # sound runs on digits and photographs lose up to 0.04, ruined ones 0.1 and more
 _CURE = "Lower --retrain_adaptation_strength, or try --retrain_adaptation=batch_norm."
 
 
