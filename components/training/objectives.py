@@ -60,7 +60,7 @@ def accuracy(logits: tf.Tensor, labels: tf.Tensor, among: tf.Tensor | bool = Tru
 
 
 def balance(progress: float) -> float:
-    """How hard `pseudo_labels` evens out the classes.
+    """The `power` of `pseudo_labels`: how hard it evens out the classes.
 
     Early on, that keeps one class from swallowing another. It also splits the large classes of an uneven
     target, so it fades, and the last steps join them again.
@@ -68,13 +68,11 @@ def balance(progress: float) -> float:
     return float(np.interp(progress, _BALANCE_FADES, [_BALANCE, 0]))
 
 
-def pseudo_labels(
-    logits: tf.Tensor, allowed: tf.Tensor, shares: tf.Variable, balance: tf.Tensor
-) -> tf.Tensor:
+def pseudo_labels(logits: tf.Tensor, allowed: tf.Tensor, shares: tf.Variable, power: tf.Tensor) -> tf.Tensor:
     """The trusted predictions on a clean target batch, and -1 for the rest.
 
-    `shares` is the running mean of the predictions, updated here. They are divided by it, to the power of
-    `balance`, so a class that is predicted often must be surer.
+    `shares` is the running mean of the predictions, updated here. They are divided by it, raised to `power`,
+    so a class that is predicted often must be surer.
     """
     logits = tf.where(allowed, logits, logits.dtype.min)
     replicas = tf.distribute.get_replica_context().num_replicas_in_sync
@@ -83,5 +81,5 @@ def pseudo_labels(
     shares.assign(updated)
     # Without a floor, a class that the target lacks would outweigh every other.
     floor = _LEAST_SHARE / tf.reduce_sum(tf.cast(allowed, tf.float32))
-    balanced = tf.nn.softmax(logits - balance * tf.math.log(tf.maximum(updated, floor)))
+    balanced = tf.nn.softmax(logits - power * tf.math.log(tf.maximum(updated, floor)))
     return tf.where(tf.reduce_max(balanced, -1) >= _CONFIDENCE, tf.argmax(balanced, -1, tf.int32), -1)

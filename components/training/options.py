@@ -46,9 +46,7 @@ class TrainingOptions(Options):
     steps: int | None = option(None, "Replaces the epochs.", low=1)
     max_steps: int | None = option(None, "Cuts the epochs short on a large data set.", low=1)
     learning_rate: float = option(0.025, "The weights' learning rate at its peak.", low=0)
-    weight_decay: float = option(
-        3e-4, "L2 decay, added to the clipped gradient. Muon also applies it directly.", low=0, high=1
-    )
+    weight_decay: float = option(3e-4, "L2 decay, added to the clipped gradient.", low=0, high=1)
     augmentation: str = option(
         "strong",
         "`crop` pads and crops, `resized_crop` is the ImageNet recipe, and `strong` changes pose and style.",

@@ -167,13 +167,11 @@ class Retraining:
         parts = [self._predict(subset.take(slice(i, i + size), side)) for i in range(0, len(subset), size)]
         return np.concatenate(parts)
 
-    def source_accuracies(self, most: int) -> tuple[float, float]:
-        """On the same source images, with their own batches' statistics and with the last `model()`'s."""
+    def accuracies(self, subset: Subset, most: int) -> tuple[float, float]:
+        """On the same labeled images, with their own batches' statistics and with the last `model()`'s."""
         hits = [
             (logits.argmax(-1) == batch.labels, self.probabilities(batch).argmax(-1) == batch.labels)
-            for batch, logits, _ in self._clean_batches(
-                self._samplers["source"].subset, most, "retrain/check"
-            )
+            for batch, logits, _ in self._clean_batches(subset, most, "retrain/check")
         ]
         own, shipped = np.mean(hits, (0, 2))
         return float(own), float(shipped)
