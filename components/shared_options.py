@@ -19,7 +19,9 @@ class BudgetOptions(Options):
     max_latency_ms: float | None = option(
         None, "Limit on the median time for one image in onnxruntime, on this machine.", low=0
     )
-    max_parameters: int | None = option(None, "Limit on the final model's trainable parameters.", low=1)
+    max_parameters: int | None = option(
+        None, "Limit on the final model's parameters, frozen ones too.", low=1
+    )
     latency_threads: int = option(
         1, "Threads that onnxruntime gets when latency is measured.", low=1, high=256
     )

@@ -27,13 +27,15 @@ def genotype_nodes(genotype: Genotype) -> Nodes:
     def nodes(layers: Layers, index: int, reduces: bool, inputs: list[Tensor]) -> list[Tensor]:
         states, cell = list(inputs), genotype.reduce if reduces else genotype.normal
 
-        def edge(name: str, source: int) -> Tensor:
+        def edge(position: int) -> Tensor:
+            name, source = cell[position]
             stride = edge_stride(reduces, source)
-            x = OPERATIONS[name].apply(layers, states[source], stride)
+            with layers.scope(f"edge_{position}"):
+                x = OPERATIONS[name].apply(layers, states[source], stride)
             return x if name == SKIP and stride == 1 else layers.drop_path(x)
 
-        for first, second in zip(cell[::2], cell[1::2], strict=True):
-            states.append(layers.add([edge(*first), edge(*second)]))
+        for first in range(0, len(cell), 2):
+            states.append(layers.add([edge(first), edge(first + 1)]))
         return states[2:]
 
     return nodes
@@ -44,20 +46,24 @@ def network(
 ) -> Outputs:
     """Runs a whole network. `inner`, if given, takes the place of `layers` inside the cells."""
     inner = inner or layers
-    before, last = _stem(layers, layers.normalize(images, spec.standardize), spec)
+    with layers.scope("stem"):
+        before, last = _stem(layers, layers.normalize(images, spec.standardize), spec)
     tapped, halved = None, spec.stem == "large"
     for index in range(spec.cells):
         channels, reduces = spec.cell_channels(index), index in spec.reduction_cells
-        first = (factorized_reduce if halved else relu_conv_norm)(inner, before, channels)
-        inputs = [first, relu_conv_norm(inner, last, channels)]
-        before, last, halved = last, inner.concat(nodes(inner, index, reduces, inputs)), reduces
+        with inner.scope(f"cell_{index}"):
+            first = (factorized_reduce if halved else relu_conv_norm)(inner, before, channels)
+            inputs = [first, relu_conv_norm(inner, last, channels)]
+            before, last, halved = last, inner.concat(nodes(inner, index, reduces, inputs)), reduces
         if reduces:
             tapped = last
     features = layers.flatten(layers.average(last, 1))
-    logits = layers.dense(features, spec.classes)
+    with layers.scope("head"):
+        logits = layers.dense(features, spec.classes)
     if not spec.auxiliary_width:
         return Outputs(features, logits, None)
-    return Outputs(features, logits, _auxiliary_head(layers, last if tapped is None else tapped, spec))
+    with layers.scope("auxiliary"):
+        return Outputs(features, logits, _auxiliary_head(layers, last if tapped is None else tapped, spec))
 
 
 def _stem(layers: Layers, x: Tensor, spec: NetworkSpec) -> tuple[Tensor, Tensor]:

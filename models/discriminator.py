@@ -23,8 +23,9 @@ def reverse_gradient(x: tf.Tensor, strength: tf.Tensor | float) -> tf.Tensor:
 
 def discriminator(layers: Layers, features: Tensor) -> Tensor:
     """The logit, of shape [batch, 1], that a sample is from the target."""
-    hidden = layers.relu(layers.dense(features, HIDDEN_UNITS))
-    return layers.dense(layers.relu(layers.dense(hidden, HIDDEN_UNITS)), 1)
+    with layers.scope("discriminator"):
+        hidden = layers.relu(layers.dense(features, HIDDEN_UNITS))
+        return layers.dense(layers.relu(layers.dense(hidden, HIDDEN_UNITS)), 1)
 
 
 @keras.saving.register_keras_serializable(package="adaptnas")

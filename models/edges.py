@@ -66,8 +66,11 @@ class Edge:
             parts.append(kernel.ravel())
         return np.concatenate(parts).astype(np.float32)
 
-    def weights_of(self, operation: str, stride: int, slots: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        return [slots[index] for index in self._slots[operation, stride]]
+    def weights_of(self, operation: str, stride: int, slots: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
+        pairs = zip(
+            _weights(operation, stride, _SAMPLE_CHANNELS), self._slots[operation, stride], strict=True
+        )
+        return {weight.name: slots[index] for weight, index in pairs}
 
     def __call__(
         self, x: tf.Tensor, choice: tf.Tensor, slots: Sequence[tf.Tensor], stride: int, frozen: bool = False

@@ -4,32 +4,34 @@ These layers hold no state. Weights come in as tensors, and batch norm always us
 which it hands back; a final model's statistics are measured once, after training.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from models.depthwise import depthwise_conv, dimensions
 from models.layers import NORM_EPSILON, PIXEL_DEVIATION, PIXEL_MEAN, STANDARDIZE_EPSILON, averaging_window
+from models.names import Names
 
 
-class FastLayers:
+class FastLayers(Names):
     """Runs a network once.
 
     Args:
-        weights: in the order in which `KerasLayers` noted them.
+        weights: by the names that `KerasLayers` gave them.
         path_scales: factors of shape [batch, 1, 1, 1] for each `drop_path` in turn; None drops nothing.
         dtype: what `normalize` casts to, and so what the network computes in. Weights stay float32.
     """
 
     def __init__(
         self,
-        weights: Iterable[tf.Tensor],
+        weights: Mapping[str, tf.Tensor],
         path_scales: Iterable[tf.Tensor] | None = None,
         dtype: str = "float32",
     ) -> None:
-        self.moments: list[tuple[tf.Tensor, tf.Tensor]] = []
-        self._weights = iter(weights)
+        super().__init__()
+        self.moments: dict[str, tuple[tf.Tensor, tf.Tensor]] = {}
+        self._weights = weights
         self._path_scales = None if path_scales is None else iter(path_scales)
         self._dtype = dtype
         self._affine = True
@@ -37,7 +39,7 @@ class FastLayers:
 
     def without_affine(self) -> "FastLayers":
         """A view of these layers whose batch norm has no scale or offset."""
-        view = FastLayers(())
+        view = FastLayers({})
         vars(view).update(vars(self), _affine=False)
         return view
 
@@ -59,22 +61,23 @@ class FastLayers:
         return self._rectified[x.ref()]
 
     def conv(self, x: tf.Tensor, filters: int, kernel: int = 1, stride: int = 1) -> tf.Tensor:
-        weight = self._next(x.dtype)
+        weight = self._weight(self._name("conv"), "kernel", x.dtype)
         if kernel == 1 and stride == 1:
-            *pixels, channels = dimensions(x)
-            y = tf.matmul(tf.reshape(x, [-1, channels]), tf.squeeze(weight, [0, 1]))
-            return tf.reshape(y, [*pixels, filters])
+            return _pointwise(x, weight, filters)
         return tf.nn.conv2d(
             tf.pad(x, [[0, 0], [kernel // 2] * 2, [kernel // 2] * 2, [0, 0]]), weight, stride, "VALID"
         )
 
     def separable(self, x: tf.Tensor, kernel: int, stride: int = 1, dilation: int = 1) -> tf.Tensor:
-        return self.conv(depthwise_conv(x, self._next(x.dtype), stride, dilation), self.channels(x))
+        name = self._name("separable")
+        y = depthwise_conv(x, self._weight(name, "depthwise_kernel", x.dtype), stride, dilation)
+        channels = self.channels(x)
+        return _pointwise(y, self._weight(name, "pointwise_kernel", x.dtype), channels)
 
     def norm(self, x: tf.Tensor) -> tf.Tensor:
-        channels, maps = self.channels(x), x.shape.rank == 4
-        scale = self._next(tf.float32) if self._affine else tf.ones([channels])
-        offset = self._next(tf.float32) if self._affine else tf.zeros([channels])
+        name, channels, maps = self._name("norm"), self.channels(x), x.shape.rank == 4
+        scale = self._weight(name, "gamma", tf.float32) if self._affine else tf.ones([channels])
+        offset = self._weight(name, "beta", tf.float32) if self._affine else tf.zeros([channels])
         y, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
             x=x if maps else tf.reshape(x, [-1, 1, 1, channels]),
             scale=scale,
@@ -83,7 +86,7 @@ class FastLayers:
             variance=[],
             epsilon=NORM_EPSILON,
         )
-        self.moments.append((mean, variance))
+        self.moments[name] = mean, variance
         return y if maps else tf.reshape(y, x.shape)
 
     def pool(self, x: tf.Tensor, kind: str) -> tf.Tensor:
@@ -103,8 +106,9 @@ class FastLayers:
         return tf.reshape(x, [x.shape[0], -1])
 
     def dense(self, x: tf.Tensor, units: int, bias: bool = True) -> tf.Tensor:
-        y = tf.matmul(x, self._next(x.dtype))
-        return tf.nn.bias_add(y, self._next(x.dtype)) if bias else y
+        name = self._name("dense")
+        y = tf.matmul(x, self._weight(name, "kernel", x.dtype))
+        return tf.nn.bias_add(y, self._weight(name, "bias", x.dtype)) if bias else y
 
     def drop_path(self, x: tf.Tensor) -> tf.Tensor:
         return x if self._path_scales is None else x * tf.cast(next(self._path_scales), x.dtype)
@@ -115,8 +119,14 @@ class FastLayers:
     def concat(self, xs: Sequence[tf.Tensor]) -> tf.Tensor:
         return tf.concat(list(xs), axis=-1)
 
-    def _next(self, dtype: tf.DType) -> tf.Tensor:
-        return tf.cast(next(self._weights), dtype)
+    def _weight(self, layer: str, role: str, dtype: tf.DType) -> tf.Tensor:
+        return tf.cast(self._weights[f"{layer}.{role}"], dtype)
+
+
+def _pointwise(x: tf.Tensor, weight: tf.Tensor, filters: int) -> tf.Tensor:
+    *pixels, channels = dimensions(x)
+    y = tf.matmul(tf.reshape(x, [-1, channels]), tf.squeeze(weight, [0, 1]))
+    return tf.reshape(y, [*pixels, filters])
 
 
 @tf.custom_gradient

@@ -1,6 +1,6 @@
 """`Layers` as stock Keras layers, so that a saved model loads without this package."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import keras
 import numpy as np
@@ -13,19 +13,20 @@ from models.layers import (
     Tensor,
     averaging_window,
 )
+from models.names import Names
 from models.weights import Weight
 
 
-class KerasLayers:
+class KerasLayers(Names):
     """Builds on symbolic tensors and notes each trainable weight, in order.
 
     Kernels start at zero, which is quick to build; `assign` gives them their values.
     """
 
     def __init__(self, drop_path: float = 0.0) -> None:
+        super().__init__()
         self.weights: list[Weight] = []
-        self.variables: list[keras.Variable] = []
-        self.norms: list[keras.layers.BatchNormalization] = []
+        self.variables: dict[str, keras.Variable] = {}  # with batch norm's statistics
         self._drop_path = drop_path
         self._affine = True
 
@@ -35,15 +36,10 @@ class KerasLayers:
         vars(view).update(vars(self), _affine=False)
         return view
 
-    def assign(
-        self, values: Sequence[np.ndarray], moments: Sequence[tuple[np.ndarray, np.ndarray]] = ()
-    ) -> None:
-        """Sets the trainable weights, and the mean and variance of as many batch norms as are given."""
-        for variable, value in zip(self.variables, values, strict=True):
-            variable.assign(value)
-        for norm, (mean, variance) in zip(self.norms, moments, strict=False):
-            norm.moving_mean.assign(mean)
-            norm.moving_variance.assign(variance)
+    def assign(self, values: Mapping[str, np.ndarray]) -> None:
+        """Sets the weights and statistics that are named."""
+        for name, value in values.items():
+            self.variables[name].assign(value)
 
     def normalize(self, images: Tensor, per_image: bool) -> Tensor:
         if not per_image:
@@ -61,10 +57,16 @@ class KerasLayers:
     def conv(self, x: Tensor, filters: int, kernel: int = 1, stride: int = 1) -> Tensor:
         x, padding = _padded(x, kernel, stride)
         layer = keras.layers.Conv2D(
-            filters, kernel, stride, padding, use_bias=False, kernel_initializer="zeros"
+            filters,
+            kernel,
+            stride,
+            padding,
+            use_bias=False,
+            kernel_initializer="zeros",
+            name=self._name("conv"),
         )
         y = layer(x)
-        self._note(layer.kernel, fan_in=kernel * kernel * x.shape[-1])
+        self._note(layer, "kernel", fan_in=kernel * kernel * x.shape[-1])
         return y
 
     def separable(self, x: Tensor, kernel: int, stride: int = 1, dilation: int = 1) -> Tensor:
@@ -78,22 +80,24 @@ class KerasLayers:
             use_bias=False,
             depthwise_initializer="zeros",
             pointwise_initializer="zeros",
+            name=self._name("separable"),
         )
         y = layer(x)
-        self._note(layer.depthwise_kernel, fan_in=kernel * kernel)
-        self._note(layer.pointwise_kernel, fan_in=x.shape[-1])
+        self._note(layer, "depthwise_kernel", fan_in=kernel * kernel)
+        self._note(layer, "pointwise_kernel", fan_in=x.shape[-1])
         return y
 
     def norm(self, x: Tensor) -> Tensor:
         affine = self._affine
         layer = keras.layers.BatchNormalization(
-            momentum=0.9, epsilon=NORM_EPSILON, center=affine, scale=affine
+            momentum=0.9, epsilon=NORM_EPSILON, center=affine, scale=affine, name=self._name("norm")
         )
         y = layer(x)
-        self.norms.append(layer)
+        self.variables[f"{layer.name}.mean"] = layer.moving_mean
+        self.variables[f"{layer.name}.variance"] = layer.moving_variance
         if affine:
-            self._note(layer.gamma, fill=1.0)
-            self._note(layer.beta)
+            self._note(layer, "gamma", fill=1.0)
+            self._note(layer, "beta")
         return y
 
     def pool(self, x: Tensor, kind: str) -> Tensor:
@@ -113,11 +117,11 @@ class KerasLayers:
         return keras.layers.Flatten()(x)
 
     def dense(self, x: Tensor, units: int, bias: bool = True) -> Tensor:
-        layer = keras.layers.Dense(units, use_bias=bias, kernel_initializer="zeros")
+        layer = keras.layers.Dense(units, use_bias=bias, kernel_initializer="zeros", name=self._name("dense"))
         y = layer(x)
-        self._note(layer.kernel, fan_in=x.shape[-1])
+        self._note(layer, "kernel", fan_in=x.shape[-1])
         if bias:
-            self._note(layer.bias)
+            self._note(layer, "bias")
         return y
 
     def drop_path(self, x: Tensor) -> Tensor:
@@ -129,9 +133,10 @@ class KerasLayers:
     def concat(self, xs: Sequence[Tensor]) -> Tensor:
         return keras.layers.Concatenate()(list(xs)) if len(xs) > 1 else xs[0]
 
-    def _note(self, variable: keras.Variable, fan_in: int = 0, fill: float = 0.0) -> None:
-        self.variables.append(variable)
-        self.weights.append(Weight(tuple(variable.shape), fan_in, fill))
+    def _note(self, layer: keras.Layer, role: str, fan_in: int = 0, fill: float = 0.0) -> None:
+        name, variable = f"{layer.name}.{role}", getattr(layer, role)
+        self.variables[name] = variable
+        self.weights.append(Weight(tuple(variable.shape), fan_in, fill, name))
 
 
 def _padded(x: Tensor, kernel: int, stride: int) -> tuple[Tensor, str]:

@@ -2,10 +2,11 @@
 
 Operations, cells and networks are plain functions of a `Layers`. `KerasLayers` turns them into a model of
 stock Keras layers, which is what is saved and exported; `FastLayers` runs the same functions on tuned kernels
-for training. Both meet the weights in the same order, which is all that ties them together.
+for training. Both give a weight the same name, which ties them together.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 Tensor = Any  # symbolic under Keras, concrete under TensorFlow
@@ -17,6 +18,9 @@ STANDARDIZE_EPSILON = 1e-3  # keeps noise in a flat image from being blown up
 
 class Layers(Protocol):
     """Maps are NHWC. Padding is symmetric, so stride 2 reads the even pixels and gives ceil(n / 2)."""
+
+    def scope(self, name: str) -> AbstractContextManager[None]:
+        """Puts `name` before the names of the layers made inside."""
 
     def normalize(self, images: Tensor, per_image: bool) -> Tensor:
         """Pixels from 0 to 255 to about unit scale, by fixed statistics or by those of each image's channels.

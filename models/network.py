@@ -8,7 +8,7 @@ from models import cells
 from models.genotype import Genotype
 from models.keras_layers import KerasLayers
 from models.spec import NetworkSpec
-from models.weights import initial_vector, unpack
+from models.weights import by_name, initial_vector
 
 
 def build_network(
@@ -21,7 +21,7 @@ def build_network(
     layers = KerasLayers(drop_path)
     images, outputs = symbolic_network(layers, genotype, spec)
     layers.assign(
-        unpack(layers.weights, tf.constant(initial_vector(layers.weights, np.random.default_rng(seed))))
+        by_name(layers.weights, tf.constant(initial_vector(layers.weights, np.random.default_rng(seed))))
     )
     model = classifier(images, outputs.logits)
     if outputs.auxiliary_logits is None:

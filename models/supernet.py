@@ -17,7 +17,7 @@ from models.keras_layers import KerasLayers
 from models.layers import Layers, Tensor
 from models.operations import NONE, OPERATIONS
 from models.spec import NetworkSpec
-from models.weights import initial_vector, unpack
+from models.weights import by_name, initial_vector, unpack
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Supernet(keras.Model):
 
         A bank's gradient is an `IndexedSlices` of the rows that ran; with `frozen` it is not computed.
         """
-        layers = FastLayers(unpack(self._shared_weights, self.shared.value), dtype=self.compute_dtype)
+        layers = FastLayers(by_name(self._shared_weights, self.shared.value), dtype=self.compute_dtype)
         outputs = cells.network(layers, images, self.spec, self._nodes(path, frozen), layers.without_affine())
         # Normalized, or the features could fool the discriminator just by shrinking.
         domain = discriminator(

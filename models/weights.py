@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -15,6 +15,7 @@ class Weight:
     shape: tuple[int, ...]
     fan_in: int = 0
     fill: float = 0.0
+    name: str = dataclasses.field(default="", compare=False)
 
     @property
     def size(self) -> int:
@@ -44,3 +45,17 @@ def unpack(weights: Sequence[Weight], vector: tf.Tensor) -> list[tf.Tensor]:
         part if part.shape == shape else tf.reshape(part, shape)
         for part, shape in zip(parts, shapes, strict=True)
     ]
+
+
+def by_name(weights: Sequence[Weight], vector: tf.Tensor) -> dict[str, tf.Tensor]:
+    return {weight.name: part for weight, part in zip(weights, unpack(weights, vector), strict=True)}
+
+
+def overlaid(weights: Sequence[Weight], vector: np.ndarray, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    """`vector`, with the weights that `values` names replaced."""
+    parts = {name: part.numpy() for name, part in by_name(weights, tf.constant(vector)).items()}
+    for name, value in values.items():
+        if name not in parts or parts[name].shape != np.shape(value):
+            raise ValueError(f"The network has no weight `{name}` of shape {np.shape(value)}.")
+        parts[name] = value
+    return np.concatenate([np.ravel(part) for part in parts.values()], dtype=np.float32)

@@ -8,7 +8,9 @@ import dataclasses
 import numpy as np
 import tensorflow as tf
 
-Draw = dict[str, np.ndarray]
+from components.data.feed import Draw
+from components.data.store import Subset
+
 _LUMA = np.array([0.299, 0.587, 0.114])
 _BLUR = np.outer([1, 2, 1], [1, 2, 1]) / 16
 _ROTATION, _SHEAR, _SHIFT = 0.2, 0.2, 0.08  # radians, slope, and share of the side
@@ -19,7 +21,7 @@ _CLUTTER_GAIN = 5
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
-    """A policy.
+    """A policy, and the `Feed` of a network that reads images.
 
     Attributes:
         kind: `none`; `crop` (pad by an eighth and crop); `resized_crop` (with color jitter); or `strong`
@@ -58,6 +60,12 @@ class Augmentation:
         corner = rng.integers(self.size, size=(count, 2, 1)) - side // 2
         draw["cut"] = (np.arange(self.size) >= corner) & (np.arange(self.size) < corner + side)
         return {name: value.astype(np.float32) for name, value in draw.items()}
+
+    def read(self, batch: Subset, draw: Draw | None = None, turns: np.ndarray | None = None) -> np.ndarray:
+        return batch.take() if turns is None else rotated(batch.take(), turns)
+
+    def served(self, batch: Subset) -> np.ndarray:
+        return batch.take(size=self.size)
 
     def apply(self, images: tf.Tensor, draw: dict[str, tf.Tensor]) -> tf.Tensor:
         """Stored uint8 images to augmented float32 ones, still from 0 to 255."""
@@ -141,6 +149,10 @@ class Augmentation:
         return np.pad(
             np.concatenate([linear, offset[:, :, None]], axis=2).reshape(count, 6), [(0, 0), (0, 2)]
         )
+
+
+def rotated(images: np.ndarray, quarter_turns: np.ndarray) -> np.ndarray:
+    return np.stack([np.rot90(image, turns) for image, turns in zip(images, quarter_turns, strict=True)])
 
 
 def _jitter(rng: np.random.Generator, count: int) -> Draw:

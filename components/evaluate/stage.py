@@ -11,12 +11,12 @@ import numpy as np
 from components import console
 from components.data.store import DOMAINS, Dataset, Subset
 from components.errors import RunError
-from components.evaluate.cost import multiply_adds, trainable_parameters
 from components.evaluate.metrics import Predictions
 from components.files import read_json, write_json
 from components.stage import Context, Estimate
 from export.serving import serving_function
 from export.signature import OUTPUT
+from models.cost import multiply_adds, parameters
 
 _SPLITS = ("test", "validation")
 _PIXELS_A_BATCH = 2**18
@@ -27,7 +27,7 @@ def run(context: Context) -> None:
     model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
     head = tuple(read_json(context.inputs["retrain"] / "summary.json")["classes"])
     metrics = {
-        "parameters": trainable_parameters(model),
+        "parameters": parameters(model),
         "multiply_adds": multiply_adds(model),
         "classes": head,
         **_scores(serving_function(model), head, context.data),

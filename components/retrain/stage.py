@@ -31,7 +31,7 @@ def run(context: Context) -> None:
         predicted = task.probabilities(plan.calibration[rows]).argmax(-1)
         warnings = collapse.warnings(history.curves.lines, predicted, plan.classes, plan.adapts)
         if plan.source and plan.domain == "target" and not plan.labels["target"]:
-            warnings += collapse.statistics_warnings(*task.accuracies(plan.source, _CHECKED_IMAGES))
+            warnings += collapse.statistics_warnings(*task.inference.accuracies(plan.source, _CHECKED_IMAGES))
 
     if task.options.on == "auto" and plan.on == "source" and context.data.subset("target", "train").labeled:
         warnings.append("The target's labels were not used. To learn from them, add --retrain_on=both.")

@@ -16,7 +16,7 @@ from components.randomness import generator
 from components.search import bounds
 from components.search.options import BoundOptions
 from components.search.plan import ROTATIONS
-from components.search.task import Search, rotated
+from components.search.task import Search
 from models.supernet import Path
 
 SAMPLES = 500  # of each domain, as in the supplement's Figure 2
@@ -103,9 +103,8 @@ class Analysis:
         choices = self._search.supernet.most_probable_path().choices
         parts = []
         for chunk in np.split(np.arange(self._count), self._chunks):
-            images = [subset.take(chunk) for subset in self._subsets.values()]
-            if turns is not None:
-                images = [rotated(each, turns[chunk]) for each in images]
+            own = None if turns is None else turns[chunk]
+            images = [self._search.feed.read(subset[chunk], turns=own) for subset in self._subsets.values()]
             outputs = self._forward(tf.constant(np.concatenate(images)), choices)
             parts.append([np.split(output.numpy(), 2) for output in outputs])
         return {
@@ -114,9 +113,7 @@ class Analysis:
         }
 
     def _run(self, images: tf.Tensor, choices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        features, logits, _ = self._search.supernet.forward(
-            self._search.augmentation.plain(images), Path(choices)
-        )
+        features, logits, _ = self._search.supernet.forward(self._search.feed.plain(images), Path(choices))
         return features, tf.argmax(logits, -1)
 
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from components.data.augment import Augmentation
 from components.data.batches import Sampler
+from components.data.feed import Feed
 from components.data.store import Dataset, Subset
 from components.randomness import generator
 from components.search import health
@@ -39,7 +40,7 @@ class Search:
         self.plan = plan = SearchPlan.make(options, data, seed)
         self.length = plan.length
         flip = data.picks.flip if options.flip is None else options.flip
-        self.augmentation = Augmentation(
+        self.feed: Feed = Augmentation(
             options.augmentation,
             plan.spec.input_shape[0],
             view=data.image_size / data.stored_size,
@@ -133,15 +134,12 @@ class Search:
                 "class_weights": np.full(count, share / max(1, int(np.sum(labels >= 0))), np.float32),
                 "is_target": np.full(count, name == "target", np.float32),
                 "domain_weights": np.full(count, 0.5 / count, np.float32),
-                "draw": self.augmentation.draw(rng, count),
+                "draw": self.feed.draw(rng, count),
             }
             for part, shard in zip(parts, self._shards, strict=True):
-                images = batch.take(shard)
-                if self.plan.task != "classes":
-                    images = rotated(images, labels[shard])
-                part.append(
-                    tf.nest.map_structure(lambda x, shard=shard: x[shard], samples) | {"images": images}
-                )
+                own = tf.nest.map_structure(lambda x, shard=shard: x[shard], samples)
+                turns = None if self.plan.task == "classes" else labels[shard]
+                part.append(own | {"images": self.feed.read(batch[shard], own["draw"], turns)})
         return [tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *part) for part in parts]
 
     def path(self, noise: tf.Tensor, temperature: tf.Tensor) -> Path:
@@ -156,7 +154,7 @@ class Search:
         self, batch: dict[str, Any], path: Path, reversal: tf.Tensor, frozen: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor, dict[str, tf.Tensor]]:
         """The task's loss, the discriminator's, and metrics."""
-        images = self.augmentation.apply(batch["images"], batch["draw"])
+        images = self.feed.apply(batch["images"], batch["draw"])
         _, logits, domain = self.supernet.forward(images, path, reversal, frozen)
         task_loss = objectives.class_loss(logits, batch["labels"], batch["class_weights"])
         is_target = batch["is_target"] > 0
@@ -196,7 +194,3 @@ class Search:
             "validation_loss": objectives.summed(task_loss),
             "architecture_gradient_norm": objectives.averaged(norm),
         }
-
-
-def rotated(images: np.ndarray, quarter_turns: np.ndarray) -> np.ndarray:
-    return np.stack([np.rot90(image, turns) for image, turns in zip(images, quarter_turns, strict=True)])

@@ -5,6 +5,7 @@ import math
 import re
 
 from components import cluster
+from components.adaptation import WAYS
 from components.data.store import Dataset
 from components.errors import InputError
 from components.options import Options, option
@@ -120,7 +121,7 @@ class RetrainOptions(TrainingOptions):
         "auto",
         "How the target's unlabeled images are used: not at all, for batch norm's statistics, through a "
         "discriminator, or with pseudo-labels. `auto` is `self_training` unless only the source is used.",
-        choices=("auto", "none", "batch_norm", "dann", "self_training"),
+        choices=("auto", *WAYS),
     )
     adaptation_strength: float = option(
         1.0, "Scales the pseudo-labels' loss or the reversal.", low=0, high=100

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from components.adaptation import WAYS, Way
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.errors import InputError
 from components.files import read_json
@@ -31,17 +32,25 @@ class RetrainPlan:
     validation: Subset  # its validation images
     spec: NetworkSpec
     length: Length
+    cutout: float  # where the options leave it open
 
     @property
-    def pseudo_labels(self) -> bool:
-        return self.adaptation == "self_training" and bool(
-            self.target and (self.target.labels == NO_LABEL).any()
-        )
+    def way(self) -> Way:
+        return WAYS[self.adaptation]
 
     @property
     def adapts(self) -> bool:
         """Whether the steps learn from unlabeled images, so that the adaptation's strength has effect."""
-        return self.pseudo_labels or self.adaptation == "dann"
+        unlabeled = bool(self.target and (self.target.labels == NO_LABEL).any())
+        return bool(self.way.objective) and (unlabeled or not self.way.guesses_labels)
+
+    @property
+    def pseudo_labels(self) -> bool:
+        return self.adapts and self.way.guesses_labels
+
+    @property
+    def cluttered(self) -> bool:
+        return self.adapts and self.way.cluttered
 
     @property
     def labels(self) -> dict[str, int]:
@@ -68,7 +77,7 @@ class RetrainPlan:
         if on == "source":
             target = dataclasses.replace(target, labels=np.full_like(target.labels, NO_LABEL))
         domain = "source" if (on, adaptation) == ("source", "none") else "target"
-        stepped = target if adaptation in ("dann", "self_training") else target.labeled
+        stepped = target if WAYS[adaptation].objective else target.labeled
         validation = data.subset(domain, "validation")
         width = options.auxiliary_width or min(128, 4 * options.channels)
         spec = options.spec(data.image_size, len(classes), data)
@@ -84,6 +93,7 @@ class RetrainPlan:
             validation=validation.relabeled(data.classes, classes),
             spec=dataclasses.replace(spec, auxiliary_width=width if options.auxiliary_weight else 0),
             length=options.length(len(stepped if on == "target" else source)),
+            cutout=data.picks.cutout,
         )
 
 
@@ -92,7 +102,7 @@ def _resolve(options: RetrainOptions, data: Dataset, has_labels: bool) -> tuple[
     if on == "auto" and data.classes_differ:
         on = "target" if has_labels else "source"
     elif on == "auto":
-        on = "source" if adaptation in ("none", "batch_norm") else "both"
+        on = "both" if adaptation == "auto" or WAYS[adaptation].objective else "source"
     if adaptation == "auto":
         adaptation = "none" if on == "source" else "self_training"
 
@@ -105,13 +115,13 @@ def _resolve(options: RetrainOptions, data: Dataset, has_labels: bool) -> tuple[
         raise InputError(
             "The domains share no class and the target has no labels: only --retrain_on=source is possible."
         )
-    if data.classes_differ and on == "source" and adaptation in ("dann", "self_training"):
+    if data.classes_differ and on == "source" and WAYS[adaptation].objective:
         raise InputError(
             f"--retrain_adaptation={adaptation} would fit the source's classes to a target that has none of "
             "them. Use --retrain_adaptation=none, or give target labels and use --retrain_on=target."
         )
-    if on == "target" and adaptation == "dann":
-        raise InputError("--retrain_adaptation=dann needs both domains. Use --retrain_on=both.")
+    if on == "target" and WAYS[adaptation].needs_source:
+        raise InputError(f"--retrain_adaptation={adaptation} needs both domains. Use --retrain_on=both.")
     if on == "both" and adaptation == "none" and not has_labels:
         on = "source"
     return on, adaptation

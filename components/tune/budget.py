@@ -11,6 +11,7 @@ from components.errors import GateError
 from components.shared_options import BudgetOptions
 from export.latency import measure_latency
 from export.onnx_model import write_onnx
+from models import cost
 from models.genotype import Genotype
 from models.network import build_network
 from models.spec import NetworkSpec
@@ -74,7 +75,7 @@ def measure(
     model = build_network(
         genotype, dataclasses.replace(spec, cells=cells, channels=channels, auxiliary_width=0)
     )
-    parameters = sum(math.prod(weight.shape) for weight in model.trainable_weights)
+    parameters = cost.parameters(model)
     fits, latency = parameters <= (budget.max_parameters or math.inf), None
     if budget.max_latency_ms is not None:
         with tempfile.TemporaryDirectory() as scratch:

@@ -9,7 +9,7 @@ from models import PUBLISHED, Genotype, NetworkSpec, build_network, cells
 from models.fast_layers import FastLayers
 from models.keras_layers import KerasLayers
 from models.network import classifier, symbolic_network
-from models.weights import initial_vector, unpack
+from models.weights import by_name, initial_vector
 
 # Trainable parameters of the authors' PyTorch networks for CIFAR-10 and ImageNet.
 PARAMETERS = {
@@ -46,19 +46,20 @@ def test_the_tuned_path_equals_the_keras_model_at_any_size(size, classes, stem):
     model = keras.Model(inputs, [outputs.logits, outputs.auxiliary_logits])
     vector = initial_vector(layers.weights, rng)
     vector = tf.constant(vector + rng.normal(0, 0.1, vector.shape), tf.float32)  # scales and offsets too
-    layers.assign(unpack(layers.weights, vector))
+    layers.assign(by_name(layers.weights, vector))
     images = tf.constant(rng.integers(0, 256, (6, *spec.input_shape), np.uint8))
     dy = [tf.constant(rng.normal(size=(6, classes)), tf.float32) for _ in range(2)]
 
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(vector)
         plain = list(model(images, training=True))
-        fast = FastLayers(unpack(layers.weights, vector))
+        fast = FastLayers(by_name(layers.weights, vector))
         fast = cells.network(fast, images, spec, cells.genotype_nodes(EVERY_OPERATION))
         fast = [fast.logits, fast.auxiliary_logits]
     assert np.shape(plain) == (2, 6, classes)
     np.testing.assert_allclose(fast, plain, atol=2e-3)
-    expected = np.concatenate([np.ravel(each) for each in tape.gradient(plain, layers.variables, dy)])
+    variables = [layers.variables[weight.name] for weight in layers.weights]
+    expected = np.concatenate([np.ravel(each) for each in tape.gradient(plain, variables, dy)])
     assert np.linalg.norm(tape.gradient(fast, vector, dy) - expected) < 0.01 * np.linalg.norm(expected)
 
 

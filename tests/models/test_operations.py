@@ -23,8 +23,8 @@ def stock(apply, shape, stride, weights=None):
     layers, inputs = KerasLayers().without_affine(), keras.Input(shape[1:])
     model = keras.Model(inputs, keras.layers.Identity()(apply(layers, inputs, stride)))
     rng = np.random.default_rng(1)
-    layers.assign(weights or [rng.normal(size=weight.shape) for weight in layers.weights])
-    return model, layers.variables
+    layers.assign(weights or {weight.name: rng.normal(size=weight.shape) for weight in layers.weights})
+    return model, [layers.variables[weight.name] for weight in layers.weights]
 
 
 @pytest.fixture(scope="module", params=["this machine's", "portable"])
@@ -51,9 +51,10 @@ def test_a_final_networks_operation_matches_numpy(name, stride, shape):
 def test_a_supernets_edge_matches_numpy_and_the_plain_gradients(edge, name, stride, shape):
     rng, x = np.random.default_rng(0), tf.constant(normal(*shape))
     slots = [tf.constant(rng.normal(size=slot.shape), tf.float32) for slot in edge.slots(shape[-1])]
-    weights = edge.weights_of(name, stride, slots)
+    named = edge.weights_of(name, stride, slots)
+    weights = list(named.values())
     expected = reference.operation(name, x.numpy(), stride, weights, supernet=True)
-    model, variables = stock(OPERATIONS[name].in_supernet, shape, stride, weights)
+    model, variables = stock(OPERATIONS[name].in_supernet, shape, stride, named)
     choice, dy = tf.constant(list(OPERATIONS).index(name)), tf.constant(normal(*expected.shape) ** 2)
 
     with tf.GradientTape(persistent=True) as tape:

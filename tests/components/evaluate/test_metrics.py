@@ -3,8 +3,8 @@ import pytest
 from keras import layers
 from scipy.stats import binomtest
 
-from components.evaluate.cost import multiply_adds, trainable_parameters
 from components.evaluate.metrics import wilson_interval
+from models.cost import multiply_adds, parameters
 
 
 @pytest.mark.parametrize(("correct", "count"), [(0, 1), (1, 1), (0, 9), (7, 9), (359, 359), (9000, 10_000)])
@@ -26,4 +26,14 @@ def test_cost_of_a_network_worked_out_by_hand():
         ]
     )
     assert multiply_adds(model) == 16 * 108 + 16 * (100 + 24) + 12
-    assert trainable_parameters(model) == 112 + 8 + 124 + 14
+    assert parameters(model) == 112 + 8 + 124 + 14
+
+
+def test_frozen_and_nested_layers_count():
+    inner = keras.Sequential(
+        [keras.Input((4, 4, 3)), keras.layers.Conv2D(2, 3), keras.layers.BatchNormalization()]
+    )
+    inner.trainable = False
+    model = keras.Sequential([keras.Input((4, 4, 3)), inner, keras.layers.Flatten(), keras.layers.Dense(5)])
+    assert parameters(model) == 56 + 4 + 45
+    assert multiply_adds(model) == 54 * 4 + 40

@@ -173,7 +173,7 @@ def test_the_rotation_task_labels_each_image_with_its_turn(data, rotations, coun
     ]
     assert (len(upright), len(set(upright)), set(batch["labels"])) == (count, 16, {0, 1, 2, 3})
     assert set(upright) <= originals
-    assert not task.augmentation.flip
+    assert not task.feed.flip
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from components.adaptation import self_training
 from components.retrain import collapse
-from components.training import loop, objectives
+from components.training import loop
 from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
 from tests.components.domains import TINY_CELL, dataset, state, stripes
@@ -77,7 +78,7 @@ def test_dann_trains_a_discriminator_and_reverses_its_gradient(data):
 
 def test_float16_takes_nearly_the_same_step_and_ships_float32(task, data):
     half = retraining(data, "float16")
-    half._blank[0] = np.float32(256)  # a scale that does not overflow at once
+    half._blank[1] = np.float32(256)  # a scale that does not overflow at once
     move, expected = first_move(half), first_move(task)
     assert 0 < np.linalg.norm(move - expected) < 0.2 * np.linalg.norm(expected)
     assert all(value.dtype == np.float32 for value in state(half))
@@ -85,10 +86,12 @@ def test_float16_takes_nearly_the_same_step_and_ships_float32(task, data):
 
 
 def pseudo_labels(probabilities, shares, progress=0.0, allowed=(True, True)):
-    balance = tf.constant(objectives.balance(progress))
+    balance = tf.constant(self_training.balance(progress))
     logits = tf.math.log(probabilities)
     return (
-        objectives.pseudo_labels(logits, tf.constant(allowed), tf.Variable(shares), balance).numpy().tolist()
+        self_training.pseudo_labels(logits, tf.constant(allowed), tf.Variable(shares), balance)
+        .numpy()
+        .tolist()
     )
 
 
@@ -136,6 +139,6 @@ def test_a_target_that_lacks_classes_shows_in_the_sources_accuracy(tmp_path, pre
     task = retraining(data, adaptation="batch_norm")
     loop.train(task, "test", None)
     task.model()
-    own, shipped = task.accuracies(task.plan.source, 64)
+    own, shipped = task.inference.accuracies(task.plan.source, 64)
     assert own > 0.9
     assert bool(collapse.statistics_warnings(own, shipped)) == warned

@@ -24,8 +24,11 @@ from tests.components.domains import TINY_CELL, dataset, state  # noqa: E402
 
 def norm_without_the_batch(self, x):
     """Batch norm is the one thing that ties a sample to its batch, and so to the number of replicas."""
-    self.moments.append((tf.zeros(1), tf.zeros(1)))
-    return 3 * x * self._next(x.dtype) + self._next(x.dtype) if self._affine else 3 * x
+    name = self._name("norm")
+    self.moments[name] = tf.zeros(1), tf.zeros(1)
+    if not self._affine:
+        return 3 * x
+    return 3 * x * self._weight(name, "gamma", x.dtype) + self._weight(name, "beta", x.dtype)
 
 
 FastLayers.norm = norm_without_the_batch

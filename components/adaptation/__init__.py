@@ -1,0 +1,19 @@
+"""The ways to use the target's unlabeled images. A new one is a file here and a row in `WAYS`."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Way:
+    objective: str | None = None  # `module.Class` in this package, for a way that steps on unlabeled images
+    guesses_labels: bool = False  # so it has nothing to do where every image has a label
+    needs_source: bool = False
+    cluttered: bool = False  # `strong` augmentation lays the target's backgrounds over the images
+
+
+WAYS = {
+    "none": Way(),
+    "batch_norm": Way(),
+    "dann": Way("dann.Dann", needs_source=True),
+    "self_training": Way("self_training.SelfTraining", guesses_labels=True, cluttered=True),
+}

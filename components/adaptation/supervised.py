@@ -1,0 +1,20 @@
+"""Learns the labels that a batch has, whether given or filled in by another objective."""
+
+import tensorflow as tf
+
+from components.adaptation.objective import Objective, Tensors
+from components.training.objectives import class_loss
+from components.training.options import RetrainOptions
+from models.cells import Outputs
+from models.layers import Layers
+
+
+class Supervised(Objective):
+    def loss(
+        self, layers: Layers, outputs: Outputs, batch: Tensors, common: Tensors, options: RetrainOptions
+    ) -> tuple[tf.Tensor, Tensors]:
+        labels = batch["wanted"], batch["emphasis"] / options.batch_size, options.label_smoothing
+        loss = class_loss(outputs.logits, *labels)
+        if outputs.auxiliary_logits is not None:
+            loss += options.auxiliary_weight * class_loss(outputs.auxiliary_logits, *labels)
+        return loss, {}

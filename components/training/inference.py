@@ -1,0 +1,79 @@
+"""What a network under training says of clean images, and the model that it ships as."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from components.data.batches import Stream
+from components.data.store import Subset
+from components.training.history import Line
+from components.training.network import Network
+from components.training.plan import RetrainPlan
+from models.weights import by_name
+
+_CALIBRATION_IMAGES = 2048
+_MONITORED_IMAGES = 256
+
+
+class Inference:
+    def __init__(
+        self, network: Network, weights: tf.Variable, plan: RetrainPlan, seed: int, batch_size: int
+    ) -> None:
+        self._network, self._weights, self._plan = network, weights, plan
+        self._seed, self._batch_size = seed, batch_size
+        signature = [tf.TensorSpec(network.model.input.shape, network.model.input.dtype)]
+        self._predict = tf.function(lambda inputs: network.model(inputs), signature, autograph=False)
+
+    def glance(self) -> Line:
+        """A quick look at validation images, normalized by their own batch's statistics."""
+        subset = self._plan.validation
+        if not subset:
+            return {}
+        batches = self._clean_batches(subset, _MONITORED_IMAGES, "retrain/monitor")
+        predicted = np.concatenate([logits.argmax(-1) for _, logits, _ in batches])
+        labels = np.concatenate([batch.labels for batch, _, _ in batches])
+        facts = {"largest_class_share": float(np.bincount(predicted).max() / len(predicted))}
+        if (labels >= 0).any():
+            facts["validation_accuracy"] = float((predicted == labels)[labels >= 0].mean())
+        return facts
+
+    def model(self) -> keras.Model:
+        """The float32 model, with batch norm's statistics measured on clean images of its domain."""
+        batches = self._clean_batches(self._plan.calibration, _CALIBRATION_IMAGES, "retrain/calibrate", 4)
+        means, variances = np.stack([moments for _, _, moments in batches], axis=1)
+        layers, norms = self._network.layers, self._network.norms
+        values = by_name(layers.weights, tf.constant(self._weights.numpy()))
+        for kind, joined in (("mean", means.mean(0)), ("variance", variances.mean(0) + means.var(0))):
+            parts = np.split(joined, np.cumsum(list(norms.values()))[:-1])
+            values |= {f"{name}.{kind}": part for name, part in zip(norms, parts, strict=True)}
+        layers.assign(values)
+        return self._network.model
+
+    def probabilities(self, subset: Subset) -> np.ndarray:
+        """What the last `model()` predicts."""
+        size, feed = self._batch_size, self._network.feed
+        return np.concatenate(
+            [self._predict(feed.served(subset[i : i + size])) for i in range(0, len(subset), size)]
+        )
+
+    def accuracies(self, subset: Subset, most: int) -> tuple[float, float]:
+        """On the same labeled images, with their own batches' statistics and with the last `model()`'s."""
+        hits = [
+            (logits.argmax(-1) == batch.labels, self.probabilities(batch).argmax(-1) == batch.labels)
+            for batch, logits, _ in self._clean_batches(subset, most, "retrain/check")
+        ]
+        own, shipped = np.mean(hits, (0, 2))
+        return float(own), float(shipped)
+
+    def _clean_batches(
+        self, subset: Subset, most: int, purpose: str, passes: int = 1
+    ) -> list[tuple[Subset, np.ndarray, np.ndarray]]:
+        """Some shuffled batches, each with its logits and batch norm's moments."""
+        size, network = self._batch_size, self._network
+        stream, weights = Stream(len(subset), self._seed, purpose), tf.constant(self._weights.numpy())
+        batches = [subset[stream.batch(i, size)] for i in range(-(-min(most, passes * len(subset)) // size))]
+        results = (network.clean_pass(weights, tf.constant(network.feed.read(batch))) for batch in batches)
+        return [
+            (batch, logits.numpy(), moments.numpy())
+            for batch, (logits, moments) in zip(batches, results, strict=True)
+        ]
