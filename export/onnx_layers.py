@@ -1,4 +1,4 @@
-"""The fast way to ONNX: translates the stock layers of a convolutional network one by one.
+"""The fast way to ONNX: translates the stock layers of a network one by one.
 
 tf2onnx traces the model and then removes two transposes around every convolution, in time that grows with
 the square of the depth. Here maps are channels-first from the start, and nothing is traced.
@@ -12,32 +12,30 @@ import keras
 import numpy as np
 import onnx
 from keras import layers
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
+from export import onnx_tokens
+from export.onnx_graph import Graph, require
 from export.serving import image_shape
 from export.signature import INPUT, IR_VERSION, OPSET, OUTPUT
 
 _CONVOLUTIONS = (layers.Conv2D, layers.SeparableConv2D)
 
 
-class Untranslatable(Exception):
-    """The model has a layer, a setting or a wiring that only tf2onnx handles."""
-
-
 def translate(model: keras.Model) -> onnx.ModelProto:
     """The model as ONNX, with batch norm folded into the convolutions before it."""
     shape = image_shape(model)
     body = [layer for layer in model.layers if type(layer) is not layers.InputLayer]
-    _require(all(map(_is_plain, body)))
-    graph = _Graph(_fold_batch_norm(body))
+    translations = [_translation(layer) for layer in body]
+    require(all(map(_is_plain, body)))
+    graph = Graph(_fold_batch_norm(body))
     pixels = graph.add("Cast", INPUT, to=TensorProto.FLOAT)
     names = {id(model.inputs[0]): graph.add("Transpose", pixels, perm=[0, 3, 1, 2])}
-    for layer in body:
+    for layer, translation in zip(body, translations, strict=True):
         # A tensor that no layer's first call made comes from a bare op or from a layer used twice.
-        _require(all(id(tensor) in names for tensor in _inputs(layer)))
-        output = _LAYERS[type(layer)](graph, layer, *(names[id(tensor)] for tensor in _inputs(layer)))
-        names[id(layer.output)] = output
-    _require(id(model.outputs[0]) in names)
+        require(all(id(tensor) in names for tensor in _inputs(layer)))
+        names[id(layer.output)] = translation(graph, layer, *(names[id(tensor)] for tensor in _inputs(layer)))
+    require(id(model.outputs[0]) in names)
     proto = helper.make_graph(
         [*graph.nodes, helper.make_node("Identity", [names[id(model.outputs[0])]], [OUTPUT])],
         model.name,
@@ -48,44 +46,27 @@ def translate(model: keras.Model) -> onnx.ModelProto:
     return helper.make_model(proto, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
 
 
-class _Graph:
-    def __init__(self, folded: dict[Any, Any]) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-        self.folded = folded
-
-    def add(self, op: str, *inputs: Any, **attributes: Any) -> str:
-        """Adds a node and returns its output's name. Inputs are such names, or constants."""
-        name = f"{op}_{len(self.nodes)}"
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        self.nodes.append(helper.make_node(op, names, [name], name, **attributes))
-        return name
-
-    def _constant(self, value: Any) -> str:
-        array = np.asarray(value)
-        array = array.astype(np.int64 if array.dtype.kind == "i" else np.float32)
-        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
-        return self.constants[-1].name
-
-
-def _require(condition: Any) -> None:
-    if not condition:
-        raise Untranslatable
-
-
 def _inputs(layer: Any) -> list[Any]:
     return keras.tree.flatten(layer.input)
 
 
 def _is_plain(layer: Any) -> bool:
     return (
-        type(layer) in _LAYERS
-        and layer.dtype_policy.name == "float32"
+        layer.dtype_policy.name == "float32"
         and getattr(layer, "data_format", "channels_last") == "channels_last"
-        and getattr(layer, "activation", keras.activations.linear) is keras.activations.linear
-        and len(layer.output.shape) in (2, 4)
+        and (
+            type(layer) is layers.Activation
+            or getattr(layer, "activation", keras.activations.linear) is keras.activations.linear
+        )
         and all(len(tensor.shape) == len(_inputs(layer)[0].shape) for tensor in _inputs(layer))
     )
+
+
+def _translation(layer: Any) -> Callable[..., str]:
+    ranks = {len(tensor.shape) for tensor in keras.tree.flatten([layer.input, layer.output])}
+    table = {**onnx_tokens.LAYERS, layers.Add: _add} if 3 in ranks else _LAYERS
+    require(type(layer) in table and ranks <= {2, 3, 4} and isinstance(layer.output, keras.KerasTensor))
+    return table[type(layer)]
 
 
 def _on_channels(layer: Any) -> bool:
@@ -125,7 +106,7 @@ def _window(layer: Any, size: tuple[int, int], dilation: tuple[int, int] = (1, 1
     return {"kernel_shape": size, "strides": layer.strides, "pads": pads}
 
 
-def _convolution(graph: _Graph, layer: Any, x: str) -> str:
+def _convolution(graph: Graph, layer: Any, x: str) -> str:
     window = _window(layer, layer.kernel_size, layer.dilation_rate) | {"dilations": layer.dilation_rate}
     if type(layer) is layers.SeparableConv2D:
         depthwise = layer.depthwise_kernel.numpy().reshape(*layer.kernel_size, 1, -1)
@@ -138,23 +119,23 @@ def _convolution(graph: _Graph, layer: Any, x: str) -> str:
     return graph.add("Conv", x, (kernel * scale).transpose(3, 2, 0, 1), bias * scale + shift, **window)
 
 
-def _batch_norm(graph: _Graph, layer: Any, x: str) -> str:
-    _require(_on_channels(layer))
+def _batch_norm(graph: Graph, layer: Any, x: str) -> str:
+    require(_on_channels(layer))
     if layer in graph.folded:
         return x
     return _scale_and_shift(graph, layer, x, *_affine(layer))
 
 
-def _scale_and_shift(graph: _Graph, layer: Any, x: str, scale: Any, shift: Any) -> str:
-    _require(np.ndim(scale) <= 1 and np.ndim(shift) <= 1)
+def _scale_and_shift(graph: Graph, layer: Any, x: str, scale: Any, shift: Any) -> str:
+    require(np.ndim(scale) <= 1 and np.ndim(shift) <= 1)
     shape = (-1, 1, 1) if len(layer.output.shape) == 4 else (-1,)
     x = graph.add("Mul", x, np.reshape(scale, shape).astype(float))
     return graph.add("Add", x, np.reshape(shift, shape).astype(float)) if np.any(shift) else x
 
 
-def _standardize(graph: _Graph, layer: Any, x: str) -> str:
+def _standardize(graph: Graph, layer: Any, x: str) -> str:
     axes = sorted(int(axis) % 4 for axis in np.ravel(layer.axis))
-    _require(axes in ([1, 2], [1, 2, 3]) and not layer.weights and not layer.rms_scaling)
+    require(axes in ([1, 2], [1, 2, 3]) and not layer.weights and not layer.rms_scaling)
     axes = [2, 3] if axes == [1, 2] else axes  # the graph is channels-first
     # The second pass removes the first mean's rounding error, which a flat image would blow up.
     for _ in range(2):
@@ -163,49 +144,49 @@ def _standardize(graph: _Graph, layer: Any, x: str) -> str:
     return graph.add("Div", x, graph.add("Sqrt", graph.add("Add", variance, float(layer.epsilon))))
 
 
-def _relu(graph: _Graph, layer: Any, x: str) -> str:
-    _require(layer.max_value is None and not layer.negative_slope and not layer.threshold)
+def _relu(graph: Graph, layer: Any, x: str) -> str:
+    require(layer.max_value is None and not layer.negative_slope and not layer.threshold)
     return graph.add("Relu", x)
 
 
-def _pad(graph: _Graph, layer: Any, x: str) -> str:
+def _pad(graph: Graph, layer: Any, x: str) -> str:
     (top, bottom), (left, right) = layer.padding
     return graph.add("Pad", x, [0, 0, top, left, 0, 0, bottom, right])
 
 
-def _crop(graph: _Graph, layer: Any, x: str) -> str:
+def _crop(graph: Graph, layer: Any, x: str) -> str:
     start = np.array(layer.cropping)[:, 0]
     return graph.add("Slice", x, start, start + layer.output.shape[1:3], [2, 3])
 
 
-def _add(graph: _Graph, layer: Any, total: str, *others: str) -> str:
+def _add(graph: Graph, layer: Any, total: str, *others: str) -> str:
     for other in others:
         total = graph.add("Add", total, other)
     return total
 
 
-def _concatenate(graph: _Graph, layer: Any, *parts: str) -> str:
-    _require(_on_channels(layer))
+def _concatenate(graph: Graph, layer: Any, *parts: str) -> str:
+    require(_on_channels(layer))
     return graph.add("Concat", *parts, axis=1)
 
 
-def _global_average(graph: _Graph, layer: Any, x: str) -> str:
+def _global_average(graph: Graph, layer: Any, x: str) -> str:
     x = graph.add("GlobalAveragePool", x)
     return x if layer.keepdims else graph.add("Flatten", x)
 
 
-def _flatten(graph: _Graph, layer: Any, x: str) -> str:
-    _require(len(layer.input.shape) == 4)
+def _flatten(graph: Graph, layer: Any, x: str) -> str:
+    require(len(layer.input.shape) == 4)
     return graph.add("Flatten", graph.add("Transpose", x, perm=[0, 2, 3, 1]))
 
 
-def _dense(graph: _Graph, layer: Any, x: str) -> str:
-    _require(len(layer.output.shape) == 2)
+def _dense(graph: Graph, layer: Any, x: str) -> str:
+    require(len(layer.output.shape) == 2)
     return graph.add("Gemm", x, layer.kernel.numpy(), *([layer.bias.numpy()] if layer.use_bias else []))
 
 
-def _softmax(graph: _Graph, layer: Any, x: str) -> str:
-    _require(_on_channels(layer))
+def _softmax(graph: Graph, layer: Any, x: str) -> str:
+    require(_on_channels(layer))
     return graph.add("Softmax", x, axis=1)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import keras
 import onnx
 
-from export.onnx_layers import Untranslatable, translate
+from export.onnx_graph import Untranslatable
+from export.onnx_layers import translate
 from export.serving import serving_function
 from export.signature import OPSET
 

@@ -22,22 +22,37 @@ class _Batches(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
+def is_transformer(source: str | Path) -> bool:
+    """A transformer's few huge activations would leave fixed ranges no steps for the others."""
+    return any(
+        node.op_type == "LayerNormalization"
+        for node in onnx.load_from_string(Path(source).read_bytes()).graph.node
+    )
+
+
 def write_int8(source: str | Path, path: str | Path, batches: Iterable[np.ndarray]) -> None:
-    """Writes an INT8 copy of the ONNX file `source`, with ranges taken from `batches` of uint8 images."""
+    """Writes an INT8 copy of the ONNX file `source`, with ranges taken from `batches` of uint8 images.
+
+    A transformer finds its ranges anew in each call, and `batches` is not read.
+    """
     with tempfile.TemporaryDirectory() as folder:
         prepared, quantized = Path(folder, "prepared.onnx"), Path(folder, "int8.onnx")
         prepared.write_bytes(Path(source).read_bytes())
         quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
-        quantization.quantize_static(
-            prepared,
-            quantized,
-            _Batches(batches),
-            per_channel=True,
-            reduce_range=True,  # 8-bit weights overflow the sums of x86 CPUs that lack VNNI
-            activation_type=quantization.QuantType.QUInt8,
-            op_types_to_quantize=[*_WEIGHTED, *_BETWEEN],
-            nodes_to_exclude=_normalization(onnx.load(prepared).graph),
-        )
+        # 8-bit weights overflow the sums of x86 CPUs that lack VNNI.
+        weights = {"per_channel": True, "reduce_range": True}
+        if is_transformer(source):
+            quantization.quantize_dynamic(prepared, quantized, op_types_to_quantize=["MatMul"], **weights)
+        else:
+            quantization.quantize_static(
+                prepared,
+                quantized,
+                _Batches(batches),
+                activation_type=quantization.QuantType.QUInt8,
+                op_types_to_quantize=[*_WEIGHTED, *_BETWEEN],
+                nodes_to_exclude=_normalization(onnx.load(prepared).graph),
+                **weights,
+            )
         Path(path).write_bytes(quantized.read_bytes())
 
 

@@ -5,7 +5,8 @@ import pytest
 from keras import layers
 
 from export import Classifier, write_onnx
-from export.onnx_layers import Untranslatable, translate
+from export.onnx_graph import Untranslatable
+from export.onnx_layers import translate
 from export.onnx_model import convert_with_tf2onnx
 from models.network import build_network
 from models.published import PUBLISHED

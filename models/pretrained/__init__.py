@@ -1,0 +1,1 @@
+"""Pretrained networks, read from Hugging Face's files into stock Keras layers."""

@@ -1,0 +1,69 @@
+"""Tiny networks with random weights, stored as Hugging Face stores the real ones."""
+
+import json
+
+import numpy as np
+from safetensors.numpy import save_file
+
+
+def write_transformer(folder, seed=0, width=16, depth=2):
+    rng, tensors = np.random.default_rng(seed), {}
+
+    def linear(name, outputs, *inputs):
+        tensors[f"{name}.weight"] = rng.normal(size=(outputs, *inputs)) / np.sqrt(np.prod(inputs))
+        tensors[f"{name}.bias"] = rng.normal(0, 0.1, outputs)
+
+    def norm(name):
+        tensors.update(
+            {f"{name}.weight": rng.uniform(0.5, 1.5, width), f"{name}.bias": rng.normal(0, 0.1, width)}
+        )
+
+    linear("embeddings.patch_embeddings.projection", width, 3, 14, 14)
+    tensors["embeddings.cls_token"] = rng.normal(0, 0.1, (1, 1, width))
+    tensors["embeddings.position_embeddings"] = rng.normal(0, 0.1, (1, 26, width))
+    for block in (f"encoder.layer.{index}" for index in range(depth)):
+        for part in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            linear(f"{block}.attention.{part}", width, width)
+        linear(f"{block}.mlp.fc1", 2 * width, width)
+        linear(f"{block}.mlp.fc2", width, 2 * width)
+        for index in (1, 2):
+            norm(f"{block}.norm{index}")
+            tensors[f"{block}.layer_scale{index}.lambda1"] = rng.uniform(0.5, 1, width)
+    norm("layernorm")
+    config = {
+        "model_type": "dinov2",
+        "hidden_size": width,
+        "num_attention_heads": 2,
+        "num_hidden_layers": depth,
+    }
+    return _write(folder, config, tensors, "apache-2.0")
+
+
+def write_resnet(folder, width=8):
+    rng, tensors = np.random.default_rng(0), {}
+
+    def conv_norm(conv, norm, outputs, inputs, side):
+        tensors[f"{conv}.weight"] = rng.normal(size=(outputs, inputs, side, side)) / np.sqrt(inputs) / side
+        for name in ("weight", "running_var"):
+            tensors[f"{norm}.{name}"] = rng.uniform(0.5, 1.5, outputs)
+        for name in ("bias", "running_mean"):
+            tensors[f"{norm}.{name}"] = rng.normal(0, 0.1, outputs)
+
+    conv_norm("conv1", "bn1", width, 3, 7)
+    for stage in range(1, 5):
+        block, inputs, outputs = f"layer{stage}.0", max(1, stage - 1) * width, stage * width
+        conv_norm(f"{block}.conv1", f"{block}.bn1", outputs, inputs, 3)
+        conv_norm(f"{block}.conv2", f"{block}.bn2", outputs, outputs, 3)
+        if stage > 1:
+            conv_norm(f"{block}.downsample.0", f"{block}.downsample.1", outputs, inputs, 1)
+    return _write(folder, {"architecture": "resnet18"}, tensors, "mit")
+
+
+def _write(folder, config, tensors, license):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "README.md").write_text(f"---\nlicense: {license}\n---\n")
+    save_file(
+        {name: value.astype(np.float32) for name, value in tensors.items()}, folder / "model.safetensors"
+    )
+    return folder
