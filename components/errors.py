@@ -1,5 +1,7 @@
 """Failures that the entry points report in one message, each with its exit status."""
 
+from collections.abc import Mapping
+
 
 class RunError(Exception):
     """A run cannot go on for a reason we can name, such as a non-finite loss or a full disk."""
@@ -11,6 +13,12 @@ class InputError(RunError):
     """A bad flag or bad data. The message names the cause and the cure."""
 
     status = 2
+
+
+class Unavailable(InputError):
+    """What a stage reads from outside cannot be had now. A finished stage, which has its own copy, stands."""
+
+    instead: Mapping[str, str] | None = None  # digests with which the stage can run all the same
 
 
 class GateError(RunError):

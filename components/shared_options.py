@@ -1,8 +1,12 @@
 """Options that more than one stage reads."""
 
 import dataclasses
+from typing import Any
 
+from components.errors import InputError
 from components.options import Options, option
+
+TEACHER, STEM = "facebook/dinov2-small", "timm/resnet18.a1_in1k"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -10,6 +14,48 @@ class SeedOptions(Options):
     """Randomness."""
 
     seed: int = option(0, "Seeds everything random except the splits.", low=0, high=2**31 - 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class PretrainedOptions(Options):
+    """The frozen networks that label the target, and that the model may stand on."""
+
+    pretrained: str = option(
+        "auto",
+        f"`none`, a Hugging Face name or a folder. `auto` is {TEACHER} where the images are photographs or "
+        "the like, else `none`.",
+        path=True,
+        legacy="none",
+    )
+    pretrained_stem: str = option(
+        "auto",
+        f"A second, faster network to stand on, in the same forms. `auto` is {STEM} under --pretrained=auto, "
+        "else `none`.",
+        path=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for flag, name in dataclasses.asdict(self).items():
+            if not name:
+                raise InputError(f"--{flag} is empty. Give auto, none, a Hugging Face name or a folder.")
+
+    @property
+    def named(self) -> bool:
+        """Whether the user asked for a network, so that the run may not do without."""
+        return self.pretrained != "none" and not {self.pretrained, self.pretrained_stem} <= {"auto", "none"}
+
+    @property
+    def networks(self) -> dict[str, str]:
+        """Names or folders, by flag."""
+        auto = self.pretrained == "auto"
+        stem = (STEM if auto else "none") if self.pretrained_stem == "auto" else self.pretrained_stem
+        teacher = {"pretrained": TEACHER if auto else self.pretrained}
+        return teacher if stem in ("none", *teacher.values()) else teacher | {"pretrained_stem": stem}
+
+    def hashed(self) -> dict[str, Any]:
+        """The networks themselves are hashed by content."""
+        return {} if self.pretrained == "none" else {"pretrained": "named" if self.named else "auto"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +72,10 @@ class BudgetOptions(Options):
         1, "Threads that onnxruntime gets when latency is measured.", low=1, high=256
     )
 
+    @property
+    def limited(self) -> bool:
+        return self.max_latency_ms is not None or self.max_parameters is not None
+
 
 @dataclasses.dataclass(frozen=True)
 class RuntimeOptions(Options):
@@ -35,6 +85,9 @@ class RuntimeOptions(Options):
         None, "CPU threads; by default one for each usable core.", low=1, high=4096, hashed=False
     )
     checkpoint_seconds: float = option(30.0, "Time between checkpoints in training.", low=0, hashed=False)
+    map_cache_gb: float = option(
+        4.0, "Disk for a pretrained stem's maps; past it, they are computed as needed.", low=0, hashed=False
+    )
     cpu_replicas: int = option(
         1,
         "Splits the CPU into this many devices, to try distribution without GPUs.",

@@ -31,6 +31,8 @@ class Context:
     inputs: Mapping[str, Path]  # the finished stages that it reads, by name
     provenance: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # command, options, environment
     chief: bool = True  # False on a cluster's other workers, which write nothing
+    outside: Mapping[str, str] = dataclasses.field(default_factory=dict)  # what `outside_inputs` gave
+    cache: Path | None = None  # for what only saves time, and may be gone at any start
 
     @property
     def data(self) -> Dataset:
@@ -44,6 +46,7 @@ class Estimate:
     seconds: float
     memory_bytes: int | None = None
     note: str = ""
+    stands_in: bool = False  # it left in its folder what the later stages' estimates read
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +55,8 @@ class Stage:
 
     The work is in `components/<name>/stage.py`, loaded only when needed. That module has `run(context)`,
     which writes into `context.folder`, and may have `estimate(context) -> Estimate` for dry runs, where
-    only `ingest` is sure to be among the inputs.
+    only `ingest` is sure to be among the inputs. Under the same condition, its `foresee(context)` may stop a
+    run that is bound to fail, before any training.
     """
 
     name: str
@@ -65,11 +69,18 @@ class Stage:
     outside_inputs: Callable[[Settings, Path], Mapping[str, str]] | None = None
     # Of a stage that it reads, the one file that matters, where the others may change without effect.
     reads_only: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # For a stage that only some data needs: whether this does. Given None, whether any data would. Such a
+    # stage runs whenever one that reads it is named.
+    applies: Callable[[Settings, Dataset | None], bool] | None = None
+    foresees: Callable[[Settings], bool] | None = None  # whether `foresee` has anything to do
     tensorflow: bool = True
     distributed: bool = False  # every worker of a cluster runs it
 
     def run(self, context: Context) -> None:
         self._work().run(context)
+
+    def foresee(self, context: Context) -> None:
+        self._work().foresee(context)
 
     def estimate(self, context: Context) -> Estimate | None:
         work = self._work()

@@ -47,8 +47,8 @@ def network(
     """Runs a whole network. `inner`, if given, takes the place of `layers` inside the cells."""
     inner = inner or layers
     with layers.scope("stem"):
-        before, last = _stem(layers, layers.normalize(images, spec.standardize), spec)
-    tapped, halved = None, spec.stem == "large"
+        before, last = _stem(layers, images, spec)
+    tapped, halved = None, spec.stem == "large" and not spec.features
     for index in range(spec.cells):
         channels, reduces = spec.cell_channels(index), index in spec.reduction_cells
         with inner.scope(f"cell_{index}"):
@@ -59,7 +59,8 @@ def network(
             tapped = last
     features = layers.flatten(layers.average(last, 1))
     with layers.scope("head"):
-        logits = layers.dense(features, spec.classes)
+        # A pretrained stem's features come at any scale; a cell's have just been normalized.
+        logits = layers.dense(features if spec.cells else layers.norm(features), spec.classes)
     if not spec.auxiliary_width:
         return Outputs(features, logits, None)
     with layers.scope("auxiliary"):
@@ -67,6 +68,10 @@ def network(
 
 
 def _stem(layers: Layers, x: Tensor, spec: NetworkSpec) -> tuple[Tensor, Tensor]:
+    if spec.features:
+        x = layers.cast(x)
+        return x, x
+    x = layers.normalize(x, spec.standardize)
     if spec.stem != "large":
         x = layers.norm(layers.conv(x, 3 * spec.channels, 3, stride=1 if spec.stem == "small" else 2))
         return x, x

@@ -51,6 +51,9 @@ class FastLayers(Names):
         x = tf.cast((x - mean) * tf.math.rsqrt(variance + STANDARDIZE_EPSILON), self._dtype)
         return self.concat([x, tf.abs(x)])
 
+    def cast(self, maps: tf.Tensor) -> tf.Tensor:
+        return tf.cast(maps, self._dtype)
+
     def channels(self, x: tf.Tensor) -> Any:
         return x.shape[-1] or tf.gather(tf.shape(x), x.shape.rank - 1)
 

@@ -48,6 +48,9 @@ class KerasLayers(Names):
         x = standardize(keras.layers.Rescaling(1 / 255)(images))
         return self.concat([x, self.add([self.relu(x), self.relu(keras.layers.Rescaling(-1)(x))])])
 
+    def cast(self, maps: Tensor) -> Tensor:
+        return maps
+
     def channels(self, x: Tensor) -> int:
         return x.shape[-1]
 

@@ -28,6 +28,9 @@ class Layers(Protocol):
         The second way appends the absolute values, in which light on dark and dark on light look alike.
         """
 
+    def cast(self, maps: Tensor) -> Tensor:
+        """A pretrained stem's maps, in the type that the network computes in."""
+
     def channels(self, x: Tensor) -> Any: ...
 
     def relu(self, x: Tensor) -> Tensor: ...

@@ -18,6 +18,8 @@ class NetworkSpec:
         reductions: the reduction cells, counted from 0; by default at one and two thirds of the depth.
         standardize: scale each image by its own mean and deviation, in place of fixed ones.
         auxiliary_width: the auxiliary head's first width (128 in the paper), or 0 for no such head.
+        features: the channels of a pretrained stem's map, which the network then reads in place of an image.
+            `image_size` is that map's, and there may be no cells. By default one cell, halfway, reduces.
     """
 
     image_size: int | tuple[int, int]
@@ -28,9 +30,11 @@ class NetworkSpec:
     reductions: tuple[int, ...] | None = None
     standardize: bool = False
     auxiliary_width: int = 0
+    features: int = 0
 
     def __post_init__(self) -> None:
-        for name, least in {"classes": 2, "cells": 1, "channels": 2, "auxiliary_width": 0}.items():
+        fewest = {"classes": 2, "cells": 0 if self.features else 1, "channels": 2, "auxiliary_width": 0}
+        for name, least in fewest.items():
             if getattr(self, name) < least:
                 raise ValueError(f"`{name}` must be at least {least}; got {getattr(self, name)}.")
         if self.stem not in STEM_STRIDES:
@@ -38,7 +42,7 @@ class NetworkSpec:
         if not all(0 <= cell < self.cells for cell in self.reduction_cells):
             raise ValueError(f"`reductions` must be cells from 0 to {self.cells - 1}; got {self.reductions}.")
         least = STEM_STRIDES[self.stem] * 2 ** len(self.reduction_cells)
-        if min(self.input_shape[:2]) < least:
+        if not self.features and min(self.input_shape[:2]) < least:
             raise ValueError(
                 f"The image size {self.image_size} is too small: the {self.stem} stem and "
                 f"{len(self.reduction_cells)} reductions need at least {least} pixels."
@@ -46,11 +50,13 @@ class NetworkSpec:
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
-        size = self.image_size
-        return (size, size, 3) if isinstance(size, int) else (size[0], size[1], 3)
+        size, depth = self.image_size, self.features or 3
+        return (size, size, depth) if isinstance(size, int) else (size[0], size[1], depth)
 
     @property
     def reduction_cells(self) -> tuple[int, ...]:
+        if self.features and self.reductions is None:
+            return (self.cells // 2,) if self.cells else ()
         chosen = (self.cells // 3, 2 * self.cells // 3) if self.reductions is None else self.reductions
         return tuple(sorted(set(chosen)))
 

@@ -35,12 +35,13 @@ def drive(request: Request, announce: Callable[[str], None] = lambda name: None)
 
     # A new ingest stays in its partial folder until the checks pass, so a refusal leaves the run as it was.
     plan["ingest"] = ingest = finished("ingest", plan["ingest"])
+    request = planner.request = request.for_data(Dataset(ingest.path))
     check(request, pending(request, plan), Dataset(ingest.path))
-    domains = dict(ingest.manifest.recipe.outside)
-    folder.save(Saved(request.command, request.preset, request.flags, request.options, domains))
+    foresee(request, plan, folder.path)
+    domains, predates = dict(ingest.manifest.recipe.outside), list(request.predates)
+    folder.save(Saved(request.command, request.preset, request.flags, request.options, domains, predates))
 
-    needed = stages.with_inputs(request.wanted)
-    for name in (name for name in request.stages if name in needed):
+    for name in (name for name in request.stages if name in request.needed):
         done = finished(name, planner.state(name, plan))
         if done.path != folder.path / name:
             if name not in fresh:
@@ -51,6 +52,15 @@ def drive(request: Request, announce: Callable[[str], None] = lambda name: None)
             say(f"{name}: unchanged, skipped")
         plan[name] = Done(folder.path / name, done.manifest)
     return planner.plan()
+
+
+def foresee(request: Request, plan: Plan, folder: Path) -> None:
+    """Lets the stages to come stop a run that is bound to fail. They write nothing."""
+    for name in pending(request, plan):
+        stage = stages.get(name)
+        if stage.foresees and stage.foresees(request.settings(name)):
+            runtime.start_tensorflow(request.runtime)
+            stage.foresee(context_for(request, name, folder, plan))
 
 
 def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bool = True) -> Context:
@@ -65,7 +75,9 @@ def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bo
         "fingerprints": {each: done[each].manifest.fingerprint for each in earlier if each in done},
     }
     inputs = {each: done[each].path for each in request.reads(name) if each in done}
-    return Context(request.settings(name), folder, inputs, provenance, chief)
+    recipe = state.recipe if isinstance(state := plan.get(name), Pending) else None
+    outside = recipe.outside if recipe else {}
+    return Context(request.settings(name), folder, inputs, provenance, chief, outside, request.folder.cache)
 
 
 def _work(request: Request, name: str, state: Pending, plan: Plan, announce: Callable[[str], None]) -> Done:
@@ -80,7 +92,7 @@ def _work(request: Request, name: str, state: Pending, plan: Plan, announce: Cal
     if attempt and (changes := environment.differences(attempt.environment, here)):
         warn(f"{name} began elsewhere ({'; '.join(changes)}), so its result may not repeat bit for bit.")
     announce(name)
-    stage.run(context_for(request, name, partial, plan))
+    stage.run(context_for(request, name, partial, {**plan, name: state}))
     manifest = Manifest(state.recipe, here).seal(partial)
     say(f"{name}: done in {duration(time.monotonic() - start)}")
     return Done(partial, manifest)

@@ -1,5 +1,6 @@
 """`--dry_run`: every check of a real run, and each stage's expected cost."""
 
+import dataclasses
 import os
 import shutil
 import tempfile
@@ -13,8 +14,8 @@ from components.errors import InputError
 from components.report.page import duration, size
 from components.stage import Context, Estimate
 from pipeline import stages
-from pipeline.driver import context_for
-from pipeline.manifest import Manifest
+from pipeline.driver import context_for, foresee
+from pipeline.manifest import Manifest, Recipe
 from pipeline.plan import Done, Pending, Plan, Planner, check, pending
 from pipeline.request import Request
 from pipeline.table import table
@@ -26,27 +27,32 @@ def dry_run(request: Request) -> str:
     with _scratch(request.folder.path) as name:
         scratch = Path(name)
         if request.folder.cache.is_dir():
-            shutil.copytree(request.folder.cache, scratch / "cache")
-        plan = Planner(request, scratch / "cache").accepted_plan()
+            shutil.copytree(request.folder.cache, scratch / "cache", ignore=shutil.ignore_patterns("maps"))
+        planner = Planner(request, scratch / "cache")
+        plan = planner.accepted_plan()
         known, estimates = dict(plan), dict[str, Estimate | None]()
         ingest = plan["ingest"]
         if isinstance(ingest, Pending):
             ingest, estimates["ingest"] = _for_real(request, "ingest", ingest, scratch / "ingest")
             known["ingest"] = ingest
+        request = planner.request = request.for_data(Dataset(ingest.path))
         to_run = pending(request, known)
         check(request, to_run, Dataset(ingest.path))
+        foresee(request, known, scratch)
         for name in to_run:
             say(f"{name}: estimating")
-            state = known[name]
-            if (
-                name == "derive"
-                and request.options["genotype"]
-                and isinstance(state, Pending)
-                and state.recipe
-            ):
+            state = planner.state(name, known)
+            known[name] = state if isinstance(state, Pending) else known[name]
+            if name == "derive" and request.options["genotype"] and isinstance(state, Pending):
                 known[name], estimates[name] = _for_real(request, name, state, scratch / name)
-            else:
-                estimates[name] = stages.get(name).estimate(_ready(request, name, scratch / name, known))
+                continue
+            estimate = estimates[name] = stages.get(name).estimate(
+                _ready(request, name, scratch / name, known)
+            )
+            if estimate and estimate.stands_in:
+                known[name] = Done(
+                    scratch / name, Manifest(Recipe(name, 0, {}, {}, {}), {}).seal(scratch / name)
+                )
     return _table(request, plan, estimates)
 
 
@@ -63,7 +69,7 @@ def _ready(request: Request, name: str, folder: Path, plan: Plan) -> Context:
     if stages.get(name).tensorflow:
         runtime.start_tensorflow(request.runtime)
     folder.mkdir()
-    return context_for(request, name, folder, plan)
+    return dataclasses.replace(context_for(request, name, folder, plan), cache=folder.parent / "cache")
 
 
 def _for_real(request: Request, name: str, state: Pending, folder: Path) -> tuple[Done, Estimate]:

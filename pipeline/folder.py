@@ -29,6 +29,7 @@ class Saved:
     flags: dict[str, Any]  # those that were given
     options: dict[str, Any]  # all of them, resolved
     domains: dict[str, str]  # digests of the data, by flag
+    predates: list[str] = dataclasses.field(default_factory=list)  # options that it keeps at legacy values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +53,7 @@ class RunFolder:
         try:
             record = read_json(path)
             manifest.require_known_format(record, path)
-            return Saved(**{field.name: record[field.name] for field in dataclasses.fields(Saved)})
+            return Saved(**{f.name: record[f.name] for f in dataclasses.fields(Saved) if f.name in record})
         except FileNotFoundError:
             for name in stages.NAMES:
                 if (self.path / name).exists() and not (self.path / name / manifest.FILE).exists():
@@ -107,8 +108,8 @@ class RunFolder:
 
         Its readers go first, so the stages in place always belong together.
         """
-        displaced = [*reversed(stages.readers(name)), name, *also_aside]
-        displaced = [each for each in displaced if (self.path / each).exists()]
+        names = dict.fromkeys([*reversed(stages.readers(name)), name, *also_aside])
+        displaced = [each for each in names if (self.path / each).exists()]
         for each in displaced:
             self._set_aside(self.path / each, each)
         finished.rename(self.path / name)

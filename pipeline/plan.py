@@ -6,7 +6,7 @@ from pathlib import Path
 
 from components.console import say
 from components.data.store import DOMAINS, Dataset
-from components.errors import InputError
+from components.errors import InputError, Unavailable
 from pipeline import stages
 from pipeline.flags import options_in
 from pipeline.folder import RunFolder
@@ -55,7 +55,7 @@ def check(request: Request, names: Sequence[str], data: Dataset | None) -> None:
 
 
 def pending(request: Request, plan: Plan) -> list[str]:
-    return [name for name in request.wanted if isinstance(plan[name], Pending)]
+    return [name for name in request.wanted if isinstance(plan.get(name), Pending)]
 
 
 class Planner:
@@ -63,19 +63,22 @@ class Planner:
         """`cache` is for the digests of outside files; `donors` are other runs whose stages will do."""
         self.request, self.cache, self.donors = request, cache, donors
         self.saved = request.folder.saved()
-        self._outside: dict[str, Mapping[str, str]] = {}
+        self._outside: dict[str, Mapping[str, str] | Unavailable] = {}
 
     def plan(self) -> Plan:
         plan: Plan = {}
         for name in self.request.stages:
-            plan[name] = self.state(name, plan)
+            if name in self.request.stages:  # ingest may have shown it to be needless
+                plan[name] = state = self.state(name, plan)
+                if name == "ingest" and isinstance(state, Done):
+                    self.request = self.request.for_data(Dataset(state.path))
         return plan
 
     def accepted_plan(self) -> Plan:
         """The plan, unless the folder belongs to other data or lacks what the named stages read."""
         self._refuse_other_domains()
         plan, wanted = self.plan(), self.request.wanted
-        earlier = stages.with_inputs(wanted).difference(wanted)
+        earlier = self.request.needed.difference(wanted)
         lacking = {
             name: state for name, state in plan.items() if name in earlier and isinstance(state, Pending)
         }
@@ -91,12 +94,21 @@ class Planner:
         inputs = {each: state.manifest for each in reads if isinstance(state := plan[each], Done)}
         latest = self.request.folder.latest(name)
         if waiting := [each for each in reads if each not in inputs]:
+            if (applies := stages.get(name).applies) and applies(self.request.settings(name), None):
+                self.outside(name)  # what cannot be had is refused now, not after the stages before it
             return Pending(None, f"{waiting[0]} has to run first" if latest else "")
-        recipe = recipe_for(self.request, name, self.outside(name), inputs)
-        for folder in (self.request.folder, *self.donors):
-            for path, manifest in folder.copies(name):
-                if manifest.finished_at and manifest.recipe == recipe and not manifest.damage(path):
-                    return Done(path, manifest)
+        try:
+            outside = self.outside(name)
+        except Unavailable as error:
+            stored = latest and not self._names_other_files(name) and latest[1].recipe.outside
+            if stored and (done := self._finished(recipe_for(self.request, name, stored, inputs))):
+                return done
+            if error.instead is None:
+                raise
+            outside = error.instead
+        recipe = recipe_for(self.request, name, outside, inputs)
+        if done := self._finished(recipe):
+            return done
         if latest is None:
             return Pending(
                 recipe, "its manifest is unreadable" if (self.request.folder.path / name).exists() else ""
@@ -107,8 +119,20 @@ class Planner:
     def outside(self, name: str) -> Mapping[str, str]:
         """Digests of the files that a stage reads from outside the run."""
         if name not in self._outside:
-            self._outside[name] = self._read_outside(name)
-        return self._outside[name]
+            try:
+                self._outside[name] = self._read_outside(name)
+            except Unavailable as error:
+                self._outside[name] = error
+        if isinstance(found := self._outside[name], Unavailable):
+            raise found
+        return found
+
+    def _finished(self, recipe: Recipe) -> Done | None:
+        for folder in (self.request.folder, *self.donors):
+            for path, manifest in folder.copies(recipe.stage):
+                if manifest.finished_at and manifest.recipe == recipe and not manifest.damage(path):
+                    return Done(path, manifest)
+        return None
 
     def _read_outside(self, name: str) -> Mapping[str, str]:
         stage, request = stages.get(name), self.request
@@ -117,6 +141,8 @@ class Planner:
         self.cache.mkdir(parents=True, exist_ok=True)
         try:
             return stage.outside_inputs(request.settings(name), self.cache)
+        except Unavailable:
+            raise
         except InputError:
             # Later stages need only what this one stored, so the originals may be gone.
             latest = request.folder.latest(name)

@@ -23,6 +23,7 @@ _SHORT = {
 }
 
 _PAPER = {
+    "pretrained": "none",
     "search_batch_size": 128,
     "search_channels": 16,
     "search_image_size": 32,

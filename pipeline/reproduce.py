@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from components.console import say
+from components.data.store import Dataset
 from components.errors import GateError, InputError
 from components.options import Options, option
 from pipeline import child, entry, environment, flags, results
@@ -46,6 +47,9 @@ def main(argv: list[str] | None = None) -> None:
     if RunFolder(Path(options.workdir).expanduser()).saved() is None:
         raise InputError(f"{options.workdir} holds no run: it has no run.json. Check --workdir.")
     request = resolve({"stage": "report", "workdir": options.workdir})
+    if (request.folder.path / "ingest/summary.json").exists():
+        with contextlib.suppress(ValueError):  # an altered file is named below
+            request = request.for_data(Dataset(request.folder.path / "ingest"))
     manifests = _intact_stages(request)
     with _fresh_folder(options.reproduce_into) as again:
         _require_current(request, again, manifests)
@@ -117,8 +121,8 @@ def _machine(manifest: Manifest, options: ReproduceOptions) -> tuple[int, str | 
 def _rerun(request: Request, again: RunFolder, names: list[str], threads: int, onednn: str | None) -> int:
     values: dict[str, Any] = {**request.options, "preset": request.preset, "threads": threads}
     values |= {"stage": ",".join(names), "workdir": again.path}
-    # Timings never repeat, so the size that they led to is taken over and the limit is put out of reach.
-    if values["max_latency_ms"] is not None or values["tune_size_from"]:
+    # Timings never repeat, so the network that they led to is taken over and the limit is put out of reach.
+    if values["max_latency_ms"] is not None or values["tune_size_from"] or "teach" in request.stages:
         values["tune_size_from"] = request.folder.path / "tune" / "choice.json"
     if values["max_latency_ms"] is not None:
         values["max_latency_ms"] = sys.float_info.max

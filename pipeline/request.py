@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from components.data.store import DOMAINS
+from components.data.store import DOMAINS, Dataset
 from components.errors import InputError
 from components.options import Options, option
 from components.shared_options import RuntimeOptions
@@ -18,6 +18,15 @@ from models.published import PUBLISHED
 from pipeline import flags, stages
 from pipeline.folder import RunFolder, Saved
 from pipeline.presets import PRESETS
+
+# What these flags take for a word, even beside a file of that name.
+_WORDS = {
+    "genotype": ("random", *PUBLISHED),
+    "pretrained": ("auto", "none"),
+    "pretrained_stem": ("auto", "none"),
+}
+# On a pretrained stem, a size that the user gives is a limit, where a preset's is not.
+_LIMITS = {"retrain_cells": "tune_max_cells", "retrain_channels": "tune_max_channels"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +64,24 @@ class Request:
     preset: str
     flags: dict[str, Any]  # what was given, now or for this run before
     options: dict[str, Any]  # every option, by flag name
+    predates: tuple[str, ...] = ()  # options that came after the run, which keeps their legacy values
+    idle: tuple[str, ...] = ()  # stages that the data does not need
 
     @property
     def left_out(self) -> tuple[str, ...]:
-        return _left_out(self.options)
+        return (*_left_out(self.options), *self.idle)
+
+    @property
+    def needed(self) -> set[str]:
+        """The wanted stages and all that they read, directly or not."""
+        return stages.with_inputs(self.wanted, self.left_out)
+
+    def for_data(self, data: Dataset) -> "Request":
+        """Without the stages that this data does not need."""
+        tests = {name: stages.get(name).applies for name in self.stages}
+        idle = [name for name, applies in tests.items() if applies and not applies(self.settings(name), data)]
+        wanted = tuple(name for name in self.wanted if name not in idle)
+        return dataclasses.replace(self, wanted=wanted, idle=(*self.idle, *idle))
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -94,21 +117,31 @@ def resolve(given: Mapping[str, Any]) -> Request:
     }
     named = _named_stages(run.stage)
     folder = RunFolder(Path(run.workdir).expanduser() if run.workdir else _default_workdir(preset, explicit))
-    saved = folder.saved() if named else None
-    if saved is None:
-        preset, options = _from_preset(preset, explicit)
+    saved = folder.saved()
+    kept = _kept(saved, explicit) if saved else {}
+    explicit = kept | explicit
+    if saved and named:
+        preset, own, options = _from_saved(saved, preset, explicit)
     else:
-        preset, explicit, options = _from_saved(saved, preset, explicit)
+        own, (preset, options) = explicit, _from_preset(preset, explicit)
+    if options.get("pretrained", "none") != "none":
+        options |= {limit: own[size] for size, limit in _LIMITS.items() if size in own and limit not in own}
     _check_domains(options, folder.path)
 
     left_out = _left_out(options)
-    if named.intersection(left_out):
+    if "search" in named.intersection(left_out):
         raise InputError(
             f"--genotype={options['genotype']} gives the cell, so there is nothing to search for. "
             "Leave `search` out of --stage, or unset the cell with --genotype=."
         )
+    if named == {"teach"} and "teach" in left_out:
+        raise InputError(
+            "This run has --pretrained=none, so there is nothing to teach. Add --pretrained=auto."
+        )
+    # Commands from before such a stage existed do not name it.
+    named |= {read for name in named for read in stages.get(name).reads if stages.get(read).applies}
     wanted = tuple(name for name in stages.NAMES if name in (named or stages.NAMES) and name not in left_out)
-    return Request(folder, wanted, preset, explicit, options)
+    return Request(folder, wanted, preset, own, options, tuple(kept))
 
 
 def pair_name(options: Mapping[str, Any]) -> str:
@@ -118,7 +151,16 @@ def pair_name(options: Mapping[str, Any]) -> str:
 
 
 def _left_out(options: Mapping[str, Any]) -> tuple[str, ...]:
-    return ("search",) if options.get("genotype") else ()
+    reasons = {"teach": options.get("pretrained", "none") == "none", "search": options.get("genotype")}
+    return tuple(name for name, reason in reasons.items() if reason)
+
+
+def _kept(saved: Saved, explicit: Mapping[str, Any]) -> dict[str, Any]:
+    """The legacy values of the options that a run is older than, which only a flag replaces."""
+    known = stages.options()
+    older = [flag for flag in known if flag not in saved.options or flag in saved.predates]
+    legacy = {flag: known[flag].legacy for flag in older if isinstance(known[flag].legacy, known[flag].kind)}
+    return {flag: value for flag, value in legacy.items() if explicit.get(flag, value) == value}
 
 
 def _named_stages(text: str) -> set[str]:
@@ -161,18 +203,12 @@ def _from_saved(
     earlier = {flag: value for flag, value in saved.flags.items() if flag in known}
     if preset in (None, saved.preset):
         preset = saved.preset
-        options = {flag: saved.options.get(flag, _before_it_existed(flag)) for flag in known}
+        options = {flag: saved.options.get(flag, each.default) for flag, each in known.items()}
     else:
         preset, options = _from_preset(
             preset, {**earlier, **{domain: saved.options[domain] for domain in DOMAINS}}
         )
     return preset, _override(earlier, explicit), _override(options, explicit)
-
-
-def _before_it_existed(flag: str) -> Any:
-    """The value of an option for a run that is older than the option."""
-    each = stages.options()[flag]
-    return each.legacy if isinstance(each.legacy, each.kind | None) else each.default
 
 
 def _override(values: Mapping[str, Any], explicit: Mapping[str, Any]) -> dict[str, Any]:
@@ -189,7 +225,7 @@ def _override(values: Mapping[str, Any], explicit: Mapping[str, Any]) -> dict[st
 
 def _absolute(flag: str, value: str | None) -> str | None:
     """Names such as `builtin:mnist5k` stay as they are, and so does a missing file, for its error message."""
-    if not value or (flag == "genotype" and value in ("random", *PUBLISHED)):
+    if not value or value in _WORDS.get(flag, ()):
         return value
     with contextlib.suppress(OSError, RuntimeError):
         path = Path(value).expanduser().absolute()

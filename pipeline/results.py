@@ -48,6 +48,15 @@ def _json(file: str) -> Callable[[Path], Values]:
 
 def _data(folder: Path) -> Values:
     yield "the class names", read_json(folder / "summary.json")["classes"]
+    yield from _arrays(folder)
+
+
+def _teaching(folder: Path) -> Values:
+    yield "whether a pretrained network is used", read_json(folder / "summary.json")["used"]
+    yield from _arrays(folder)
+
+
+def _arrays(folder: Path) -> Values:
     for path in sorted(folder.rglob("*.npy")):
         yield path.relative_to(folder).as_posix(), np.load(path, mmap_mode="r")
 
@@ -80,6 +89,7 @@ def _outputs(folder: Path) -> Values:
 
 _READERS: dict[str, Callable[[Path], Values]] = {
     "ingest": _data,
+    "teach": _teaching,
     "search": _json("architecture.json"),
     "derive": _json("genotype.json"),
     "tune": _json("choice.json"),

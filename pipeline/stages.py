@@ -8,19 +8,19 @@ from components.shared_options import RuntimeOptions
 from components.stage import Stage
 from pipeline.flags import options_in
 
-NAMES = ("ingest", "search", "derive", "tune", "retrain", "evaluate", "export", "report")
+NAMES = ("ingest", "teach", "search", "derive", "tune", "retrain", "evaluate", "export", "report")
 
 
 def get(name: str) -> Stage:
     return importlib.import_module(f"components.{name}").STAGE
 
 
-def with_inputs(names: Iterable[str]) -> set[str]:
+def with_inputs(names: Iterable[str], left_out: Iterable[str] = ()) -> set[str]:
     """These stages and all that they read, directly or not."""
     found = set(names)
     for name in reversed(NAMES):
         if name in found:
-            found.update(get(name).reads)
+            found.update(set(get(name).reads).difference(left_out))
     return found
 
 

@@ -23,6 +23,12 @@ def summarize(request: Request, plan: Plan) -> str:
         rows += [
             (f"{domain.title()} accuracy", _accuracy(metrics[domain])) for domain in ("target", "source")
         ]
+        if teacher := metrics.get("teacher", {}).get("validation"):
+            agreement = f"{percent(teacher['agreement'])} of {teacher['images']:,} held-out target images"
+            rows.append(("Same answer as the teacher", agreement))
+        trained = read_json(current["retrain"] / "summary.json") if "retrain" in current else {}
+        if "stem" in trained:
+            rows.append(("Network", f"{trained['stem']['title']}, frozen; cells: {trained['cells']}"))
         rows.append(("Parameters", f"{metrics['parameters']:,}"))
     if "export" in current:
         rows.append(("Model", _file(current["export"] / "model.onnx")))

@@ -8,6 +8,9 @@ class Way:
     objective: str | None = None  # `module.Class` in this package, for a way that steps on unlabeled images
     guesses_labels: bool = False  # so it has nothing to do where every image has a label
     needs_source: bool = False
+    needs_teacher: bool = False
+    # The domains share one pass, so that batch norm's statistics do not follow the target's mix of classes.
+    joint: bool = False
     cluttered: bool = False  # `strong` augmentation lays the target's backgrounds over the images
 
 
@@ -16,4 +19,5 @@ WAYS = {
     "batch_norm": Way(),
     "dann": Way("dann.Dann", needs_source=True),
     "self_training": Way("self_training.SelfTraining", guesses_labels=True, cluttered=True),
+    "distillation": Way("distillation.Distillation", guesses_labels=True, needs_teacher=True, joint=True),
 }

@@ -56,9 +56,7 @@ class Augmentation:
             draw |= _restyle(rng, draw["color"])
             if backdrops is not None:
                 draw["clutter"] = _clutter(rng, backdrops, self.size)
-        side = round(cutout * self.size)
-        corner = rng.integers(self.size, size=(count, 2, 1)) - side // 2
-        draw["cut"] = (np.arange(self.size) >= corner) & (np.arange(self.size) < corner + side)
+        draw["cut"] = holes(rng, count, self.size, cutout)
         return {name: value.astype(np.float32) for name, value in draw.items()}
 
     def read(self, batch: Subset, draw: Draw | None = None, turns: np.ndarray | None = None) -> np.ndarray:
@@ -86,9 +84,7 @@ class Augmentation:
         if "clutter" in draw:
             x += draw["clutter"] * tf.math.reduce_std(x, [1, 2], keepdims=True)
         x = _stretched(x) if "tone" in draw else tf.clip_by_value(x, 0, 1)
-        rows, columns = tf.unstack(draw["cut"], axis=1)
-        cut = tf.expand_dims(tf.einsum("bh,bw->bhw", rows, columns), -1)
-        return 255 * (x + cut * (tf.reduce_mean(x, [1, 2], keepdims=True) - x))
+        return 255 * cut_out(x, draw["cut"])
 
     def plain(self, images: tf.Tensor) -> tf.Tensor:
         """The view that the model gets at test time."""
@@ -149,6 +145,20 @@ class Augmentation:
         return np.pad(
             np.concatenate([linear, offset[:, :, None]], axis=2).reshape(count, 6), [(0, 0), (0, 2)]
         )
+
+
+def holes(rng: np.random.Generator, count: int, size: int, cutout: float) -> np.ndarray:
+    """The rows and the columns, [count, 2, size], of a square whose side is `cutout` of the whole."""
+    side = round(cutout * size)
+    corner = rng.integers(size, size=(count, 2, 1)) - side // 2
+    return (np.arange(size) >= corner) & (np.arange(size) < corner + side)
+
+
+def cut_out(x: tf.Tensor, holes: tf.Tensor) -> tf.Tensor:
+    """Fills each image's hole with its mean."""
+    rows, columns = tf.unstack(holes, axis=1)
+    cut = tf.expand_dims(tf.einsum("bh,bw->bhw", rows, columns), -1)
+    return x + cut * (tf.reduce_mean(x, [1, 2], keepdims=True) - x)
 
 
 def rotated(images: np.ndarray, quarter_turns: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import itertools
 
 import numpy as np
 
-from components.data.store import NO_LABEL, SPLITS
+from components.data.store import NO_LABEL, SPLITS, ranks
 
 TRAIN, VALIDATION, TEST = range(len(SPLITS))
 SHARES = {TEST: 0.2, VALIDATION: 0.1}
@@ -81,14 +81,6 @@ def _carve(
     if not taken and smallest:
         taken.append(smallest[1])
     return np.isin(groups, taken)
-
-
-def ranks(strata: np.ndarray) -> np.ndarray:
-    """For each image, how many of its stratum come before it."""
-    order = np.argsort(strata, kind="stable")
-    result = np.empty(len(strata), np.int64)
-    result[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
-    return result
 
 
 def thinned(splits: np.ndarray, strata: np.ndarray, most: int) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 Each domain's folder holds, row for row: `images.npy` (uint8, [n, side, side, 3]), `splits.npy` (an index into
 `SPLITS`), `labels.npy` (the labels a run may use), `scoring_labels.npy` (those and the hidden ones) and
-`paths.json`. A label is an index into `Dataset.classes`, or `NO_LABEL`.
+`paths.json`. A label is an index into `Dataset.classes`, or `NO_LABEL`. For pretrained networks, each further
+input size has an `images_<size>.npy`, made from the originals just as `predict` would.
 """
 
 import dataclasses
@@ -19,6 +20,14 @@ SPLITS = ("train", "validation", "test")
 NO_LABEL = -1
 
 
+def ranks(strata: np.ndarray) -> np.ndarray:
+    """For each image, how many of its stratum come before it."""
+    order = np.argsort(strata, kind="stable")
+    result = np.empty(len(strata), np.int64)
+    result[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
+    return result
+
+
 @dataclasses.dataclass(frozen=True)
 class Subset:
     """Some rows of a domain. The images stay on disk until `take` asks for them."""
@@ -26,16 +35,25 @@ class Subset:
     images: np.ndarray
     rows: np.ndarray
     labels: np.ndarray
+    domain: str = ""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: Any) -> "Subset":
-        return Subset(self.images, self.rows[index], self.labels[index])
+        return Subset(self.images, self.rows[index], self.labels[index], self.domain)
+
+    def __add__(self, other: "Subset") -> "Subset":
+        rows, labels = np.concatenate([self.rows, other.rows]), np.concatenate([self.labels, other.labels])
+        return Subset(self.images, rows, labels, self.domain)
 
     @property
     def labeled(self) -> "Subset":
         return self[self.labels != NO_LABEL]
+
+    def evenly(self, most: int) -> "Subset":
+        """The classes take turns. Stored rows are in no order already."""
+        return self[np.argsort(ranks(self.labels), kind="stable")[:most]]
 
     def take(self, index: Any = slice(None), size: int | None = None) -> np.ndarray:
         """The images at `index`, as stored or cut to their central `size` pixels."""
@@ -49,7 +67,7 @@ class Subset:
         """Turns indices into `old` into indices into `new`; a class that `new` lacks becomes `NO_LABEL`."""
         position = {name: index for index, name in enumerate(new)}
         table = np.array([*(position.get(name, NO_LABEL) for name in old), NO_LABEL], np.int32)
-        return Subset(self.images, self.rows, table[self.labels])
+        return Subset(self.images, self.rows, table[self.labels], self.domain)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,8 +83,12 @@ class Picks:
 class Dataset:
     """Both domains of a run."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, size: int | None = None) -> None:
+        self.folder, self._size = folder, size
+
+    def at(self, size: int) -> "Dataset":
+        """The same data at another of `sizes`."""
+        return Dataset(self.folder, None if size == self.summary["preprocessing"]["size"] else size)
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
@@ -88,13 +110,40 @@ class Dataset:
         return bool(target) and target.isdisjoint(self.classes_of("source"))
 
     @property
+    def for_pretrained(self) -> bool:
+        """Whether ingest took the images for photographs, or was told of a pretrained network."""
+        return "sizes" in self.summary
+
+    @property
+    def sizes(self) -> list[int]:
+        """The input sizes at which the images are stored, the smallest first."""
+        return sorted({self.summary["preprocessing"]["size"], *map(int, self.summary.get("sizes", ()))})
+
+    @property
+    def input_sizes(self) -> list[int]:
+        """Those that the final model may have: an --image_size that was given is the limit."""
+        given = "image_size" not in self.summary["pick_reasons"]
+        return [size for size in self.sizes if not given or size <= self.summary["preprocessing"]["size"]]
+
+    @property
+    def teacher_size(self) -> int:
+        return max(map(int, self.summary["sizes"]))
+
+    @property
+    def preprocessing(self) -> dict[str, Any]:
+        first = self.summary["preprocessing"]
+        if self._size is None:
+            return first
+        return first | {"size": self._size, "resize": self.summary["sizes"][str(self._size)]}
+
+    @property
     def image_size(self) -> int:
         """The side of the final model's input. Stored images may be larger, to leave room for crops."""
-        return self.summary["preprocessing"]["size"]
+        return self.preprocessing["size"]
 
     @property
     def stored_size(self) -> int:
-        return self.summary["preprocessing"]["resize"]
+        return self.preprocessing["resize"]
 
     @property
     def picks(self) -> Picks:
@@ -108,6 +157,12 @@ class Dataset:
         """A split with its hidden labels too. For scores and pictures only."""
         return self._subset(domain, split, "scoring_labels.npy")
 
+    def everything(self, domain: str) -> Subset:
+        """All rows, without labels."""
+        suffix = f"_{self._size}" if self._size else ""
+        images = np.load(self.folder / domain / f"images{suffix}.npy", mmap_mode="r")
+        return Subset(images, np.arange(len(images)), np.broadcast_to(NO_LABEL, len(images)), domain)
+
     def paths(self, domain: str) -> list[str]:
         """Where each row came from."""
         return read_json(self.folder / domain / "paths.json")
@@ -115,4 +170,4 @@ class Dataset:
     def _subset(self, domain: str, split: str, labels: str) -> Subset:
         folder = self.folder / domain
         rows = np.flatnonzero(np.load(folder / "splits.npy") == SPLITS.index(split))
-        return Subset(np.load(folder / "images.npy", mmap_mode="r"), rows, np.load(folder / labels)[rows])
+        return Subset(self.everything(domain).images, rows, np.load(folder / labels)[rows], domain)

@@ -2,4 +2,4 @@
 
 from components.stage import Stage
 
-STAGE = Stage("evaluate", options=(), reads=("ingest", "retrain"))
+STAGE = Stage("evaluate", options=(), reads=("ingest", "teach", "retrain"))

@@ -54,6 +54,6 @@ def without_labels(domain: str) -> InputError:
 STAGE = Stage(
     "export",
     options=(ExportOptions, BudgetOptions),
-    reads=("ingest", "derive", "retrain", "evaluate"),
+    reads=("ingest", "teach", "derive", "retrain", "evaluate"),
     check=check,
 )

@@ -12,7 +12,7 @@ from components.errors import GateError
 from components.randomness import generator
 from export.inference import Classifier
 from export.latency import measure_latency
-from export.quantize import write_int8
+from export.quantize import is_transformer, write_int8
 
 CALIBRATION_IMAGES = 256
 _BATCH_SIZE = 8  # calibration holds every activation of a batch
@@ -40,7 +40,7 @@ def export_int8(
     return {
         "bytes": path.stat().st_size,
         "latency": dataclasses.asdict(measure_latency(path, threads)),
-        "calibration_images": len(calibration),
+        "calibration_images": 0 if is_transformer(float_path) else len(calibration),
         "domain": domain,
         "split": split,
         **result,

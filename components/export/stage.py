@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from components.data.store import DOMAINS, Dataset
+from components.data.teacher import Teacher
 from components.errors import GateError
 from components.export import ExportOptions, gates
 from components.files import read_json, write_json, write_text
@@ -33,7 +34,8 @@ def run(context: Context) -> None:
 
     shutil.rmtree(folder / "saved_model", ignore_errors=True)  # a killed save leaves temporary files in it
     model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
-    usage = {"classes": head, "preprocessing": data.summary["preprocessing"]}
+    data = data.at(model.input_shape[1])
+    usage = {"classes": head, "preprocessing": data.preprocessing}
     onnx_path = folder / "model.onnx"
     write_onnx(model, onnx_path, metadata={key: json.dumps(value) for key, value in usage.items()})
     write_saved_model(model, folder / "saved_model")
@@ -70,6 +72,7 @@ def run(context: Context) -> None:
         },
         "int8": int8,
         "genotype": read_json(context.inputs["derive"] / "genotype.json"),
+        "pretrained": _pretrained(context),
         "provenance": dict(context.provenance),
     }
     write_json(folder / "model.json", card)
@@ -81,7 +84,25 @@ def run(context: Context) -> None:
 
 
 def estimate(context: Context) -> Estimate:
+    if Teacher.among(context.inputs):
+        return Estimate(
+            90 if context.settings[ExportOptions].int8 else 40, note="typical of DINOv2-small; not timed"
+        )
     return Estimate(8 if context.settings[ExportOptions].int8 else 4, note="typical of 5 cells; not timed")
+
+
+def _pretrained(context: Context) -> dict[str, Any] | None:
+    """The network whose labels the model learned, and the one whose weights it holds."""
+    teacher = Teacher.among(context.inputs)
+    if teacher is None:
+        return None
+    networks, trained = teacher.summary["networks"], read_json(context.inputs["retrain"] / "summary.json")
+    stem = trained.get("stem")
+    return {
+        "teacher": networks["pretrained"],
+        "stem": stem and networks[stem["network"]] | {key: stem[key] for key in ("cut", "size")},
+        "cells": trained["cells"],
+    }
 
 
 def _served_domain(data: Dataset, head: tuple[str, ...]) -> str:

@@ -12,7 +12,7 @@ from components.data.images import FITS, Preprocessing
 from components.data.listing import Request
 from components.errors import InputError
 from components.options import Options, option
-from components.shared_options import RuntimeOptions
+from components.shared_options import PretrainedOptions, RuntimeOptions
 from components.stage import Settings, Stage
 
 _KINDS = "a folder, a .csv manifest, an .npz file, builtin:mnist5k, builtin:optdigits or tfds:NAME"
@@ -49,7 +49,7 @@ class IngestOptions(Options):
     )
     image_size: int | None = option(
         None,
-        "Side of the model's input in pixels; by default from the data.",
+        "Side of the model's input in pixels, or its limit on a pretrained stem; by default from the data.",
         flag="image_size",
         low=1,
         high=4096,
@@ -109,4 +109,6 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     }
 
 
-STAGE = Stage("ingest", (IngestOptions, RuntimeOptions), outside_inputs=_digests, tensorflow=False)
+STAGE = Stage(
+    "ingest", (IngestOptions, PretrainedOptions, RuntimeOptions), outside_inputs=_digests, tensorflow=False
+)

@@ -33,12 +33,14 @@ def check_source_classes(name: str, labels: Sequence[str] | frozenset[str]) -> N
         )
 
 
-def check_space(folder: Path, images: int, kept: int, side: int) -> None:
-    needed, free = (images + kept) * side * side * 3, shutil.disk_usage(folder).free
+def check_space(folder: Path, images: int, kept: int, sides: Sequence[int]) -> None:
+    needed, free = (images + kept) * sum(3 * side * side for side in sides), shutil.disk_usage(folder).free
     if needed > free:
         raise RunError(
-            f"Storing {images:,} images at {side} px needs {needed / 1e9:,.1f} GB for a while, and the "
-            f"disk has {free / 1e9:,.1f} GB free. Make room, give another --workdir or lower --image_size."
+            f"Storing {images:,} images at {listed(sides)} px needs {needed / 1e9:,.1f} GB for a while, and "
+            f"the disk has {free / 1e9:,.1f} GB free. Make room, give another --workdir or lower "
+            "--image_size."
+            + (" With --pretrained=none, only the first size is stored." if len(sides) > 1 else "")
         )
 
 
@@ -90,6 +92,6 @@ def pair_warnings(
             yield f"These target classes have fewer than {per_class} training labels: {listed(short)}."
 
 
-def listed(names: Sequence[str] | Mapping[str, object], most: int = 10) -> str:
+def listed(names: Sequence[object] | Mapping[str, object], most: int = 10) -> str:
     shown = ", ".join(map(repr, list(names)[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +27,7 @@ _CHUNK = 32  # images in a thread's task
 
 @dataclasses.dataclass(frozen=True)
 class Decoded:
-    """A domain's readable images in the order found. `pixels` holds them raw, one after another."""
+    """A domain's readable images in the order found. `pixels` holds each, raw, at every size in turn."""
 
     pixels: Path
     facts: np.ndarray  # a row of `_FACTS` for each
@@ -43,7 +43,7 @@ class _Image(NamedTuple):
 
 
 def decode(
-    listings: Mapping[str, Listing], pixels: Path, options: IngestOptions, size: int, threads: int
+    listings: Mapping[str, Listing], pixels: Path, options: IngestOptions, sizes: Sequence[int], threads: int
 ) -> Decoded:
     """Decodes the listings of one domain, which are keyed by their flags."""
     facts = np.zeros(sum(listing.count for listing in listings.values()), _FACTS)
@@ -54,7 +54,7 @@ def decode(
     with pixels.open("wb") as file:
         for flag, listing in listings.items():
             first, faults = len(paths), []
-            results = _in_parallel(listing.entries(), options.preprocessing(size), options.seed, threads)
+            results = _in_parallel(listing.entries(), options, sizes, threads)
             with console.progress(f"reading {flag}", listing.count, " images") as bar:
                 for entry, image in results:
                     bar.update()
@@ -82,7 +82,7 @@ def decode(
 
 def first_sides(listing: Listing, options: IngestOptions, threads: int) -> list[float]:
     """The sides of the first few images."""
-    results = _in_parallel(itertools.islice(listing.entries(), _CHUNK), options.preprocessing(1), 0, threads)
+    results = _in_parallel(itertools.islice(listing.entries(), _CHUNK), options, [1], threads)
     return [image.side for _, image in results if not isinstance(image, str)]
 
 
@@ -99,12 +99,13 @@ def _check_readable(flag: str, readable: int, faults: list[dict[str, str]], opti
 
 
 def _in_parallel(
-    entries: Iterator[Entry], preprocessing: Preprocessing, seed: int, threads: int
+    entries: Iterator[Entry], options: IngestOptions, sizes: Sequence[int], threads: int
 ) -> Iterator[tuple[Entry, _Image | str]]:
     """Each entry with its image or the reason for none, in order. Pillow works outside the GIL."""
+    ways = [options.preprocessing(size) for size in sizes]
 
     def task(chunk: list[Entry]) -> list[tuple[Entry, _Image | str]]:
-        return [(entry, _decode(entry, preprocessing, seed)) for entry in chunk]
+        return [(entry, _decode(entry, ways, options.seed)) for entry in chunk]
 
     pool = ThreadPoolExecutor(threads)
     pending: collections.deque[Future] = collections.deque()
@@ -119,13 +120,13 @@ def _in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
-def _decode(entry: Entry, preprocessing: Preprocessing, seed: int) -> _Image | str:
+def _decode(entry: Entry, ways: Sequence[Preprocessing], seed: int) -> _Image | str:
     try:
-        image = to_rgb(entry.load(), preprocessing.background)
+        image = to_rgb(entry.load(), ways[0].background)
     except UnreadableImage as error:
         return error.reason
     # Hashed before resizing, so that neither duplicates nor splits depend on the image size.
     digest = hashlib.sha256(f"{seed} {image.size}".encode())
     digest.update(image.tobytes())
     side = math.sqrt(image.width * image.height)
-    return _Image(preprocessing.fitted(image).tobytes(), digest.digest()[:16], side)
+    return _Image(b"".join(way.fitted(image).tobytes() for way in ways), digest.digest()[:16], side)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from components.data import splits as splitting
 from components.data.classes import class_key
 from components.data.splits import TRAIN
-from components.data.store import NO_LABEL, SPLITS
+from components.data.store import NO_LABEL, SPLITS, ranks
 from components.files import write_json
 from components.ingest.decoding import NO_GROUP, Decoded
 
@@ -41,20 +42,21 @@ class Domain:
         if per_class is None:
             return self.labels
         labels = np.where(self.splits == TRAIN, self.labels, NO_LABEL)
-        return np.where(splitting.ranks(labels) < per_class, labels, NO_LABEL).astype(np.int32)
+        return np.where(ranks(labels) < per_class, labels, NO_LABEL).astype(np.int32)
 
-    def write(self, folder: Path, side: int, usable_labels: np.ndarray) -> None:
-        folder.mkdir(exist_ok=True)
-        header = {"descr": "|u1", "fortran_order": False, "shape": (len(self.rows), side, side, 3)}
-        # Plain writes, since a full disk kills a process that writes through a memory map.
-        with (
-            self.decoded.pixels.open("rb", buffering=0) as pixels,
-            (folder / "images.npy").open("wb") as file,
-        ):
-            np.lib.format.write_array_header_1_0(file, header)
-            for row in self.rows:
-                pixels.seek(int(row) * side * side * 3)
-                file.write(pixels.read(side * side * 3))
+    def write(self, folder: Path, sides: Mapping[str, int], usable_labels: np.ndarray) -> None:
+        """`sides` names the file for each size, in the order in which an image's copies were decoded."""
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        starts = np.cumsum([0, *(3 * side * side for side in sides.values())]).tolist()
+        for (name, side), start in zip(sides.items(), starts, strict=False):
+            header = {"descr": "|u1", "fortran_order": False, "shape": (len(self.rows), side, side, 3)}
+            # Plain writes, since a full disk kills a process that writes through a memory map.
+            with self.decoded.pixels.open("rb", buffering=0) as pixels, (folder / name).open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, header)
+                for row in self.rows:
+                    pixels.seek(int(row) * starts[-1] + start)
+                    file.write(pixels.read(side * side * 3))
         np.save(folder / "splits.npy", self.splits)
         np.save(folder / "labels.npy", usable_labels)
         np.save(folder / "scoring_labels.npy", self.labels)

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from components.data.splits import ranks
-from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset
+from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset, ranks
 
 _MOST_ROWS, _MOST_SKIPPED, _NAME_WIDTH = 20, 5, 28
 _COLUMNS, _ROWS, _TILE, _GAP, _LINE = 10, 3, 96, 8, 18

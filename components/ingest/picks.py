@@ -4,37 +4,51 @@ import itertools
 from collections.abc import Iterable
 
 import numpy as np
-from PIL import Image
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
-from components.data.splits import ranks
+from components.data.probes import FEWEST_IMAGES, FOLDS, classifier, colors, edges, sample, thumbnails
 from components.data.store import Picks, Subset
+from components.shared_options import PretrainedOptions
 from models.spec import stem_for
 
-_MOST_IMAGES, _MOST_CLASSES, _FEWEST_IMAGES = 2000, 50, 20
-_FOLDS = StratifiedKFold(3)
-_SIDE, _CELLS, _ORIENTATIONS = 32, 4, 8
+# Multiples of DINOv2's patch, each about twice as dear as the one before.
+_PRETRAINED_SIZES = (56, 84, 112, 168, 224)
+_PHOTOGRAPH_SIDE, _TINY_SIDE = 96, 24
+_MOST_IMAGES = 2000
 _TELLS_MIRRORS = 0.7  # catalog photographs, whose objects tend to face one way, reach 0.65
 _PAIR_BY_COLOR, _PAIR_BY_SHAPE = 0.95, 0.7
 _COLOR_SUFFICES = 2 / 3  # of the way from chance to perfect; repeated shots of an object reach half
 
 
-def image_size(sides: Iterable[np.ndarray | list[float]]) -> tuple[int, str]:
-    """The size that suits the coarser domain, given the sides of each domain's images."""
-    side = min((float(np.median(each)) for each in sides if len(each)), default=0.0)
-    size = 16 if side < 24 else 32 if side < 96 else 128
+def typical_side(sides: Iterable[np.ndarray | list[float]]) -> float:
+    """Of the coarser domain, given the sides of each domain's images."""
+    return min((float(np.median(each)) for each in sides if len(each)), default=0.0)
+
+
+def image_size(side: float) -> tuple[int, str]:
+    size = 16 if side < _TINY_SIDE else 32 if side < _PHOTOGRAPH_SIDE else 128
     return size, f"the coarser domain's images are typically {side:.0f} px a side"
+
+
+def pretrained_sizes(side: float, options: PretrainedOptions, mirrors: bool) -> list[int]:
+    """The further sizes to store, or none where no pretrained network will be tried.
+
+    Small images are tried only if they look the same in a mirror, as photographs do and symbols do not.
+    """
+    photographs = side >= _PHOTOGRAPH_SIDE or (side >= _TINY_SIDE and mirrors)
+    if options.pretrained == "none" or not (photographs or options.named):
+        return []
+    # A network sees more in an enlarged image, up to a point.
+    return [size for size in _PRETRAINED_SIZES if size <= max(112, 1.5 * side)]
 
 
 def pick(source: Subset, size: int, color_matters: bool | None = None) -> tuple[Picks, dict[str, str]]:
     """The picks for a source's labeled training images, and the reasons by the picks' names."""
-    images, labels = _sample(source)
-    if len(labels) < _FEWEST_IMAGES or len(set(labels)) < 2:
+    chosen = sample(source, _MOST_IMAGES)
+    images, labels = thumbnails(chosen), chosen.labels
+    if not chosen:
         flip, color = ((careful, "there are too few images to tell") for careful in (False, True))
     else:
         with threadpool_limits(1):  # on so little work, threads only wait for one another
@@ -51,33 +65,13 @@ def pick(source: Subset, size: int, color_matters: bool | None = None) -> tuple[
     return Picks(stem, flip[0], color[0], 0.25 if flip[0] else 0.125), reasons
 
 
-def _sample(source: Subset) -> tuple[np.ndarray, np.ndarray]:
-    """Small images in 0 to 1, drawn evenly from the largest classes. Stored rows are in no order already."""
-    names, sizes = np.unique(source.labels, return_counts=True)
-    order = np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]
-    source = source[np.isin(source.labels, names[order][sizes[order] >= _FOLDS.n_splits])]
-    source = source[np.argsort(ranks(source.labels), kind="stable")[:_MOST_IMAGES]]
-    images = np.empty((len(source), _SIDE, _SIDE, 3), np.float32)
-    for index in range(len(source)):
-        small = Image.fromarray(source.take(index)).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
-        images[index] = np.asarray(small)
-    images /= 255
-    return images, source.labels
-
-
-def _classifier(strength: float) -> Pipeline:
-    return make_pipeline(
-        StandardScaler(), LogisticRegression(C=strength, class_weight="balanced", max_iter=1000)
-    )
-
-
 def _flip(images: np.ndarray, labels: np.ndarray) -> tuple[bool, str]:
-    plain, mirrored = _edges(images), _edges(images[:, :, ::-1])
+    plain, mirrored = edges(images), edges(images[:, :, ::-1])
     told, right, right_mirrored = np.zeros((3, len(labels)))
-    for fit, held in _FOLDS.split(plain, labels):
-        side = _classifier(0.01).fit(np.concatenate([plain[fit], mirrored[fit]]), np.repeat([1, 0], len(fit)))
+    for fit, held in FOLDS.split(plain, labels):
+        side = classifier(0.01).fit(np.concatenate([plain[fit], mirrored[fit]]), np.repeat([1, 0], len(fit)))
         told[held] = (side.predict(plain[held]) + 1 - side.predict(mirrored[held])) / 2
-        kind = _classifier(0.01).fit(plain[fit], labels[fit])
+        kind = classifier(0.01).fit(plain[fit], labels[fit])
         right[held] = kind.predict(plain[held]) == labels[held]
         right_mirrored[held] = kind.predict(mirrored[held]) == labels[held]
     score = f"a simple classifier tells {told.mean():.0%} of source images from their mirror images"
@@ -92,25 +86,10 @@ def _flip(images: np.ndarray, labels: np.ndarray) -> tuple[bool, str]:
     return True, f"{score} (chance is 50%)"
 
 
-def _edges(images: np.ndarray) -> np.ndarray:
-    """Histograms of gradient orientation on a coarse grid. Light on dark gives the same as dark on light."""
-    down, across = np.gradient(images.mean(3), axis=(1, 2))
-    strength, angle = np.hypot(down, across), np.arctan2(down, across)
-    cells = (len(images), _CELLS, _SIDE // _CELLS, _CELLS, _SIDE // _CELLS)
-    bins = [
-        (strength * np.cos(angle - np.float32(center)) ** 16).reshape(cells).sum((2, 4))
-        for center in np.arange(_ORIENTATIONS) * np.pi / _ORIENTATIONS
-    ]
-    histograms = np.stack(bins, -1).reshape(len(images), -1)
-    return np.sqrt(histograms / (histograms.sum(1, keepdims=True) + 1e-6))
-
-
 def _color_matters(images: np.ndarray, labels: np.ndarray) -> tuple[bool, str]:
-    values = images.reshape(len(images), -1, 3)
-    statistics = np.concatenate([values.mean(1), *np.quantile(values, (0.02, 0.5, 0.98), axis=1)], axis=1)
     by_color, by_shape = (
-        cross_val_predict(_classifier(strength), features, labels, cv=_FOLDS, method="predict_proba")
-        for strength, features in ((1, statistics), (0.01, _edges(images)))
+        cross_val_predict(classifier(strength), features, labels, cv=FOLDS, method="predict_proba")
+        for strength, features in ((1, colors(images)), (0.01, edges(images)))
     )
     labels = np.unique(labels, return_inverse=True)[1]
     for pair in map(list, itertools.combinations(range(labels.max() + 1), 2)):
@@ -119,7 +98,7 @@ def _color_matters(images: np.ndarray, labels: np.ndarray) -> tuple[bool, str]:
             np.mean(each[rows][:, pair].argmax(1) == (labels[rows] == pair[1]))
             for each in (by_color, by_shape)
         )
-        if rows.sum() >= _FEWEST_IMAGES and color >= _PAIR_BY_COLOR and shape <= _PAIR_BY_SHAPE:
+        if rows.sum() >= FEWEST_IMAGES and color >= _PAIR_BY_COLOR and shape <= _PAIR_BY_SHAPE:
             return (
                 True,
                 f"color tells two of the classes apart ({color:.0%}) and shape does not ({shape:.0%})",

@@ -4,6 +4,7 @@ import dataclasses
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,8 @@ from components.files import write_json
 from components.ingest import IngestOptions, checks, decoding, overview, picks
 from components.ingest.domain import Domain, arrange
 from components.runtime import thread_count
-from components.shared_options import RuntimeOptions
-from components.stage import Context
+from components.shared_options import PretrainedOptions, RuntimeOptions
+from components.stage import Context, Settings
 
 _MOST_THREADS = 16  # each holds a whole decoded photograph
 
@@ -28,44 +29,53 @@ def run(context: Context) -> None:
     scratch = context.folder / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)
     try:
-        _ingest(context.folder, scratch, context.settings[IngestOptions], context.settings[RuntimeOptions])
+        _ingest(context.folder, scratch, context.settings)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _ingest(folder: Path, scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> None:
-    listings = _list(scratch, options, runtime)
-    threads, reasons = min(thread_count(runtime), _MOST_THREADS), {}
-    # The size follows the training images, which are known only after decoding. A guess from the first few
-    # nearly always saves a second pass.
-    size = options.image_size
-    size = (
-        size
-        or picks.image_size(decoding.first_sides(listings[each], options, threads) for each in DOMAINS)[0]
+def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
+    options, runtime, pretrained = (
+        settings[IngestOptions],
+        settings[RuntimeOptions],
+        settings[PretrainedOptions],
     )
-    domains, names = _read(listings, scratch, options, size, threads)
-    if options.image_size is None:
-        guess = size
-        size, reasons["image_size"] = picks.image_size(
-            each.fact("side")[each.splits == TRAIN] for each in domains.values()
-        )
-        if size != guess:
-            domains, names = _read(listings, scratch, options, size, threads)
+    listings, threads = _list(scratch, options, runtime), min(thread_count(runtime), _MOST_THREADS)
 
-    preprocessing, summaries = options.preprocessing(size), {}
+    def sizes_for(side: float, mirrors: bool) -> tuple[int, list[int]]:
+        return options.image_size or picks.image_size(side)[0], picks.pretrained_sizes(
+            side, pretrained, mirrors
+        )
+
+    # The sizes follow the training images, which are known only after decoding. A guess from the first few
+    # nearly always saves a second pass.
+    side = picks.typical_side(decoding.first_sides(listings[each], options, threads) for each in DOMAINS)
+    sizes, wanted = None, sizes_for(side, mirrors=False)
+    while sizes != wanted:
+        size, further = sizes = wanted
+        files = {size: "images.npy"} | {each: f"images_{each}.npy" for each in further if each != size}
+        domains, names = _read(listings, scratch, options, list(files), threads)
+        sides, summaries = {file: options.preprocessing(each).resize for each, file in files.items()}, {}
+        for name, domain in domains.items():
+            usable = domain.usable_labels(options.labels_per_class if name == "target" else None)
+            domain.write(folder / name, sides, usable)
+            labeled = int(np.count_nonzero(usable != NO_LABEL))
+            summaries[name] = {"name": options.data()[name], "labeled": labeled, **domain.summary(names)}
+        side = picks.typical_side(each.fact("side")[each.splits == TRAIN] for each in domains.values())
+        picked, why = picks.pick(
+            Dataset(folder).subset("source", "train").labeled, size, options.color_matters
+        )
+        wanted = sizes_for(side, picked.flip)
+
     warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
     for name, domain in domains.items():
-        usable = domain.usable_labels(options.labels_per_class if name == "target" else None)
-        domain.write(folder / name, preprocessing.resize, usable)
-        labeled = int(np.count_nonzero(usable != NO_LABEL))
-        summaries[name] = {"name": options.data()[name], "labeled": labeled, **domain.summary(names)}
         warnings += (f"{name}: {text}" for text in checks.domain_warnings(domain, names))
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
-
-    picked, why = picks.pick(Dataset(folder).subset("source", "train").labeled, size, options.color_matters)
-    summary = {
+    reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
+    summary: dict[str, Any] = {
         "classes": names,
-        "preprocessing": preprocessing.to_dict(),
+        "preprocessing": options.preprocessing(size).to_dict(),
+        **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
         "picks": dataclasses.asdict(picked),
         "pick_reasons": reasons | why,
         "warnings": [overview.printable(text) for text in warnings],
@@ -112,17 +122,17 @@ def _without_labels(listing: Listing, keep_splits: bool) -> Listing:
 
 
 def _read(
-    listings: Mapping[str, Listing], scratch: Path, options: IngestOptions, size: int, threads: int
+    listings: Mapping[str, Listing], scratch: Path, options: IngestOptions, sizes: list[int], threads: int
 ) -> tuple[dict[str, Domain], list[str]]:
     """Both domains, and the names of their classes: the source's, then those that only the target has."""
     count = sum(listing.count for listing in listings.values())
     kept = min(count, len(DOMAINS) * (options.max_images or count))
-    checks.check_space(scratch, count, kept, options.preprocessing(size).resize)
+    checks.check_space(scratch, count, kept, [options.preprocessing(size).resize for size in sizes])
     names: dict[str, str] = {}
     domains = {}
     for name in DOMAINS:
         own = {flag: listing for flag, listing in listings.items() if flag.startswith(name)}
-        decoded = decoding.decode(own, scratch / f"{name}.raw", options, size, threads)
+        decoded = decoding.decode(own, scratch / f"{name}.raw", options, sizes, threads)
         if name == "source":
             checks.check_source_classes(options.data()[name], decoded.labels)
         for key, variants in spellings(decoded.labels).items():

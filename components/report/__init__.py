@@ -5,6 +5,6 @@ from components.stage import Stage
 STAGE = Stage(
     "report",
     options=(),
-    reads=("ingest", "search", "derive", "tune", "retrain", "evaluate", "export"),
+    reads=("ingest", "teach", "search", "derive", "tune", "retrain", "evaluate", "export"),
     tensorflow=False,
 )

@@ -42,10 +42,7 @@ def line_chart(
     xs, ys = np.concatenate([lines[name] for name in colors]).T
     x = _Axis(max(0, xs.min() - (xs.min() == xs.max())), max(1, xs.max()), 46, WIDTH - 22)
     y = _Axis.around(ys, 176, 8, percent)
-    shapes = [tag("text", x_label, x=x((x.low + x.high) / 2), y=208, text_anchor="middle")]
-    for tick in y.ticks():
-        shapes.append(tag("line", x1=x.start, x2=x.end, y1=y(tick), y2=y(tick), class_="rule"))
-        shapes.append(tag("text", _label(tick, percent), x=x.start - 6, y=y(tick) + 4, text_anchor="end"))
+    shapes = _frame(x, y, x_label, percent)
     shapes += [tag("text", f"{tick:,.0f}", x=x(tick), y=193, text_anchor="middle") for tick in x.ticks(1)]
     for name, color in colors.items():
         points = [(x(a), y(b)) for a, b in lines[name]]
@@ -53,6 +50,24 @@ def line_chart(
         dots = [tag("circle", cx=a, cy=b, r=2.5) for a, b in points] if len(points) <= 12 else []
         shapes.append(tag("g", tag("title", name), tag("polyline", points=path), *dots, class_=color))
     return figure(title, 212, shapes, colors if len(lines) > 1 else None)
+
+
+def numbered_points(
+    title: str, points: Sequence[tuple[float, float, str, str]], colors: Mapping[str, str], x_label: str
+) -> Markup:
+    """Each (x, share, group, name) as a dot with its number. The x axis is logarithmic."""
+    xs, ys = np.array([point[:2] for point in points]).T
+    x = _Axis(math.log(xs.min() / 1.5), math.log(xs.max() * 1.5), 46, WIDTH - 22)
+    y = _Axis.around(ys, 176, 16, percent=True)
+    shapes = _frame(x, y, x_label, percent=True)
+    for tick in (factor * 10.0**power for power in range(-3, 5) for factor in (1, 2, 5)):
+        if x.low <= math.log(tick) <= x.high:
+            shapes.append(tag("text", f"{tick:g}", x=x(math.log(tick)), y=193, text_anchor="middle"))
+    for number, (a, b, group, name) in enumerate(points, 1):
+        dot = tag("circle", cx=x(math.log(a)), cy=y(b), r=4)
+        label = tag("text", number, x=x(math.log(a)) + 6, y=y(b) - 3)
+        shapes.append(tag("g", tag("title", name), dot, label, class_=colors[group]))
+    return figure(title, 212, shapes, {point[2]: colors[point[2]] for point in points})
 
 
 def scatter(title: str, groups: Mapping[str, Points], frame: Points, colors: Mapping[str, str]) -> Markup:
@@ -117,6 +132,15 @@ class _Axis:
         step = max(_round_step(self.high - self.low), least_step)
         first, last = math.ceil(self.low / step - 1e-6), math.floor(self.high / step + 1e-6)
         return [index * step for index in range(first, last + 1)]
+
+
+def _frame(x: _Axis, y: _Axis, x_label: str, percent: bool) -> list[Markup]:
+    """The x axis's name, and the y axis's rules and numbers."""
+    shapes = [tag("text", x_label, x=x((x.low + x.high) / 2), y=208, text_anchor="middle")]
+    for tick in y.ticks():
+        shapes.append(tag("line", x1=x.start, x2=x.end, y1=y(tick), y2=y(tick), class_="rule"))
+        shapes.append(tag("text", _label(tick, percent), x=x.start - 6, y=y(tick) + 4, text_anchor="end"))
+    return shapes
 
 
 def _round_step(span: float) -> float:

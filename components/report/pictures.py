@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from components.data.splits import ranks
-from components.data.store import NO_LABEL, Dataset
+from components.data.store import NO_LABEL, Dataset, ranks
 
 _SAMPLES = 20
 _THUMBNAIL_SIDE = 128

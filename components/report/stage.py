@@ -6,6 +6,7 @@ from components.report import curves, pictures, scores
 from components.report.cells import cell_graph
 from components.report.latent import latent_plots
 from components.report.page import TEMPLATES, write_page
+from components.report.race import race_plot
 from components.stage import Context, Estimate
 
 
@@ -14,14 +15,18 @@ def run(context: Context) -> None:
     summaries = {name: read_json(folder / "summary.json") for name, folder in inputs.items()}
     metrics = read_json(inputs["evaluate"] / "metrics.json")
     genotype = read_json(inputs["derive"] / "genotype.json")
-    search = inputs.get("search")
+    search, race = inputs.get("search"), summaries.get("tune", {}).get("race")
+    model = read_json(inputs["export"] / "model.json")
+    data = data.at(model["preprocessing"]["size"])
     write_page(
         context.folder / "index.html",
         TEMPLATES / "report.html",
         summaries=summaries,
         warnings=[(name, text) for name, each in summaries.items() for text in each.get("warnings", ())],
         metrics=metrics,
-        model=read_json(inputs["export"] / "model.json"),
+        model=model,
+        race=race,
+        race_plot=race_plot(race) if race else None,
         provenance=context.provenance,
         details={domain: scores.details(metrics[domain], data, domain) for domain in DOMAINS},
         samples={domain: pictures.samples(data, domain) for domain in DOMAINS},

@@ -1,4 +1,4 @@
-"""Trains the genotype from scratch, for the target."""
+"""Trains the chosen network for the target."""
 
 from components.shared_options import RuntimeOptions, SeedOptions
 from components.stage import Stage
@@ -8,7 +8,7 @@ from components.training.plan import check_retraining
 STAGE = Stage(
     "retrain",
     (RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
-    reads=("ingest", "derive", "tune"),
+    reads=("ingest", "teach", "derive", "tune"),
     reads_only={"tune": "choice.json"},
     check=check_retraining,
     distributed=True,

@@ -1,28 +1,31 @@
 """Runs the retraining and writes the final model."""
 
-import dataclasses
 import time
 
 from components import console
 from components.files import read_json, write_json
 from components.randomness import generator
 from components.retrain import collapse
-from components.shared_options import RuntimeOptions, SeedOptions
+from components.shared_options import RuntimeOptions
 from components.stage import Context, Estimate
-from components.training import cost, distribute, loop
-from components.training.options import PrecisionOptions, RetrainOptions
-from components.training.plan import genotype_of
+from components.training import cost, distribute, loop, student
+from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
+from components.training.stems import Stems
 
 _CHECKED_IMAGES = 512
 
 
 def run(context: Context) -> None:
     with loop.explained_failures(context.settings[RetrainOptions]):
-        task = _retraining(context)
+        stems = Stems.of(context)
+        task = _retraining(context, stems)
+        stem = task.maps.stem if task.maps else None
         plan, seconds = task.plan, context.settings[RuntimeOptions].checkpoint_seconds
         if context.chief:
-            console.say(f"retrain: on {plan.on}, adaptation {plan.adaptation}, {plan.spec.stem} stem")
+            console.say(
+                f"retrain: on {plan.on}, adaptation {plan.adaptation}, {stem or plan.spec.stem + ' stem'}"
+            )
         history = loop.train(task, "retrain", context.folder, context.chief, seconds)
         if not context.chief:
             return
@@ -30,7 +33,7 @@ def run(context: Context) -> None:
         rows = generator(0, "retrain/collapse").permutation(len(plan.calibration))[:_CHECKED_IMAGES]
         predicted = task.probabilities(plan.calibration[rows]).argmax(-1)
         warnings = collapse.warnings(history.curves.lines, predicted, plan.classes, plan.adapts)
-        if plan.source and plan.domain == "target" and not plan.labels["target"]:
+        if plan.source and plan.domain == "target" and not plan.labels["target"] and not plan.joint:
             warnings += collapse.statistics_warnings(*task.inference.accuracies(plan.source, _CHECKED_IMAGES))
 
     if task.options.on == "auto" and plan.on == "source" and context.data.subset("target", "train").labeled:
@@ -41,28 +44,27 @@ def run(context: Context) -> None:
         "adaptation": plan.adaptation,
         "cells": plan.spec.cells,
         "channels": plan.spec.channels,
+        **({"stem": stem.to_dict() | {"title": str(stem)}} if stem else {}),
         "steps": history.step,
         "seconds": history.seconds,
         "labels": plan.labels,
         "warnings": warnings,
     }
     write_json(context.folder / "summary.json", summary)
+    if stems:
+        stems.clear()
     for warning in warnings:
         console.warn(warning)
 
 
 def estimate(context: Context) -> Estimate:
     started = time.perf_counter()
-    task = _retraining(context)
-    return cost.estimate(task, started, task.length.steps, further_graphs=1.0)
+    task = _retraining(context, Stems.of(context, rehearsal=True))
+    steps, images = task.length.steps, len(task.plan.source or ()) + len(task.plan.target or ())
+    maps = student.map_seconds(task.network.feed, images, 2 * steps * task.options.batch_size)
+    return cost.estimate(task, started, steps, further_graphs=1.0, besides=maps)
 
 
-def _retraining(context: Context) -> Retraining:
-    settings, options = context.settings, context.settings[RetrainOptions]
-    if "tune" in context.inputs:
-        choice = read_json(context.inputs["tune"] / "choice.json")
-        options = dataclasses.replace(
-            options, **{flag.removeprefix(options.prefix): choice[flag] for flag in choice}
-        )
-    seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
-    return Retraining(genotype_of(context), options, context.data, seed, distribute.strategy(), dtype)
+def _retraining(context: Context, stems: Stems | None) -> Retraining:
+    choice = read_json(context.inputs["tune"] / "choice.json") if "tune" in context.inputs else {}
+    return student.retraining(context, context.settings[RetrainOptions], choice, stems, distribute.strategy())

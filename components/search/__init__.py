@@ -20,7 +20,7 @@ def _check(settings: Settings, data: Dataset | None) -> None:
 STAGE = Stage(
     "search",
     (SearchOptions, BoundOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
-    reads=("ingest",),
+    reads=("ingest", "teach"),
     check=_check,
     distributed=True,
 )

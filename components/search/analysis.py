@@ -123,6 +123,4 @@ def _held_out(search: Search, data: Dataset, domain: str) -> Subset:
     if domain in search.plan.weight_half:
         train = train[~np.isin(train.rows, search.plan.weight_half[domain].rows)]
     lots = [lot[rng.permutation(len(lot))] for lot in (data.subset(domain, "validation"), train)]
-    return Subset(
-        train.images, np.concatenate([lot.rows for lot in lots]), np.concatenate([lot.labels for lot in lots])
-    )
+    return lots[0] + lots[1]

@@ -12,6 +12,8 @@ from components.shared_options import RuntimeOptions, SeedOptions
 from components.stage import Context, Estimate
 from components.training import cost, distribute, loop
 from components.training.options import PrecisionOptions
+from components.training.stems import Stems
+from components.training.student import map_seconds
 
 
 def run(context: Context) -> None:
@@ -19,8 +21,9 @@ def run(context: Context) -> None:
     with loop.explained_failures(options):
         search = _search(context)
         plan, analysis = search.plan, Analysis(search, context.data)
+        stem = str(search.maps.stem) if search.maps else f"{plan.spec.stem} stem"
         if context.chief:
-            console.say(f"search: method {plan.method}, task {plan.task}, {plan.spec.stem} stem")
+            console.say(f"search: method {plan.method}, task {plan.task}, {stem}")
         history = loop.train(
             search, "search", folder, context.chief, context.settings[RuntimeOptions].checkpoint_seconds
         )
@@ -40,6 +43,7 @@ def run(context: Context) -> None:
         "method": plan.method,
         "task": plan.task,
         "relaxation": options.relaxation,
+        **({"stem": stem} if search.maps else {}),
         "steps": history.step,
         "seconds": history.seconds,
         "labels": plan.labels,
@@ -54,13 +58,18 @@ def run(context: Context) -> None:
 
 def estimate(context: Context) -> Estimate:
     started = time.perf_counter()
-    search = _search(context)
+    search = _search(context, rehearsal=True)
     # A warm-up step leaves out the architecture's part, which is the cheaper one.
     steps = search.length.steps - 0.4 * search.warmup_steps
-    return cost.estimate(search, started, steps, further_graphs=1.0)
+    images = sum(
+        len(half[name]) for half in (search.plan.weight_half, search.plan.architecture_half) for name in half
+    )
+    maps = map_seconds(search.feed, images, 4 * steps * search.options.batch_size)
+    return cost.estimate(search, started, steps, further_graphs=1.0, besides=maps)
 
 
-def _search(context: Context) -> Search:
-    settings = context.settings
+def _search(context: Context, rehearsal: bool = False) -> Search:
+    settings, options, stems = context.settings, context.settings[SearchOptions], Stems.of(context, rehearsal)
+    maps = stems.maps(stems.for_search(options.image_size)) if stems and options.stem == "auto" else None
     seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
-    return Search(settings[SearchOptions], context.data, seed, distribute.strategy(), dtype)
+    return Search(options, context.data, seed, distribute.strategy(), dtype, maps)

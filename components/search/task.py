@@ -1,19 +1,20 @@
 """A search iteration: the weights step on one half of the data, then the architecture on the other."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from components.data.augment import Augmentation
 from components.data.batches import Sampler
-from components.data.feed import Feed
+from components.data.maps import Maps
 from components.data.store import Dataset, Subset
 from components.randomness import generator
 from components.search import health
 from components.search.options import SearchOptions
 from components.search.plan import ROTATIONS, SearchPlan
 from components.training import distribute, objectives
+from components.training.feeds import feed_for
 from components.training.history import Line
 from components.training.optimizers import Adam, Sgd, learning_rate
 from models.supernet import Path, Supernet, gumbel_noise, gumbel_path, softmax_path
@@ -21,6 +22,7 @@ from models.supernet import Path, Supernet, gumbel_noise, gumbel_path, softmax_p
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 10.0, 0.1
 _LAST_RATE = 0.04  # of the peak: DARTS goes from 0.025 to 0.001
 _LABELED_SHARE = 0.5
+_VIEWS = 2  # of each image, on a pretrained stem
 
 
 class Search:
@@ -33,20 +35,15 @@ class Search:
         seed: int,
         strategy: tf.distribute.Strategy,
         dtype: str = "float32",
+        maps: Maps | None = None,
     ) -> None:
         self._replicas = strategy.num_replicas_in_sync
         options.check_replicas(self._replicas)
-        self.options, self.seed = options, seed
-        self.plan = plan = SearchPlan.make(options, data, seed)
+        self.options, self.seed, self.maps = options, seed, maps
+        self.plan = plan = SearchPlan.make(options, data, seed, maps.shape if maps else ())
         self.length = plan.length
-        flip = data.picks.flip if options.flip is None else options.flip
-        self.feed: Feed = Augmentation(
-            options.augmentation,
-            plan.spec.input_shape[0],
-            view=data.image_size / data.stored_size,
-            flip=flip and plan.task == "classes",
-            keep_color=data.picks.color_matters,
-        )
+        fed = options if plan.task == "classes" else dataclasses.replace(options, flip=False)
+        self.feed = feed_for(fed, data, plan.spec.input_shape[0], seed, maps, _VIEWS)
         self._samplers = {
             phase: {
                 name: Sampler(subset, seed, f"search/{phase}/{name}", _LABELED_SHARE)

@@ -68,12 +68,15 @@ class Inference:
     def _clean_batches(
         self, subset: Subset, most: int, purpose: str, passes: int = 1
     ) -> list[tuple[Subset, np.ndarray, np.ndarray]]:
-        """Some shuffled batches, each with its logits and batch norm's moments."""
+        """Some shuffled batches, each with its logits and batch norm's moments, in passes like the steps'."""
         size, network = self._batch_size, self._network
         stream, weights = Stream(len(subset), self._seed, purpose), tf.constant(self._weights.numpy())
         batches = [subset[stream.batch(i, size)] for i in range(-(-min(most, passes * len(subset)) // size))]
-        results = (network.clean_pass(weights, tf.constant(network.feed.read(batch))) for batch in batches)
-        return [
-            (batch, logits.numpy(), moments.numpy())
-            for batch, (logits, moments) in zip(batches, results, strict=True)
-        ]
+        source = self._plan.source if self._plan.joint else None
+        companions, results = Stream(len(source or ()), self._seed, f"{purpose}/source"), []
+        for index, batch in enumerate(batches):
+            parts = [batch, source[companions.batch(index, size)]] if source else [batch]
+            inputs = tf.constant(np.concatenate([network.feed.read(part) for part in parts]))
+            logits, moments = network.clean_pass(weights, inputs)
+            results.append((batch, logits.numpy()[:size], moments.numpy()))
+        return results

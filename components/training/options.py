@@ -39,7 +39,8 @@ class TrainingOptions(Options):
     )
     stem: str = option(
         "auto",
-        "Divides the image's size by 1, 2 or 8; `auto` goes by that size.",
+        "A learned stem, which divides the image's size by 1, 2 or 8. `auto` is a pretrained one where the "
+        "run has any, and else goes by that size.",
         choices=("auto", *STEM_STRIDES),
     )
     batch_size: int = option(32, "Images of each domain in a step, over all replicas.", low=2, high=65536)
@@ -87,6 +88,12 @@ class TrainingOptions(Options):
             sizes = "--search_image_size, --image_size" if self.prefix == "search_" else "--image_size"
             raise InputError(f"{error} Change {sizes} or one of {flags}.") from None
 
+    def spec_on(self, shape: tuple[int, ...], classes: int, cells: int) -> NetworkSpec:
+        """For a pretrained stem's maps of this shape."""
+        given = None if self.reductions is None else map(int, self.reductions.split(","))
+        reductions = None if given is None else tuple(cell for cell in given if cell < cells)
+        return NetworkSpec(shape[0], classes, cells, self.channels, reductions=reductions, features=shape[-1])
+
     def check_replicas(self, replicas: int) -> None:
         if self.batch_size % replicas or self.batch_size < 2 * replicas:
             raise InputError(
@@ -107,7 +114,7 @@ class Length:
 
 @dataclasses.dataclass(frozen=True)
 class RetrainOptions(TrainingOptions):
-    """Training the found cell from scratch."""
+    """Training the found cell."""
 
     prefix = "retrain_"
 
@@ -120,7 +127,8 @@ class RetrainOptions(TrainingOptions):
     adaptation: str = option(
         "auto",
         "How the target's unlabeled images are used: not at all, for batch norm's statistics, through a "
-        "discriminator, or with pseudo-labels. `auto` is `self_training` unless only the source is used.",
+        "discriminator, with pseudo-labels, or with the teacher's. `auto` is `distillation` where there is a "
+        "teacher and else `self_training`, unless only the source is used.",
         choices=("auto", *WAYS),
     )
     adaptation_strength: float = option(

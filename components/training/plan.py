@@ -7,6 +7,7 @@ import numpy as np
 
 from components.adaptation import WAYS, Way
 from components.data.store import NO_LABEL, Dataset, Subset
+from components.data.teacher import Teacher
 from components.errors import InputError
 from components.files import read_json
 from components.shared_options import RuntimeOptions
@@ -33,6 +34,7 @@ class RetrainPlan:
     spec: NetworkSpec
     length: Length
     cutout: float  # where the options leave it open
+    teacher: Teacher | None = None
 
     @property
     def way(self) -> Way:
@@ -50,7 +52,15 @@ class RetrainPlan:
 
     @property
     def cluttered(self) -> bool:
-        return self.adapts and self.way.cluttered
+        return self.adapts and self.way.cluttered and not self.spec.features
+
+    @property
+    def joint(self) -> bool:
+        return self.way.joint and bool(self.source and self.target)
+
+    def on_maps(self, shape: tuple[int, ...], cells: int, options: RetrainOptions) -> Self:
+        """The same plan for so many cells on a pretrained stem."""
+        return dataclasses.replace(self, spec=options.spec_on(shape, len(self.classes), cells))
 
     @property
     def labels(self) -> dict[str, int]:
@@ -58,9 +68,9 @@ class RetrainPlan:
         return {domain: len(subset.labeled) if subset else 0 for domain, subset in used.items()}
 
     @classmethod
-    def make(cls, options: RetrainOptions, data: Dataset) -> Self:
+    def make(cls, options: RetrainOptions, data: Dataset, teacher: Teacher | None = None) -> Self:
         source, target = data.subset("source", "train").labeled, data.subset("target", "train")
-        on, adaptation = _resolve(options, data, has_labels=bool(target.labeled))
+        on, adaptation = _resolve(options, data, bool(target.labeled), taught=teacher is not None)
         if on != "target" and not source:
             raise InputError("The source has no labeled training images. Give a labeled --source.")
 
@@ -94,18 +104,24 @@ class RetrainPlan:
             spec=dataclasses.replace(spec, auxiliary_width=width if options.auxiliary_weight else 0),
             length=options.length(len(stepped if on == "target" else source)),
             cutout=data.picks.cutout,
+            teacher=teacher,
         )
 
 
-def _resolve(options: RetrainOptions, data: Dataset, has_labels: bool) -> tuple[str, str]:
+def _resolve(options: RetrainOptions, data: Dataset, has_labels: bool, taught: bool) -> tuple[str, str]:
     on, adaptation = options.on, options.adaptation
     if on == "auto" and data.classes_differ:
         on = "target" if has_labels else "source"
     elif on == "auto":
         on = "both" if adaptation == "auto" or WAYS[adaptation].objective else "source"
     if adaptation == "auto":
-        adaptation = "none" if on == "source" else "self_training"
+        adaptation = "none" if on == "source" else "distillation" if taught else "self_training"
 
+    if WAYS[adaptation].needs_teacher and not taught:
+        raise InputError(
+            f"--retrain_adaptation={adaptation} needs a teacher, and this run has none. "
+            "Name one with --pretrained, or use --retrain_adaptation=auto."
+        )
     if on == "target" and not has_labels:
         raise InputError(
             "--retrain_on=target needs target labels, and there are none. "
@@ -130,7 +146,12 @@ def _resolve(options: RetrainOptions, data: Dataset, has_labels: bool) -> tuple[
 def check_retraining(settings: Settings, data: Dataset | None) -> None:
     settings[RetrainOptions].check_known_replicas(settings[RuntimeOptions])
     if data:
-        RetrainPlan.make(settings[RetrainOptions], data)
+        expected_plan(settings[RetrainOptions], data)
+
+
+def expected_plan(options: RetrainOptions, data: Dataset) -> RetrainPlan:
+    """For checks, which come before teach has run."""
+    return RetrainPlan.make(options, data, Teacher(data.folder) if data.for_pretrained else None)
 
 
 def genotype_of(context: Context) -> Genotype:

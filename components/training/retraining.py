@@ -8,16 +8,22 @@ import tensorflow as tf
 
 from components.adaptation.objective import Objective
 from components.adaptation.supervised import Supervised
-from components.data.augment import Augmentation
+from components.data.feed import Feed
+from components.data.map_feed import MOST_VIEWS
+from components.data.maps import Maps
 from components.data.store import Dataset, Subset
+from components.training.feeds import feed_for
 from components.training.network import Network
 from components.training.options import RetrainOptions
 from components.training.plan import RetrainPlan
 from components.training.trainer import Start, Trainer
 from models.genotype import Genotype
+from models.network import on_stem
 
 
 class Retraining(Trainer):
+    """With `maps`, the network stands on their frozen stem, and `plan.spec` must be one for them."""
+
     def __init__(
         self,
         genotype: Genotype,
@@ -26,21 +32,21 @@ class Retraining(Trainer):
         seed: int,
         strategy: tf.distribute.Strategy,
         dtype: str = "float32",
+        plan: RetrainPlan | None = None,
+        maps: Maps | None = None,
+        most_views: int = MOST_VIEWS,
     ) -> None:
-        plan = RetrainPlan.make(options, data)
-        feed = Augmentation(
-            options.augmentation,
-            data.image_size,
-            view=data.image_size / data.stored_size,
-            flip=data.picks.flip if options.flip is None else options.flip,
-            keep_color=data.picks.color_matters,
-        )
+        plan, self.maps = plan or RetrainPlan.make(options, data), maps
+        feed: Feed = feed_for(options, data, data.image_size, seed, maps, most_views)
         network = Network(genotype, plan.spec, feed, dtype)
         super().__init__(network, objectives_for(plan), Start(seed), plan, options, strategy)
 
     def model(self) -> keras.Model:
-        """The model to ship."""
-        return self.inference.model()
+        """The model to ship, from images to probabilities."""
+        model, network = self.inference.model(), self.network
+        if self.maps is None:
+            return model
+        return on_stem(self.maps.stem, network.genotype, network.spec, network.layers.variables)
 
     def probabilities(self, subset: Subset) -> np.ndarray:
         """What the last `model()` predicts."""

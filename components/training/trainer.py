@@ -40,7 +40,10 @@ class Start:
 
 
 class Trainer:
-    """A `loop.Task`. Each domain makes its own pass, so batch norm removes what differs between them."""
+    """A `loop.Task`.
+
+    Unless the plan is joint, each domain makes its own pass, so batch norm removes what differs between them.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,11 @@ class Trainer:
     ) -> None:
         options.check_replicas(strategy.num_replicas_in_sync)
         self.network, self.plan, self.length = network, plan, plan.length
-        self._objectives, self._start, self._drops_paths = objectives, start, options.drop_path > 0
+        self._objectives, self._start, self._drops_paths = (
+            objectives,
+            start,
+            options.drop_path * network.edges > 0,
+        )
         self._samplers = {
             name: Sampler(subset, start.seed, f"retrain/{name}", LABELED_SHARE)
             for name, subset in {"source": plan.source, "target": plan.target}.items()
@@ -138,12 +145,18 @@ class Trainer:
         return self.inference.glance()
 
     def _replica_step(self, inputs: dict[str, Any], common: Tensors) -> Tensors:
-        weights, metrics, passes = tf.identity(self.weights), {}, []
+        weights, metrics, batches = tf.identity(self.weights), Tensors(), []
         common = common | {"loss_scale": tf.identity(self._optimizer.scale)}
         for name, batch in inputs.items():
             batch, noted = self._annotated(weights, name, batch, common)
-            passes.append(self._gradient(weights, batch, common))
-            metrics |= noted | {f"{name}_accuracy": accuracy(passes[-1].pop("logits"), batch["labels"])}
+            batches.append(batch)
+            metrics |= noted
+        if self.plan.joint:
+            batches = [tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *batches)]
+        passes = [self._gradient(weights, batch, common) for batch in batches]
+        logits = tf.split(tf.concat([each.pop("logits") for each in passes], 0), len(inputs))
+        for name, own in zip(inputs, logits, strict=True):
+            metrics[f"{name}_accuracy"] = accuracy(own, inputs[name]["labels"])
         sums = {key: tf.add_n([each[key] for each in passes]) for key in passes[0]}
         gradient = sums.pop("gradient")
         if self._frozen.any():
@@ -156,7 +169,7 @@ class Trainer:
     def _annotated(
         self, weights: tf.Tensor, domain: str, batch: Tensors, common: Tensors
     ) -> tuple[Tensors, Tensors]:
-        labels, metrics = batch["labels"], {}
+        labels, metrics = batch["labels"], Tensors()
         batch = batch | {
             "wanted": tf.one_hot(labels, len(self.plan.classes)),
             "emphasis": tf.ones(labels.shape),

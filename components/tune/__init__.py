@@ -1,4 +1,4 @@
-"""Fits the network to a budget and tunes the retraining, or passes the options through."""
+"""Chooses the network, within the budget, and tunes the retraining, or passes the options through."""
 
 import dataclasses
 
@@ -8,7 +8,7 @@ from components.options import Options, option
 from components.shared_options import BudgetOptions, RuntimeOptions, SeedOptions
 from components.stage import Settings, Stage
 from components.training.options import PrecisionOptions, RetrainOptions
-from components.training.plan import RetrainPlan, check_retraining
+from components.training.plan import check_retraining, expected_plan
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,10 +20,23 @@ class TuneOptions(Options):
     trials: int = option(
         0, "Trials, of which the first has the options as given. 0 tunes nothing.", low=0, high=1000
     )
-    steps: int | None = option(None, "Steps in a trial; by default a quarter of the retraining's.", low=1)
+    steps: int | None = option(
+        None,
+        "Steps in a trial; by default a quarter of the retraining's. In the race of stems, half, up to 300.",
+        low=1,
+    )
+    max_cells: int | None = option(
+        None,
+        "The most cells on a pretrained stem; by default --retrain_cells, if you give it.",
+        low=1,
+        legacy=None,
+    )
+    max_channels: int | None = option(
+        None, "Their most channels; by default --retrain_channels, if you give it.", low=2, legacy=None
+    )
     size_from: str | None = option(
         None,
-        "For `reproduce`: an earlier tune/choice.json, whose size then meets the budget without a timing.",
+        "For `reproduce`: an earlier tune/choice.json, whose network is then taken without a timing.",
         hashed=False,
         path=True,
     )
@@ -31,11 +44,7 @@ class TuneOptions(Options):
 
 def _check(settings: Settings, data: Dataset | None) -> None:
     check_retraining(settings, data)
-    if (
-        data
-        and settings[TuneOptions].trials
-        and not RetrainPlan.make(settings[RetrainOptions], data).validation
-    ):
+    if data and settings[TuneOptions].trials and not expected_plan(settings[RetrainOptions], data).validation:
         raise InputError(
             "Tuning needs validation images, and the data is too small to have any. Use --tune_trials=0."
         )
@@ -44,6 +53,7 @@ def _check(settings: Settings, data: Dataset | None) -> None:
 STAGE = Stage(
     "tune",
     (TuneOptions, BudgetOptions, RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
-    reads=("ingest", "derive"),
+    reads=("ingest", "teach", "derive"),
     check=_check,
+    foresees=lambda settings: settings[BudgetOptions].limited,
 )

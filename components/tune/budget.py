@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import keras
+
 from components import console
 from components.errors import GateError
 from components.shared_options import BudgetOptions
@@ -29,13 +31,41 @@ class Candidate:
     fits: bool
 
 
+@dataclasses.dataclass(frozen=True)
+class Costs:
+    parameters: int
+    multiply_adds: int
+    latency_ms: float | None
+    fits: bool
+
+
+def require_smallest(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> Candidate:
+    """Raises `GateError` unless the smallest network fits."""
+    smallest = measure(_fewest_cells(spec), min(_FEWEST_CHANNELS, spec.channels))
+    if smallest.fits:
+        return smallest
+    time = "" if smallest.latency_ms is None else f" and takes {smallest.latency_ms:.3g} ms"
+    margin = (
+        "" if smallest.latency_ms is None else f" A network may use {_HEADROOM:.0%} of the latency limit."
+    )
+    raise GateError(
+        f"No network fits the budget. The smallest, of {smallest.cells} cells and {smallest.channels} "
+        f"channels, has {smallest.parameters:,} parameters{time}.{margin} "
+        "Raise --max_latency_ms or --max_parameters, or lower --image_size."
+    )
+
+
+def _fewest_cells(spec: NetworkSpec) -> int:
+    return min(spec.cells, max(_FEWEST_CELLS, max(spec.reductions or [0]) + 1))
+
+
 def fit(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> tuple[Candidate, list[Candidate]]:
     """The best candidate no larger than `spec`, and all that were measured.
 
     The smallest goes first, so that an impossible budget fails at once. For each depth, the widest network
     that fits is then found by bisection.
     """
-    fewest = min(spec.cells, max(_FEWEST_CELLS, max(spec.reductions or [0]) + 1))
+    fewest = _fewest_cells(spec)
     depths = sorted(
         {max(fewest, round(spec.cells * share)) for share in (1, 0.75, 0.5)} | {fewest}, reverse=True
     )
@@ -47,17 +77,8 @@ def fit(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> tuple[Ca
             measured[cells, channels] = measure(cells, channels)
         return measured[cells, channels].fits
 
-    if not fits(fewest, widths[0]):
-        smallest = measured[fewest, widths[0]]
-        time = "" if smallest.latency_ms is None else f" and takes {smallest.latency_ms:.3g} ms"
-        margin = (
-            "" if smallest.latency_ms is None else f" A network may use {_HEADROOM:.0%} of the latency limit."
-        )
-        raise GateError(
-            f"No network fits the budget. The smallest, of {fewest} cells and {widths[0]} channels, "
-            f"has {smallest.parameters:,} parameters{time}.{margin} "
-            "Raise --max_latency_ms or --max_parameters, or lower --image_size."
-        )
+    smallest = require_smallest(spec, measure)
+    measured[smallest.cells, smallest.channels] = smallest
     for cells in depths:
         if fits(cells, widths[-1]):
             break  # no shallower network is larger
@@ -72,17 +93,21 @@ def fit(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> tuple[Ca
 def measure(
     genotype: Genotype, spec: NetworkSpec, budget: BudgetOptions, cells: int, channels: int
 ) -> Candidate:
-    model = build_network(
-        genotype, dataclasses.replace(spec, cells=cells, channels=channels, auxiliary_width=0)
-    )
-    parameters = cost.parameters(model)
-    fits, latency = parameters <= (budget.max_parameters or math.inf), None
-    if budget.max_latency_ms is not None:
+    spec = dataclasses.replace(spec, cells=cells, channels=channels, auxiliary_width=0)
+    timed = budget.max_latency_ms is not None
+    found = costs(build_network(genotype, spec), budget, f"{cells} cells, {channels} channels", timed)
+    return Candidate(cells, channels, found.parameters, found.latency_ms, found.fits)
+
+
+def costs(model: keras.Model, budget: BudgetOptions, title: str, timed: bool) -> Costs:
+    parameters, latency = cost.parameters(model), None
+    fits = parameters <= (budget.max_parameters or math.inf)
+    if timed:
         with tempfile.TemporaryDirectory() as scratch:
             write_onnx(model, Path(scratch, "model.onnx"))
             latency = measure_latency(Path(scratch, "model.onnx"), budget.latency_threads).median_ms
-        fits = fits and latency <= _HEADROOM * budget.max_latency_ms
+        fits = fits and (budget.max_latency_ms is None or latency <= _HEADROOM * budget.max_latency_ms)
     time = "" if latency is None else f", {latency:.3g} ms"
-    verdict = "fits" if fits else "too large"
-    console.say(f"tune: {cells} cells, {channels} channels: {parameters:,} parameters{time}: {verdict}")
-    return Candidate(cells, channels, parameters, latency, fits)
+    verdict = (": fits" if fits else ": too large") if budget.limited else ""
+    console.say(f"tune: {title}: {parameters:,} parameters{time}{verdict}")
+    return Costs(parameters, cost.multiply_adds(model), latency, fits)

@@ -1,27 +1,43 @@
 """What a trial is judged by. Higher is better, and only validation images are used."""
 
+import dataclasses
+
 import numpy as np
 from scipy.special import entr
 
-from components.data.store import Subset
+from components.data.store import NO_LABEL, Subset
+from components.training.plan import RetrainPlan
 
 ACCURACY = "validation accuracy"
+AGREEMENT = "agreement with the teacher"
 INFORMATION = "mutual information"
-_ENOUGH_LABELS = 50
+ENOUGH_LABELS = 50
 _MOST_IMAGES = 5000
 
 
-def choose(validation: Subset) -> tuple[str, Subset]:
+def choose(plan: RetrainPlan) -> tuple[str, Subset]:
     """The score that the labels allow, and the images that it is taken on."""
-    if len(validation.labeled) >= _ENOUGH_LABELS:
+    validation = plan.validation
+    if len(validation.labeled) >= ENOUGH_LABELS:
         return ACCURACY, validation.labeled[:_MOST_IMAGES]
+    if plan.teacher and plan.domain == "target":
+        return AGREEMENT, with_teachers_answers(validation[:_MOST_IMAGES], plan)
     return INFORMATION, validation[:_MOST_IMAGES]
 
 
+def with_teachers_answers(target: Subset, plan: RetrainPlan) -> Subset:
+    """The teacher's answer stands in for each label that is missing."""
+    known = target.labels != NO_LABEL
+    if known.all() or not plan.teacher:
+        return target
+    answers = plan.teacher.soft_labels(target.rows, plan.classes).argmax(1)
+    return dataclasses.replace(target, labels=np.where(known, target.labels, answers))
+
+
 def score(name: str, probabilities: np.ndarray, labels: np.ndarray) -> float:
-    if name == ACCURACY:
-        return float((probabilities.argmax(-1) == labels).mean())
-    return mutual_information(probabilities)
+    if name == INFORMATION:
+        return mutual_information(probabilities)
+    return float((probabilities.argmax(-1) == labels).mean())
 
 
 def mutual_information(probabilities: np.ndarray) -> float:

@@ -8,101 +8,153 @@ from pathlib import Path
 from typing import Any
 
 from components import console
+from components.data.teacher import Teacher
 from components.errors import InputError, RunError
 from components.files import read_json, write_json
 from components.shared_options import BudgetOptions, SeedOptions
 from components.stage import Context, Estimate
 from components.training import cost, distribute, loop
-from components.training.options import PrecisionOptions, RetrainOptions
-from components.training.plan import RetrainPlan, genotype_of
+from components.training.options import RetrainOptions
+from components.training.plan import expected_plan, genotype_of
 from components.training.retraining import Retraining
-from components.tune import TuneOptions, budget, scores
+from components.training.stems import Stems
+from components.training.student import chosen_options, retraining
+from components.tune import TuneOptions, budget, scores, student
+from models.genotype import Genotype
+from models.operations import SKIP
 
 
 def run(context: Context) -> None:
-    started, options = time.monotonic(), context.settings[RetrainOptions]
-    # Saved before the trials: a second timing could choose another size, and void them.
+    started, stems = time.monotonic(), Stems.of(context)
+    # Saved before the trials: a second timing could choose another network, and void them.
     if not (context.folder / "size.json").exists():
-        write_json(context.folder / "size.json", _size(context))
+        write_json(context.folder / "size.json", _network(context, stems))
     sized = read_json(context.folder / "size.json")
-    choice = {"cells": sized["cells"], "channels": sized["channels"]}
+    # An attempt of format 1 has only `cells` and `channels`.
+    choice = sized.get("choice") or _as_flags({name: sized[name] for name in ("cells", "channels")})
     summary: dict[str, Any] = {
         "score": None,
         "trials": [],
         "best": None,
-        "labels": {"source": 0, "target": 0},
+        "labels": sized["race"]["labels"] if "race" in sized else {"source": 0, "target": 0},
         "warnings": [],
     }
     if context.settings[TuneOptions].trials:
-        summary = _tune(context, dataclasses.replace(options, **choice))
-        choice |= summary["trials"][summary["best"]]["values"]
+        summary = _tune(context, stems, choice)
         summary["trials"] = [trial | {"values": _as_flags(trial["values"])} for trial in summary["trials"]]
-    write_json(context.folder / "choice.json", _as_flags(choice))
-    summary |= {"candidates": sized["candidates"], "seconds": time.monotonic() - started}
-    write_json(context.folder / "summary.json", summary)
+        choice |= summary["trials"][summary["best"]]["values"]
+    if stems and "stem" not in choice and context.settings[RetrainOptions].stem == "auto":
+        summary["warnings"].append(
+            "No pretrained stem fits the budget, so the model learns from scratch and is far less accurate."
+        )
+    write_json(context.folder / "choice.json", choice)
+    summary |= {"candidates": sized.get("candidates", []), "race": sized.get("race")}
+    write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
+
+
+def foresee(context: Context) -> None:
+    """Refuses a budget that no cell could meet. The smallest learned network is smaller than any stem."""
+    if context.settings[TuneOptions].size_from:
+        return
+    spec = expected_plan(context.settings[RetrainOptions], context.data).spec
+    if "derive" in context.inputs:
+        genotype = genotype_of(context)
+    else:
+        options = context.provenance["options"]
+        nodes = 1 if options["genotype"] else options["search_nodes"]
+        genotype = Genotype(((SKIP, 1),) * 2 * nodes, (("max_pool_3x3", 1),) * 2 * nodes)
+    console.say("tune: checking the budget on the smallest network")
+    budget.require_smallest(
+        spec, functools.partial(budget.measure, genotype, spec, context.settings[BudgetOptions])
+    )
 
 
 def estimate(context: Context) -> Estimate:
-    started, trials = time.perf_counter(), context.settings[TuneOptions].trials
-    sized = _size(context)
-    size = {"cells": sized["cells"], "channels": sized["channels"]}
+    """Leaves a choice for retraining to rehearse with."""
+    stems, trials = Stems.of(context, rehearsal=True), context.settings[TuneOptions].trials
+    if stems and _races(context) and (rehearsed := student.rehearse(context, stems)):
+        choice, seconds, count = rehearsed
+        note = f"a race of {count} networks; retraining is timed for one with the most cells"
+    else:
+        started = time.perf_counter()
+        sized = _earlier(context) or _size(context)
+        choice, seconds = sized["choice"], time.perf_counter() - started
+        allowed = "the budget allows {retrain_cells} cells of {retrain_channels} channels"
+        note = allowed.format(**choice) if sized.get("candidates") else ""
+    write_json(context.folder / "choice.json", choice)
     if not trials:
-        note = (
-            "the budget allows {cells} cells of {channels} channels".format(**size)
-            if sized["candidates"]
-            else ""
-        )
-        return Estimate(time.perf_counter() - started, note=note)
-    task = _trial_task(context, dataclasses.replace(context.settings[RetrainOptions], **size))
-    return cost.estimate(task, started, trials * task.length.steps, further_graphs=1.0)
+        return Estimate(seconds, note=note, stands_in=True)
+    started, task = time.perf_counter(), _trial_task(context, stems, choice)
+    found = cost.estimate(task, started, trials * task.length.steps, further_graphs=1.0, besides=seconds)
+    return dataclasses.replace(found, stands_in=True)
 
 
 def _as_flags(values: dict[str, Any]) -> dict[str, Any]:
     return {RetrainOptions.prefix + name: value for name, value in values.items()}
 
 
+def _races(context: Context) -> bool:
+    return context.settings[RetrainOptions].stem == "auto" and not context.settings[TuneOptions].size_from
+
+
+def _network(context: Context, stems: Stems | None) -> dict[str, Any]:
+    raced = student.choose(context, stems) if stems and _races(context) else None
+    return raced or _earlier(context) or _size(context)
+
+
+def _earlier(context: Context) -> dict[str, Any] | None:
+    earlier, options = context.settings[TuneOptions].size_from, context.settings[RetrainOptions]
+    teacher = Teacher.among(context.inputs)
+    if not earlier or not (teacher or context.settings[BudgetOptions].limited):
+        return None
+    try:
+        saved = read_json(Path(earlier))
+        choice = {key: saved[key] for key in saved if key in ("stem", "retrain_cells", "retrain_channels")}
+        chosen_options(options, choice)
+        if "stem" not in choice:
+            RetrainOptions(cells=choice["retrain_cells"], channels=choice["retrain_channels"])
+        elif not teacher or teacher.stem_from(choice["stem"]).size not in context.data.sizes:
+            raise ValueError("this run lacks its pretrained stem")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"--tune_size_from={earlier} must be a run's tune/choice.json: {error}") from None
+    return {"choice": choice}
+
+
 def _size(context: Context) -> dict[str, Any]:
+    """The depth and width on a learned stem."""
     options, limits = context.settings[RetrainOptions], context.settings[BudgetOptions]
-    if limits.max_latency_ms is None and limits.max_parameters is None:
-        return {"cells": options.cells, "channels": options.channels, "candidates": []}
-    if earlier := context.settings[TuneOptions].size_from:
-        try:
-            choice = read_json(Path(earlier))
-            saved = RetrainOptions(cells=choice["retrain_cells"], channels=choice["retrain_channels"])
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"--tune_size_from={earlier} must be a run's tune/choice.json: {error}"
-            ) from None
-        return {"cells": saved.cells, "channels": saved.channels, "candidates": []}
-    spec = RetrainPlan.make(options, context.data).spec
+    if not limits.limited:
+        return {"choice": _as_flags({"cells": options.cells, "channels": options.channels})}
+    spec = expected_plan(options, context.data).spec
     best, candidates = budget.fit(spec, functools.partial(budget.measure, genotype_of(context), spec, limits))
     return {
-        "cells": best.cells,
-        "channels": best.channels,
+        "choice": _as_flags({"cells": best.cells, "channels": best.channels}),
         "candidates": list(map(dataclasses.asdict, candidates)),
     }
 
 
-def _trial_task(context: Context, options: RetrainOptions) -> Retraining:
-    settings = context.settings
-    steps = settings[TuneOptions].steps or math.ceil(RetrainPlan.make(options, context.data).length.steps / 4)
+def _trial_task(context: Context, stems: Stems | None, choice: dict[str, Any]) -> Retraining:
+    options = context.settings[RetrainOptions]
+    steps = context.settings[TuneOptions].steps or math.ceil(
+        expected_plan(options, context.data).length.steps / 4
+    )
     # Built with some drop-path, so that the one graph has room for any.
     short = dataclasses.replace(options, steps=steps, drop_path=0.1)
-    seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
-    return Retraining(genotype_of(context), short, context.data, seed, distribute.local_strategy(), dtype)
+    return retraining(context, short, choice, stems, distribute.local_strategy())
 
 
-def _tune(context: Context, options: RetrainOptions) -> dict[str, Any]:
+def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict[str, Any]:
     from components.tune import trials  # keras-tuner is slow to load, and most runs tune nothing
 
-    task, count = _trial_task(context, options), context.settings[TuneOptions].trials
-    name, validation = scores.choose(task.plan.validation)
+    options, count = context.settings[RetrainOptions], context.settings[TuneOptions].trials
+    task = _trial_task(context, stems, choice)
+    name, validation = scores.choose(task.plan)
     given = trials.tuned_values(options, context.data.picks.cutout, task.plan.adapts)
 
     def run_trial(values: dict[str, Any], index: int) -> float:
         task.restart(dataclasses.replace(task.options, **values))
         loop.train(task, f"trial {index + 1} of {count}", folder=None)
-        task.model()
+        task.inference.model()
         score = scores.score(name, task.probabilities(validation), validation.labels)
         if not math.isfinite(score):
             raise RunError(f"The {name} is not finite.")

@@ -81,11 +81,13 @@ def main(argv: list[str] | None = None) -> None:
     with locked(root):
         jobs = Jobs(root, options.jobs)
         shared = resolve({**given, "workdir": str(root / "data")})
+        given |= {flag: shared.options[flag] for flag in shared.predates}  # for new arms too
         data = _ingest(shared, jobs)
         arms = _arms(options, given, shared, data)
         runs = list({request.folder: request for requests in arms.values() for request in requests}.values())
         say(f"Comparing {', '.join(arms)}: {len(runs)} runs in {root}")
-        _search(runs, jobs)
+        for stage in ("teach", "search"):
+            _once(stage, runs, jobs)
         jobs.run(runs, "export")
         comparison = {
             "format": manifest.FORMAT,
@@ -131,7 +133,8 @@ def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data
         values = {**given, **flags_for(name, base.options, data)}
         folder = base.folder.path.with_name
         requests = [
-            resolve({**values, "seed": seed, "workdir": str(folder(f"{name}-seed{seed}"))}) for seed in seeds
+            resolve({**values, "seed": seed, "workdir": str(folder(f"{name}-seed{seed}"))}).for_data(data)
+            for seed in seeds
         ]
         try:
             check(requests[0], requests[0].wanted, data)
@@ -146,13 +149,13 @@ def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data
     return arms
 
 
-def _search(runs: Sequence[Request], jobs: Jobs) -> None:
-    """Runs each distinct search once, for the runs that share it to borrow."""
+def _once(stage: str, runs: Sequence[Request], jobs: Jobs) -> None:
+    """Runs each distinct form of a stage once, for the runs that share it to borrow."""
     sharing: dict[str, list[Request]] = {}
     for run in runs:
-        if "search" in run.stages:
-            sharing.setdefault(recipe_for(run, "search", {}, {}).fingerprint, []).append(run)
-    jobs.run((first for first, *_ in sharing.values()), "search")
+        if stage in run.stages:
+            sharing.setdefault(recipe_for(run, stage, {}, {}).fingerprint, []).append(run)
+    jobs.run((first for first, *_ in sharing.values()), stage)
     for first, *others in sharing.values():
         if failure := jobs.failures.get(first.folder.path):
             jobs.failures.update({other.folder.path: failure for other in others})

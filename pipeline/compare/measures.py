@@ -27,7 +27,7 @@ def figures(run: Path, domain: str, latency_threads: int) -> dict[str, Any]:
         "genotype": read_json(run / "derive" / "genotype.json"),
         "warnings": [
             warning
-            for stage in ("search", "retrain", "evaluate")
+            for stage in ("teach", "search", "retrain", "evaluate")
             if (path := run / stage / "summary.json").exists()
             for warning in read_json(path).get("warnings", [])
         ],
@@ -38,9 +38,10 @@ def right_answers(run: Path, domain: str, data: Dataset) -> np.ndarray:
     """For each labeled test image, whether the exported model gets it right."""
     from export.inference import Classifier  # too slow to import for --help
 
-    test = data.scoring_subset(domain, "test").labeled
     head = tuple(read_json(run / "retrain" / "summary.json")["classes"])
     classifier = Classifier(run / "export" / "model.onnx")
+    data = data.at(classifier.image_shape[0])
+    test = data.scoring_subset(domain, "test").labeled
     batches = (
         test.take(slice(start, start + _BATCH), data.image_size) for start in range(0, len(test), _BATCH)
     )

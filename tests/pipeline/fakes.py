@@ -1,4 +1,4 @@
-"""Stand-ins for the eight stages: the same names and files, with arithmetic in place of training.
+"""Stand-ins for the stages: the same names and files, with arithmetic in place of training.
 
 As a module it takes the place of `pipeline.child`. FAKE_LOG names a file that gets a line for each
 stage that runs, and FAKE_FAULT (`stage:action[:method]`) makes a stage misbehave.
@@ -233,6 +233,7 @@ STAGES = {
     stage.name: dataclasses.replace(stage, tensorflow=False)
     for stage in (
         FakeStage("ingest", (DataOptions,), outside_inputs=digests),
+        FakeStage("teach", (), ("ingest",)),  # always left out, as there is no --pretrained
         FakeStage("search", (SearchOptions, SeedOptions), ("ingest",), check=check_search, distributed=True),
         FakeStage("derive", (DeriveOptions, SeedOptions), ("search",)),
         FakeStage("tune", (TuneOptions, BudgetOptions), ("ingest", "derive")),

@@ -26,6 +26,23 @@ TINY = [
     "--retrain_steps=120",
 ]
 
+# Dies without warning in the middle of the process's n-th checkpoint.
+KILLED_IN_A_SAVE = """
+import itertools, os, signal, sys
+import numpy as np
+from pipeline import run
+
+saves, savez = itertools.count(1), np.savez
+def dying_savez(file, *arrays, **named):
+    if "history" in named and next(saves) == int(os.environ["FATAL_SAVE"]):
+        file.write(b"PK half a checkpoint")
+        file.flush()
+        os.kill(os.getpid(), signal.SIGKILL)
+    savez(file, *arrays, **named)
+np.savez = dying_savez
+sys.exit(run.main())
+"""
+
 
 def write_domains(folder, shuffle_target_labels=False):
     """Writes two .npz files and returns the flags that name them."""
@@ -55,4 +72,5 @@ def finish(process, status=0):
 
 
 def differences(one, other, stages=COMPARED):
+    stages = [name for name in stages if (one / name).exists() or (other / name).exists()]
     return {name: found for name in stages if (found := first_difference(name, one / name, other / name))}

@@ -26,6 +26,7 @@ def test_the_papers_presets_have_the_supplements_sizes(name, search, retrain):
         spec = options.spec(PRESETS[name]["image_size"], 10, None)
         assert (spec.cells, spec.channels, spec.reduction_cells, options.epochs) == expected
         assert (options.steps, options.max_steps, spec.standardize) == (None, None, False)
+    assert PRESETS[name]["pretrained"] == "none"
 
 
 def test_the_demo_uses_cutout_and_the_auxiliary_head():

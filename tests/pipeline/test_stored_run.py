@@ -3,6 +3,7 @@
 It holds a tiny run on generated stripes, both `finished` and `interrupted` in retraining, and one image.
 """
 
+import shlex
 import tarfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from components.files import read_json
 from pipeline import predict, run
+from tests.pipeline.real import write_domains
 
 ARCHIVE = Path(__file__).parents[1] / "fixtures/runs_format_1.tar.gz"
 
@@ -37,6 +39,17 @@ def test_a_finished_run_opens_predicts_and_exports_again(stored, capsys):
     assert run.main([f"--workdir={workdir}", "--stage=export,report", "--min_accuracy=0.9"]) == 0
     assert "export: done" in capsys.readouterr().err
     assert predicted(workdir / "export", stored, capsys) == "1"
+
+
+def test_a_finished_run_runs_no_new_stage_however_often_its_command_is_repeated(stored, capsys):
+    command = shlex.split(read_json(stored / "finished/run.json")["command"])[3:]
+    command += [*write_domains(stored / "data"), f"--workdir={stored / 'finished'}"]
+    for _ in range(2):
+        assert run.main(command) == 0
+        assert capsys.readouterr().err.count("unchanged, skipped") == 8
+    assert read_json(stored / "finished/run.json")["options"]["pretrained"] == "none"
+    assert run.main([*command, "--stage=ingest", "--pretrained=auto"]) == 0
+    assert "ingest: running, because --pretrained" in capsys.readouterr().err
 
 
 def test_an_interrupted_run_resumes(stored, capsys):

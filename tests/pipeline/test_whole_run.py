@@ -7,26 +7,9 @@ import pytest
 
 from components.files import read_json, read_json_lines
 from pipeline import run
-from tests.pipeline.real import TINY, differences, finish, start, write_domains
+from tests.pipeline.real import KILLED_IN_A_SAVE, TINY, differences, finish, start, write_domains
 
 FLAGS = [*TINY, "--target_labels=none", "--tune_trials=2", "--tune_steps=10"]
-
-# Dies without warning in the middle of the process's n-th checkpoint.
-KILLED_IN_A_SAVE = """
-import itertools, os, signal, sys
-import numpy as np
-from pipeline import run
-
-saves, savez = itertools.count(1), np.savez
-def dying_savez(file, *arrays, **named):
-    if "history" in named and next(saves) == int(os.environ["FATAL_SAVE"]):
-        file.write(b"PK half a checkpoint")
-        file.flush()
-        os.kill(os.getpid(), signal.SIGKILL)
-    savez(file, *arrays, **named)
-np.savez = dying_savez
-sys.exit(run.main())
-"""
 
 
 @pytest.fixture(scope="module")

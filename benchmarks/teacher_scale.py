@@ -1,0 +1,54 @@
+"""How the time and memory of labeling grow with the images, on synthetic embeddings.
+
+python -m benchmarks.teacher_scale [--counts 10000 100000]
+"""
+
+import argparse
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from components.data.store import NO_LABEL, Subset
+from components.teach.labeling import soft_labels
+
+_CLASSES, _WIDTH = 20, 384
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--counts", type=int, nargs="+", default=[10_000, 100_000], help="of each domain")
+    first = None
+    for count in parser.parse_args().counts:
+        with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+            seconds, peak, accuracy = _label(count, Path(scratch))
+        first = first or (seconds, peak)
+        print(
+            f"{count:>9,} a domain: {seconds:.1f} s ({seconds / first[0]:.1f}x), "
+            f"{peak / 1e6:.0f} MB at the peak ({peak / first[1]:.2f}x), {accuracy:.1%} right"
+        )
+
+
+def _label(count: int, scratch: Path) -> tuple[float, int, float]:
+    rng, rows = np.random.default_rng(0), np.arange(count)
+    centers, labels = rng.normal(size=(_CLASSES, _WIDTH)), rng.integers(_CLASSES, size=count)
+    for name, shift in (("source", 0), ("target", rng.normal(size=_WIDTH))):
+        embeddings = centers[labels] + shift + 3 * rng.normal(size=(count, _WIDTH))
+        np.save(scratch / f"{name}.npy", embeddings.astype(np.float16))
+    source = Subset(np.load(scratch / "source.npy", "r"), rows, labels)
+    target = Subset(np.load(scratch / "target.npy", "r"), rows, np.full(count, NO_LABEL))
+    tracemalloc.start()
+    started = time.perf_counter()
+    answers = np.concatenate([chunk.argmax(1) for chunk in soft_labels(source, target, _CLASSES)])
+    seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds, peak, float((answers == labels).mean())
+
+
+if __name__ == "__main__":
+    main()

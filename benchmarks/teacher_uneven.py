@@ -1,0 +1,78 @@
+"""The teacher against a linear head on the source alone, on uneven parts of a run's target.
+
+    python -m benchmarks.teacher_uneven --workdir=RUN
+
+RUN is a run made with `--target_labels=none`, at least as far as `teach`. The teacher learns from the part's
+training images, and both are scored on all of the part, by the labels that the run hid.
+"""
+
+import argparse
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+
+from components.data.store import NO_LABEL, SPLITS, Dataset, Subset, ranks
+from components.data.teacher import Teacher
+from components.teach.labeling import soft_labels
+
+_DRAWS = 10
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--workdir", type=Path, required=True)
+    workdir = parser.parse_args().workdir
+    data, embeddings = Dataset(workdir / "ingest"), Teacher(workdir / "teach").embeddings()
+    source = dataclasses.replace(data.subset("source", "train").labeled, images=embeddings["source"])
+    train, validation, test = (data.scoring_subset("target", split) for split in SPLITS)
+    target = train + validation + test
+    target, classes = target[np.argsort(target.rows)], len(data.classes_of("source"))
+    # The baseline gets the best of three strengths on each part.
+    heads = [
+        LogisticRegression(C=c, max_iter=500).fit(_unit(source.take()), source.labels) for c in (1, 10, 100)
+    ]
+    print(f"{'target':<18}{'parts':>6}{'teacher':>9}{'linear':>9}{'least lead':>12}")
+    for title, parts in itertools.groupby(_parts(target, classes), lambda each: each[0]):
+        scores = []
+        for _, part in parts:
+            x, rows = embeddings["target"][part.rows], np.flatnonzero(np.isin(part.rows, train.rows))
+            soft = np.concatenate(
+                list(soft_labels(source, Subset(x, rows, np.full(len(rows), NO_LABEL)), classes))
+            )
+            scores.append(
+                [(soft.argmax(1) == part.labels).mean(), max(h.score(_unit(x), part.labels) for h in heads)]
+            )
+        teacher, linear = np.transpose(scores)
+        lead = 100 * (teacher - linear).min()
+        print(f"{title:<18}{len(scores):>6}{teacher.mean():>9.1%}{linear.mean():>9.1%}{lead:>+12.1f}")
+
+
+def _parts(target: Subset, classes: int) -> Iterator[tuple[str, Subset]]:
+    rng = np.random.default_rng(0)
+    yield "whole", target
+    for _ in range(_DRAWS):
+        yield (
+            "half the classes",
+            target[np.isin(target.labels, rng.permutation(classes)[: (classes + 1) // 2])],
+        )
+    for pair in itertools.combinations(range(classes), 2):
+        yield "two classes", target[np.isin(target.labels, pair)]
+    largest = np.bincount(target.labels).min()
+    for _ in range(_DRAWS):
+        sizes = rng.permutation(np.geomspace(largest, largest / 10, classes).round())
+        yield "sizes 10 to 1", target[ranks(target.labels) < sizes[target.labels]]
+
+
+def _unit(embeddings: np.ndarray) -> np.ndarray:
+    return normalize(embeddings.astype(np.float32))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""A frozen stem's maps of a few views of each image, computed when first asked for and kept on disk."""
+
+import contextlib
+import dataclasses
+import hashlib
+import math
+import sqlite3
+import tempfile
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from components.data.store import Dataset, Subset
+from components.data.views import Views
+from export.inference import Classifier
+from export.onnx_model import write_onnx
+from models import cost
+from models.pretrained.network import Stem
+
+_TIMED_IMAGES = 4  # for each thread
+
+
+@dataclasses.dataclass(frozen=True)
+class Cache:
+    """A folder of databases, which takes no more once it holds `most_bytes`. It only saves time."""
+
+    folder: Path
+    most_bytes: float = math.inf
+    owner: str = ""  # tells apart the runs and processes that could meet in the folder
+
+    def get(self, table: str, keys: list[str]) -> dict[str, bytes]:
+        with contextlib.suppress(sqlite3.OperationalError), self._open(table) as database:
+            rows = (database.execute("SELECT * FROM maps WHERE key = ?", (key,)).fetchone() for key in keys)
+            return dict(filter(None, rows))
+        return {}
+
+    def put(self, table: str, values: Mapping[str, bytes]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        held = sum(path.stat().st_size for path in self.folder.glob("*.sqlite"))
+        if held + sum(map(len, values.values())) <= self.most_bytes:
+            with contextlib.suppress(sqlite3.OperationalError), self._open(table) as database, database:
+                database.execute("CREATE TABLE IF NOT EXISTS maps (key TEXT PRIMARY KEY, map BLOB)")
+                database.executemany("REPLACE INTO maps VALUES (?, ?)", values.items())
+
+    def _open(self, table: str) -> contextlib.closing[sqlite3.Connection]:
+        name = hashlib.sha256(f"{self.owner} {table}".encode()).hexdigest()[:24]
+        return contextlib.closing(sqlite3.connect(self.folder / f"{name}.sqlite"))
+
+
+class Maps:
+    """Each image passes the stem alone, on one thread of onnxruntime, and is rounded to float16.
+
+    So a map has the same bits in any batch, with any number of threads, and from the cache or not.
+
+    Attributes:
+        stored: for each domain, the maps of view 0 where a stage has them already.
+        rehearsal: gives noise at no cost, for timing what reads the maps.
+    """
+
+    def __init__(self, stem: Stem, data: Dataset, cache: Cache, threads: int) -> None:
+        self.stem, self._cache, self._threads = stem, cache, threads
+        self._data, self._largest = data.at(stem.size), data.at(max(data.sizes))
+        self.stored: Mapping[str, np.ndarray] = {}
+        self.rehearsal = False
+        model = stem.model()
+        self.shape, self.multiply_adds = tuple(model.layers[-1].input.shape[1:]), cost.multiply_adds(model)
+        with tempfile.TemporaryDirectory() as scratch:
+            write_onnx(model, Path(scratch, "stem.onnx"))
+            self._run = Classifier(Path(scratch, "stem.onnx"), threads=1)
+
+    def take(
+        self,
+        batch: Subset,
+        views: Views | None = None,
+        numbers: np.ndarray | None = None,
+        turns: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The maps of the views with these `numbers`, by default of the plain images, after `turns`."""
+        if self.rehearsal:
+            return np.random.default_rng(0).random((len(batch), *self.shape)).astype(np.float16)
+        zeros = np.zeros(len(batch), int)
+        wanted = np.stack([batch.rows, *(zeros if x is None else x for x in (numbers, turns))], 1).tolist()
+        keys = [f"{batch.domain} {row} {turn} {number and (number, views)}" for row, number, turn in wanted]
+        table = f"{self.stem.network.folder.name} {self.stem.cut} {self.stem.size} {self.stem.pooled}"
+        found, jobs = self._cache.get(table, keys), dict(zip(keys, wanted, strict=True))
+        if batch.domain in self.stored:
+            stored = self.stored[batch.domain]
+            found |= {key: stored[row].tobytes() for key, (row, *changes) in jobs.items() if not any(changes)}
+        if missing := [key for key in jobs if key not in found]:
+            plain, largest = (each.everything(batch.domain) for each in (self._data, self._largest))
+
+            def compute(key: str) -> bytes:
+                row, number, turn = jobs[key]
+                image = plain.take([row], self.stem.size)[0]
+                if views and number:
+                    image = views.make(image, largest.images[row], batch.domain, row, number)
+                return (
+                    self._run(np.ascontiguousarray(np.rot90(image, turn))[None]).astype(np.float16).tobytes()
+                )
+
+            with ThreadPoolExecutor(self._threads) as pool:
+                computed = dict(zip(missing, pool.map(compute, missing), strict=True))
+            self._cache.put(table, computed)
+            found |= computed
+        return np.stack([np.frombuffer(found[key], np.float16).reshape(self.shape) for key in keys])
+
+    def seconds_an_image(self) -> float:
+        """With all threads at work."""
+        images = np.zeros((_TIMED_IMAGES * self._threads, 1, *self._run.image_shape), np.uint8)
+        self._run(images[0])
+        started = time.perf_counter()
+        with ThreadPoolExecutor(self._threads) as pool:
+            list(pool.map(self._run, images))
+        return (time.perf_counter() - started) / len(images)

@@ -1,0 +1,36 @@
+"""The numbered views of an image that pass a frozen stem. Each is a function of the seed and its number."""
+
+import dataclasses
+
+import numpy as np
+from PIL import Image, ImageEnhance, ImageOps
+
+from components.randomness import generator
+
+_LEAST_AREA = 0.35
+_JITTER = 0.4
+
+
+@dataclasses.dataclass(frozen=True)
+class Views:
+    """View 0 is the plain image. With `flip`, 1 is its mirror image, and every odd view is mirrored."""
+
+    seed: int
+    flip: bool
+    keep_color: bool
+
+    def make(self, plain: np.ndarray, largest: np.ndarray, domain: str, row: int, number: int) -> np.ndarray:
+        """Crops come from `largest`, the finest stored copy, and have the size of `plain`."""
+        image = Image.fromarray(plain)
+        if number > self.flip:
+            rng = generator(self.seed, f"views/{domain}/{number}", row)
+            aspect = np.exp(rng.uniform(-1, 1) * np.log(4 / 3) * np.array([0.5, -0.5]))
+            extent = np.minimum(1, np.sqrt(rng.uniform(_LEAST_AREA, 1)) * aspect) * len(largest)
+            left, top = corner = rng.random(2) * (len(largest) - extent)
+            right, bottom = np.minimum(corner + extent, len(largest))
+            box = left, top, right, bottom
+            image = Image.fromarray(largest).resize(image.size, Image.Resampling.BILINEAR, box)
+            changes = ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color
+            for change in () if self.keep_color else changes:
+                image = change(image).enhance(1 + rng.uniform(-_JITTER, _JITTER))
+        return np.asarray(ImageOps.mirror(image) if self.flip and number % 2 else image)

@@ -1,0 +1,35 @@
+"""Labels the target in a frozen pretrained network's feature space."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from components.data.store import Dataset
+from components.errors import Unavailable
+from components.shared_options import PretrainedOptions, RuntimeOptions
+from components.stage import Settings, Stage
+
+OFFLINE = {"pretrained": "unavailable"}
+
+
+def _applies(settings: Settings, data: Dataset | None) -> bool:
+    return settings[PretrainedOptions].named or bool(data and data.for_pretrained)
+
+
+def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
+    from components.teach import hub  # slow to import, and runs on digits need none of it
+
+    options = settings[PretrainedOptions]
+    try:
+        return {flag: hub.digest(hub.fetch(flag, name)) for flag, name in options.networks.items()}
+    except Unavailable as error:
+        error.instead = None if options.named else OFFLINE
+        raise
+
+
+STAGE = Stage(
+    "teach",
+    (PretrainedOptions, RuntimeOptions),
+    reads=("ingest",),
+    outside_inputs=_digests,
+    applies=_applies,
+)

@@ -1,0 +1,151 @@
+"""Embeds both domains and writes the target's soft labels, or says why the run trains from scratch."""
+
+import dataclasses
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from threadpoolctl import threadpool_limits
+
+from components import console
+from components.data import probes
+from components.data.maps import Cache, Maps
+from components.data.store import DOMAINS, Dataset, Subset
+from components.errors import InputError
+from components.files import file_digest, write_json
+from components.runtime import thread_count
+from components.shared_options import PretrainedOptions, RuntimeOptions
+from components.stage import Context, Estimate
+from components.teach import OFFLINE, fitness, hub, labeling
+from models.pretrained.network import WEIGHTS, Pretrained, Stem
+
+_CHUNK = 32  # images between saves
+
+
+def run(context: Context) -> None:
+    started = time.monotonic()
+    summary = _offline(context) if context.outside == OFFLINE else _teach(context)
+    write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
+    shutil.rmtree(context.folder / "scratch", ignore_errors=True)
+    for warning in summary["warnings"]:
+        console.warn(warning)
+
+
+def estimate(context: Context) -> Estimate:
+    """Leaves the networks and a summary without labels, for the later stages to rehearse with."""
+    if context.outside == OFFLINE:
+        return Estimate(0, note=_offline(context)["warnings"][0])
+    started = time.perf_counter()
+    maps, summary = _begin(context)
+    write_json(context.folder / "summary.json", summary)
+    count, pace = sum(len(context.data.everything(domain)) for domain in DOMAINS), summary["seconds_an_image"]
+    note = f"{count:,} images of {1000 * pace:.0f} ms through {maps.stem.network.name}"
+    seconds = time.perf_counter() - started + count * pace
+    return Estimate(seconds, psutil.Process().memory_info().rss, note, stands_in=True)
+
+
+def _offline(context: Context) -> dict[str, Any]:
+    names = " and ".join(context.settings[PretrainedOptions].networks.values())
+    return _unused(
+        f"The pretrained networks ({names}) cannot be downloaded, so the model is trained from scratch, "
+        "which does far worse on photographs. Repeat the command with a connection, or give --pretrained a "
+        "folder."
+    )
+
+
+def _unused(warning: str) -> dict[str, Any]:
+    return {"used": False, "labels": dict.fromkeys(DOMAINS, 0), "warnings": [warning]}
+
+
+def _begin(context: Context) -> tuple[Maps, dict[str, Any]]:
+    """Copies the networks into the run, which then needs neither the hub nor its cache."""
+    data, networks, facts = context.data, {}, {}
+    for flag, name in context.settings[PretrainedOptions].networks.items():
+        found, folder = hub.fetch(flag, name), context.folder / flag
+        folder.mkdir(exist_ok=True)
+        for file in hub.FILES:
+            if (found.folder / file).exists():
+                shutil.copyfile(found.folder / file, folder / file)
+        networks[flag] = network = Pretrained(folder, name)
+        facts[flag] = {
+            "name": name,
+            "license": hub.license_of(found),
+            "sha256": file_digest(folder / WEIGHTS),
+        }
+        _check_builds(flag, network, min(data.sizes))
+    teacher = networks["pretrained"]
+    stem = Stem(teacher, teacher.depth, data.teacher_size, pooled=True)
+    threads = thread_count(context.settings[RuntimeOptions])
+    maps = Maps(stem, data, Cache(context.folder / "scratch"), threads)
+    source, target = _training_images(data)
+    labels = {"source": len(source), "target": len(target.labeled)}
+    classes = [data.classes[label] for label in np.union1d(source.labels, target.labeled.labels)]
+    summary = {"used": True, "networks": facts, "size": stem.size, "classes": classes, "labels": labels}
+    return maps, summary | {"seconds_an_image": maps.seconds_an_image(), "warnings": []}
+
+
+def _check_builds(flag: str, network: Pretrained, size: int) -> None:
+    try:
+        Stem(network, network.depth, size, pooled=True).model()
+    except (KeyError, ValueError, TypeError) as error:
+        raise InputError(
+            f"--{flag}={network.name} cannot be used: its weights do not match its configuration ({error!r})."
+        ) from None
+
+
+def _training_images(data: Dataset) -> tuple[Subset, Subset]:
+    source, target = data.subset("source", "train").labeled, data.subset("target", "train")
+    own_classes = data.classes_differ and len(np.unique(target.labeled.labels)) > 1
+    return source[:0] if own_classes else source, target
+
+
+def _teach(context: Context) -> dict[str, Any]:
+    data, folder = context.data, context.folder
+    maps, summary = _begin(context)
+    name = maps.stem.network.name
+    console.say(f"teach: {maps.stem}")
+    if sample := probes.sample(data.subset("source", "train").labeled, fitness.MOST_IMAGES):
+        embeddings = np.concatenate(list(_embedded(maps, sample, "trying it on the source")))
+        with threadpool_limits(1):
+            measured = fitness.measure(sample, embeddings)
+        summary["cross_validation"] = dataclasses.asdict(measured)
+        if objection := measured.objection:
+            found = f"{name} does not seem to know such images: {objection}."
+            if not context.settings[PretrainedOptions].named:
+                for flag in summary["networks"]:
+                    shutil.rmtree(folder / flag)
+                return _unused(f"{found} The model is trained from scratch; --pretrained={name} overrules.")
+            summary["warnings"].append(f"{found} --pretrained=none may do better.")
+
+    subsets, classes = [], tuple(summary["classes"])
+    for domain, train in zip(DOMAINS, _training_images(data), strict=True):
+        everything, path = data.everything(domain), folder / f"{domain}_embeddings.npy"
+        _write_rows(path, len(everything), _embedded(maps, everything, f"embedding the {domain}"))
+        subsets.append(dataclasses.replace(train.relabeled(data.classes, classes), images=np.load(path, "r")))
+    source, target = subsets
+    with threadpool_limits(1):  # so that the labels do not depend on the thread count
+        soft = labeling.soft_labels(source, target, len(classes))
+        _write_rows(folder / "soft_labels.npy", len(target.images), soft)
+    return summary
+
+
+def _embedded(maps: Maps, subset: Subset, title: str) -> Iterator[np.ndarray]:
+    with console.progress(title, len(subset), " images") as bar:
+        for start in range(0, len(subset), _CHUNK):
+            chunk = maps.take(subset[start : start + _CHUNK])
+            bar.update(len(chunk))
+            yield chunk.reshape(len(chunk), -1)
+
+
+def _write_rows(path: Path, count: int, chunks: Iterable[np.ndarray]) -> None:
+    """An .npy file of `count` rows, never all in memory."""
+    with path.open("wb") as file:
+        for index, chunk in enumerate(chunks):
+            if not index:
+                header = np.lib.format.header_data_from_array_1_0(chunk) | {"shape": (count, chunk.shape[1])}
+                np.lib.format.write_array_header_1_0(file, header)
+            file.write(chunk.tobytes())

@@ -1,0 +1,51 @@
+"""The frozen stems of a run, with the cache of maps that search, tuning and retraining share."""
+
+import dataclasses
+import shutil
+from typing import Self
+
+from components import cluster
+from components.data.maps import Cache, Maps
+from components.data.store import Dataset
+from components.data.teacher import Teacher
+from components.runtime import thread_count
+from components.shared_options import RuntimeOptions
+from components.stage import Context
+from models.pretrained.network import Stem
+
+
+@dataclasses.dataclass(frozen=True)
+class Stems:
+    teacher: Teacher
+    data: Dataset
+    cache: Cache
+    threads: int
+    rehearsal: bool = False
+
+    @classmethod
+    def of(cls, context: Context, rehearsal: bool = False) -> Self | None:
+        """None where the run trains from scratch."""
+        teacher, runtime = Teacher.among(context.inputs), context.settings[RuntimeOptions]
+        if teacher is None:
+            return None
+        # teach's fingerprint covers both the images and the weights.
+        owner = f"{context.provenance.get('fingerprints', {}).get('teach')} {cluster.current().rank}"
+        cache = Cache((context.cache or context.folder) / "maps", runtime.map_cache_gb * 1e9, owner)
+        return cls(teacher, context.data, cache, thread_count(runtime), rehearsal)
+
+    def for_search(self, most_pixels: int | None = None) -> Stem:
+        """The cheaper network without its last quarter, whose place the cells take."""
+        *_, network = self.teacher.networks.values()
+        sizes = self.data.input_sizes
+        size = max((each for each in sizes if each <= (most_pixels or 128)), default=sizes[0])
+        return Stem(network, network.cuts[1 % len(network.cuts)], size)
+
+    def maps(self, stem: Stem) -> Maps:
+        maps = Maps(stem, self.data, self.cache, self.threads)
+        maps.rehearsal = self.rehearsal
+        if stem == self.teacher.stem and self.teacher.finished:
+            maps.stored = self.teacher.embeddings()
+        return maps
+
+    def clear(self) -> None:
+        shutil.rmtree(self.cache.folder, ignore_errors=True)

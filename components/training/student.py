@@ -1,0 +1,47 @@
+"""The network that a run retrains, once `tune` has chosen its stem, and what computing its maps will cost."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from components.data.feed import Feed
+from components.data.map_feed import MapFeed
+from components.shared_options import SeedOptions
+from components.stage import Context
+from components.training.options import PrecisionOptions, RetrainOptions
+from components.training.plan import RetrainPlan, genotype_of
+from components.training.retraining import Retraining
+from components.training.stems import Stems
+
+
+def chosen_options(options: RetrainOptions, choice: Mapping[str, Any]) -> RetrainOptions:
+    """`choice` is as in `tune/choice.json`: flags, and perhaps a `stem`. No cells is no value of the flag."""
+    values = {flag.removeprefix(options.prefix): choice[flag] for flag in choice if flag != "stem"}
+    return dataclasses.replace(options, **{**values, "cells": values.get("cells") or options.cells})
+
+
+def retraining(
+    context: Context,
+    options: RetrainOptions,
+    choice: Mapping[str, Any],
+    stems: Stems | None,
+    strategy: tf.distribute.Strategy,
+) -> Retraining:
+    options, data, maps = chosen_options(options, choice), context.data, None
+    if stems and "stem" in choice:
+        maps = stems.maps(stems.teacher.stem_from(choice["stem"]))
+    plan = RetrainPlan.make(options, data, stems.teacher if stems else None)
+    if maps:
+        plan = plan.on_maps(maps.shape, choice["retrain_cells"], options)
+    seed, dtype = context.settings[SeedOptions].seed, context.settings[PrecisionOptions].dtype
+    return Retraining(genotype_of(context), options, data, seed, strategy, dtype, plan, maps)
+
+
+def map_seconds(feed: Feed, images: int, draws: float) -> float:
+    """The time for the maps of a training that draws `draws` times from so many images."""
+    if not isinstance(feed, MapFeed):
+        return 0.0
+    views = feed.view_count - bool(feed.maps.stored)
+    return min(images * views, draws) * feed.maps.seconds_an_image()

@@ -1,0 +1,127 @@
+"""Chooses the network on a pretrained stem: times the contestants, races them and records the result."""
+
+import dataclasses
+import gc
+import math
+import time
+from typing import Any
+
+import keras
+
+from components import console
+from components.files import read_json, write_json
+from components.shared_options import BudgetOptions, SeedOptions
+from components.stage import Context
+from components.training import distribute, loop
+from components.training.options import Length, PrecisionOptions, RetrainOptions
+from components.training.plan import RetrainPlan, genotype_of
+from components.training.retraining import Retraining
+from components.training.stems import Stems
+from components.training.student import chosen_options
+from components.tune import TuneOptions, budget, race
+from components.tune.lineup import Contestant, Limits, lineup
+from models.network import on_stem
+
+_TYPICAL_TRIAL_SECONDS = {False: 8, True: 50}  # without cells and with, maps aside
+
+
+def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
+    """The winner's `choice` and the `race` for the summary. None if no pretrained stem fits the budget."""
+    # Saved as they come: a second timing could field other contestants, and void the trials.
+    record = context.folder / "contestants.json"
+    if not record.exists():
+        write_json(record, entrants(context, stems))
+    results, course = read_json(record), _course(context, stems)
+    if not results:
+        return None
+    for index, result in enumerate(results):
+        if "hits" not in result:
+            console.say(f"tune: trial {index + 1} of {len(results)}: {result['title']}")
+            result |= _trial(context, stems, course, result["choice"])
+            _release()
+            write_json(record, results)
+            console.say(f"tune: {course.score} {result['score']:.1%}")
+    best = race.winner(results, context.settings[BudgetOptions].limited)
+    console.say(f"tune: chose {results[best]['title']}")
+    labels = course.plan.labels
+    labels[course.plan.domain] += course.labels_judged
+    summary = {
+        "score": course.score,
+        "images": len(course.judged),
+        "contestants": [{key: each[key] for key in each if key != "hits"} for each in results],
+        "winner": best,
+        "cells": race.cells_gain(results),
+        "labels": labels,
+    }
+    return {"choice": results[best]["choice"], "race": summary}
+
+
+def entrants(context: Context, stems: Stems) -> list[dict[str, Any]]:
+    """The contestants that fit the budget, with their costs."""
+    options, tune = context.settings[RetrainOptions], context.settings[TuneOptions]
+    limits = context.settings[BudgetOptions]
+    classes, costs = len(RetrainPlan.make(options, context.data, stems.teacher).classes), {}
+
+    def fits(contestant: Contestant) -> bool:
+        spec = chosen_options(options, contestant.choice()).spec_on((1, 1, 1), classes, contestant.cells)
+        model = on_stem(contestant.stem, genotype_of(context), spec)
+        costs[contestant] = budget.costs(model, limits, str(contestant), timed=True)
+        _release()
+        return costs[contestant].fits
+
+    room = Limits(context.data.input_sizes, tune.max_cells, tune.max_channels, limits.limited)
+    return [
+        {"title": str(each), "choice": each.choice(), **dataclasses.asdict(costs[each])}
+        for each in lineup(list(stems.teacher.networks.values()), room, fits)
+    ]
+
+
+def rehearse(context: Context, stems: Stems) -> tuple[dict[str, Any], float, int] | None:
+    """For a dry run: the dearest contestant's choice, the seconds of the whole race, and the contestants."""
+    started, found, course = time.perf_counter(), entrants(context, stems), _course(context, stems)
+    if not found:
+        return None
+    images = len(course.plan.source or ()) + len(course.plan.target or ()) + len(course.judged)
+    seconds = time.perf_counter() - started
+    for each in found:
+        cells = bool(each["choice"]["retrain_cells"])
+        embedded = stems.teacher.stem_from(each["choice"]["stem"]) == stems.teacher.stem
+        passes = 0 if embedded else images * (race.VIEWS if cells else 1)
+        seconds += passes * each["latency_ms"] / 1000 / stems.threads + _TYPICAL_TRIAL_SECONDS[cells]
+    dearest = max(found, key=lambda each: (each["choice"]["retrain_cells"], each["multiply_adds"]))
+    return dearest["choice"], seconds, len(found)
+
+
+def _course(context: Context, stems: Stems) -> race.Course:
+    plan = RetrainPlan.make(context.settings[RetrainOptions], context.data, stems.teacher)
+    steps = context.settings[TuneOptions].steps or min(race.MOST_STEPS, math.ceil(plan.length.steps / 2))
+    return race.Course.make(dataclasses.replace(plan, length=Length(steps, steps)))
+
+
+def _trial(context: Context, stems: Stems, course: race.Course, choice: dict[str, Any]) -> dict[str, Any]:
+    settings, cells = context.settings, choice["retrain_cells"]
+    options, maps = (
+        chosen_options(settings[RetrainOptions], choice),
+        stems.maps(stems.teacher.stem_from(choice["stem"])),
+    )
+    task = Retraining(
+        genotype_of(context),
+        options,
+        context.data,
+        settings[SeedOptions].seed,
+        distribute.local_strategy(),
+        settings[PrecisionOptions].dtype,
+        course.plan.on_maps(maps.shape, cells, options),
+        maps,
+        most_views=race.VIEWS if cells else 1,
+    )
+    loop.train(task, "trial", folder=None)
+    task.inference.model()
+    hits = task.probabilities(course.judged).argmax(1) == course.judged.labels
+    return {"score": float(hits.mean()), "hits": "".join(map(str, hits.astype(int)))}
+
+
+def _release() -> None:
+    """A model is a web of cycles around a copy of the stem's weights."""
+    keras.utils.clear_session(free_memory=False)
+    gc.collect()

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from components.data.maps import Cache, Maps
+from components.data.views import Views
+from models.pretrained.network import Pretrained, Stem
+from tests.components.domains import dataset, stripes
+from tests.models.pretrained import write_resnet
+
+VIEWS = Views(seed=0, flip=True, keep_color=False)
+
+
+@pytest.fixture
+def parts(tmp_path):
+    data = dataset(tmp_path / "data", stripes(50, size=32), stripes(50, seed=1, size=32))
+    return Stem(Pretrained(write_resnet(tmp_path / "network")), 1, 32), data
+
+
+def test_maps_are_the_same_from_the_cache_past_its_cap_and_in_any_batch(parts, tmp_path):
+    batch, numbers = parts[1].subset("target", "train"), np.arange(30) % 4
+    capped, ample = Maps(*parts, Cache(tmp_path / "a", 25_000), 1), Maps(*parts, Cache(tmp_path / "b"), 2)
+    expected = ample.take(batch, VIEWS, numbers)
+    ample._run = None
+    np.testing.assert_array_equal(ample.take(batch[::-1], VIEWS, numbers[::-1]), expected[::-1])
+    for index in range(30):
+        np.testing.assert_array_equal(
+            capped.take(batch[[index]], VIEWS, numbers[[index]])[0], expected[index]
+        )
+    held = {name: sum(path.stat().st_size for path in (tmp_path / name).iterdir()) for name in "ab"}
+    assert held["a"] <= 25_000 + 4096 < held["b"]  # a database grows by whole pages
+
+
+def test_views_turns_domains_and_seeds_each_have_their_own_maps(parts, tmp_path):
+    (stem, data), zero, two = parts, np.zeros(1, int), np.full(1, 2)
+    maps, (source, target) = (
+        Maps(stem, data, Cache(tmp_path), 1),
+        (data.subset(d, "train")[:1] for d in ("source", "target")),
+    )
+    found = [
+        maps.take(source),
+        maps.take(target),
+        maps.take(source, turns=two),
+        *(maps.take(source, VIEWS, zero + number) for number in (1, 2, 3)),
+        maps.take(source, Views(1, True, False), two),
+    ]
+    assert len({each.tobytes() for each in found}) == len(found)
+    mirrored = stem.model()(source.take()[:, :, ::-1])
+    np.testing.assert_allclose(found[3].reshape(1, -1), mirrored, rtol=2e-3, atol=1e-4)

@@ -1,0 +1,133 @@
+"""When a run uses a pretrained network, and what it does without one."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from components.data.images import Preprocessing, load_image
+from components.data.maps import Maps
+from components.data.store import Dataset
+from components.errors import Unavailable
+from components.files import read_json
+from components.shared_options import STEM, TEACHER
+from components.teach import hub
+from pipeline import run
+from pipeline.results import first_difference
+from tests.models.pretrained import write_resnet, write_transformer
+from tests.pipeline.photographs import write_photographs
+from tests.pipeline.real import write_domains
+
+
+@pytest.fixture
+def online(tmp_path, monkeypatch):
+    """A stand-in for the hub, which is offline once this is emptied."""
+    networks = {TEACHER: write_transformer(tmp_path / "teacher"), STEM: write_resnet(tmp_path / "stem")}
+
+    def download(flag, name):
+        if name not in networks:
+            raise Unavailable(f"{name} cannot be had.")
+        return networks[name]
+
+    monkeypatch.setattr(hub, "_from_hub", download)
+    return networks
+
+
+@pytest.fixture
+def teach(tmp_path, capsys, online):
+    data = write_photographs(tmp_path)
+
+    def call(*flags, status=0, workdir="run"):
+        assert run.main(["--stage=ingest,teach", *data, f"--workdir={tmp_path / workdir}", *flags]) == status
+        return capsys.readouterr()
+
+    return call
+
+
+def test_photographs_get_a_teacher_that_labels_every_target_image(teach, tmp_path):
+    teach()
+    summary, data = read_json(tmp_path / "run/teach/summary.json"), Dataset(tmp_path / "run/ingest")
+    assert {each["name"]: each["license"] for each in summary["networks"].values()} == {
+        TEACHER: "apache-2.0",
+        STEM: "mit",
+    }
+    answers = np.load(tmp_path / "run/teach/soft_labels.npy").argmax(1)
+    for path, answer in zip(data.paths("target"), answers, strict=True):
+        assert f"{summary['classes'][answer]}-" in path
+
+
+def test_every_stored_size_has_the_pixels_that_predict_would_make(teach, tmp_path):
+    teach("--stage=ingest", "--ingest_crop_fraction=0.875")
+    data = Dataset(tmp_path / "run/ingest")
+    assert data.sizes == [56, 84, 112, 128]
+    for size in data.sizes:
+        steps, file = Preprocessing.from_dict(data.at(size).preprocessing), data.paths("target")[7]
+        expected = steps.center(load_image(tmp_path / "target" / file, steps))
+        np.testing.assert_array_equal(data.at(size).everything("target").take([7], size)[0], expected)
+
+
+def test_new_weights_run_it_again_and_a_lost_hub_does_not(teach, online):
+    teach()
+    write_transformer(online[TEACHER], seed=1)
+    assert "teach: running, because the content of --pretrained changed" in teach().err
+    online.clear()
+    assert "teach: unchanged" in teach().err
+
+
+def test_offline_auto_warns_and_goes_on_until_the_hub_is_back(teach, online, tmp_path):
+    networks = dict(online)
+    online.clear()
+    assert all("trained from scratch" in stream for stream in teach())
+    online.update(networks)
+    assert "from scratch" not in teach().out
+
+
+def test_offline_a_named_network_is_refused_before_any_work(teach, online, tmp_path):
+    online.clear()
+    assert "cannot be had" in teach(f"--pretrained={TEACHER}", status=2).err
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_network_that_is_blind_to_the_classes_is_dropped_unless_it_was_named(teach, online):
+    (online[TEACHER] / "preprocessor_config.json").write_text('{"image_std": [1e9, 1e9, 1e9]}')
+    assert "and plain edges and colors 100%. The model is trained from scratch" in teach().out
+    assert "--pretrained=none may do better" in teach(f"--pretrained={TEACHER}").out
+
+
+def test_weights_that_do_not_match_their_configuration_are_refused(teach, online):
+    shutil.copy(online[STEM] / "model.safetensors", online[TEACHER])
+    assert "do not match its configuration" in teach(status=2).err
+
+
+def test_an_interrupted_embedding_goes_on_where_it_was(teach, tmp_path, monkeypatch):
+    teach(workdir="whole")
+    take, passes = Maps.take, []
+
+    def counted(self, batch):
+        run_stem = self._run
+        self._run = lambda images: passes.append(1) or run_stem(images)
+        if batch.domain == "target" and len(passes) == 60:
+            passes.append(0)
+            raise KeyboardInterrupt
+        try:
+            return take(self, batch)
+        finally:
+            self._run = run_stem
+
+    monkeypatch.setattr(Maps, "take", counted)
+    teach(status=1)
+    assert "teach: resuming" in teach().err
+    assert sum(passes) == 120
+    assert first_difference("teach", tmp_path / "whole/teach", tmp_path / "run/teach") is None
+
+
+def test_small_symbols_ask_nothing_of_the_hub(tmp_path, online, capsys):
+    online.clear()
+    assert run.main(["--stage=ingest,teach", *write_domains(tmp_path), f"--workdir={tmp_path / 'run'}"]) == 0
+    assert "scratch" not in capsys.readouterr().out
+    assert not (tmp_path / "run/teach").exists()
+
+
+def test_an_impossible_budget_is_refused_before_the_teacher_or_the_search_runs(teach, tmp_path):
+    assert "No network fits the budget" in teach("--stage=all", "--max_parameters=100", status=3).err
+    assert not [path for stage in ("teach", "search") for path in tmp_path.glob(f"run/{stage}*")]
