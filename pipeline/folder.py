@@ -63,7 +63,7 @@ class RunFolder:
             return None
         except OSError as error:
             raise InputError(
-                f"Cannot use {self.path} as --workdir: {error.strerror}. Choose another."
+                f"Cannot use {self.path} as a run folder: {error.strerror}. Choose another --workdir."
             ) from error
         except (ValueError, KeyError, TypeError):
             raise InputError(

@@ -154,7 +154,7 @@ class Planner:
     def _names_other_files(self, name: str) -> bool:
         paths = [each.flag for each in options_in(stages.get(name).options) if each.path]
         saved = self.saved.options if self.saved else {}
-        return any(self.request.options[flag] != saved.get(flag) for flag in paths)
+        return not saved or any(saved[flag] != self.request.options[flag] for flag in paths if flag in saved)
 
     def _refuse_other_domains(self) -> None:
         """Data is the same domain if it has the same place, or the same content in a new place."""

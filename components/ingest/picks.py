@@ -41,7 +41,7 @@ def pretrained_sizes(side: float, options: PretrainedOptions, mirrors: bool) -> 
     if options.pretrained == "none" or not (photographs or options.named):
         return []
     # A network sees more in an enlarged image, up to a point.
-    return [size for size in _PRETRAINED_SIZES if size <= max(112, 1.5 * side)]
+    return [size for size in _PRETRAINED_SIZES if size <= max(112, 3 * side)]
 
 
 def pick(source: Subset, size: int, color_matters: bool | None = None) -> tuple[Picks, dict[str, str]]:

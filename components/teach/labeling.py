@@ -67,8 +67,8 @@ def soft_labels(source: Subset, target: Subset, classes: int) -> Iterator[np.nda
             z[known] = seeds
         return z
 
-    # The shares come from one cautious guess: to estimate them again from the result would spiral.
-    evenness = float(np.minimum(_shares(spread(0.5)), 1 / classes).sum())
+    # The shares come from one first guess: to estimate them again from the result would spiral.
+    evenness = float(np.minimum(_shares(spread(1)), 1 / classes).sum())
     z = spread(evenness)
     # On an uneven target, the few images that a class gets are more likely strays than members.
     prior = np.minimum(_shares(z) * classes + 0.02, 1) ** (_ABSENCE * (1 - evenness))

@@ -15,12 +15,11 @@ ENOUGH_LABELS = 50
 _MOST_IMAGES = 5000
 
 
-def choose(plan: RetrainPlan) -> tuple[str, Subset]:
-    """The score that the labels allow, and the images that it is taken on."""
-    validation = plan.validation
+def choose(validation: Subset, plan: RetrainPlan | None = None) -> tuple[str, Subset]:
+    """The score that the labels and the plan's teacher allow, and the images that it is taken on."""
     if len(validation.labeled) >= ENOUGH_LABELS:
         return ACCURACY, validation.labeled[:_MOST_IMAGES]
-    if plan.teacher and plan.domain == "target":
+    if plan and plan.teacher and plan.domain == "target":
         return AGREEMENT, with_teachers_answers(validation[:_MOST_IMAGES], plan)
     return INFORMATION, validation[:_MOST_IMAGES]
 

@@ -148,7 +148,7 @@ def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict
 
     options, count = context.settings[RetrainOptions], context.settings[TuneOptions].trials
     task = _trial_task(context, stems, choice)
-    name, validation = scores.choose(task.plan)
+    name, validation = scores.choose(task.plan.validation, task.plan)
     given = trials.tuned_values(options, context.data.picks.cutout, task.plan.adapts)
 
     def run_trial(values: dict[str, Any], index: int) -> float:

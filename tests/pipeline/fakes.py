@@ -185,6 +185,8 @@ def report(context):
 class FakeClassifier:
     """Gives, batch by batch, the answers that the fake evaluation scored."""
 
+    image_shape = (16, 16, 3)
+
     def __init__(self, path):
         right = np.load(path.parents[1] / "evaluate/right.npy")
         self.answers = iter(np.eye(2)[(np.arange(TEST_IMAGES) + ~right) % 2])

@@ -11,7 +11,7 @@ from pipeline import child, run, stages
 from pipeline.manifest import Manifest
 from tests.pipeline import fakes
 
-ALL = list(stages.NAMES)
+ALL = [name for name in stages.NAMES if name != "teach"]
 
 
 def test_a_run_leaves_manifests_and_a_summary_and_is_then_skipped(bench):

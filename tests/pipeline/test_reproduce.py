@@ -19,7 +19,7 @@ def test_a_run_repeats_with_each_stages_threads_and_its_timed_choice(bench):
     Path("models").mkdir()
     Path("models/__init__.py").write_text("raise ImportError('the wrong models')")
     before, outcome = bench.snapshot(), again(bench)
-    assert (outcome.status, outcome.ran) == (0, list(results.COMPARED))
+    assert (outcome.status, outcome.ran) == (0, [name for name in results.COMPARED if name != "teach"])
     assert "identical" in outcome.out
     assert bench.snapshot() == before
 

@@ -5,7 +5,7 @@ from PIL import Image
 
 from components.data.store import Dataset
 from components.ingest import STAGE, IngestOptions
-from components.shared_options import RuntimeOptions
+from components.shared_options import PretrainedOptions, RuntimeOptions
 from components.stage import Context, Settings
 
 
@@ -33,7 +33,13 @@ def settings(source, target, threads=2, **options):
     if "target_unlabeled" in options:
         options["target_unlabeled"] = str(options["target_unlabeled"])
     ingest_options = IngestOptions(source=str(source), target=str(target), **options)
-    return Settings({IngestOptions: ingest_options, RuntimeOptions: RuntimeOptions(threads=threads)})
+    return Settings(
+        {
+            IngestOptions: ingest_options,
+            PretrainedOptions: PretrainedOptions(),
+            RuntimeOptions: RuntimeOptions(threads=threads),
+        }
+    )
 
 
 def ingest(out, source, target, **options):
