@@ -18,6 +18,7 @@ class InputError(RunError):
 class Unavailable(InputError):
     """What a stage reads from outside cannot be had now. A finished stage, which has its own copy, stands."""
 
+    MARK = "unavailable"  # in place of a digest
     instead: Mapping[str, str] | None = None  # digests with which the stage can run all the same
 
 

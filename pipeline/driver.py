@@ -1,5 +1,6 @@
 """Brings the wanted stages of a run up to date."""
 
+import shutil
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -51,7 +52,10 @@ def drive(request: Request, announce: Callable[[str], None] = lambda name: None)
         elif name in request.wanted:
             say(f"{name}: unchanged, skipped")
         plan[name] = Done(folder.path / name, done.manifest)
-    return planner.plan()
+    plan = planner.plan()
+    if isinstance(plan["retrain"], Done):
+        shutil.rmtree(folder.cache / "maps", ignore_errors=True)
+    return plan
 
 
 def foresee(request: Request, plan: Plan, folder: Path) -> None:

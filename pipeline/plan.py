@@ -97,11 +97,18 @@ class Planner:
             if (applies := stages.get(name).applies) and applies(self.request.settings(name), None):
                 self.outside(name)  # what cannot be had is refused now, not after the stages before it
             return Pending(None, f"{waiting[0]} has to run first" if latest else "")
+        stored = latest[1].recipe.outside if latest and not self._names_other_files(name) else {}
+
+        def as_it_was() -> Done | None:
+            return self._finished(recipe_for(self.request, name, stored, inputs)) if stored else None
+
+        # What a stage had to do without is taken up only when it is asked for, since that voids its readers.
+        if Unavailable.MARK in stored.values() and name not in self.request.asked and (done := as_it_was()):
+            return done
         try:
             outside = self.outside(name)
         except Unavailable as error:
-            stored = latest and not self._names_other_files(name) and latest[1].recipe.outside
-            if stored and (done := self._finished(recipe_for(self.request, name, stored, inputs))):
+            if done := as_it_was():
                 return done
             if error.instead is None:
                 raise

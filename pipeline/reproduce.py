@@ -16,7 +16,7 @@ from typing import Any
 
 from components.console import say
 from components.data.store import Dataset
-from components.errors import GateError, InputError
+from components.errors import GateError, InputError, Unavailable
 from components.options import Options, option
 from pipeline import child, entry, environment, flags, results
 from pipeline.folder import RunFolder
@@ -126,7 +126,16 @@ def _rerun(request: Request, again: RunFolder, names: list[str], threads: int, o
         values["tune_size_from"] = request.folder.path / "tune" / "choice.json"
     if values["max_latency_ms"] is not None:
         values["max_latency_ms"] = sys.float_info.max
-    with child.start(values, variables={"TF_ENABLE_ONEDNN_OPTS": onednn} if onednn else None) as process:
+    variables = {"TF_ENABLE_ONEDNN_OPTS": onednn} if onednn else {}
+    if (
+        taught := Manifest.read(request.folder.path / "teach")
+    ) and Unavailable.MARK in taught.recipe.outside.values():
+        # The second run must do without what the first could not download.
+        if taught.recipe.outside["pretrained"] == Unavailable.MARK:
+            variables |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(again.cache / "hub")}
+        else:
+            values["pretrained_stem"] = "none"
+    with child.start(values, variables=variables) as process:
         return process.wait()
 
 

@@ -65,6 +65,7 @@ class Request:
     flags: dict[str, Any]  # what was given, now or for this run before
     options: dict[str, Any]  # every option, by flag name
     predates: tuple[str, ...] = ()  # options that came after the run, which keeps their legacy values
+    asked: frozenset[str] = frozenset(stages.NAMES)  # by `all` or by name, and not only by implication
     idle: tuple[str, ...] = ()  # stages that the data does not need
 
     @property
@@ -138,10 +139,11 @@ def resolve(given: Mapping[str, Any]) -> Request:
         raise InputError(
             "This run has --pretrained=none, so there is nothing to teach. Add --pretrained=auto."
         )
+    asked = frozenset(named or stages.NAMES)
     # Commands from before such a stage existed do not name it.
     named |= {read for name in named for read in stages.get(name).reads if stages.get(read).applies}
     wanted = tuple(name for name in stages.NAMES if name in (named or stages.NAMES) and name not in left_out)
-    return Request(folder, wanted, preset, own, options, tuple(kept))
+    return Request(folder, wanted, preset, own, options, tuple(kept), asked)
 
 
 def pair_name(options: Mapping[str, Any]) -> str:

@@ -29,7 +29,7 @@ class Cache:
 
     folder: Path
     most_bytes: float = math.inf
-    owner: str = ""  # tells apart the runs and processes that could meet in the folder
+    owner: str = ""  # tells apart the images and weights that could meet in the folder
 
     def get(self, table: str, keys: list[str]) -> dict[str, bytes]:
         with contextlib.suppress(sqlite3.OperationalError), self._open(table) as database:
@@ -45,9 +45,15 @@ class Cache:
                 database.execute("CREATE TABLE IF NOT EXISTS maps (key TEXT PRIMARY KEY, map BLOB)")
                 database.executemany("REPLACE INTO maps VALUES (?, ?)", values.items())
 
+    def keep_only(self, table: str) -> None:
+        for path in set(self.folder.glob("*.sqlite")) - {self._path(table)}:
+            path.unlink()
+
     def _open(self, table: str) -> contextlib.closing[sqlite3.Connection]:
-        name = hashlib.sha256(f"{self.owner} {table}".encode()).hexdigest()[:24]
-        return contextlib.closing(sqlite3.connect(self.folder / f"{name}.sqlite"))
+        return contextlib.closing(sqlite3.connect(self._path(table)))
+
+    def _path(self, table: str) -> Path:
+        return self.folder / f"{hashlib.sha256(f'{self.owner} {table}'.encode()).hexdigest()[:24]}.sqlite"
 
 
 class Maps:
@@ -64,7 +70,7 @@ class Maps:
         self.stem, self._cache, self._threads = stem, cache, threads
         self._data, self._largest = data.at(stem.size), data.at(max(data.sizes))
         self.stored: Mapping[str, np.ndarray] = {}
-        self.rehearsal = False
+        self.rehearsal, self._table = False, str(stem.to_dict())
         model = stem.model()
         self.shape, self.multiply_adds = tuple(model.layers[-1].input.shape[1:]), cost.multiply_adds(model)
         with tempfile.TemporaryDirectory() as scratch:
@@ -84,8 +90,7 @@ class Maps:
         zeros = np.zeros(len(batch), int)
         wanted = np.stack([batch.rows, *(zeros if x is None else x for x in (numbers, turns))], 1).tolist()
         keys = [f"{batch.domain} {row} {turn} {number and (number, views)}" for row, number, turn in wanted]
-        table = f"{self.stem.network.folder.name} {self.stem.cut} {self.stem.size} {self.stem.pooled}"
-        found, jobs = self._cache.get(table, keys), dict(zip(keys, wanted, strict=True))
+        found, jobs = self._cache.get(self._table, keys), dict(zip(keys, wanted, strict=True))
         if batch.domain in self.stored:
             stored = self.stored[batch.domain]
             found |= {key: stored[row].tobytes() for key, (row, *changes) in jobs.items() if not any(changes)}
@@ -103,9 +108,12 @@ class Maps:
 
             with ThreadPoolExecutor(self._threads) as pool:
                 computed = dict(zip(missing, pool.map(compute, missing), strict=True))
-            self._cache.put(table, computed)
+            self._cache.put(self._table, computed)
             found |= computed
         return np.stack([np.frombuffer(found[key], np.float16).reshape(self.shape) for key in keys])
+
+    def evict_others(self) -> None:
+        self._cache.keep_only(self._table)
 
     def seconds_an_image(self) -> float:
         """With all threads at work."""

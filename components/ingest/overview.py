@@ -17,7 +17,7 @@ _COLUMNS, _ROWS, _TILE, _GAP, _LINE = 10, 3, 96, 8, 18
 def table(summary: Mapping[str, Any]) -> str:
     """Counts by class and split, the skipped files and the picks."""
     lines = [*_counts(summary), *_skipped(summary)]
-    values = {"image_size": summary["preprocessing"]["size"], **summary["picks"]}
+    values = {"image_size": summary["preprocessing"]["size"], "pretrained": "none", **summary["picks"]}
     for name, reason in summary["pick_reasons"].items():
         lines.append(f"picked {name}={json.dumps(values[name]).strip(chr(34))}: {reason}")
     return "\n".join(map(printable, lines))

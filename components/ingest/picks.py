@@ -10,12 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from components.data.probes import FEWEST_IMAGES, FOLDS, classifier, colors, edges, sample, thumbnails
 from components.data.store import Picks, Subset
-from components.shared_options import PretrainedOptions
 from models.spec import stem_for
 
-# Multiples of DINOv2's patch, each about twice as dear as the one before.
-_PRETRAINED_SIZES = (56, 84, 112, 168, 224)
+# Multiples of DINOv2's patch, each about twice as dear as the one before. The teacher gets the largest even
+# of small images: at half that size it can lose a third of its accuracy.
+PRETRAINED_SIZES = (56, 84, 112, 168, 224)
 _PHOTOGRAPH_SIDE, _TINY_SIDE = 96, 24
+_MOST_SMALL_IMAGES = 5000  # enlarging them costs as much as photographs do
 _MOST_IMAGES = 2000
 _TELLS_MIRRORS = 0.7  # catalog photographs, whose objects tend to face one way, reach 0.65
 _PAIR_BY_COLOR, _PAIR_BY_SHAPE = 0.95, 0.7
@@ -32,16 +33,15 @@ def image_size(side: float) -> tuple[int, str]:
     return size, f"the coarser domain's images are typically {side:.0f} px a side"
 
 
-def pretrained_sizes(side: float, options: PretrainedOptions, mirrors: bool) -> list[int]:
-    """The further sizes to store, or none where no pretrained network will be tried.
-
-    Small images are tried only if they look the same in a mirror, as photographs do and symbols do not.
-    """
-    photographs = side >= _PHOTOGRAPH_SIDE or (side >= _TINY_SIDE and mirrors)
-    if options.pretrained == "none" or not (photographs or options.named):
-        return []
-    # A network sees more in an enlarged image, up to a point.
-    return [size for size in _PRETRAINED_SIZES if size <= max(112, 3 * side)]
+def objection_to_pretrained(side: float, count: int, mirrors: bool) -> str | None:
+    """Why `--pretrained=auto` tries no network on these images, if it does not."""
+    if side >= _PHOTOGRAPH_SIDE:
+        return None
+    if side < _TINY_SIDE:
+        return "the images are too small for a pretrained network"
+    if not mirrors:
+        return "the images are small and may differ in a mirror, as symbols do"
+    return "the images are small, and enough to learn from" if count > _MOST_SMALL_IMAGES else None
 
 
 def pick(source: Subset, size: int, color_matters: bool | None = None) -> tuple[Picks, dict[str, str]]:

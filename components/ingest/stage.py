@@ -19,7 +19,7 @@ from components.files import write_json
 from components.ingest import IngestOptions, checks, decoding, overview, picks
 from components.ingest.domain import Domain, arrange
 from components.runtime import thread_count
-from components.shared_options import PretrainedOptions, RuntimeOptions
+from components.shared_options import TEACHER, PretrainedOptions, RuntimeOptions
 from components.stage import Context, Settings
 
 _MOST_THREADS = 16  # each holds a whole decoded photograph
@@ -42,10 +42,15 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
     )
     listings, threads = _list(scratch, options, runtime), min(thread_count(runtime), _MOST_THREADS)
 
-    def sizes_for(side: float, mirrors: bool) -> tuple[int, list[int]]:
-        return options.image_size or picks.image_size(side)[0], picks.pretrained_sizes(
-            side, pretrained, mirrors
-        )
+    count = sum(min(each.count, options.max_images or each.count) for each in listings.values())
+
+    def objection(side: float, mirrors: bool) -> str | None:
+        by_data = pretrained.pretrained == "auto" and not pretrained.named
+        return picks.objection_to_pretrained(side, count, mirrors) if by_data else None
+
+    def sizes_for(side: float, mirrors: bool) -> tuple[int, tuple[int, ...]]:
+        plain = pretrained.pretrained == "none" or objection(side, mirrors)
+        return options.image_size or picks.image_size(side)[0], () if plain else picks.PRETRAINED_SIZES
 
     # The sizes follow the training images, which are known only after decoding. A guess from the first few
     # nearly always saves a second pass.
@@ -72,6 +77,8 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
         warnings += (f"{name}: {text}" for text in checks.domain_warnings(domain, names))
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
     reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
+    if reason := objection(side, picked.flip):
+        why["pretrained"] = f"{reason}; --pretrained={TEACHER} overrules"
     summary: dict[str, Any] = {
         "classes": names,
         "preprocessing": options.preprocessing(size).to_dict(),

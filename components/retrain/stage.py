@@ -18,8 +18,9 @@ _CHECKED_IMAGES = 512
 
 def run(context: Context) -> None:
     with loop.explained_failures(context.settings[RetrainOptions]):
-        stems = Stems.of(context)
-        task = _retraining(context, stems)
+        task = _retraining(context, Stems.of(context))
+        if task.maps:
+            task.maps.evict_others()
         stem = task.maps.stem if task.maps else None
         plan, seconds = task.plan, context.settings[RuntimeOptions].checkpoint_seconds
         if context.chief:
@@ -51,8 +52,6 @@ def run(context: Context) -> None:
         "warnings": warnings,
     }
     write_json(context.folder / "summary.json", summary)
-    if stems:
-        stems.clear()
     for warning in warnings:
         console.warn(warning)
 

@@ -8,8 +8,6 @@ from components.errors import Unavailable
 from components.shared_options import PretrainedOptions, RuntimeOptions
 from components.stage import Settings, Stage
 
-OFFLINE = {"pretrained": "unavailable"}
-
 
 def _applies(settings: Settings, data: Dataset | None) -> bool:
     return settings[PretrainedOptions].named or bool(data and data.for_pretrained)
@@ -19,11 +17,14 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     from components.teach import hub  # slow to import, and runs on digits need none of it
 
     options = settings[PretrainedOptions]
-    try:
-        return {flag: hub.digest(hub.fetch(flag, name)) for flag, name in options.networks.items()}
-    except Unavailable as error:
-        error.instead = None if options.named else OFFLINE
-        raise
+    found = dict.fromkeys(options.networks, Unavailable.MARK)
+    for flag, name in options.networks.items():
+        try:
+            found[flag] = hub.digest(hub.fetch(flag, name))
+        except Unavailable as error:
+            error.instead = None if options.named else found
+            raise
+    return found
 
 
 STAGE = Stage(

@@ -13,7 +13,8 @@ from components.teach.labeling import nearest
 
 MOST_IMAGES = 600
 _LEAST_SKILL = 0.25  # of the way from chance to perfect
-_MARGIN = 0.02
+_MARGIN, _MARGIN_IMAGES = 0.02, 4  # a smaller lead could be luck
+_BEYOND_DOUBT = 0.95
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +24,12 @@ class Fitness:
     network: float
     simple: float  # the best linear classifier on edges, colors or both
     chance: float
+    images: int
 
     @property
     def objection(self) -> str | None:
         found = f"its features classify {self.network:.0%} of the source in cross-validation"
-        if self.simple > self.network + _MARGIN:
+        if self.network < min(_BEYOND_DOUBT, self.simple - max(_MARGIN, _MARGIN_IMAGES / self.images)):
             return f"{found}, and plain edges and colors {self.simple:.0%}"
         if self.network < self.chance + _LEAST_SKILL * (1 - self.chance):
             return f"{found}, where chance is {self.chance:.0%}"
@@ -50,4 +52,5 @@ def measure(sample: Subset, embeddings: np.ndarray) -> Fitness:
         balanced_accuracy_score(labels, guesses),
         max(balanced_accuracy_score(labels, each) for each in simple),
         1 / len(np.unique(labels)),
+        len(labels),
     )

@@ -63,11 +63,15 @@ def _from_hub(flag: str, name: str) -> Path:
             f"{name} is no folder here, and its {WEIGHTS} cannot be had from the Hugging Face hub ({cause}). "
             f"Check the name and the connection, or give --{flag} a folder with {CONFIG} and {WEIGHTS}."
         ) from error
-    for file in (PROCESSOR, CARD):
-        if hf.try_to_load_from_cache(name, file) is None:
-            with contextlib.suppress(Exception):  # many networks have no such file
+    # The card comes last, and so shows that the processor's file, which many networks lack, was asked for.
+    with contextlib.suppress(Exception):  # what is cached will do
+        for file in () if (folder / CARD).exists() else (PROCESSOR, CARD):
+            try:
                 _size(name, file)
                 hf.hf_hub_download(name, file, revision=folder.name)
+            except hf.errors.HfHubHTTPError as error:
+                if error.response.status_code != 404:
+                    raise
     return folder
 
 

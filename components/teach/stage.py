@@ -15,12 +15,12 @@ from components import console
 from components.data import probes
 from components.data.maps import Cache, Maps
 from components.data.store import DOMAINS, Dataset, Subset
-from components.errors import InputError
+from components.errors import InputError, Unavailable
 from components.files import file_digest, write_json
 from components.runtime import thread_count
 from components.shared_options import PretrainedOptions, RuntimeOptions
 from components.stage import Context, Estimate
-from components.teach import OFFLINE, fitness, hub, labeling
+from components.teach import fitness, hub, labeling
 from models.pretrained.network import WEIGHTS, Pretrained, Stem
 
 _CHUNK = 32  # images between saves
@@ -28,7 +28,7 @@ _CHUNK = 32  # images between saves
 
 def run(context: Context) -> None:
     started = time.monotonic()
-    summary = _offline(context) if context.outside == OFFLINE else _teach(context)
+    summary = _offline(context) if context.outside["pretrained"] == Unavailable.MARK else _teach(context)
     write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
     shutil.rmtree(context.folder / "scratch", ignore_errors=True)
     for warning in summary["warnings"]:
@@ -37,13 +37,13 @@ def run(context: Context) -> None:
 
 def estimate(context: Context) -> Estimate:
     """Leaves the networks and a summary without labels, for the later stages to rehearse with."""
-    if context.outside == OFFLINE:
+    if context.outside["pretrained"] == Unavailable.MARK:
         return Estimate(0, note=_offline(context)["warnings"][0])
     started = time.perf_counter()
     maps, summary = _begin(context)
     write_json(context.folder / "summary.json", summary)
     count, pace = sum(len(context.data.everything(domain)) for domain in DOMAINS), summary["seconds_an_image"]
-    note = f"{count:,} images of {1000 * pace:.0f} ms through {maps.stem.network.name}"
+    note = f"{count:,} images of {1000 * pace:.0f} ms through {maps.stem.network.name}, if it suits them"
     seconds = time.perf_counter() - started + count * pace
     return Estimate(seconds, psutil.Process().memory_info().rss, note, stands_in=True)
 
@@ -63,8 +63,11 @@ def _unused(warning: str) -> dict[str, Any]:
 
 def _begin(context: Context) -> tuple[Maps, dict[str, Any]]:
     """Copies the networks into the run, which then needs neither the hub nor its cache."""
-    data, networks, facts = context.data, {}, {}
+    data, networks, facts, warnings = context.data, {}, {}, []
     for flag, name in context.settings[PretrainedOptions].networks.items():
+        if context.outside[flag] == Unavailable.MARK:
+            warnings.append(f"{name} cannot be downloaded, so only the slower teacher can serve as a stem.")
+            continue
         found, folder = hub.fetch(flag, name), context.folder / flag
         folder.mkdir(exist_ok=True)
         for file in hub.FILES:
@@ -84,8 +87,10 @@ def _begin(context: Context) -> tuple[Maps, dict[str, Any]]:
     source, target = _training_images(data)
     labels = {"source": len(source), "target": len(target.labeled)}
     classes = [data.classes[label] for label in np.union1d(source.labels, target.labeled.labels)]
+    if len(classes) < 2:
+        raise InputError(f"The training images show only the class {classes[0]!r}. Give some of another.")
     summary = {"used": True, "networks": facts, "size": stem.size, "classes": classes, "labels": labels}
-    return maps, summary | {"seconds_an_image": maps.seconds_an_image(), "warnings": []}
+    return maps, summary | {"seconds_an_image": maps.seconds_an_image(), "warnings": warnings}
 
 
 def _check_builds(flag: str, network: Pretrained, size: int) -> None:

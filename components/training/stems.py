@@ -1,7 +1,6 @@
 """The frozen stems of a run, with the cache of maps that search, tuning and retraining share."""
 
 import dataclasses
-import shutil
 from typing import Self
 
 from components import cluster
@@ -29,8 +28,9 @@ class Stems:
         if teacher is None:
             return None
         # teach's fingerprint covers both the images and the weights.
-        owner = f"{context.provenance.get('fingerprints', {}).get('teach')} {cluster.current().rank}"
-        cache = Cache((context.cache or context.folder) / "maps", runtime.map_cache_gb * 1e9, owner)
+        owner = context.provenance["fingerprints"]["teach"]
+        folder = (context.cache or context.folder) / "maps" / str(cluster.current().rank)
+        cache = Cache(folder, runtime.map_cache_gb * 1e9, owner)
         return cls(teacher, context.data, cache, thread_count(runtime), rehearsal)
 
     def for_search(self, most_pixels: int | None = None) -> Stem:
@@ -46,6 +46,3 @@ class Stems:
         if stem == self.teacher.stem and self.teacher.finished:
             maps.stored = self.teacher.embeddings()
         return maps
-
-    def clear(self) -> None:
-        shutil.rmtree(self.cache.folder, ignore_errors=True)

@@ -29,14 +29,16 @@ def retraining(
     stems: Stems | None,
     strategy: tf.distribute.Strategy,
 ) -> Retraining:
-    options, data, maps = chosen_options(options, choice), context.data, None
+    chosen, data, maps = chosen_options(options, choice), context.data, None
     if stems and "stem" in choice:
         maps = stems.maps(stems.teacher.stem_from(choice["stem"]))
-    plan = RetrainPlan.make(options, data, stems.teacher if stems else None)
-    if maps:
-        plan = plan.on_maps(maps.shape, choice["retrain_cells"], options)
+        plan = RetrainPlan.make(options, data, stems.teacher).on_maps(
+            maps.shape, choice["retrain_cells"], chosen
+        )
+    else:
+        plan = RetrainPlan.make(chosen, data, stems.teacher if stems else None)
     seed, dtype = context.settings[SeedOptions].seed, context.settings[PrecisionOptions].dtype
-    return Retraining(genotype_of(context), options, data, seed, strategy, dtype, plan, maps)
+    return Retraining(genotype_of(context), chosen, data, seed, strategy, dtype, plan, maps)
 
 
 def map_seconds(feed: Feed, images: int, draws: float) -> float:

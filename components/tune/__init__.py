@@ -25,6 +25,7 @@ class TuneOptions(Options):
         "Steps in a trial; by default a quarter of the retraining's. In the race of stems, half, up to 300.",
         low=1,
     )
+    needs_cells: bool = option(False, "Leaves networks without cells out of the race of stems.", legacy=False)
     max_cells: int | None = option(
         None,
         "The most cells on a pretrained stem; by default --retrain_cells, if you give it.",

@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
+import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from models.pretrained.network import Pretrained, Stem
 
 # Cells and channels, the largest first.
-_HEADS = ((3, 64), (2, 64), (2, 32), (1, 32), (1, 16))
+_HEADS = ((2, 64), (1, 64), (2, 32), (1, 32), (1, 16))
 _HEADS_TRIED = 2
 _LARGEST_MAPPED = 168  # px; maps grow with the square of it, and so does a step on them
 _LARGEST_UNLIMITED = 128
@@ -50,15 +52,8 @@ def lineup(
 
     def largest(kind: Contestant, most: float) -> Contestant | None:
         sizes = [size for size in limits.sizes if size <= most] or limits.sizes[:1]
-        growing, best = (
-            (dataclasses.replace(kind, stem=dataclasses.replace(kind.stem, size=s)) for s in sizes),
-            None,
-        )
-        for each in growing if limits.budgeted else list(growing)[-1:]:
-            if not fits(each):
-                break
-            best = each
-        return best
+        growing = [dataclasses.replace(kind, stem=dataclasses.replace(kind.stem, size=s)) for s in sizes]
+        return [None, *itertools.takewhile(fits, growing)][-1] if limits.budgeted else growing[-1]
 
     for network in networks:
         is_teacher, has_cells, cuts = network is networks[0], network is networks[-1], 0
@@ -66,7 +61,7 @@ def lineup(
             whole = cut == network.depth
             most = _LARGEST_MAPPED if limits.budgeted or whole else _LARGEST_UNLIMITED
             bare = largest(
-                Contestant(Stem(network, cut, 0, pooled=True)), 2**31 if is_teacher and whole else most
+                Contestant(Stem(network, cut, 0, pooled=True)), math.inf if is_teacher and whole else most
             )
             if bare is None:
                 continue

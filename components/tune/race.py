@@ -13,6 +13,7 @@ from components.tune.scores import ACCURACY, AGREEMENT, ENOUGH_LABELS, with_teac
 
 VIEWS = 2
 MOST_STEPS = 300
+FEWEST_JUDGED = 30
 _MOST_JUDGED, _JUDGED_SHARE = 400, 0.3
 _MOST_SOURCE, _MOST_TARGET, _FEWEST_A_CLASS = 300, 700, 10
 _TIMING_NOISE = 1.25
@@ -64,8 +65,13 @@ def behind(one: Result, other: Result) -> tuple[float, float]:
 
 
 def winner(results: Sequence[Result], budgeted: bool) -> int:
-    """The best score. Without a budget, the fastest that is within a standard error of it."""
+    """The best score. Without a budget, the fastest that is within a standard error of it.
+
+    A handful of images cannot show that a faster network is as good, so then the first of the best wins.
+    """
     best = max(results, key=lambda each: each["hits"].count("1"))
+    if len(best["hits"]) < FEWEST_JUDGED:
+        return results.index(best)
 
     def as_good(result: Result) -> bool:
         gap, error = behind(result, best)

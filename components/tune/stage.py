@@ -19,7 +19,7 @@ from components.training.plan import expected_plan, genotype_of
 from components.training.retraining import Retraining
 from components.training.stems import Stems
 from components.training.student import chosen_options, retraining
-from components.tune import TuneOptions, budget, scores, student
+from components.tune import TuneOptions, budget, race, scores, student
 from models.genotype import Genotype
 from models.operations import SKIP
 
@@ -40,12 +40,18 @@ def run(context: Context) -> None:
         "warnings": [],
     }
     if context.settings[TuneOptions].trials:
-        summary = _tune(context, stems, choice)
+        raced, summary = summary["labels"], _tune(context, stems, choice)
+        summary["labels"] = {domain: max(raced[domain], summary["labels"][domain]) for domain in raced}
         summary["trials"] = [trial | {"values": _as_flags(trial["values"])} for trial in summary["trials"]]
         choice |= summary["trials"][summary["best"]]["values"]
     if stems and "stem" not in choice and context.settings[RetrainOptions].stem == "auto":
         summary["warnings"].append(
             "No pretrained stem fits the budget, so the model learns from scratch and is far less accurate."
+        )
+        console.warn(summary["warnings"][-1])
+    if "race" in sized and sized["race"]["images"] < race.FEWEST_JUDGED:
+        summary["warnings"].append(
+            f"Only {sized['race']['images']} images judged the race, so luck had a say in it."
         )
     write_json(context.folder / "choice.json", choice)
     summary |= {"candidates": sized.get("candidates", []), "race": sized.get("race")}

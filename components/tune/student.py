@@ -73,6 +73,7 @@ def entrants(context: Context, stems: Stems) -> list[dict[str, Any]]:
     return [
         {"title": str(each), "choice": each.choice(), **dataclasses.asdict(costs[each])}
         for each in lineup(list(stems.teacher.networks.values()), room, fits)
+        if each.cells or not tune.needs_cells
     ]
 
 

@@ -127,6 +127,8 @@ def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data
         and any(ARMS[name].group == "weights" for name in names)
     ):
         names.append("default")  # the same runs, as the measure of the other weights
+    if data.for_pretrained and any(ARMS[name].group == "cells" for name in names):
+        given = {"tune_needs_cells": True, **given}  # or every arm could end in the same pooled head
     seeds = range(base.options["seed"], base.options["seed"] + options.seeds)
     arms: Arms = {}
     for name in (name for name in ARMS if name in names):

@@ -85,6 +85,7 @@ def test_cells_resume_to_the_same_bits_without_a_cache_and_train_on_two_devices(
     )
     for each in folders:
         shutil.rmtree(each / "tune")
+    two += ["--retrain_cells=3", "--retrain_reductions=1,2"]  # one more than the choice has
     finish(start(*straight))
     finish(start(*killed, "--checkpoint_seconds=0", code=KILLED_IN_A_SAVE, FATAL_SAVE="20"), -signal.SIGKILL)
     shutil.rmtree(folders[1] / ".cache")

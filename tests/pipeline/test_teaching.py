@@ -79,7 +79,15 @@ def test_offline_auto_warns_and_goes_on_until_the_hub_is_back(teach, online, tmp
     online.clear()
     assert all("trained from scratch" in stream for stream in teach())
     online.update(networks)
+    output = teach("--stage=search", "--dry_run", "--search_nodes=1", "--search_operations=none,skip_connect")
+    assert "teach: estimating" not in output.err  # a command that does not ask for it voids nothing
     assert "from scratch" not in teach().out
+
+
+def test_a_missing_second_stem_does_not_cost_the_teacher(teach, online, tmp_path):
+    del online[STEM]
+    assert "only the slower teacher" in teach().out
+    assert (tmp_path / "run/teach/soft_labels.npy").exists()
 
 
 def test_offline_a_named_network_is_refused_before_any_work(teach, online, tmp_path):

@@ -24,6 +24,14 @@ def test_without_a_budget_the_fastest_within_noise_wins_and_with_one_the_best():
     assert (race.winner(results, budgeted=False), race.winner(results, budgeted=True)) == (1, 0)
 
 
+def test_a_handful_of_images_gives_no_faster_network_the_benefit_of_the_doubt():
+    results = [
+        result(wrong, latency) | {"hits": "1111"[: 4 - len(wrong)] + "0" * len(wrong)}
+        for wrong, latency in (([], 80), ([], 9), ([0], 5))
+    ]
+    assert race.winner(results, budgeted=False) == 0
+
+
 def test_timings_that_could_swap_decide_nothing():
     assert {race.winner([result([], a, 7), result([], b, 5)], False) for a, b in ((10, 11), (11, 10))} == {1}
 
