@@ -67,7 +67,8 @@ def _parts(target: Subset, classes: int) -> Iterator[tuple[str, Subset]]:
     largest = np.bincount(target.labels).min()
     for _ in range(_DRAWS):
         sizes = rng.permutation(np.geomspace(largest, largest / 10, classes).round())
-        yield "sizes 10 to 1", target[ranks(target.labels) < sizes[target.labels]]
+        shuffled = target[rng.permutation(len(target))]  # in stored order, the test images come first
+        yield "sizes 10 to 1", shuffled[ranks(shuffled.labels) < sizes[shuffled.labels]]
 
 
 def _unit(embeddings: np.ndarray) -> np.ndarray:
