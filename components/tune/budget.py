@@ -20,6 +20,7 @@ from models.spec import NetworkSpec
 
 _FEWEST_CELLS, _FEWEST_CHANNELS = 3, 4
 _HEADROOM = 0.9  # of the latency limit, as the export times the model again and timings vary
+_TIMINGS, _NEAR_MISS = 3, 1.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,11 +104,21 @@ def costs(model: keras.Model, budget: BudgetOptions, title: str, timed: bool) ->
     parameters, latency = cost.parameters(model), None
     fits = parameters <= (budget.max_parameters or math.inf)
     if timed:
+        limit = math.inf if budget.max_latency_ms is None else _HEADROOM * budget.max_latency_ms
         with tempfile.TemporaryDirectory() as scratch:
             write_onnx(model, Path(scratch, "model.onnx"))
-            latency = measure_latency(Path(scratch, "model.onnx"), budget.latency_threads).median_ms
-        fits = fits and (budget.max_latency_ms is None or latency <= _HEADROOM * budget.max_latency_ms)
+            latency = _latency(Path(scratch, "model.onnx"), budget.latency_threads, limit)
+        fits = fits and latency <= limit
     time = "" if latency is None else f", {latency:.3g} ms"
     verdict = (": fits" if fits else ": too large") if budget.limited else ""
     console.say(f"tune: {title}: {parameters:,} parameters{time}{verdict}")
     return Costs(parameters, cost.multiply_adds(model), latency, fits)
+
+
+def _latency(path: Path, threads: int, limit: float) -> float:
+    """A busy machine only ever adds time, so a near miss is measured again."""
+    for _ in range(_TIMINGS):
+        latency = measure_latency(path, threads).median_ms
+        if not limit < latency <= _NEAR_MISS * limit:
+            break
+    return latency

@@ -3,6 +3,7 @@ import pytest
 from components.errors import GateError
 from components.shared_options import BudgetOptions
 from components.tune import budget
+from export.latency import Latency
 from models import NetworkSpec
 from tests.components.domains import TINY_CELL
 
@@ -42,3 +43,10 @@ def test_a_candidate_is_really_built_and_timed():
     assert [each.fits for each in found] == [True, False, False]
     assert found[0].latency_ms > 0
     assert found[2].latency_ms is None
+
+
+@pytest.mark.parametrize(("timings", "expected"), [((11, 12, 8), 8), ((30, 8), 30), ((11, 11, 11, 8), 11)])
+def test_only_a_near_miss_is_timed_again(monkeypatch, timings, expected):
+    latencies = (Latency(each, each, 1, "") for each in timings)
+    monkeypatch.setattr(budget, "measure_latency", lambda path, threads: next(latencies))
+    assert budget._latency(None, 1, limit=10) == expected
