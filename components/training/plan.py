@@ -47,10 +47,6 @@ class RetrainPlan:
         return bool(self.way.objective) and (unlabeled or not self.way.guesses_labels)
 
     @property
-    def pseudo_labels(self) -> bool:
-        return self.adapts and self.way.guesses_labels
-
-    @property
     def cluttered(self) -> bool:
         return self.adapts and self.way.cluttered and not self.spec.features
 
