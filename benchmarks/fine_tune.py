@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from components import runtime
+from components.core import runtime
+from components.core.shared_options import STEM, RuntimeOptions
 from components.data.batches import Sampler
 from components.data.store import DOMAINS, Dataset
 from components.data.views import Views
-from components.shared_options import STEM, RuntimeOptions
 from components.teach import hub
 from models.pretrained.network import Stem
 

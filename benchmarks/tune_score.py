@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import spearmanr
 
-from components import runtime
+from components.core import runtime
+from components.core.files import read_json
+from components.core.shared_options import RuntimeOptions
 from components.data.store import Dataset
-from components.files import read_json
-from components.shared_options import RuntimeOptions
 from components.training.options import RetrainOptions
 from components.tune import scores
 from models.genotype import Genotype
@@ -41,7 +41,7 @@ def main() -> None:
     genotype = Genotype.from_dict(read_json(flags.workdir / "derive/genotype.json"))
     options = dataclasses.replace(RetrainOptions.from_flags(saved), steps=flags.steps)
     task = Retraining(genotype, options, data, saved["seed"], distribute.local_strategy())
-    validation = data.scoring_subset("target", "validation").relabeled(data.classes, task.plan.classes)
+    validation = data.scoring_subset("target", "validation").relabeled(data.classes, task.problem.classes)
     accuracies = []
 
     def run(values: dict[str, Any], index: int) -> float:
@@ -52,7 +52,7 @@ def main() -> None:
         accuracies.append(scores.score(scores.ACCURACY, probabilities, validation.labels))
         return scores.mutual_information(probabilities)
 
-    given = trials.tuned_values(options, data.picks.cutout, task.plan.adapts)
+    given = trials.tuned_values(options, data.picks.cutout, task.problem.adapts)
     with tempfile.TemporaryDirectory() as scratch:
         done = trials.search(given, flags.trials, saved["seed"], run, Path(scratch, "trials.json"))
     found = [trial["score"] for trial in done if not trial["error"]]

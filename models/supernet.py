@@ -21,7 +21,7 @@ from models.weights import by_name, initial_vector, unpack
 
 
 @dataclasses.dataclass(frozen=True)
-class Path:
+class CellPath:
     """What runs on each edge. Both tensors are [2 kinds of cell, edges, operations that run].
 
     Attributes:
@@ -33,19 +33,19 @@ class Path:
     gates: tf.Tensor | None = None
 
 
-def gumbel_path(logits: tf.Tensor, noise: tf.Tensor, temperature: tf.Tensor | float) -> Path:
+def gumbel_path(logits: tf.Tensor, noise: tf.Tensor, temperature: tf.Tensor | float) -> CellPath:
     """One operation an edge. Its gate is 1, with the gradient of its relaxed probability."""
     scores = tf.nn.log_softmax(logits) + noise
     choices = tf.expand_dims(tf.argmax(scores, -1, tf.int32), -1)
     drawn = tf.reduce_sum(
         tf.nn.softmax(scores / temperature)[:, :, None] * tf.one_hot(choices, logits.shape[-1]), -1
     )
-    return Path(choices, 1 + (drawn - tf.stop_gradient(drawn)))
+    return CellPath(choices, 1 + (drawn - tf.stop_gradient(drawn)))
 
 
-def softmax_path(logits: tf.Tensor) -> Path:
+def softmax_path(logits: tf.Tensor) -> CellPath:
     """Every operation, weighted by its probability."""
-    return Path(tf.broadcast_to(tf.range(logits.shape[-1]), logits.shape), tf.nn.softmax(logits))
+    return CellPath(tf.broadcast_to(tf.range(logits.shape[-1]), logits.shape), tf.nn.softmax(logits))
 
 
 def gumbel_noise(rng: np.random.Generator, shape: Sequence[int]) -> np.ndarray:
@@ -108,17 +108,17 @@ class Supernet(keras.Model):
     def from_config(cls, config: dict[str, Any]) -> "Supernet":
         return cls(**{**config, "spec": NetworkSpec(**config["spec"])})
 
-    def most_probable_path(self) -> Path:
+    def most_probable_path(self) -> CellPath:
         """Each edge's best operation other than `none`, which can leave a cell with no output at all."""
         barred = [-np.inf if name == NONE else 0.0 for name in self.edge.operations]
-        return Path(tf.expand_dims(tf.argmax(self.architecture.value + barred, -1, tf.int32), -1))
+        return CellPath(tf.expand_dims(tf.argmax(self.architecture.value + barred, -1, tf.int32), -1))
 
     def genotype(self, max_skips: int | None = None) -> Genotype:
         normal, reduce = self.architecture.numpy()
         return Genotype.derive(normal, reduce, self.edge.operations, max_skips)
 
     def forward(
-        self, images: tf.Tensor, path: Path, reversal: tf.Tensor | float = 0.0, frozen: bool = False
+        self, images: tf.Tensor, path: CellPath, reversal: tf.Tensor | float = 0.0, frozen: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """The features, the class logits and the domain logit, whose gradient reaches the features reversed.
 
@@ -137,7 +137,7 @@ class Supernet(keras.Model):
     def _slots(self, cell: int) -> list[Any]:
         return self.edge.slots(self.spec.cell_channels(cell))
 
-    def _nodes(self, path: Path, frozen: bool) -> cells.Nodes:
+    def _nodes(self, path: CellPath, frozen: bool) -> cells.Nodes:
         edges, width = candidate_edges(self.nodes), path.choices.shape[-1]
         first_rows = np.arange(len(edges), dtype=np.int32)[:, None] * len(self.edge.operations)
         rows = tf.unstack(tf.reshape(path.choices + first_rows, [len(KINDS), -1]))

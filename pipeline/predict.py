@@ -21,11 +21,11 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from components.console import say, warn
+from components.core.console import say, warn
+from components.core.errors import InputError
+from components.core.text import printable
 from components.data.folders import walk
 from components.data.images import Preprocessing, UnreadableImage, load_image
-from components.errors import InputError
-from components.ingest.overview import printable
 from export.inference import Classifier
 
 _BATCH_SIZE = 32

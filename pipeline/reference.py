@@ -3,9 +3,10 @@
 import inspect
 from collections.abc import Iterator
 
-from components.options import Option
-from pipeline import flags, reproduce, run
+from components.core.options import Option
+from pipeline import reproduce, run
 from pipeline.compare.command import CompareOptions
+from pipeline.engine import flags
 from pipeline.presets import PRESETS
 
 _INTRODUCTION = """\

@@ -14,15 +14,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from components.console import say
+from components.core.console import say
+from components.core.errors import GateError, InputError, Unavailable
+from components.core.options import Options, option
 from components.data.store import Dataset
-from components.errors import GateError, InputError, Unavailable
-from components.options import Options, option
-from pipeline import child, entry, environment, flags, results
-from pipeline.folder import RunFolder
-from pipeline.manifest import Manifest
-from pipeline.plan import Pending, Planner
-from pipeline.request import Request, resolve
+from pipeline.engine import child, entry, environment, flags, results
+from pipeline.engine.folder import RunFolder
+from pipeline.engine.manifest import Manifest
+from pipeline.engine.plan import Pending, Planner
+from pipeline.engine.request import Request, resolve
 
 
 @dataclasses.dataclass(frozen=True)

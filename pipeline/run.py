@@ -9,14 +9,14 @@ The same command resumes an interrupted run. A preset replaces many of the defau
 
 import sys
 
-from components import cluster
-from pipeline import entry, flags, stages, workers
-from pipeline.driver import drive
-from pipeline.dry_run import dry_run
-from pipeline.folder import locked
-from pipeline.plan import check
-from pipeline.request import PresetOptions, RunOptions, resolve
-from pipeline.summary import summarize
+from components.core import cluster
+from pipeline.engine import child, entry, flags, stages, workers
+from pipeline.engine.driver import drive
+from pipeline.engine.dry_run import dry_run
+from pipeline.engine.folder import locked
+from pipeline.engine.plan import check
+from pipeline.engine.request import PresetOptions, RunOptions, resolve
+from pipeline.engine.summary import summarize
 
 
 def sections() -> flags.Sections:
@@ -25,6 +25,7 @@ def sections() -> flags.Sections:
 
 @entry.command
 def main(argv: list[str] | None = None) -> None:
+    child.end_with_parent()
     given = flags.parse(argv, sections(), __doc__)
     request, place = resolve(given), cluster.current()
     check(request, request.wanted, None)

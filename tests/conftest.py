@@ -1,7 +1,7 @@
 import signal
 
-from components import runtime
-from components.shared_options import RuntimeOptions
+from components.core import runtime
+from components.core.shared_options import RuntimeOptions
 
 # Before any test imports TensorFlow, so that tests get the kernels that a run does.
 runtime.start_tensorflow(RuntimeOptions())

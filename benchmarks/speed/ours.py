@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from components import runtime
+from components.core import runtime
+from components.core.shared_options import RuntimeOptions
 from components.data.store import Dataset
-from components.shared_options import RuntimeOptions
 
 
 def main(work: str, method: str, setup: dict[str, Any]) -> None:

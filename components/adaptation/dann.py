@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from components.adaptation.objective import Objective, Tensors, ramped_strength
-from components.training.objectives import domain_loss, share
+from components.training.losses import domain_loss, share
 from components.training.options import RetrainOptions
 from models.cells import Outputs
 from models.discriminator import discriminator, reverse_gradient

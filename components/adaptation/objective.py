@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from components.data.store import Subset
-from components.training.objectives import reversal_ramp
+from components.training.losses import reversal_ramp
 from components.training.options import RetrainOptions
-from components.training.plan import RetrainPlan
+from components.training.problem import RetrainProblem
 from models.cells import Outputs
 from models.layers import Layers
 
@@ -25,7 +25,7 @@ class Objective:
 
     variables: Sequence[tf.Variable] = ()  # made by the trainer, from `state`
 
-    def __init__(self, plan: RetrainPlan) -> None:
+    def __init__(self, problem: RetrainProblem) -> None:
         pass
 
     def build(self, layers: Layers, outputs: Outputs) -> None:

@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from components.adaptation.objective import Objective, Tensors, filled_in, ramped_strength
 from components.training.distribute import total
-from components.training.objectives import share
+from components.training.losses import share
 from components.training.options import RetrainOptions
-from components.training.plan import RetrainPlan
+from components.training.problem import RetrainProblem
 
 _CONFIDENCE = 0.7
 _BALANCE = 2
@@ -19,8 +19,8 @@ _SHARES_MOMENTUM = 0.98
 
 
 class SelfTraining(Objective):
-    def __init__(self, plan: RetrainPlan) -> None:
-        self._allowed = plan.target_classes
+    def __init__(self, problem: RetrainProblem) -> None:
+        self._allowed = problem.target_classes
 
     def state(self) -> list[np.ndarray]:
         return [self._allowed / max(1, self._allowed.sum())]

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from components.adaptation.objective import Objective, Tensors
-from components.training.objectives import class_loss
+from components.training.losses import class_loss
 from components.training.options import RetrainOptions
 from models.cells import Outputs
 from models.layers import Layers

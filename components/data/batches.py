@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
+from components.core.randomness import generator
 from components.data.store import NO_LABEL, Subset
-from components.randomness import generator
 
 
 class Stream:

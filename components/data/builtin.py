@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from components.core.errors import InputError
 from components.data import pixels
-from components.data.listing import Entry, Listing, Request
-from components.errors import InputError
+from components.data.listing import Entry, Listing, Location
 
 # Package, file, and the value of white. A line holds an image's pixels, then its label. Reading the files
 # directly takes a fraction of the time that the packages' own loaders and imports do.
@@ -20,18 +20,18 @@ _SETS = {
 }
 
 
-def identify(request: Request, digest_of: Callable[[Path], str]) -> Iterator[object]:
-    yield digest_of(_file(request.name))
+def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
+    yield digest_of(_file(location.name))
 
 
-def read(request: Request) -> Listing:
-    table = np.loadtxt(_file(request.name), np.uint8, delimiter=",")
-    side, white = math.isqrt(table.shape[1] - 1), _SETS[request.name][2]
+def read(location: Location) -> Listing:
+    table = np.loadtxt(_file(location.name), np.uint8, delimiter=",")
+    side, white = math.isqrt(table.shape[1] - 1), _SETS[location.name][2]
 
     def entries() -> Iterator[Entry]:
         for index, row in enumerate(table):
             load = functools.partial(pixels.to_image, row[:-1].reshape(side, side), 0, white)
-            yield Entry(f"{request.name}[{index}]", load, str(row[-1]))
+            yield Entry(f"{location.name}[{index}]", load, str(row[-1]))
 
     return Listing(len(table), frozenset(map(str, table[:, -1])), entries)
 

@@ -9,29 +9,29 @@ import sqlite3
 import time
 from pathlib import Path
 
-from components.data.listing import Request
+from components.core.files import file_digest
+from components.data.listing import Location
 from components.data.readers import reader_for
-from components.files import file_digest
 
 # A file this young could change again within its time stamp's resolution, so its digest is not kept.
 SETTLED_SECONDS = 2.0
 
 
-def data_digest(flag: str, request: Request) -> str:
-    """The same for the same data, wherever it lies. The cache is kept in `request.scratch`."""
-    cache = request.scratch / "file_digests.sqlite"
+def data_digest(flag: str, location: Location) -> str:
+    """The same for the same data, wherever it lies. The cache is kept in `location.scratch`."""
+    cache = location.scratch / "file_digests.sqlite"
     try:
-        return _data_digest(flag, request, str(cache))
+        return _data_digest(flag, location, str(cache))
     except sqlite3.Error:  # damaged, locked or on a full disk: it only saves time
         cache.unlink(missing_ok=True)
-        return _data_digest(flag, request, ":memory:")
+        return _data_digest(flag, location, ":memory:")
 
 
-def _data_digest(flag: str, request: Request, cache: str) -> str:
+def _data_digest(flag: str, location: Location, cache: str) -> str:
     whole = hashlib.sha256()
-    with reader_for(flag, request) as reader, contextlib.closing(sqlite3.connect(cache)) as known, known:
+    with reader_for(flag, location) as reader, contextlib.closing(sqlite3.connect(cache)) as known, known:
         known.execute("CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT)")
-        for fact in reader.identify(request, functools.partial(_file_digest, known)):
+        for fact in reader.identify(location, functools.partial(_file_digest, known)):
             whole.update(json.dumps(fact).encode())
     return whole.hexdigest()
 

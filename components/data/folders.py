@@ -9,9 +9,9 @@ from typing import NoReturn
 
 from PIL import Image
 
+from components.core.errors import InputError
 from components.data.images import SUFFIXES, UnreadableImage, open_image
-from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Request
-from components.errors import InputError
+from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Location
 
 _JUNK = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
 _NOT_CLASSES = {*UNLABELED_NAMES, "images"}
@@ -52,9 +52,9 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
                 yield path
 
 
-def identify(request: Request, digest_of: Callable[[Path], str]) -> Iterator[object]:
-    root = request.path
-    if request.scratch.resolve().is_relative_to(root.resolve()):
+def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
+    root = location.path
+    if location.scratch.resolve().is_relative_to(root.resolve()):
         raise InputError(
             f"the run folder is inside {root}, and would be read as data. Give another --workdir."
         )
@@ -62,15 +62,15 @@ def identify(request: Request, digest_of: Callable[[Path], str]) -> Iterator[obj
         yield path.relative_to(root).as_posix(), digest_of(path)
 
 
-def read(request: Request) -> Listing:
-    root = request.path
+def read(location: Location) -> Listing:
+    root = location.path
     files = [path.relative_to(root).as_posix() for path in walk(root)]
     # The layout is read from the folders that hold images, so one of scripts or notes changes nothing.
     homes = {_folders(file) for file in files if file.lower().endswith(SUFFIXES)}
     homes = homes or {_folders(file) for file in files}
     depth = _wrapper_depth(homes)
     inner = {home[depth:] for home in homes}
-    by_split = request.labeled and _has_split_folders(inner)
+    by_split = location.labeled and _has_split_folders(inner)
 
     def entries() -> Iterator[Entry]:
         for file in files:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from components.shared_options import RuntimeOptions
+from components.core.shared_options import RuntimeOptions
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -17,7 +17,7 @@ UNLABELED_NAMES = ("unlabeled", "unlabelled")
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class Location:
     """One data flag's value, and what a reader may use to read it."""
 
     name: str

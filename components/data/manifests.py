@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from components.core.errors import InputError
 from components.data.classes import folded
 from components.data.images import SUFFIXES, open_image
-from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Request
+from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Location
 from components.data.tables import open_table
-from components.errors import InputError
 
 # The names of each column, without case, spaces or punctuation. An earlier pattern wins over a later one.
 _COLUMNS = {
@@ -35,14 +35,14 @@ _MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\
 _NAME_THEM = "Start it with a row that names the columns: path,label and, if you have them, split and group."
 
 
-def identify(request: Request, digest_of: Callable[[Path], str]) -> Iterator[object]:
-    for entry in _Manifest(request).entries():
+def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
+    for entry in _Manifest(location).entries():
         path = Path(entry.path)
         yield path.name, digest_of(path), entry.label, entry.split, entry.group
 
 
-def read(request: Request) -> Listing:
-    manifest, count, labels = _Manifest(request), 0, set()
+def read(location: Location) -> Listing:
+    manifest, count, labels = _Manifest(location), 0, set()
     for entry in manifest.entries():
         count += 1
         labels.add(entry.label or "")
@@ -50,10 +50,10 @@ def read(request: Request) -> Listing:
 
 
 class _Manifest:
-    def __init__(self, request: Request) -> None:
-        self.folder, self.labeled = request.path.parent, request.labeled
+    def __init__(self, location: Location) -> None:
+        self.folder, self.labeled = location.path.parent, location.labeled
         self.warnings: dict[str, None] = {}  # an ordered set
-        self.table = open_table(request.path, lambda cells: any(map(_is_image, cells)), _rate_header)
+        self.table = open_table(location.path, lambda cells: any(map(_is_image, cells)), _rate_header)
         self._names_in = functools.lru_cache(64)(_names_in)
         _, first = next(self.table.rows(), (0, []))
         self.width = len(first)

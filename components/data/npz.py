@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from components.core.errors import InputError
 from components.data import pixels
-from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Request
-from components.errors import InputError
+from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Location
 
 _ROLES = {
     **dict.fromkeys(("x", "images", "image", "imgs", "data", "arr0"), "images"),
@@ -24,12 +24,12 @@ _CHANNELS = (1, 3, 4)
 _BLOCK = 1 << 20  # values scanned at a time
 
 
-def identify(request: Request, digest_of: Callable[[Path], str]) -> Iterator[object]:
-    yield digest_of(request.path)
+def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
+    yield digest_of(location.path)
 
 
-def read(request: Request) -> Listing:
-    keys, arrays, warnings = _unpack(request)
+def read(location: Location) -> Listing:
+    keys, arrays, warnings = _unpack(location)
     splits = [split for role, split in keys if role == "images"]
     images = {split: _channels_last(keys["images", split], arrays["images", split]) for split in splits}
     labels = {
@@ -45,7 +45,7 @@ def read(request: Request) -> Listing:
             for index, values in enumerate(array):
                 label = names.get(labels[split][index]) if split in labels else None
                 load = functools.partial(pixels.to_image, values, *tones[split])
-                path = f"{request.path}:{keys['images', split]}[{index}]"
+                path = f"{location.path}:{keys['images', split]}[{index}]"
                 yield Entry(path, load, label, SPLIT_NAMES.get(split or ""))
 
     return Listing(sum(map(len, images.values())), frozenset(names.values()), entries, tuple(warnings))
@@ -64,12 +64,12 @@ def _slot(key: str) -> Slot | None:
     return None
 
 
-def _unpack(request: Request) -> tuple[dict[Slot, str], dict[Slot, np.ndarray], list[str]]:
+def _unpack(location: Location) -> tuple[dict[Slot, str], dict[Slot, np.ndarray], list[str]]:
     """Maps the arrays from copies on disk, since a member of a zip file can only be loaded whole."""
     keys: dict[Slot, str] = {}
     arrays, unused = {}, []
     try:
-        with zipfile.ZipFile(request.path) as archive:
+        with zipfile.ZipFile(location.path) as archive:
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
             for key, member in members.items():
                 slot = _slot(key) or (("images", None) if len(members) == 1 else None)
@@ -77,9 +77,9 @@ def _unpack(request: Request) -> tuple[dict[Slot, str], dict[Slot, np.ndarray], 
                     unused.append(key)
                 elif slot in keys:
                     raise InputError(f"both {keys[slot]} and {key} could be the {slot[0]}. Keep one.")
-                elif request.labeled or slot[0] == "images":
+                elif location.labeled or slot[0] == "images":
                     keys[slot] = key
-                    copy = request.scratch / f"{len(keys)}.npy"
+                    copy = location.scratch / f"{len(keys)}.npy"
                     with archive.open(member) as packed, copy.open("wb") as file:
                         shutil.copyfileobj(packed, file)
                     arrays[slot] = _mapped(key, copy)

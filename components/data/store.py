@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from components.files import read_json
+from components.core.files import read_json
 
 DOMAINS = ("source", "target")
 SPLITS = ("train", "validation", "test")

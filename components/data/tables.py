@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from components.errors import InputError
+from components.core.errors import InputError
 
 MAX_BYTES = 2**30
 _DELIMITERS = (",", ";", "\t", "|")

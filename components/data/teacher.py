@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from components.core.files import read_json
 from components.data.store import DOMAINS
-from components.files import read_json
 from models.pretrained.network import Pretrained, Stem
 
 _FLAGS = ("pretrained", "pretrained_stem")

@@ -12,16 +12,16 @@ from unittest import mock
 
 from PIL import Image
 
+from components.core.errors import InputError
+from components.core.runtime import start_tensorflow
 from components.data.images import decode
-from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Request
-from components.errors import InputError
-from components.runtime import start_tensorflow
+from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Location
 
 TIMEOUT_SECONDS = 15.0
 
 
-def identify(request: Request, digest_of: Callable[[Path], str]) -> Iterator[object]:
-    builder = _prepared(request)
+def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
+    builder = _prepared(location)
     image, label = _features(builder.info)
     yield image, label, builder.info.features[label].names if label else None
     for split in _splits(builder.info):
@@ -30,8 +30,8 @@ def identify(request: Request, digest_of: Callable[[Path], str]) -> Iterator[obj
         yield split, [digest_of(file) if file.exists() else builder.info.full_name for file in files]
 
 
-def read(request: Request) -> Listing:
-    builder = _prepared(request)
+def read(location: Location) -> Listing:
+    builder = _prepared(location)
     import tensorflow_datasets as tfds
 
     info, splits = builder.info, _splits(builder.info)
@@ -49,7 +49,7 @@ def read(request: Request) -> Listing:
             for index, example in enumerate(examples.as_numpy_iterator()):
                 name = names[example[label]] if label and example[label] >= 0 else None
                 load = functools.partial(_decode, example[image])
-                yield Entry(f"{request.name}/{split}[{index}]", load, name, SPLIT_NAMES.get(split))
+                yield Entry(f"{location.name}/{split}[{index}]", load, name, SPLIT_NAMES.get(split))
 
     unused = ", ".join(sorted(set(info.splits) - set(splits)))
     count = sum(info.splits[split].num_examples for split in splits)
@@ -62,14 +62,14 @@ def _decode(data: bytes) -> Image.Image:
     return decode(io.BytesIO(data))
 
 
-def _prepared(request: Request) -> Any:
-    start_tensorflow(request.runtime)
+def _prepared(location: Location) -> Any:
+    start_tensorflow(location.runtime)
     import tensorflow_datasets as tfds
 
     # Otherwise an unknown name is looked up in the community's index, over the network.
     tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
     try:
-        builder = tfds.builder(request.name.removeprefix("tfds:"), data_dir=os.environ.get("TFDS_DATA_DIR"))
+        builder = tfds.builder(location.name.removeprefix("tfds:"), data_dir=os.environ.get("TFDS_DATA_DIR"))
     except Exception as error:  # each builder fails with types of its own
         cause = "it is not known" if isinstance(error, tfds.core.DatasetNotFoundError) else _gist(error)
         raise InputError(

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from components.randomness import generator
+from components.core.randomness import generator
 
 _LEAST_AREA = 0.35
 _JITTER = 0.4

@@ -6,10 +6,10 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from components.errors import InputError
-from components.options import Options, option
-from components.shared_options import SeedOptions
-from components.stage import Settings, Stage
+from components.core.errors import InputError
+from components.core.options import Options, option
+from components.core.shared_options import SeedOptions
+from components.core.stage import Settings, Stage
 from models.genotype import Genotype
 from models.published import PUBLISHED
 

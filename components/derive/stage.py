@@ -1,11 +1,11 @@
 """Writes the genotype."""
 
-from components import console
+from components.core import console
+from components.core.files import read_json, write_json
+from components.core.randomness import generator
+from components.core.shared_options import SeedOptions
+from components.core.stage import Context
 from components.derive import RANDOM, DeriveOptions
-from components.files import read_json, write_json
-from components.randomness import generator
-from components.shared_options import SeedOptions
-from components.stage import Context
 from models.genotype import KINDS, Genotype
 from models.published import PUBLISHED
 

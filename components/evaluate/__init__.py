@@ -1,5 +1,5 @@
 """Scores the final network on both domains."""
 
-from components.stage import Stage
+from components.core.stage import Stage
 
 STAGE = Stage("evaluate", options=(), reads=("ingest", "teach", "retrain"))

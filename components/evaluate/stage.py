@@ -8,13 +8,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from components import console
+from components.assessment.metrics import Predictions
+from components.core import console
+from components.core.errors import RunError
+from components.core.files import read_json, write_json
+from components.core.stage import Context, Estimate
 from components.data.store import DOMAINS, Dataset, Subset
 from components.data.teacher import Teacher
-from components.errors import RunError
-from components.evaluate.metrics import Predictions
-from components.files import read_json, write_json
-from components.stage import Context, Estimate
 from export.serving import serving_function
 from export.signature import OUTPUT
 from models.cost import multiply_adds, parameters

@@ -2,11 +2,11 @@
 
 import dataclasses
 
+from components.core.errors import InputError
+from components.core.options import Options, option
+from components.core.shared_options import BudgetOptions
+from components.core.stage import Settings, Stage
 from components.data.store import Dataset
-from components.errors import InputError
-from components.options import Options, option
-from components.shared_options import BudgetOptions
-from components.stage import Settings, Stage
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from components.errors import GateError
+from components.core.errors import GateError
+from components.core.shared_options import BudgetOptions
 from components.export import without_labels
-from components.shared_options import BudgetOptions
 from export.latency import Latency, measure_latency
 
 _TIMINGS = 3

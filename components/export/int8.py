@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from components.core.errors import GateError
+from components.core.randomness import generator
 from components.data.store import NO_LABEL, Dataset, Subset
-from components.errors import GateError
-from components.randomness import generator
 from export.inference import Classifier
 from export.latency import measure_latency
 from export.quantize import is_transformer, write_int8

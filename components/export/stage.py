@@ -9,13 +9,13 @@ from typing import Any
 import keras
 import numpy as np
 
+from components.core.errors import GateError
+from components.core.files import read_json, write_json, write_text
+from components.core.shared_options import BudgetOptions
+from components.core.stage import Context, Estimate
 from components.data.store import DOMAINS, Dataset
 from components.data.teacher import Teacher
-from components.errors import GateError
 from components.export import ExportOptions, gates
-from components.files import read_json, write_json, write_text
-from components.shared_options import BudgetOptions
-from components.stage import Context, Estimate
 from export import parity
 from export.inference import Classifier
 from export.onnx_model import write_onnx

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from PIL import ImageColor
 
+from components.core.errors import InputError
+from components.core.options import Options, option
+from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.stage import Settings, Stage
 from components.data.digests import data_digest
 from components.data.images import FITS, Preprocessing
-from components.data.listing import Request
-from components.errors import InputError
-from components.options import Options, option
-from components.shared_options import PretrainedOptions, RuntimeOptions
-from components.stage import Settings, Stage
+from components.data.listing import Location
 
 _KINDS = "a folder, a .csv manifest, an .npz file, builtin:mnist5k, builtin:optdigits or tfds:NAME"
 
@@ -104,7 +104,7 @@ class IngestOptions(Options):
 def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     cache.mkdir(parents=True, exist_ok=True)
     return {
-        flag: data_digest(flag, Request(name, cache, settings[RuntimeOptions], flag != "target_unlabeled"))
+        flag: data_digest(flag, Location(name, cache, settings[RuntimeOptions], flag != "target_unlabeled"))
         for flag, name in settings[IngestOptions].data().items()
     }
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from components.core.errors import InputError, RunError
 from components.data.classes import MAX_CLASSES, spellings
 from components.data.listing import Listing
 from components.data.splits import TEST, TRAIN
 from components.data.store import NO_LABEL
-from components.errors import InputError, RunError
 from components.ingest.domain import Domain
 
 

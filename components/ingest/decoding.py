@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from components import console
+from components.core import console
+from components.core.errors import InputError
 from components.data.classes import folded
 from components.data.images import Preprocessing, UnreadableImage, to_rgb
 from components.data.listing import Entry, Listing
 from components.data.store import NO_LABEL, SPLITS
-from components.errors import InputError
 from components.ingest import IngestOptions
 
 NO_GROUP = -1

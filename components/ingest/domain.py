@@ -11,11 +11,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from components.core.files import write_json
 from components.data import splits as splitting
 from components.data.classes import class_key
 from components.data.splits import TRAIN
 from components.data.store import NO_LABEL, SPLITS, ranks
-from components.files import write_json
 from components.ingest.decoding import NO_GROUP, Decoded
 
 OVER_THE_CAP = "beyond --ingest_max_images"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from components.core.text import printable
 from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset, ranks
 
 _MOST_ROWS, _MOST_SKIPPED, _NAME_WIDTH = 20, 5, 28
@@ -21,11 +22,6 @@ def table(summary: Mapping[str, Any]) -> str:
     for name, reason in summary["pick_reasons"].items():
         lines.append(f"picked {name}={json.dumps(values[name]).strip(chr(34))}: {reason}")
     return "\n".join(map(printable, lines))
-
-
-def printable(text: str) -> str:
-    """Keeps the control characters in a file's name from acting on the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _counts(summary: Mapping[str, Any]) -> Iterator[str]:

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from components import console
+from components.core import console
+from components.core.errors import InputError
+from components.core.files import write_json
+from components.core.runtime import thread_count
+from components.core.shared_options import TEACHER, PretrainedOptions, RuntimeOptions
+from components.core.stage import Context, Settings
+from components.core.text import printable
 from components.data.classes import spellings
-from components.data.listing import Entry, Listing, Request
+from components.data.listing import Entry, Listing, Location
 from components.data.readers import reader_for
 from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
-from components.errors import InputError
-from components.files import write_json
 from components.ingest import IngestOptions, checks, decoding, overview, picks
 from components.ingest.domain import Domain, arrange
-from components.runtime import thread_count
-from components.shared_options import TEACHER, PretrainedOptions, RuntimeOptions
-from components.stage import Context, Settings
 
 _MOST_THREADS = 16  # each holds a whole decoded photograph
 
@@ -85,7 +86,7 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
         **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
         "picks": dataclasses.asdict(picked),
         "pick_reasons": reasons | why,
-        "warnings": [overview.printable(text) for text in warnings],
+        "warnings": [printable(text) for text in warnings],
         **summaries,
     }
     write_json(folder / "summary.json", summary)
@@ -99,12 +100,12 @@ def _list(scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> dic
     """Every data flag's listing, so that what can be refused is refused before any decoding."""
     listings = {}
     for flag, name in options.data().items():
-        request = Request(name, scratch / flag, runtime, labeled=flag in DOMAINS)
-        request.scratch.mkdir(parents=True)
-        with reader_for(flag, request) as reader:
-            listing = reader.read(request)
-            if not request.labeled or (flag, options.target_labels) == ("target", "ignore"):
-                listing = _without_labels(listing, keep_splits=request.labeled)
+        location = Location(name, scratch / flag, runtime, labeled=flag in DOMAINS)
+        location.scratch.mkdir(parents=True)
+        with reader_for(flag, location) as reader:
+            listing = reader.read(location)
+            if not location.labeled or (flag, options.target_labels) == ("target", "ignore"):
+                listing = _without_labels(listing, keep_splits=location.labeled)
             checks.check_listing(listing)
         listings[flag] = listing
     checks.check_source_classes(options.data()["source"], listings["source"].labels)

@@ -1,6 +1,6 @@
 """Writes one self-contained page for deciding whether to ship."""
 
-from components.stage import Stage
+from components.core.stage import Stage
 
 STAGE = Stage(
     "report",

@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from components.files import read_json_lines
+from components.core.files import read_json_lines
 from components.report.charts import line_chart
 
 # Title, whether the values are shares, and the name of each key's curve. A chart without values is left out.

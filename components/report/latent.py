@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from markupsafe import Markup
 
+from components.core.files import read_json
 from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset
-from components.files import read_json
 from components.report.charts import COLORS, scatter
 
 

@@ -1,13 +1,13 @@
 """Gathers what the other stages wrote into `index.html`."""
 
+from components.core.files import read_json, write_json
+from components.core.stage import Context, Estimate
 from components.data.store import DOMAINS
-from components.files import read_json, write_json
 from components.report import curves, pictures, scores
 from components.report.cells import cell_graph
 from components.report.latent import latent_plots
 from components.report.page import TEMPLATES, write_page
 from components.report.race import race_plot
-from components.stage import Context, Estimate
 
 
 def run(context: Context) -> None:

@@ -1,9 +1,9 @@
 """Trains the chosen network for the target."""
 
-from components.shared_options import RuntimeOptions, SeedOptions
-from components.stage import Stage
+from components.core.shared_options import RuntimeOptions, SeedOptions
+from components.core.stage import Stage
 from components.training.options import PrecisionOptions, RetrainOptions
-from components.training.plan import check_retraining
+from components.training.problem import check_retraining
 
 STAGE = Stage(
     "retrain",

@@ -1,10 +1,10 @@
 """Searches a normal and a reduction cell in a supernet."""
 
+from components.core.shared_options import RuntimeOptions, SeedOptions
+from components.core.stage import Settings, Stage
 from components.data.store import Dataset
 from components.search.options import BoundOptions, SearchOptions
-from components.search.plan import SearchPlan
-from components.shared_options import RuntimeOptions, SeedOptions
-from components.stage import Settings, Stage
+from components.search.problem import SearchProblem
 from components.training.options import PrecisionOptions
 
 
@@ -12,7 +12,7 @@ def _check(settings: Settings, data: Dataset | None) -> None:
     options = settings[SearchOptions]
     options.check_known_replicas(settings[RuntimeOptions])
     if data:
-        SearchPlan.make(options, data, settings[SeedOptions].seed)
+        SearchProblem.make(options, data, settings[SeedOptions].seed)
     elif options.image_size:
         options.spec(options.image_size, 2, None)
 

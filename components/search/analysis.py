@@ -11,13 +11,13 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from components.core.randomness import generator
 from components.data.store import DOMAINS, Dataset, Subset
-from components.randomness import generator
 from components.search import bounds
 from components.search.options import BoundOptions
-from components.search.plan import ROTATIONS
+from components.search.problem import ROTATIONS
 from components.search.task import Search
-from models.supernet import Path
+from models.supernet import CellPath
 
 SAMPLES = 500  # of each domain, as in the supplement's Figure 2
 _FEWEST = 10
@@ -83,19 +83,24 @@ class Analysis:
         return distance, self._bound(seen, distance, options), latent
 
     def _bound(self, seen: dict[str, _Seen], distance: float, options: BoundOptions) -> dict[str, Any] | None:
-        plan, labels = self._search.plan, {domain: subset.labels for domain, subset in self._subsets.items()}
-        if plan.task != "classes":
+        problem, labels = (
+            self._search.problem,
+            {domain: subset.labels for domain, subset in self._subsets.items()},
+        )
+        if problem.task != "classes":
             turns = generator(self._search.seed, "search/bound").integers(ROTATIONS, size=self._count)
             seen, labels = self._see(turns), dict.fromkeys(DOMAINS, turns)
         wrong = {d: (seen[d].predicted != labels[d])[labels[d] >= 0] for d in DOMAINS}
         assumed = (self._count, options.dimension, options.delta)
-        if plan.method in ("source", "adaptnas_s") and len(wrong["source"]):
+        if problem.method in ("source", "adaptnas_s") and len(wrong["source"]):
             return bounds.theorem_2(float(wrong["source"].mean()), distance, len(wrong["source"]), *assumed)
-        if plan.method == "adaptnas_c" and all(map(len, wrong.values())):
-            error = float(plan.alpha * wrong["source"].mean() + (1 - plan.alpha) * wrong["target"].mean())
+        if problem.method == "adaptnas_c" and all(map(len, wrong.values())):
+            error = float(
+                problem.alpha * wrong["source"].mean() + (1 - problem.alpha) * wrong["target"].mean()
+            )
             samples = sum(map(len, wrong.values()))
             return bounds.corollary_4(
-                error, distance, samples, *assumed, plan.alpha, len(wrong["source"]) / samples
+                error, distance, samples, *assumed, problem.alpha, len(wrong["source"]) / samples
             )
         return None
 
@@ -113,14 +118,16 @@ class Analysis:
         }
 
     def _run(self, images: tf.Tensor, choices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        features, logits, _ = self._search.supernet.forward(self._search.feed.plain(images), Path(choices))
+        features, logits, _ = self._search.supernet.forward(
+            self._search.feed.plain(images), CellPath(choices)
+        )
         return features, tf.argmax(logits, -1)
 
 
 def _held_out(search: Search, data: Dataset, domain: str) -> Subset:
     """The validation images, then training images that the weights never step on, each lot shuffled."""
     rng, train = generator(search.seed, f"search/analysis/{domain}"), data.subset(domain, "train")
-    if domain in search.plan.weight_half:
-        train = train[~np.isin(train.rows, search.plan.weight_half[domain].rows)]
+    if domain in search.problem.weight_half:
+        train = train[~np.isin(train.rows, search.problem.weight_half[domain].rows)]
     lots = [lot[rng.permutation(len(lot))] for lot in (data.subset(domain, "validation"), train)]
     return lots[0] + lots[1]

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from components.errors import InputError
-from components.options import Options, option
+from components.core.errors import InputError
+from components.core.options import Options, option
 from components.training.options import TrainingOptions
 from models.operations import OPERATIONS
 

@@ -2,15 +2,15 @@
 
 import time
 
-from components import console
-from components.files import write_json
+from components.core import console
+from components.core.files import write_json
+from components.core.shared_options import RuntimeOptions, SeedOptions
+from components.core.stage import Context, Estimate
 from components.search import health
 from components.search.analysis import Analysis
 from components.search.options import BoundOptions, SearchOptions
 from components.search.task import Search
-from components.shared_options import RuntimeOptions, SeedOptions
-from components.stage import Context, Estimate
-from components.training import cost, distribute, loop
+from components.training import distribute, estimates, loop
 from components.training.options import PrecisionOptions
 from components.training.stems import Stems
 from components.training.student import map_seconds
@@ -20,10 +20,10 @@ def run(context: Context) -> None:
     options, folder = context.settings[SearchOptions], context.folder
     with loop.explained_failures(options):
         search = _search(context)
-        plan, analysis = search.plan, Analysis(search, context.data)
-        stem = str(search.maps.stem) if search.maps else f"{plan.spec.stem} stem"
+        problem, analysis = search.problem, Analysis(search, context.data)
+        stem = str(search.maps.stem) if search.maps else f"{problem.spec.stem} stem"
         if context.chief:
-            console.say(f"search: method {plan.method}, task {plan.task}, {stem}")
+            console.say(f"search: method {problem.method}, task {problem.task}, {stem}")
         history = loop.train(
             search, "search", folder, context.chief, context.settings[RuntimeOptions].checkpoint_seconds
         )
@@ -38,15 +38,15 @@ def run(context: Context) -> None:
     logits, operations = search.supernet.architecture.numpy(), options.operation_names
     normal, reduce = logits.tolist()
     write_json(folder / "architecture.json", {"operations": operations, "normal": normal, "reduce": reduce})
-    warnings = health.warnings(logits, operations, plan.spec)
+    warnings = health.warnings(logits, operations, problem.spec)
     summary = {
-        "method": plan.method,
-        "task": plan.task,
+        "method": problem.method,
+        "task": problem.task,
         "relaxation": options.relaxation,
         **({"stem": stem} if search.maps else {}),
         "steps": history.step,
         "seconds": history.seconds,
-        "labels": plan.labels,
+        "labels": problem.labels,
         "distance": {"before": before, "after": after},
         "bound": bound,
         "warnings": warnings,
@@ -62,10 +62,12 @@ def estimate(context: Context) -> Estimate:
     # A warm-up step leaves out the architecture's part, which is the cheaper one.
     steps = search.length.steps - 0.4 * search.warmup_steps
     images = sum(
-        len(half[name]) for half in (search.plan.weight_half, search.plan.architecture_half) for name in half
+        len(half[name])
+        for half in (search.problem.weight_half, search.problem.architecture_half)
+        for name in half
     )
     maps = map_seconds(search.feed, images, 4 * steps * search.options.batch_size)
-    return cost.estimate(search, started, steps, further_graphs=1.0, besides=maps)
+    return estimates.estimate(search, started, steps, further_graphs=1.0, besides=maps)
 
 
 def _search(context: Context, rehearsal: bool = False) -> Search:

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from components.core.randomness import generator
 from components.data.batches import Sampler
 from components.data.maps import Maps
 from components.data.store import Dataset, Subset
-from components.randomness import generator
 from components.search import health
 from components.search.options import SearchOptions
-from components.search.plan import ROTATIONS, SearchPlan
-from components.training import distribute, objectives
+from components.search.problem import ROTATIONS, SearchProblem
+from components.training import distribute, losses
 from components.training.feeds import feed_for
 from components.training.history import Line
 from components.training.optimizers import Adam, Sgd, learning_rate
-from models.supernet import Path, Supernet, gumbel_noise, gumbel_path, softmax_path
+from models.supernet import CellPath, Supernet, gumbel_noise, gumbel_path, softmax_path
 
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 10.0, 0.1
 _LAST_RATE = 0.04  # of the peak: DARTS goes from 0.025 to 0.001
@@ -40,20 +40,20 @@ class Search:
         self._replicas = strategy.num_replicas_in_sync
         options.check_replicas(self._replicas)
         self.options, self.seed, self.maps = options, seed, maps
-        self.plan = plan = SearchPlan.make(options, data, seed, maps.shape if maps else ())
-        self.length = plan.length
-        fed = options if plan.task == "classes" else dataclasses.replace(options, flip=False)
-        self.feed = feed_for(fed, data, plan.spec.input_shape[0], seed, maps, _VIEWS)
+        self.problem = problem = SearchProblem.make(options, data, seed, maps.shape if maps else ())
+        self.length = problem.length
+        fed = options if problem.task == "classes" else dataclasses.replace(options, flip=False)
+        self.feed = feed_for(fed, data, problem.spec.input_shape[0], seed, maps, _VIEWS)
         self._samplers = {
             phase: {
                 name: Sampler(subset, seed, f"search/{phase}/{name}", _LABELED_SHARE)
                 for name, subset in half.items()
             }
-            for phase, half in (("weights", plan.weight_half), ("architecture", plan.architecture_half))
+            for phase, half in (("weights", problem.weight_half), ("architecture", problem.architecture_half))
         }
         with strategy.scope():
             self.supernet = net = Supernet(
-                plan.spec,
+                problem.spec,
                 options.operation_names,
                 options.nodes,
                 seed=int(generator(seed, "search/weights").integers(2**31)),
@@ -75,8 +75,8 @@ class Search:
     def sizes(self, phase: str) -> dict[str, int]:
         """Images of each domain in a step. β moves them between the domains, in whole shares of a replica."""
         size = self.options.batch_size
-        if phase == "weights" or self.plan.method != "adaptnas_c":
-            return dict.fromkeys(self.plan.weight_half, size)
+        if phase == "weights" or self.problem.method != "adaptnas_c":
+            return dict.fromkeys(self.problem.weight_half, size)
         units = 2 * size // self._replicas
         source = self._replicas * min(max(round(self.options.beta * units), 1), units - 1)
         return {"source": source, "target": 2 * size - source}
@@ -86,7 +86,7 @@ class Search:
         progress = step / max(1, steps - 1)
         common = {
             "rate": learning_rate(step, steps, options.learning_rate, end=_LAST_RATE * options.learning_rate),
-            "reversal": options.gamma * objectives.reversal_ramp(progress, options.gamma_schedule),
+            "reversal": options.gamma * losses.reversal_ramp(progress, options.gamma_schedule),
             "temperature": FIRST_TEMPERATURE + (LAST_TEMPERATURE - FIRST_TEMPERATURE) * progress,
         }
         inputs = {}
@@ -114,12 +114,12 @@ class Search:
 
     def _joint(self, batches: dict[str, Subset], rng: np.random.Generator) -> list[dict[str, Any]]:
         """One batch of both domains for each local replica, with each sample's weight in the two losses."""
-        alpha, copies = self.plan.alpha, ROTATIONS if self.plan.task == "rot4" else 1
+        alpha, copies = self.problem.alpha, ROTATIONS if self.problem.task == "rot4" else 1
         parts: list[list[dict[str, Any]]] = [[] for _ in self._shards]
         for name, batch in batches.items():
             batch = batch[np.tile(np.arange(len(batch)), copies)]
             count, labels = len(batch), batch.labels
-            if self.plan.task != "classes":
+            if self.problem.task != "classes":
                 labels = (
                     np.repeat(range(copies), count // copies)
                     if copies > 1
@@ -135,11 +135,11 @@ class Search:
             }
             for part, shard in zip(parts, self._shards, strict=True):
                 own = tf.nest.map_structure(lambda x, shard=shard: x[shard], samples)
-                turns = None if self.plan.task == "classes" else labels[shard]
+                turns = None if self.problem.task == "classes" else labels[shard]
                 part.append(own | {"images": self.feed.read(batch[shard], own["draw"], turns)})
         return [tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *part) for part in parts]
 
-    def path(self, noise: tf.Tensor, temperature: tf.Tensor) -> Path:
+    def path(self, noise: tf.Tensor, temperature: tf.Tensor) -> CellPath:
         logits = tf.identity(self.supernet.architecture.value)
         return (
             softmax_path(logits)
@@ -148,33 +148,33 @@ class Search:
         )
 
     def losses(
-        self, batch: dict[str, Any], path: Path, reversal: tf.Tensor, frozen: bool = False
+        self, batch: dict[str, Any], path: CellPath, reversal: tf.Tensor, frozen: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor, dict[str, tf.Tensor]]:
         """The task's loss, the discriminator's, and metrics."""
         images = self.feed.apply(batch["images"], batch["draw"])
         _, logits, domain = self.supernet.forward(images, path, reversal, frozen)
-        task_loss = objectives.class_loss(logits, batch["labels"], batch["class_weights"])
+        task_loss = losses.class_loss(logits, batch["labels"], batch["class_weights"])
         is_target = batch["is_target"] > 0
         metrics = {
-            "source_accuracy": objectives.accuracy(logits, batch["labels"], ~is_target),
-            "target_accuracy": objectives.accuracy(logits, batch["labels"], is_target),
+            "source_accuracy": losses.accuracy(logits, batch["labels"], ~is_target),
+            "target_accuracy": losses.accuracy(logits, batch["labels"], is_target),
         }
-        if not self.plan.adversarial:
+        if not self.problem.adversarial:
             return task_loss, tf.constant(0.0), metrics
-        domain_loss = objectives.domain_loss(domain, batch["is_target"], batch["domain_weights"])
-        metrics["domain_loss"] = objectives.summed(domain_loss)
-        metrics["discriminator_accuracy"] = objectives.share((domain > 0) == is_target)
+        domain_loss = losses.domain_loss(domain, batch["is_target"], batch["domain_weights"])
+        metrics["domain_loss"] = losses.summed(domain_loss)
+        metrics["discriminator_accuracy"] = losses.share((domain > 0) == is_target)
         return task_loss, domain_loss, metrics
 
     def _weight_step(self, batch: dict[str, Any], common: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         path = self.path(common["noise"], common["temperature"])
         if self.options.relaxation == "gumbel":
-            path = Path(path.choices)
+            path = CellPath(path.choices)
         task_loss, domain_loss, metrics = self.losses(batch, path, common["reversal"])
-        loss = (task_loss + self.plan.alpha * domain_loss) * self._sgd.scale
+        loss = (task_loss + self.problem.alpha * domain_loss) * self._sgd.scale
         gradients = tf.gradients(loss, self._weights, unconnected_gradients="zero")
         norm = self._sgd.apply(gradients, common["rate"], self.options.weight_decay)
-        return {"loss": objectives.summed(task_loss), "gradient_norm": objectives.averaged(norm), **metrics}
+        return {"loss": losses.summed(task_loss), "gradient_norm": losses.averaged(norm), **metrics}
 
     def _architecture_step(self, batch: dict[str, Any], common: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         options, logits = self.options, self.supernet.architecture.value
@@ -184,10 +184,10 @@ class Search:
             task_loss + options.beta_decay * tf.reduce_mean(tf.reduce_logsumexp(logits, -1)) / self._replicas
         )
         if options.architecture_sees_domain:
-            loss += self.plan.alpha * domain_loss
+            loss += self.problem.alpha * domain_loss
         (gradient,) = tf.gradients(loss * self._adam.scale, [logits])
         norm = self._adam.apply(gradient, options.architecture_rate, options.architecture_decay)
         return {
-            "validation_loss": objectives.summed(task_loss),
-            "architecture_gradient_norm": objectives.averaged(norm),
+            "validation_loss": losses.summed(task_loss),
+            "architecture_gradient_norm": losses.averaged(norm),
         }

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from components.core.errors import Unavailable
+from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.stage import Settings, Stage
 from components.data.store import Dataset
-from components.errors import Unavailable
-from components.shared_options import PretrainedOptions, RuntimeOptions
-from components.stage import Settings, Stage
 
 
 def _applies(settings: Settings, data: Dataset | None) -> bool:

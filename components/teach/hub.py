@@ -9,9 +9,9 @@ import huggingface_hub as hf
 import safetensors
 import yaml
 
-from components import console
-from components.errors import InputError, Unavailable
-from components.files import file_digest
+from components.core import console
+from components.core.errors import InputError, Unavailable
+from components.core.files import file_digest
 from models.pretrained.network import CONFIG, PROCESSOR, WEIGHTS, Pretrained, family_of
 
 CARD = "README.md"

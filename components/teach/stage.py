@@ -11,15 +11,15 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
-from components import console
+from components.core import console
+from components.core.errors import InputError, Unavailable
+from components.core.files import file_digest, write_json
+from components.core.runtime import thread_count
+from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.stage import Context, Estimate
 from components.data import probes
 from components.data.maps import Cache, Maps
 from components.data.store import DOMAINS, Dataset, Subset
-from components.errors import InputError, Unavailable
-from components.files import file_digest, write_json
-from components.runtime import thread_count
-from components.shared_options import PretrainedOptions, RuntimeOptions
-from components.stage import Context, Estimate
 from components.teach import fitness, hub, labeling
 from models.pretrained.network import WEIGHTS, Pretrained, Stem
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from components.errors import RunError
-from components.files import atomic_write
+from components.core.errors import RunError
+from components.core.files import atomic_write
 from components.training.history import History
 
 NAME = "checkpoint.npz"

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from components import cluster
+from components.core import cluster
 
 
 @functools.cache

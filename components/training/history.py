@@ -11,7 +11,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from components.files import atomic_write, write_text
+from components.core.files import atomic_write, write_text
 
 Line = dict[str, Any]
 

@@ -8,25 +8,25 @@ from components.data.batches import Stream
 from components.data.store import Subset
 from components.training.history import Line
 from components.training.network import Network
-from components.training.plan import RetrainPlan
+from components.training.problem import RetrainProblem
 from models.weights import by_name
 
-_CALIBRATION_IMAGES = 2048
+_STATISTICS_IMAGES = 2048
 _MONITORED_IMAGES = 256
 
 
 class Inference:
     def __init__(
-        self, network: Network, weights: tf.Variable, plan: RetrainPlan, seed: int, batch_size: int
+        self, network: Network, weights: tf.Variable, problem: RetrainProblem, seed: int, batch_size: int
     ) -> None:
-        self._network, self._weights, self._plan = network, weights, plan
+        self._network, self._weights, self._problem = network, weights, problem
         self._seed, self._batch_size = seed, batch_size
         signature = [tf.TensorSpec(network.model.input.shape, network.model.input.dtype)]
         self._predict = tf.function(lambda inputs: network.model(inputs), signature, autograph=False)
 
     def glance(self) -> Line:
         """A quick look at validation images, normalized by their own batch's statistics."""
-        subset = self._plan.validation
+        subset = self._problem.validation
         if not subset:
             return {}
         batches = self._clean_batches(subset, _MONITORED_IMAGES, "retrain/monitor")
@@ -39,7 +39,7 @@ class Inference:
 
     def model(self) -> keras.Model:
         """The float32 model, with batch norm's statistics measured on clean images of its domain."""
-        batches = self._clean_batches(self._plan.calibration, _CALIBRATION_IMAGES, "retrain/calibrate", 4)
+        batches = self._clean_batches(self._problem.train, _STATISTICS_IMAGES, "retrain/calibrate", 4)
         means, variances = np.stack([moments for _, _, moments in batches], axis=1)
         layers, norms = self._network.layers, self._network.norms
         values = by_name(layers.weights, tf.constant(self._weights.numpy()))
@@ -72,7 +72,7 @@ class Inference:
         size, network = self._batch_size, self._network
         stream, weights = Stream(len(subset), self._seed, purpose), tf.constant(self._weights.numpy())
         batches = [subset[stream.batch(i, size)] for i in range(-(-min(most, passes * len(subset)) // size))]
-        source = self._plan.source if self._plan.joint else None
+        source = self._problem.source if self._problem.joint else None
         companions, results = Stream(len(source or ()), self._seed, f"{purpose}/source"), []
         for index, batch in enumerate(batches):
             parts = [batch, source[companions.batch(index, size)]] if source else [batch]

@@ -12,8 +12,8 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
-from components import console
-from components.errors import RunError
+from components.core import console
+from components.core.errors import RunError
 from components.training import checkpoint
 from components.training.history import History, Line, TensorBoard
 from components.training.options import Length, TrainingOptions

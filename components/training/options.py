@@ -4,12 +4,12 @@ import dataclasses
 import math
 import re
 
-from components import cluster
 from components.adaptation import WAYS
+from components.core import cluster
+from components.core.errors import InputError
+from components.core.options import Options, option
+from components.core.shared_options import RuntimeOptions
 from components.data.store import Dataset
-from components.errors import InputError
-from components.options import Options, option
-from components.shared_options import RuntimeOptions
 from models.spec import STEM_STRIDES, NetworkSpec, stem_for
 
 

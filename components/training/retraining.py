@@ -15,14 +15,14 @@ from components.data.store import Dataset, Subset
 from components.training.feeds import feed_for
 from components.training.network import Network
 from components.training.options import RetrainOptions
-from components.training.plan import RetrainPlan
+from components.training.problem import RetrainProblem
 from components.training.trainer import Start, Trainer
 from models.genotype import Genotype
 from models.network import on_stem
 
 
 class Retraining(Trainer):
-    """With `maps`, the network stands on their frozen stem, and `plan.spec` must be one for them."""
+    """With `maps`, the network stands on their frozen stem, and `problem.spec` must be one for them."""
 
     def __init__(
         self,
@@ -32,14 +32,14 @@ class Retraining(Trainer):
         seed: int,
         strategy: tf.distribute.Strategy,
         dtype: str = "float32",
-        plan: RetrainPlan | None = None,
+        problem: RetrainProblem | None = None,
         maps: Maps | None = None,
         most_views: int = MOST_VIEWS,
     ) -> None:
-        plan, self.maps = plan or RetrainPlan.make(options, data), maps
+        problem, self.maps = problem or RetrainProblem.make(options, data), maps
         feed: Feed = feed_for(options, data, data.image_size, seed, maps, most_views)
-        network = Network(genotype, plan.spec, feed, dtype)
-        super().__init__(network, objectives_for(plan), Start(seed), plan, options, strategy)
+        network = Network(genotype, problem.spec, feed, dtype)
+        super().__init__(network, objectives_for(problem), Start(seed), problem, options, strategy)
 
     def model(self) -> keras.Model:
         """The model to ship, from images to probabilities."""
@@ -53,7 +53,10 @@ class Retraining(Trainer):
         return self.inference.probabilities(subset)
 
 
-def objectives_for(plan: RetrainPlan) -> list[Objective]:
-    if not plan.adapts:
-        return [Supervised(plan)]
-    return [Supervised(plan), pkgutil.resolve_name(f"components.adaptation.{plan.way.objective}")(plan)]
+def objectives_for(problem: RetrainProblem) -> list[Objective]:
+    if not problem.adapts:
+        return [Supervised(problem)]
+    return [
+        Supervised(problem),
+        pkgutil.resolve_name(f"components.adaptation.{problem.way.objective}")(problem),
+    ]

@@ -3,13 +3,13 @@
 import dataclasses
 from typing import Self
 
-from components import cluster
+from components.core import cluster
+from components.core.runtime import thread_count
+from components.core.shared_options import RuntimeOptions
+from components.core.stage import Context
 from components.data.maps import Cache, Maps
 from components.data.store import Dataset
 from components.data.teacher import Teacher
-from components.runtime import thread_count
-from components.shared_options import RuntimeOptions
-from components.stage import Context
 from models.pretrained.network import Stem
 
 

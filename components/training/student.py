@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from components.core.shared_options import SeedOptions
+from components.core.stage import Context
 from components.data.feed import Feed
 from components.data.map_feed import MapFeed
-from components.shared_options import SeedOptions
-from components.stage import Context
 from components.training.options import PrecisionOptions, RetrainOptions
-from components.training.plan import RetrainPlan, genotype_of
+from components.training.problem import RetrainProblem, genotype_of
 from components.training.retraining import Retraining
 from components.training.stems import Stems
 
@@ -32,13 +32,13 @@ def retraining(
     chosen, data, maps = chosen_options(options, choice), context.data, None
     if stems and "stem" in choice:
         maps = stems.maps(stems.teacher.stem_from(choice["stem"]))
-        plan = RetrainPlan.make(options, data, stems.teacher).on_maps(
+        problem = RetrainProblem.make(options, data, stems.teacher).on_maps(
             maps.shape, choice["retrain_cells"], chosen
         )
     else:
-        plan = RetrainPlan.make(chosen, data, stems.teacher if stems else None)
+        problem = RetrainProblem.make(chosen, data, stems.teacher if stems else None)
     seed, dtype = context.settings[SeedOptions].seed, context.settings[PrecisionOptions].dtype
-    return Retraining(genotype_of(context), chosen, data, seed, strategy, dtype, plan, maps)
+    return Retraining(genotype_of(context), chosen, data, seed, strategy, dtype, problem, maps)
 
 
 def map_seconds(feed: Feed, images: int, draws: float) -> float:

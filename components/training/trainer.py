@@ -8,17 +8,17 @@ import numpy as np
 import tensorflow as tf
 
 from components.adaptation.objective import Objective, Tensors
+from components.core.randomness import generator
 from components.data.batches import Sampler
-from components.randomness import generator
 from components.training import distribute
 from components.training.history import Line
 from components.training.inference import Inference
+from components.training.losses import accuracy, averaged, summed
 from components.training.muon import Muon
 from components.training.network import Network, called
-from components.training.objectives import accuracy, averaged, summed
 from components.training.optimizers import Sgd, learning_rate
 from components.training.options import RetrainOptions
-from components.training.plan import RetrainPlan
+from components.training.problem import RetrainProblem
 from models.weights import initial_vector, overlaid
 
 LABELED_SHARE = 0.25  # of a target batch, where labels are few
@@ -42,7 +42,7 @@ class Start:
 class Trainer:
     """A `loop.Task`.
 
-    Unless the plan is joint, each domain makes its own pass, so batch norm removes what differs between them.
+    Unless the problem is joint, each domain makes its own pass, so batch norm removes their differences.
     """
 
     def __init__(
@@ -50,12 +50,12 @@ class Trainer:
         network: Network,
         objectives: Sequence[Objective],
         start: Start,
-        plan: RetrainPlan,
+        problem: RetrainProblem,
         options: RetrainOptions,
         strategy: tf.distribute.Strategy,
     ) -> None:
         options.check_replicas(strategy.num_replicas_in_sync)
-        self.network, self.plan, self.length = network, plan, plan.length
+        self.network, self.problem, self.length = network, problem, problem.length
         self._objectives, self._start, self._drops_paths = (
             objectives,
             start,
@@ -63,7 +63,7 @@ class Trainer:
         )
         self._samplers = {
             name: Sampler(subset, start.seed, f"retrain/{name}", LABELED_SHARE)
-            for name, subset in {"source": plan.source, "target": plan.target}.items()
+            for name, subset in {"source": problem.source, "target": problem.target}.items()
             if subset
         }
         for objective in objectives:
@@ -81,7 +81,7 @@ class Trainer:
             )
             # Checkpoints of format 1 have a value for each class here, whatever the objectives.
             state = [each for objective in objectives for each in objective.variables]
-            state = state or [tf.Variable(tf.zeros(len(plan.classes)), trainable=False)]
+            state = state or [tf.Variable(tf.zeros(len(problem.classes)), trainable=False)]
         self.variables = [self.weights, *state, *self._optimizer.variables]
         self._blank = [variable.numpy() for variable in self.variables[1:]]
 
@@ -89,7 +89,7 @@ class Trainer:
         self._step = distribute.compile_step(strategy, self._replica_step)
         self._gradient = called(self._pass_gradient)
         size = options.batch_size // strategy.num_replicas_in_sync
-        self.inference = Inference(network, self.weights, plan, start.seed, size)
+        self.inference = Inference(network, self.weights, problem, start.seed, size)
         self.restart(options)
 
     def restart(self, options: RetrainOptions) -> None:
@@ -111,11 +111,11 @@ class Trainer:
             self.length.steps,
             self.network.feed,
         )
-        cutout = self.plan.cutout if options.cutout is None else options.cutout
+        cutout = self.problem.cutout if options.cutout is None else options.cutout
         drop = options.drop_path * (step + 1) / steps
         replicas: list[dict[str, Any]] = [{} for _ in self._shards]
         batches = {name: sampler.batch(step, size) for name, sampler in self._samplers.items()}
-        backdrops = batches["target"].take() if self.plan.cluttered else None
+        backdrops = batches["target"].take() if self.problem.cluttered else None
         for name, batch in batches.items():
             rng = generator(self._start.seed, f"retrain/augment/{name}", step)
             draw = feed.draw(rng, size, cutout, backdrops)
@@ -151,7 +151,7 @@ class Trainer:
             batch, noted = self._annotated(weights, name, batch, common)
             batches.append(batch)
             metrics |= noted
-        if self.plan.joint:
+        if self.problem.joint:
             batches = [tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *batches)]
         passes = [self._gradient(weights, batch, common) for batch in batches]
         logits = tf.split(tf.concat([each.pop("logits") for each in passes], 0), len(inputs))
@@ -171,7 +171,7 @@ class Trainer:
     ) -> tuple[Tensors, Tensors]:
         labels, metrics = batch["labels"], Tensors()
         batch = batch | {
-            "wanted": tf.one_hot(labels, len(self.plan.classes)),
+            "wanted": tf.one_hot(labels, len(self.problem.classes)),
             "emphasis": tf.ones(labels.shape),
             "is_target": tf.fill(labels.shape, float(domain == "target")),
         }

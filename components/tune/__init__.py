@@ -2,13 +2,13 @@
 
 import dataclasses
 
+from components.core.errors import InputError
+from components.core.options import Options, option
+from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions
+from components.core.stage import Settings, Stage
 from components.data.store import Dataset
-from components.errors import InputError
-from components.options import Options, option
-from components.shared_options import BudgetOptions, RuntimeOptions, SeedOptions
-from components.stage import Settings, Stage
 from components.training.options import PrecisionOptions, RetrainOptions
-from components.training.plan import check_retraining, expected_plan
+from components.training.problem import check_retraining, expected_problem
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,11 @@ class TuneOptions(Options):
 
 def _check(settings: Settings, data: Dataset | None) -> None:
     check_retraining(settings, data)
-    if data and settings[TuneOptions].trials and not expected_plan(settings[RetrainOptions], data).validation:
+    if (
+        data
+        and settings[TuneOptions].trials
+        and not expected_problem(settings[RetrainOptions], data).validation
+    ):
         raise InputError(
             "Tuning needs validation images, and the data is too small to have any. Use --tune_trials=0."
         )

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import keras
 
-from components import console
-from components.errors import GateError
-from components.shared_options import BudgetOptions
+from components.core import console
+from components.core.errors import GateError
+from components.core.shared_options import BudgetOptions
 from export.latency import measure_latency
 from export.onnx_model import write_onnx
 from models import cost

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from components.data.store import NO_LABEL, Subset
-from components.training.plan import RetrainPlan
+from components.training.problem import RetrainProblem
 from components.tune.scores import ACCURACY, AGREEMENT, ENOUGH_LABELS, with_teachers_answers
 
 VIEWS = 2
@@ -25,16 +25,16 @@ Result = Mapping[str, Any]  # latency_ms, multiply_adds, and hits: a 1 or a 0 fo
 class Course:
     """What every trial learns from, and the images that judge it, with the answers that count as right."""
 
-    plan: RetrainPlan
+    problem: RetrainProblem
     judged: Subset
     score: str
     labels_judged: int
 
     @classmethod
-    def make(cls, plan: RetrainPlan) -> Self:
+    def make(cls, problem: RetrainProblem) -> Self:
         """Validation images are few, so some training images are held out of the trials to join them."""
-        train, judged = plan.calibration, plan.validation
-        by_labels = plan.domain == "source" or len(judged.labeled) >= ENOUGH_LABELS
+        train, judged = problem.train, problem.validation
+        by_labels = problem.domain == "source" or len(judged.labeled) >= ENOUGH_LABELS
         spare = train.labeled if by_labels else train
         if not by_labels and 0 < len(train.labeled) < len(train) / 2:
             spare = train[train.labels == NO_LABEL]  # scarce labels teach more than they would judge
@@ -42,19 +42,19 @@ class Course:
             :_MOST_JUDGED
         ]
         known = judged.labels != NO_LABEL
-        judged = with_teachers_answers(judged, plan)
+        judged = with_teachers_answers(judged, problem)
 
         def part(subset: Subset, most: int) -> Subset:
             rest = subset[~np.isin(subset.rows, judged.rows)] if subset.domain == judged.domain else subset
-            return (rest or subset).evenly(max(most, _FEWEST_A_CLASS * len(plan.classes)))
+            return (rest or subset).evenly(max(most, _FEWEST_A_CLASS * len(problem.classes)))
 
-        most_source = _MOST_SOURCE if plan.target else _MOST_SOURCE + _MOST_TARGET
+        most_source = _MOST_SOURCE if problem.target else _MOST_SOURCE + _MOST_TARGET
         source, target = (
-            plan.source and part(plan.source, most_source),
-            plan.target and part(plan.target, _MOST_TARGET),
+            problem.source and part(problem.source, most_source),
+            problem.target and part(problem.target, _MOST_TARGET),
         )
-        own = source if plan.domain == "source" and source else part(train, _MOST_TARGET)
-        short = dataclasses.replace(plan, source=source, target=target, calibration=own)
+        own = source if problem.domain == "source" and source else part(train, _MOST_TARGET)
+        short = dataclasses.replace(problem, source=source, target=target, train=own)
         return cls(short, judged, ACCURACY if known.all() else AGREEMENT, int(known.sum()))
 
 

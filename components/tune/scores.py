@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import entr
 
 from components.data.store import NO_LABEL, Subset
-from components.training.plan import RetrainPlan
+from components.training.problem import RetrainProblem
 
 ACCURACY = "validation accuracy"
 AGREEMENT = "agreement with the teacher"
@@ -15,21 +15,21 @@ ENOUGH_LABELS = 50
 _MOST_IMAGES = 5000
 
 
-def choose(validation: Subset, plan: RetrainPlan | None = None) -> tuple[str, Subset]:
-    """The score that the labels and the plan's teacher allow, and the images that it is taken on."""
+def choose(validation: Subset, problem: RetrainProblem | None = None) -> tuple[str, Subset]:
+    """The score that the labels and the problem's teacher allow, and the images that it is taken on."""
     if len(validation.labeled) >= ENOUGH_LABELS:
         return ACCURACY, validation.labeled[:_MOST_IMAGES]
-    if plan and plan.teacher and plan.domain == "target":
-        return AGREEMENT, with_teachers_answers(validation[:_MOST_IMAGES], plan)
+    if problem and problem.teacher and problem.domain == "target":
+        return AGREEMENT, with_teachers_answers(validation[:_MOST_IMAGES], problem)
     return INFORMATION, validation[:_MOST_IMAGES]
 
 
-def with_teachers_answers(target: Subset, plan: RetrainPlan) -> Subset:
+def with_teachers_answers(target: Subset, problem: RetrainProblem) -> Subset:
     """The teacher's answer stands in for each label that is missing."""
     known = target.labels != NO_LABEL
-    if known.all() or not plan.teacher:
+    if known.all() or not problem.teacher:
         return target
-    answers = plan.teacher.soft_labels(target.rows, plan.classes).argmax(1)
+    answers = problem.teacher.soft_labels(target.rows, problem.classes).argmax(1)
     return dataclasses.replace(target, labels=np.where(known, target.labels, answers))
 
 

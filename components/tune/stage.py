@@ -7,19 +7,19 @@ import time
 from pathlib import Path
 from typing import Any
 
-from components import console
+from components.core import console
+from components.core.errors import InputError, RunError
+from components.core.files import read_json, write_json
+from components.core.shared_options import BudgetOptions, SeedOptions
+from components.core.stage import Context, Estimate
 from components.data.teacher import Teacher
-from components.errors import InputError, RunError
-from components.files import read_json, write_json
-from components.shared_options import BudgetOptions, SeedOptions
-from components.stage import Context, Estimate
-from components.training import cost, distribute, loop
+from components.training import distribute, estimates, loop
 from components.training.options import RetrainOptions
-from components.training.plan import expected_plan, genotype_of
+from components.training.problem import expected_problem, genotype_of
 from components.training.retraining import Retraining
 from components.training.stems import Stems
 from components.training.student import chosen_options, retraining
-from components.tune import TuneOptions, budget, race, scores, student
+from components.tune import TuneOptions, budget, heats, race, scores
 from models.genotype import Genotype
 from models.operations import SKIP
 
@@ -62,7 +62,7 @@ def foresee(context: Context) -> None:
     """Refuses a budget that no cell could meet. The smallest learned network is smaller than any stem."""
     if context.settings[TuneOptions].size_from:
         return
-    spec = expected_plan(context.settings[RetrainOptions], context.data).spec
+    spec = expected_problem(context.settings[RetrainOptions], context.data).spec
     if "derive" in context.inputs:
         genotype = genotype_of(context)
     else:
@@ -78,7 +78,7 @@ def foresee(context: Context) -> None:
 def estimate(context: Context) -> Estimate:
     """Leaves a choice for retraining to rehearse with."""
     stems, trials = Stems.of(context, rehearsal=True), context.settings[TuneOptions].trials
-    if stems and _races(context) and (rehearsed := student.rehearse(context, stems)):
+    if stems and _races(context) and (rehearsed := heats.rehearse(context, stems)):
         choice, seconds, count = rehearsed
         note = f"a race of {count} networks; retraining is timed for one with the most cells"
     else:
@@ -91,7 +91,7 @@ def estimate(context: Context) -> Estimate:
     if not trials:
         return Estimate(seconds, note=note, stands_in=True)
     started, task = time.perf_counter(), _trial_task(context, stems, choice)
-    found = cost.estimate(task, started, trials * task.length.steps, further_graphs=1.0, besides=seconds)
+    found = estimates.estimate(task, started, trials * task.length.steps, further_graphs=1.0, besides=seconds)
     return dataclasses.replace(found, stands_in=True)
 
 
@@ -104,7 +104,7 @@ def _races(context: Context) -> bool:
 
 
 def _network(context: Context, stems: Stems | None) -> dict[str, Any]:
-    raced = student.choose(context, stems) if stems and _races(context) else None
+    raced = heats.choose(context, stems) if stems and _races(context) else None
     return raced or _earlier(context) or _size(context)
 
 
@@ -131,7 +131,7 @@ def _size(context: Context) -> dict[str, Any]:
     options, limits = context.settings[RetrainOptions], context.settings[BudgetOptions]
     if not limits.limited:
         return {"choice": _as_flags({"cells": options.cells, "channels": options.channels})}
-    spec = expected_plan(options, context.data).spec
+    spec = expected_problem(options, context.data).spec
     best, candidates = budget.fit(spec, functools.partial(budget.measure, genotype_of(context), spec, limits))
     return {
         "choice": _as_flags({"cells": best.cells, "channels": best.channels}),
@@ -142,7 +142,7 @@ def _size(context: Context) -> dict[str, Any]:
 def _trial_task(context: Context, stems: Stems | None, choice: dict[str, Any]) -> Retraining:
     options = context.settings[RetrainOptions]
     steps = context.settings[TuneOptions].steps or math.ceil(
-        expected_plan(options, context.data).length.steps / 4
+        expected_problem(options, context.data).length.steps / 4
     )
     # Built with some drop-path, so that the one graph has room for any.
     short = dataclasses.replace(options, steps=steps, drop_path=0.1)
@@ -154,8 +154,8 @@ def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict
 
     options, count = context.settings[RetrainOptions], context.settings[TuneOptions].trials
     task = _trial_task(context, stems, choice)
-    name, validation = scores.choose(task.plan.validation, task.plan)
-    given = trials.tuned_values(options, context.data.picks.cutout, task.plan.adapts)
+    name, validation = scores.choose(task.problem.validation, task.problem)
+    given = trials.tuned_values(options, context.data.picks.cutout, task.problem.adapts)
 
     def run_trial(values: dict[str, Any], index: int) -> float:
         task.restart(dataclasses.replace(task.options, **values))
@@ -181,6 +181,6 @@ def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict
         warnings.append(
             f"Too few validation labels to tune by accuracy: trials were ranked by {name}, a proxy."
         )
-    labels = task.plan.labels
-    labels[task.plan.domain] += len(validation) if name == scores.ACCURACY else 0
+    labels = task.problem.labels
+    labels[task.problem.domain] += len(validation) if name == scores.ACCURACY else 0
     return {"score": name, "trials": done, "best": best, "labels": labels, "warnings": warnings}

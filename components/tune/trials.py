@@ -11,9 +11,9 @@ from typing import Any
 
 import keras_tuner
 
-from components import console
-from components.errors import RunError
-from components.files import read_json, write_json
+from components.core import console
+from components.core.errors import RunError
+from components.core.files import read_json, write_json
 from components.training.options import RetrainOptions
 
 Values = dict[str, float]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from components.data.store import Dataset
-from components.search.plan import resolved_method
+from components.search.problem import resolved_method
 
 PUBLISHED_CELL = "darts_v2"
 _FEW_LABELS_A_CLASS = 20

@@ -11,20 +11,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from components import runtime
-from components.console import say, warn
+from components.core import runtime
+from components.core.console import say, warn
+from components.core.errors import InputError
+from components.core.files import write_json
+from components.core.options import Options, option
 from components.data.store import DOMAINS, Dataset
-from components.errors import InputError
-from components.files import write_json
-from components.options import Options, option
-from pipeline import entry, environment, flags, manifest, stages
 from pipeline.compare import page
 from pipeline.compare.arms import ARMS, flags_for, suited
 from pipeline.compare.findings import findings
 from pipeline.compare.jobs import Jobs
-from pipeline.folder import locked
-from pipeline.plan import check, recipe_for
-from pipeline.request import PresetOptions, Request, pair_name, resolve
+from pipeline.engine import entry, environment, flags, manifest, stages
+from pipeline.engine.folder import locked
+from pipeline.engine.plan import check, recipe_for
+from pipeline.engine.request import PresetOptions, Request, pair_name, resolve
 
 Arms = dict[str, list[Request]]
 

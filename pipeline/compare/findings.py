@@ -13,7 +13,7 @@ from components.data.store import Dataset
 from pipeline.compare import measures, uncertainty
 from pipeline.compare.arms import ARMS
 from pipeline.compare.jobs import Failure
-from pipeline.request import Request
+from pipeline.engine.request import Request
 
 
 def findings(

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from subprocess import Popen
 
-from components.console import say
-from components.errors import InputError
-from components.report.page import duration
-from pipeline import child
-from pipeline.folder import RunFolder, locked
-from pipeline.plan import Done, Planner
-from pipeline.request import Request
+from components.core.console import say
+from components.core.errors import InputError
+from components.core.text import duration
+from pipeline.engine import child
+from pipeline.engine.folder import RunFolder, locked
+from pipeline.engine.plan import Done, Planner
+from pipeline.engine.request import Request
 
 _POLL_SECONDS = 0.1
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from components.core.files import read_json
 from components.data.store import Dataset
-from components.files import read_json
 from export import latency
 
 _BATCH = 32

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from components.core.text import duration, number, percent, table
 from components.data.store import Dataset
 from components.report.charts import interval_plot
 from components.report.latent import latent_plots
-from components.report.page import duration, number, percent, write_page
-from pipeline.table import table
+from components.report.page import write_page
 
 GROUPS = {"cells": "Did the search help?", "weights": "Did adapting the weights help?"}
 _LATENT_SPACES = {

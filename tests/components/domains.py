@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from components.core.files import write_json
 from components.data.store import Dataset
-from components.files import write_json
 from models import Genotype
 
 TINY_CELL = Genotype((("dil_conv_3x3", 0), ("skip_connect", 1)), (("max_pool_3x3", 0), ("dil_conv_3x3", 1)))

@@ -5,9 +5,9 @@ import numpy as np
 from keras import layers
 
 from components import evaluate, export
+from components.core.files import write_json
+from components.core.stage import Context, Settings
 from components.data.store import NO_LABEL, SPLITS
-from components.files import write_json
-from components.stage import Context, Settings
 from models.published import PUBLISHED
 
 COLORS = ("red", "green", "blue")

@@ -5,7 +5,7 @@ import tensorflow as tf
 from scipy.special import softmax
 
 from models import GradientReversal, NetworkSpec, Supernet
-from models.supernet import Path, gumbel_noise, gumbel_path, softmax_path
+from models.supernet import CellPath, gumbel_noise, gumbel_path, softmax_path
 
 OPERATIONS = ("none", "skip_connect", "dil_conv_3x3")
 IMAGES = tf.constant(np.random.default_rng(0).integers(0, 256, (4, 7, 9, 3), np.uint8))
@@ -42,8 +42,8 @@ def test_a_single_path_equals_the_weighted_sum_with_one_hot_weights(supernet):
     one_hot, ones = tf.one_hot(choices[..., 0], 3), tf.ones([2, 5, 1])
     with tf.GradientTape(persistent=True) as tape:
         tape.watch([one_hot, ones])
-        single = supernet.forward(IMAGES, Path(choices, ones))[1] ** 2
-        summed = supernet.forward(IMAGES, Path(softmax_path(one_hot).choices, one_hot))[1] ** 2
+        single = supernet.forward(IMAGES, CellPath(choices, ones))[1] ** 2
+        summed = supernet.forward(IMAGES, CellPath(softmax_path(one_hot).choices, one_hot))[1] ** 2
     np.testing.assert_allclose(single, summed, atol=1e-5)
     expected = tf.reduce_sum(tape.gradient(summed, one_hot) * one_hot, -1, keepdims=True)
     assert np.abs(expected).max() > 1e-3
@@ -53,7 +53,7 @@ def test_a_single_path_equals_the_weighted_sum_with_one_hot_weights(supernet):
 
 
 def test_the_discriminator_descends_while_the_features_get_the_reversed_gradient(supernet):
-    path, shared = Path(tf.fill([2, 5, 1], 2)), supernet.shared
+    path, shared = CellPath(tf.fill([2, 5, 1], 2)), supernet.shared
 
     def loss_and_gradient(reversal):
         with tf.GradientTape() as tape:

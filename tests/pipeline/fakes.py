@@ -1,7 +1,7 @@
 """Stand-ins for the stages: the same names and files, with arithmetic in place of training.
 
-As a module it takes the place of `pipeline.child`. FAKE_LOG names a file that gets a line for each
-stage that runs, and FAKE_FAULT (`stage:action[:method]`) makes a stage misbehave.
+As a module it takes the place of `pipeline.run` in child processes. FAKE_LOG names a file that gets a
+line for each stage that runs, and FAKE_FAULT (`stage:action[:method]`) makes a stage misbehave.
 """
 
 import dataclasses
@@ -17,12 +17,13 @@ from pathlib import Path
 
 import numpy as np
 
-from components.errors import GateError, InputError
-from components.files import file_digest, read_json, write_json, write_text
-from components.options import Options, option
-from components.shared_options import BudgetOptions, SeedOptions
-from components.stage import Estimate, Stage
-from pipeline import child, stages
+from components.core.errors import GateError, InputError
+from components.core.files import file_digest, read_json, write_json, write_text
+from components.core.options import Options, option
+from components.core.shared_options import BudgetOptions, SeedOptions
+from components.core.stage import Estimate, Stage
+from pipeline import run
+from pipeline.engine import child, stages
 from pipeline.presets import PRESETS
 
 TEST_IMAGES = 400
@@ -263,4 +264,4 @@ def install(monkeypatch):
 if __name__ == "__main__":
     stages.get = STAGES.__getitem__
     PRESETS.update(FAKE_PRESETS)
-    sys.exit(child.main())
+    sys.exit(run.main())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.results import COMPARED, first_difference
+from pipeline.engine.results import COMPARED, first_difference
 from tests.components.domains import stripes
 
 ROOT = Path(__file__).parents[2]

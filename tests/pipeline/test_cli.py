@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from components.options import declared
-from pipeline import cli, flags, reference, run, stages
+from components.core.options import declared
+from pipeline import cli, reference, run
 from pipeline.compare.arms import ARMS
-from pipeline.plan import check
+from pipeline.engine import flags, stages
+from pipeline.engine.plan import check
+from pipeline.engine.request import resolve
 from pipeline.presets import PRESETS
-from pipeline.request import resolve
 
 ROOT = Path(__file__).parents[2]
 DATA = {"source": "builtin:mnist5k", "target": "builtin:optdigits"}

@@ -16,8 +16,8 @@ REPORTING = """
 import os, sys
 import numpy as np
 from pipeline import run
-from components import runtime
-from components.shared_options import RuntimeOptions
+from components.core import runtime
+from components.core.shared_options import RuntimeOptions
 
 runtime.start_tensorflow(RuntimeOptions(threads=1))
 from components.training import loop

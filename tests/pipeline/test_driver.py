@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from components.files import file_digest, read_json, write_json
-from pipeline import child, run, stages
-from pipeline.manifest import Manifest
+from components.core.files import file_digest, read_json, write_json
+from pipeline import run
+from pipeline.engine import child, stages
+from pipeline.engine.manifest import Manifest
 from tests.pipeline import fakes
 
 ALL = [name for name in stages.NAMES if name != "teach"]

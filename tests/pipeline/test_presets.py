@@ -2,7 +2,7 @@ import pytest
 
 from components.search.options import SearchOptions
 from components.training.options import RetrainOptions
-from pipeline import stages
+from pipeline.engine import stages
 from pipeline.presets import PRESETS
 
 

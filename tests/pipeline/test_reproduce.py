@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from components.files import write_json
-from pipeline import reproduce, results
+from components.core.files import write_json
+from pipeline import reproduce
+from pipeline.engine import results
 
 
 def again(bench, *arguments):

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from components.files import read_json, write_json
-from pipeline import flags, run
-from pipeline.request import pair_name, resolve
+from components.core.files import read_json, write_json
+from pipeline import run
+from pipeline.engine import flags
+from pipeline.engine.request import pair_name, resolve
 
 
 def request(*arguments):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from components.files import read_json
+from components.core.files import read_json
 from pipeline import predict, run
 from tests.pipeline.real import write_domains
 

@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import pytest
 
-from components.files import read_json
+from components.core.files import read_json
 from pipeline import predict, run
 from tests.models.pretrained import write_resnet, write_transformer
 from tests.pipeline.photographs import accuracy, write_photographs

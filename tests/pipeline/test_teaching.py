@@ -5,15 +5,15 @@ import shutil
 import numpy as np
 import pytest
 
+from components.core.errors import Unavailable
+from components.core.files import read_json
+from components.core.shared_options import STEM, TEACHER
 from components.data.images import Preprocessing, load_image
 from components.data.maps import Maps
 from components.data.store import Dataset
-from components.errors import Unavailable
-from components.files import read_json
-from components.shared_options import STEM, TEACHER
 from components.teach import hub
 from pipeline import run
-from pipeline.results import first_difference
+from pipeline.engine.results import first_difference
 from tests.models.pretrained import write_resnet, write_transformer
 from tests.pipeline.photographs import write_photographs
 from tests.pipeline.real import write_domains

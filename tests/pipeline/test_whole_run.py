@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from components.files import read_json, read_json_lines
+from components.core.files import read_json, read_json_lines
 from pipeline import run
 from tests.pipeline.real import KILLED_IN_A_SAVE, TINY, differences, finish, start, write_domains
 

@@ -3,12 +3,12 @@ import threading
 
 import pytest
 
-from components.errors import GateError, InputError, RunError
-from components.files import write_json
-from pipeline import workers
-from pipeline.driver import drive
-from pipeline.folder import locked
-from pipeline.request import resolve
+from components.core.errors import GateError, InputError, RunError
+from components.core.files import write_json
+from pipeline.engine import workers
+from pipeline.engine.driver import drive
+from pipeline.engine.folder import locked
+from pipeline.engine.request import resolve
 from tests.pipeline import fakes
 
 DATA = {"source": "a", "target": "b"}

@@ -3,10 +3,10 @@
 import numpy as np
 from PIL import Image
 
+from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.stage import Context, Settings
 from components.data.store import Dataset
 from components.ingest import STAGE, IngestOptions
-from components.shared_options import PretrainedOptions, RuntimeOptions
-from components.stage import Context, Settings
 
 
 def noise(seed, shape=(8, 8, 3)):

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
+from components.core.errors import InputError
 from components.data import digests
-from components.data.listing import Request
-from components.errors import InputError
+from components.data.listing import Location
 from tests.components.data.samples import folder, noise, save
 
 
@@ -18,7 +18,7 @@ def root(tmp_path):
 
 
 def digest(root, name=""):
-    return digests.data_digest("source", Request(str(root / name), root.parent / "cache"))
+    return digests.data_digest("source", Location(str(root / name), root.parent / "cache"))
 
 
 @pytest.mark.parametrize("name", ["", "m.csv"])
@@ -77,4 +77,4 @@ def test_a_damaged_cache_is_dropped(root):
 )
 def test_refusals_name_the_flag(root, name, message):
     with pytest.raises(InputError, match=f"^--source=.*{message}"):
-        digests.data_digest("source", Request(name.format(root=root), root.parent / "cache"))
+        digests.data_digest("source", Location(name.format(root=root), root.parent / "cache"))

@@ -4,7 +4,7 @@ import pytest
 
 from components.data import folders
 from components.data.images import UnreadableImage
-from components.data.listing import Request
+from components.data.listing import Location
 
 
 def touch(root, *files):
@@ -54,7 +54,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_layouts(tmp_path, layout):
     touch(tmp_path, *layout)
-    listing = folders.read(Request(str(tmp_path), tmp_path))
+    listing = folders.read(Location(str(tmp_path), tmp_path))
     found = {os.path.relpath(each.path, tmp_path): (each.label, each.split) for each in listing.entries()}
     assert found == layout
     assert listing.count == len(layout)
@@ -63,7 +63,7 @@ def test_layouts(tmp_path, layout):
 
 def test_other_folders_beside_the_splits_are_no_classes(tmp_path):
     touch(tmp_path, "train/cat/1.jpg", "test/cat/2.jpg", "figures/plot.png")
-    listing = folders.read(Request(str(tmp_path), tmp_path))
+    listing = folders.read(Location(str(tmp_path), tmp_path))
     assert listing.labels == {"cat"}
     with pytest.raises(UnreadableImage, match="outside the train"):
         next(listing.entries()).load()

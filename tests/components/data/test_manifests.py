@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from components.core.errors import InputError
 from components.data import manifests, tables
-from components.data.listing import Request
-from components.errors import InputError
+from components.data.listing import Location
 
 CLEAN = "path,label,split,group\nÄpfel/a.jpg,Äpfel,train,1\nmug/b c.png,mug,test,2\nmug/d.png,,,\n"
 ROWS = [
@@ -28,7 +28,7 @@ def read(tmp_path_factory):
 
     def read(content):
         (root / "m.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-        listing = manifests.read(Request(str(root / "m.csv"), root))
+        listing = manifests.read(Location(str(root / "m.csv"), root))
         rows = [(os.path.relpath(e.path, root), e.label, e.split, e.group) for e in listing.entries()]
         assert listing.count == len(rows)
         return rows

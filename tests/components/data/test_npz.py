@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from components.core.errors import InputError
 from components.data import npz
-from components.data.listing import Request
-from components.errors import InputError
+from components.data.listing import Location
 from tests.components.data.samples import noise
 
 COLOR = noise(0, (4, 6, 5, 3))
@@ -15,7 +15,7 @@ LABELS = np.array([2, 0, 1, 2])
 def read(tmp_path):
     def read(**arrays):
         np.savez_compressed(tmp_path / "a.npz", **arrays)
-        return list(npz.read(Request(str(tmp_path / "a.npz"), tmp_path)).entries())
+        return list(npz.read(Location(str(tmp_path / "a.npz"), tmp_path)).entries())
 
     return read
 
@@ -95,4 +95,4 @@ def test_a_cut_off_file_is_refused(tmp_path):
     np.savez(tmp_path / "a.npz", x=COLOR)
     (tmp_path / "a.npz").write_bytes((tmp_path / "a.npz").read_bytes()[:200])
     with pytest.raises(InputError, match="not a readable"):
-        npz.read(Request(str(tmp_path / "a.npz"), tmp_path))
+        npz.read(Location(str(tmp_path / "a.npz"), tmp_path))

@@ -8,11 +8,11 @@ import threading
 import numpy as np
 import pytest
 
+from components.core.errors import InputError
+from components.core.runtime import start_tensorflow
+from components.core.shared_options import RuntimeOptions
 from components.data import tfds as reader
-from components.errors import InputError
 from components.ingest import STAGE
-from components.runtime import start_tensorflow
-from components.shared_options import RuntimeOptions
 from tests.components.data.samples import folder, ingest, noise, settings
 
 

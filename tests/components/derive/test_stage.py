@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from components.core.errors import InputError
+from components.core.files import read_json
+from components.core.shared_options import SeedOptions
+from components.core.stage import Context, Settings
 from components.derive import STAGE, DeriveOptions
-from components.errors import InputError
-from components.files import read_json
-from components.shared_options import SeedOptions
-from components.stage import Context, Settings
 from models import PUBLISHED
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from components.errors import RunError
+from components.core.errors import RunError
+from components.core.files import read_json
 from components.evaluate import STAGE
-from components.files import read_json
 from tests.components import release
 from tests.components.release import COLORS, TARGET, clean, make_run, rows
 

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from components import evaluate, export, ingest
+from components.core.files import read_json
 from components.data.store import Dataset
-from components.files import read_json
 from tests.components import release
 
 PAGE = Path(__file__).parents[3] / "docs/export.md"

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from components.errors import GateError, InputError
+from components.core.errors import GateError, InputError
+from components.core.files import read_json
 from components.export import STAGE
 from components.export.int8 import compare
-from components.files import read_json
 from export import Classifier, write_onnx
 from export.latency import Latency
 from tests.components import release

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from components.core.errors import InputError, RunError
 from components.data.images import Preprocessing, load_image
 from components.data.store import NO_LABEL, SPLITS, Picks
-from components.errors import InputError, RunError
 from components.ingest import IngestOptions, checks
 from tests.components.data.samples import folder, ingest, noise, save
 

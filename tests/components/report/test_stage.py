@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from components.files import read_json, write_json
+from components.core.files import read_json, write_json
 from components.report import STAGE
 from tests.components import release
 from tests.components.release import TARGET, make_export, rows

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from components.errors import InputError
+from components.core.errors import InputError
 from components.search.options import SearchOptions
-from components.search.plan import SearchPlan
+from components.search.problem import SearchProblem
 from components.search.task import Search
 from components.training import loop
 from tests.components.domains import dataset, set_state, state, stripes
@@ -189,11 +189,11 @@ def test_the_rotation_task_labels_each_image_with_its_turn(data, rotations, coun
     ],
 )
 def test_the_method_follows_the_labels(tmp_path, data, options, expected):
-    plan = SearchPlan.make(SearchOptions(**options), dataset(tmp_path, **data), 0)
-    assert (plan.method, plan.task, plan.alpha, *plan.labels.values()) == expected
-    assert plan.adversarial == plan.method.startswith("adaptnas")
+    problem = SearchProblem.make(SearchOptions(**options), dataset(tmp_path, **data), 0)
+    assert (problem.method, problem.task, problem.alpha, *problem.labels.values()) == expected
+    assert problem.adversarial == problem.method.startswith("adaptnas")
 
 
 def test_a_search_on_the_target_needs_its_labels(tmp_path):
     with pytest.raises(InputError, match="--search_method=target needs target labels"):
-        SearchPlan.make(SearchOptions(method="target"), dataset(tmp_path, labeled=0), 0)
+        SearchProblem.make(SearchOptions(method="target"), dataset(tmp_path, labeled=0), 0)

@@ -1,6 +1,6 @@
 import pytest
 
-from components.errors import InputError
+from components.core.errors import InputError
 from components.teach import hub
 from tests.models.pretrained import write_transformer
 

@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from components.errors import RunError
-from components.files import read_json_lines
+from components.core.errors import RunError
+from components.core.files import read_json_lines
 from components.training import loop
 from components.training.options import Length, RetrainOptions
 

@@ -139,6 +139,6 @@ def test_a_target_that_lacks_classes_shows_in_the_sources_accuracy(tmp_path, pre
     task = retraining(data, adaptation="batch_norm")
     loop.train(task, "test", None)
     task.model()
-    own, shipped = task.inference.accuracies(task.plan.source, 64)
+    own, shipped = task.inference.accuracies(task.problem.source, 64)
     assert own > 0.9
     assert bool(collapse.statistics_warnings(own, shipped)) == warned

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from components import runtime
-from components.shared_options import RuntimeOptions
+from components.core import runtime
+from components.core.shared_options import RuntimeOptions
 
 runtime.start_tensorflow(RuntimeOptions(cpu_replicas=2))
 

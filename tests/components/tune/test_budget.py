@@ -1,7 +1,7 @@
 import pytest
 
-from components.errors import GateError
-from components.shared_options import BudgetOptions
+from components.core.errors import GateError
+from components.core.shared_options import BudgetOptions
 from components.tune import budget
 from export.latency import Latency
 from models import NetworkSpec

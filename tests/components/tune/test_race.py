@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from components.training.options import RetrainOptions
-from components.training.plan import RetrainPlan
+from components.training.problem import RetrainProblem
 from components.tune import race
 from components.tune.lineup import Limits, lineup
 from models.pretrained.network import Pretrained
@@ -70,7 +70,7 @@ def test_the_sizes_that_were_given_are_limits(networks):
 
 def test_no_trial_learns_from_an_image_that_judges_it_and_no_test_image_judges(tmp_path):
     data = dataset(tmp_path, target=stripes(300, seed=1))
-    course = race.Course.make(RetrainPlan.make(RetrainOptions(cells=2), data))
+    course = race.Course.make(RetrainProblem.make(RetrainOptions(cells=2), data))
     assert (course.score, len(course.judged)) == ("validation accuracy", 60 + 54)
-    for others in (course.plan.target, course.plan.calibration, data.subset("target", "test")):
+    for others in (course.problem.target, course.problem.train, data.subset("target", "test")):
         assert not set(others.rows) & set(course.judged.rows)

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
+from components.core.errors import RunError
 from components.data.store import Subset
-from components.errors import RunError
 from components.tune import scores, trials
 
 GIVEN = {"learning_rate": 0.1, "weight_decay": 0.0, "drop_path": 0.05, "cutout": 0.25}

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from components.files import read_json
+from components.core.files import read_json
 from export import inference, latency
 from pipeline import compare
 from tests.pipeline import fakes

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from components.shared_options import RuntimeOptions
+from components.core.shared_options import RuntimeOptions
 
 _ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",

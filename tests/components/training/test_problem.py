@@ -1,8 +1,8 @@
 import pytest
 
-from components.errors import InputError
+from components.core.errors import InputError
 from components.training.options import RetrainOptions
-from components.training.plan import RetrainPlan
+from components.training.problem import RetrainProblem
 from tests.components.domains import dataset
 
 OTHER = {"target_classes": ["cat", "dog"]}
@@ -28,14 +28,20 @@ OTHER = {"target_classes": ["cat", "dog"]}
     ],
 )
 def test_what_is_learned_follows_the_labels(tmp_path, data, options, expected):
-    plan = RetrainPlan.make(RetrainOptions(**options), dataset(tmp_path, **data))
-    assert (plan.on, plan.adaptation, plan.classes, *plan.labels.values(), plan.adapts) == expected
+    problem = RetrainProblem.make(RetrainOptions(**options), dataset(tmp_path, **data))
+    assert (
+        problem.on,
+        problem.adaptation,
+        problem.classes,
+        *problem.labels.values(),
+        problem.adapts,
+    ) == expected
 
 
 @pytest.mark.parametrize(("adaptation", "domain"), [("none", "source"), ("batch_norm", "target")])
 def test_batch_norm_takes_the_targets_statistics_only_when_adapting(tmp_path, adaptation, domain):
-    plan = RetrainPlan.make(RetrainOptions(adaptation=adaptation), dataset(tmp_path, labeled=0))
-    assert (plan.target, plan.calibration.images.filename.parent.name) == (None, domain)
+    problem = RetrainProblem.make(RetrainOptions(adaptation=adaptation), dataset(tmp_path, labeled=0))
+    assert (problem.target, problem.train.images.filename.parent.name) == (None, domain)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +58,7 @@ def test_batch_norm_takes_the_targets_statistics_only_when_adapting(tmp_path, ad
 )
 def test_impossible_combinations_are_refused(tmp_path, data, options, message):
     with pytest.raises(InputError, match=message):
-        RetrainPlan.make(RetrainOptions(**options), dataset(tmp_path, **data))
+        RetrainProblem.make(RetrainOptions(**options), dataset(tmp_path, **data))
 
 
 def test_steps_replace_epochs_and_the_cap_cuts_them():

@@ -4,7 +4,7 @@ import time
 
 import psutil
 
-from components.stage import Estimate
+from components.core.stage import Estimate
 from components.training import loop
 
 _TIMED_STEPS = 10

@@ -8,15 +8,15 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from components import runtime
-from components.console import say
-from components.errors import InputError, RunError
-from components.files import read_json, write_json
-from pipeline import entry, stages
-from pipeline.driver import context_for
-from pipeline.manifest import Manifest
-from pipeline.plan import Done, Plan, input_digests, recipe_for
-from pipeline.request import Request
+from components.core import runtime
+from components.core.console import say
+from components.core.errors import InputError, RunError
+from components.core.files import read_json, write_json
+from pipeline.engine import entry, stages
+from pipeline.engine.driver import context_for
+from pipeline.engine.manifest import Manifest
+from pipeline.engine.plan import Done, Plan, input_digests, recipe_for
+from pipeline.engine.request import Request
 
 HEARTBEAT = ".chief.json"
 BEAT_SECONDS = 0.5

@@ -11,10 +11,10 @@ from typing import Any
 
 import filelock
 
-from components.errors import InputError
-from components.files import read_json, write_json
-from pipeline import manifest, stages
-from pipeline.manifest import Manifest, Recipe
+from components.core.errors import InputError
+from components.core.files import read_json, write_json
+from pipeline.engine import manifest, stages
+from pipeline.engine.manifest import Manifest, Recipe
 
 _LOCK = ".lock"
 _CACHE = ".cache"

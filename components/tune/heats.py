@@ -8,13 +8,13 @@ from typing import Any
 
 import keras
 
-from components import console
-from components.files import read_json, write_json
-from components.shared_options import BudgetOptions, SeedOptions
-from components.stage import Context
+from components.core import console
+from components.core.files import read_json, write_json
+from components.core.shared_options import BudgetOptions, SeedOptions
+from components.core.stage import Context
 from components.training import distribute, loop
 from components.training.options import Length, PrecisionOptions, RetrainOptions
-from components.training.plan import RetrainPlan, genotype_of
+from components.training.problem import RetrainProblem, genotype_of
 from components.training.retraining import Retraining
 from components.training.stems import Stems
 from components.training.student import chosen_options
@@ -43,8 +43,8 @@ def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
             console.say(f"tune: {course.score} {result['score']:.1%}")
     best = race.winner(results, context.settings[BudgetOptions].limited)
     console.say(f"tune: chose {results[best]['title']}")
-    labels = course.plan.labels
-    labels[course.plan.domain] += course.labels_judged
+    labels = course.problem.labels
+    labels[course.problem.domain] += course.labels_judged
     summary = {
         "score": course.score,
         "images": len(course.judged),
@@ -60,7 +60,7 @@ def entrants(context: Context, stems: Stems) -> list[dict[str, Any]]:
     """The contestants that fit the budget, with their costs."""
     options, tune = context.settings[RetrainOptions], context.settings[TuneOptions]
     limits = context.settings[BudgetOptions]
-    classes, costs = len(RetrainPlan.make(options, context.data, stems.teacher).classes), {}
+    classes, costs = len(RetrainProblem.make(options, context.data, stems.teacher).classes), {}
 
     def fits(contestant: Contestant) -> bool:
         spec = chosen_options(options, contestant.choice()).spec_on((1, 1, 1), classes, contestant.cells)
@@ -82,7 +82,7 @@ def rehearse(context: Context, stems: Stems) -> tuple[dict[str, Any], float, int
     started, found, course = time.perf_counter(), entrants(context, stems), _course(context, stems)
     if not found:
         return None
-    images = len(course.plan.source or ()) + len(course.plan.target or ()) + len(course.judged)
+    images = len(course.problem.source or ()) + len(course.problem.target or ()) + len(course.judged)
     seconds = time.perf_counter() - started
     for each in found:
         cells = bool(each["choice"]["retrain_cells"])
@@ -94,9 +94,9 @@ def rehearse(context: Context, stems: Stems) -> tuple[dict[str, Any], float, int
 
 
 def _course(context: Context, stems: Stems) -> race.Course:
-    plan = RetrainPlan.make(context.settings[RetrainOptions], context.data, stems.teacher)
-    steps = context.settings[TuneOptions].steps or min(race.MOST_STEPS, math.ceil(plan.length.steps / 2))
-    return race.Course.make(dataclasses.replace(plan, length=Length(steps, steps)))
+    problem = RetrainProblem.make(context.settings[RetrainOptions], context.data, stems.teacher)
+    steps = context.settings[TuneOptions].steps or min(race.MOST_STEPS, math.ceil(problem.length.steps / 2))
+    return race.Course.make(dataclasses.replace(problem, length=Length(steps, steps)))
 
 
 def _trial(context: Context, stems: Stems, course: race.Course, choice: dict[str, Any]) -> dict[str, Any]:
@@ -112,7 +112,7 @@ def _trial(context: Context, stems: Stems, course: race.Course, choice: dict[str
         settings[SeedOptions].seed,
         distribute.local_strategy(),
         settings[PrecisionOptions].dtype,
-        course.plan.on_maps(maps.shape, cells, options),
+        course.problem.on_maps(maps.shape, cells, options),
         maps,
         most_views=race.VIEWS if cells else 1,
     )

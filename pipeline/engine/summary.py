@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from components.files import read_json
-from components.report.page import percent, size
-from pipeline.plan import Done, Plan
-from pipeline.request import Request
-from pipeline.table import table
+from components.core.files import read_json
+from components.core.text import percent, size, table
+from pipeline.engine.plan import Done, Plan
+from pipeline.engine.request import Request
 
 
 def summarize(request: Request, plan: Plan) -> str:

@@ -7,9 +7,9 @@ import signal
 import threading
 from collections.abc import Callable
 
-from components import runtime
-from components.console import say
-from components.errors import GateError, InputError, RunError
+from components.core import runtime
+from components.core.console import say
+from components.core.errors import GateError, InputError, RunError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -3,10 +3,10 @@
 import importlib
 from collections.abc import Iterable
 
-from components.options import Option, Options
-from components.shared_options import RuntimeOptions
-from components.stage import Stage
-from pipeline.flags import options_in
+from components.core.options import Option, Options
+from components.core.shared_options import RuntimeOptions
+from components.core.stage import Stage
+from pipeline.engine.flags import options_in
 
 NAMES = ("ingest", "teach", "search", "derive", "tune", "retrain", "evaluate", "export", "report")
 

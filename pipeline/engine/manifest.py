@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from components.errors import InputError
-from components.files import file_digest, read_json, write_json
-from pipeline.flags import spell
+from components.core.errors import InputError
+from components.core.files import file_digest, read_json, write_json
+from pipeline.engine.flags import spell
 
 FORMAT = 1
 FILE = "manifest.json"

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from components.core.options import Options
 from components.data.store import Dataset
-from components.options import Options
 
 Group = TypeVar("Group", bound=Options)
 

@@ -10,8 +10,8 @@ from importlib import metadata
 from typing import Any
 
 import pipeline
-from components import cluster, runtime
-from components.shared_options import RuntimeOptions
+from components.core import cluster, runtime
+from components.core.shared_options import RuntimeOptions
 from export import latency
 
 _LIBRARIES = (

@@ -9,14 +9,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from components.core.errors import InputError
+from components.core.options import Options, option
+from components.core.shared_options import RuntimeOptions
+from components.core.stage import Settings
 from components.data.store import DOMAINS, Dataset
-from components.errors import InputError
-from components.options import Options, option
-from components.shared_options import RuntimeOptions
-from components.stage import Settings
 from models.published import PUBLISHED
-from pipeline import flags, stages
-from pipeline.folder import RunFolder, Saved
+from pipeline.engine import flags, stages
+from pipeline.engine.folder import RunFolder, Saved
 from pipeline.presets import PRESETS
 
 # What these flags take for a word, even beside a file of that name.

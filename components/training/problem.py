@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from components.adaptation import WAYS, Way
+from components.core.errors import InputError
+from components.core.files import read_json
+from components.core.shared_options import RuntimeOptions
+from components.core.stage import Context, Settings
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import Teacher
-from components.errors import InputError
-from components.files import read_json
-from components.shared_options import RuntimeOptions
-from components.stage import Context, Settings
 from components.training.options import Length, RetrainOptions
 from models.genotype import Genotype
 from models.published import PUBLISHED
@@ -19,7 +19,7 @@ from models.spec import NetworkSpec
 
 
 @dataclasses.dataclass(frozen=True)
-class RetrainPlan:
+class RetrainProblem:
     """Labels are indices into `classes`. A domain that takes no part in the steps is None."""
 
     on: str
@@ -29,7 +29,7 @@ class RetrainPlan:
     source: Subset | None
     target: Subset | None
     domain: str  # the one that the model is for
-    calibration: Subset  # its training images, which give batch norm its statistics
+    train: Subset  # its training images, which give batch norm its statistics
     validation: Subset  # its validation images
     spec: NetworkSpec
     length: Length
@@ -55,7 +55,7 @@ class RetrainPlan:
         return self.way.joint and bool(self.source and self.target)
 
     def on_maps(self, shape: tuple[int, ...], cells: int, options: RetrainOptions) -> Self:
-        """The same plan for so many cells on a pretrained stem."""
+        """The same problem for so many cells on a pretrained stem."""
         return dataclasses.replace(self, spec=options.spec_on(shape, len(self.classes), cells))
 
     @property
@@ -95,7 +95,7 @@ class RetrainPlan:
             source=None if on == "target" else source,
             target=stepped or None,
             domain=domain,
-            calibration=source if domain == "source" else target,
+            train=source if domain == "source" else target,
             validation=validation.relabeled(data.classes, classes),
             spec=dataclasses.replace(spec, auxiliary_width=width if options.auxiliary_weight else 0),
             length=options.length(len(stepped if on == "target" else source)),
@@ -142,12 +142,12 @@ def _resolve(options: RetrainOptions, data: Dataset, has_labels: bool, taught: b
 def check_retraining(settings: Settings, data: Dataset | None) -> None:
     settings[RetrainOptions].check_known_replicas(settings[RuntimeOptions])
     if data:
-        expected_plan(settings[RetrainOptions], data)
+        expected_problem(settings[RetrainOptions], data)
 
 
-def expected_plan(options: RetrainOptions, data: Dataset) -> RetrainPlan:
+def expected_problem(options: RetrainOptions, data: Dataset) -> RetrainProblem:
     """For checks, which come before teach has run."""
-    return RetrainPlan.make(options, data, Teacher(data.folder) if data.for_pretrained else None)
+    return RetrainProblem.make(options, data, Teacher(data.folder) if data.for_pretrained else None)
 
 
 def genotype_of(context: Context) -> Genotype:

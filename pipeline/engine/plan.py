@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from components.console import say
+from components.core.console import say
+from components.core.errors import InputError, Unavailable
 from components.data.store import DOMAINS, Dataset
-from components.errors import InputError, Unavailable
-from pipeline import stages
-from pipeline.flags import options_in
-from pipeline.folder import RunFolder
-from pipeline.manifest import Manifest, Recipe
-from pipeline.request import Request
+from pipeline.engine import stages
+from pipeline.engine.flags import options_in
+from pipeline.engine.folder import RunFolder
+from pipeline.engine.manifest import Manifest, Recipe
+from pipeline.engine.request import Request
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,18 +7,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from components import runtime
-from components.console import say
+from components.core import runtime
+from components.core.console import say
+from components.core.errors import InputError
+from components.core.stage import Context, Estimate
+from components.core.text import duration, size, table
 from components.data.store import Dataset
-from components.errors import InputError
-from components.report.page import duration, size
-from components.stage import Context, Estimate
-from pipeline import stages
-from pipeline.driver import context_for, foresee
-from pipeline.manifest import Manifest, Recipe
-from pipeline.plan import Done, Pending, Plan, Planner, check, pending
-from pipeline.request import Request
-from pipeline.table import table
+from pipeline.engine import stages
+from pipeline.engine.driver import context_for, foresee
+from pipeline.engine.manifest import Manifest, Recipe
+from pipeline.engine.plan import Done, Pending, Plan, Planner, check, pending
+from pipeline.engine.request import Request
 
 
 def dry_run(request: Request) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 
-from components.errors import InputError
+from components.core.errors import InputError
 
 _ROLES = ("chief", "worker")
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'

@@ -7,7 +7,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from components.errors import InputError
+from components.core.errors import InputError
 
 _NEVER = object()
 

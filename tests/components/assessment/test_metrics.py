@@ -3,7 +3,7 @@ import pytest
 from keras import layers
 from scipy.stats import binomtest
 
-from components.evaluate.metrics import wilson_interval
+from components.assessment.metrics import wilson_interval
 from models.cost import multiply_adds, parameters
 
 

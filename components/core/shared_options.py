@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from components.errors import InputError
-from components.options import Options, option
+from components.core.errors import InputError
+from components.core.options import Options, option
 
 TEACHER, STEM = "facebook/dinov2-small", "timm/resnet18.a1_in1k"
 

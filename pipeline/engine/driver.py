@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from components import runtime
-from components.console import say, warn
+from components.core import runtime
+from components.core.console import say, warn
+from components.core.stage import Context
+from components.core.text import duration
 from components.data.store import Dataset
-from components.report.page import duration
-from components.stage import Context
-from pipeline import environment, stages
-from pipeline.folder import Saved
-from pipeline.manifest import Manifest, Recipe
-from pipeline.plan import Done, Pending, Plan, Planner, check, pending
-from pipeline.request import Request
+from pipeline.engine import environment, stages
+from pipeline.engine.folder import Saved
+from pipeline.engine.manifest import Manifest, Recipe
+from pipeline.engine.plan import Done, Pending, Plan, Planner, check, pending
+from pipeline.engine.request import Request
 
 
 def drive(request: Request, announce: Callable[[str], None] = lambda name: None) -> Plan:

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from components import cluster
-from components.cluster import Cluster
-from components.errors import InputError
+from components.core import cluster
+from components.core.cluster import Cluster
+from components.core.errors import InputError
 
 TWO = ["localhost:1", "localhost:2"]
 

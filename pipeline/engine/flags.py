@@ -9,8 +9,8 @@ from typing import Any
 
 from absl import flags
 
-from components.errors import InputError
-from components.options import Option, Options, declared
+from components.core.errors import InputError
+from components.core.options import Option, Options, declared
 
 Sections = Mapping[str, Sequence[type[Options]]]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from components.core.files import read_json
 from components.data.store import DOMAINS
-from components.files import read_json
 
 Values = Iterator[tuple[str, Any]]
 

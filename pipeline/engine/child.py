@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from pipeline import flags, run
+from pipeline.engine import flags
 
-MODULE = "pipeline.child"
+MODULE = "pipeline.run"
+_IS_CHILD = "ADAPTNAS_CHILD"
 
 
 @contextlib.contextmanager
@@ -20,9 +21,9 @@ def start(
     values: Mapping[str, Any], log: IO[bytes] | None = None, variables: Mapping[str, str] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Starts a run with these flags. Leaving the block stops it, if it still runs."""
-    environment = {**os.environ, **(variables or {})}
+    environment = {**os.environ, **(variables or {}), _IS_CHILD: "1"}
     environment.pop("TF_CONFIG", None)
-    root = str(Path(__file__).parents[1])
+    root = str(Path(__file__).parents[2])
     if root not in site.getsitepackages():
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, (root, environment.get("PYTHONPATH"))))
     # -P keeps the working folder, which may have a `models/` of its own, off the import path.
@@ -33,16 +34,12 @@ def start(
         yield process
 
 
-def main() -> int:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    return run.main()
+def end_with_parent() -> None:
+    """In a process that `start` made, watches standard input, which closes when the parent lets go."""
 
+    def watch() -> None:
+        os.read(0, 1)
+        os._exit(1)  # a run may be cut off at any moment
 
-def _end_with_parent() -> None:
-    """Standard input closes when the parent closes it or dies. A run may be cut off at any moment."""
-    os.read(0, 1)
-    os._exit(1)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    if os.environ.pop(_IS_CHILD, None):
+        threading.Thread(target=watch, daemon=True).start()

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from components.core.errors import InputError
+from components.core.randomness import generator
 from components.data.batches import halves
 from components.data.store import NO_LABEL, Dataset, Subset
-from components.errors import InputError
-from components.randomness import generator
 from components.search.options import SearchOptions
 from components.training.options import Length
 from models.spec import NetworkSpec
@@ -25,7 +25,7 @@ def resolved_method(method: str, data: Dataset) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class SearchPlan:
+class SearchProblem:
     """The two halves hold the domains that take part, with the labels that may be used."""
 
     method: str

@@ -1,0 +1,43 @@
+"""Figures, names and tables as messages and pages show them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+_NONE = "–"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return _NONE
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def number(value: Any) -> str:
+    """Whole numbers in full, others to three digits, anything else as it is."""
+    if value is None:
+        return _NONE
+    if type(value) not in (int, float):
+        return str(value)
+    return f"{value:,.0f}" if type(value) is int or abs(value) >= 100 else f"{value:.3g}"
+
+
+def size(count: int) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return _NONE
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def printable(text: str) -> str:
+    """Keeps the control characters in a file's name from acting on the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
