@@ -13,16 +13,20 @@ from export.serving import serving_function
 from export.signature import OPSET
 
 
-def write_onnx(model: keras.Model, path: str | Path, metadata: Mapping[str, str] | None = None) -> None:
-    """Writes `model` for batches of any size, with `metadata` stored in the file."""
+def write_onnx(model: keras.Model, path: str | Path, metadata: Mapping[str, str] | None = None) -> str:
+    """Writes `model` for batches of any size, with `metadata` stored in the file.
+
+    Returns the converter that ran: `direct` for this project's layers, else `tf2onnx`.
+    """
     try:
-        proto = translate(model)
+        converter, proto = "direct", translate(model)
     except Untranslatable:
-        proto = convert_with_tf2onnx(model)
+        converter, proto = "tf2onnx", convert_with_tf2onnx(model)
     for value in (*proto.graph.input, *proto.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     onnx.helper.set_model_props(proto, dict(metadata or {}))
     Path(path).write_bytes(proto.SerializeToString())
+    return converter
 
 
 def convert_with_tf2onnx(model: keras.Model) -> onnx.ModelProto:

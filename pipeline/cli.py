@@ -13,6 +13,7 @@ import os
 import sys
 
 import pipeline
+from components.core import console
 
 COMMANDS = ("run", "predict", "compare", "reproduce")
 
@@ -22,11 +23,12 @@ def main(argv: list[str] | None = None) -> int:
     if name in COMMANDS:
         os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # `bazel run` starts in a folder of its own
         return importlib.import_module(f"pipeline.{name}").main(rest)
+    console.ready_streams()
     if name in ("-h", "--help", "--version"):
-        print(f"adaptnas {pipeline.__version__}" if name == "--version" else __doc__.rstrip())
+        console.show(f"adaptnas {pipeline.__version__}" if name == "--version" else __doc__.rstrip())
         return 0
     fault = f"error: {name!r} is not a command.\n" if name else ""
-    print(fault + __doc__.rstrip(), file=sys.stderr)
+    console.say(fault + __doc__.rstrip())
     return 2
 
 

@@ -8,7 +8,6 @@ go on. The exit status is 2 if that file was named on the command line, or if no
 """
 
 import csv
-import io
 import itertools
 import json
 import os
@@ -21,12 +20,14 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
+from components.core import console
 from components.core.console import say, warn
 from components.core.errors import InputError
 from components.core.text import printable
 from components.data.folders import walk
 from components.data.images import Preprocessing, UnreadableImage, load_image
 from export.inference import Classifier
+from pipeline.engine.folder import RunFolder
 
 _BATCH_SIZE = 32
 _DECODERS = min(os.cpu_count() or 1, 8)  # each holds a whole photograph
@@ -47,6 +48,8 @@ class _Model:
                     "or the folder of a run whose export stage has finished."
                 )
             self._classifier = Classifier(file)
+            if note := RunFolder(file.parent.parent).outdated(file.parent.name):
+                warn(f"{file.parent}: {note}")
             stored = self._classifier.metadata
             self._classes = json.loads(stored["classes"])
             self._preprocessing = Preprocessing.from_dict(json.loads(stored["preprocessing"]))
@@ -68,11 +71,10 @@ class _Model:
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    console.ready_streams()
     if {"-h", "-help", "--help", "--helpshort", "--helpfull"}.intersection(argv):
-        print(__doc__.strip())
+        console.show(__doc__.strip())
         return 0
-    if isinstance(sys.stdout, io.TextIOWrapper):  # names that are not UTF-8 go out as the bytes they were
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         model, paths = _parse(argv)
         _predict(_Model(model), paths)
@@ -82,7 +84,7 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 1
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        console.discard(sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):  # a reader such as `head` has all it wants
             say(f"error: The results cannot be written: {error.strerror}.")
             return 1

@@ -14,14 +14,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from components.core.console import say
-from components.core.errors import GateError, InputError, Unavailable
+import pipeline
+from components.core.console import say, show
+from components.core.errors import GateError, InputError
 from components.core.options import Options, option
 from components.data.store import Dataset
-from pipeline.engine import child, entry, environment, flags, results
+from pipeline.engine import child, entry, environment, flags, results, stages
+from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest
 from pipeline.engine.plan import Pending, Planner
+from pipeline.engine.recipes import recipe_of
 from pipeline.engine.request import Request, resolve
 
 
@@ -51,6 +54,7 @@ def main(argv: list[str] | None = None) -> None:
         with contextlib.suppress(ValueError):  # an altered file is named below
             request = request.for_data(Dataset(request.folder.path / "ingest"))
     manifests = _intact_stages(request)
+    _require_versions(manifests)
     with _fresh_folder(options.reproduce_into) as again:
         _require_current(request, again, manifests)
         # Thread counts decide the order of sums, so stages that had different ones get a process each.
@@ -59,30 +63,45 @@ def main(argv: list[str] | None = None) -> None:
             status = _rerun(request, again, list(batch), *machine)
             for name, manifest in batch.items():
                 _compare(name, manifest, request.folder, again, status)
-    print(
-        f"Reproduced {request.folder.path}: {', '.join(manifests)} are identical, and every file is intact."
-    )
+    show(f"Reproduced {request.folder.path}: {', '.join(manifests)} are identical, and every file is intact.")
 
 
 def _intact_stages(request: Request) -> dict[str, Manifest]:
     """The manifests of the stages to repeat, once every file of the run has been checked."""
     root = request.folder.path
-    present = [name for name in request.stages if (root / name).exists()]
-    reached = request.stages[: request.stages.index(present[-1]) + 1] if present else ()
-    manifests, damage = {}, []
-    for name in reached:
-        if manifest := Manifest.read(root / name):
-            manifests[name] = manifest
-            damage += manifest.damage(root / name, thorough=True)
-        else:
-            damage.append(f"{name}/manifest.json is missing or unreadable")
+    present = [
+        name for name in request.stages if (root / name).exists() and not request.folder.outdated(name)
+    ]
+    copies = {name: copy for name in present if (copy := request.folder.in_place(name))}
+    manifests = {name: copy.manifest for name, copy in copies.items()}
+    # A stage that came after the run is absent too, but nothing was made from it.
+    expected = {*present, *(read for each in manifests.values() for read in each.recipe.inputs)}
+    lost = [name for name in request.stages if name in expected and name not in copies]
+    damage = [f"{name}/manifest.json is missing or unreadable" for name in lost]
+    for name, copy in copies.items():
+        damage += copy.damage(stages.get(name).spare, thorough=True)
     if damage:
         raise GateError(f"{root} is not as its run left it:\n  " + "\n  ".join(damage))
-    if missing := [name for name in request.stages if name in results.COMPARED and name not in manifests]:
+    if "export" not in manifests:
+        missing = next(name for name in request.stages if name not in manifests)
         raise InputError(
-            f"The run is not finished: {missing[0]} is missing. Finish it with\n  {request.command}"
+            f"The run is not finished: {missing} is missing. Finish it with\n  {request.command}"
         )
     return {name: manifest for name, manifest in manifests.items() if name in results.COMPARED}
+
+
+def _require_versions(manifests: dict[str, Manifest]) -> None:
+    """Says which stages another release made, and refuses one whose algorithm this release lacks."""
+    for name, manifest in manifests.items():
+        stage, version = stages.get(name), manifest.recipe.version
+        made = f"{name} was made by {manifest.release}, with version {version} of its algorithm"
+        if not stage.can_run(version):
+            raise InputError(
+                f"{made}, which AdaptNAS {pipeline.__version__} cannot run. The run stays valid; install "
+                f"{manifest.release} to reproduce it."
+            )
+        if version != stage.version or manifest.release != f"AdaptNAS {pipeline.__version__}":
+            say(f"{made}, and is repeated with that version")
 
 
 def _require_current(request: Request, again: RunFolder, manifests: dict[str, Manifest]) -> None:
@@ -91,11 +110,11 @@ def _require_current(request: Request, again: RunFolder, manifests: dict[str, Ma
     plan = planner.plan()
     for name, manifest in manifests.items():
         state = plan[name]
-        recipe = state.recipe if isinstance(state, Pending) else state.manifest.recipe
-        if recipe is None or recipe == manifest.recipe:
+        recipe = state.recipe if isinstance(state, Pending) else recipe_of(state, request.folder)
+        made = recipe_of(Copy(request.folder.path / name, manifest), request.folder)
+        if recipe is None or not (why := "; ".join(recipe.changes_from(made))):
             continue
-        why = "; ".join(recipe.changes_from(manifest.recipe))
-        if recipe.options != manifest.recipe.options:
+        if recipe.options != made.options:
             raise InputError(
                 f"The run is not finished: {name} is stale ({why}). Finish it with\n  {request.command}"
             )
@@ -121,21 +140,8 @@ def _machine(manifest: Manifest, options: ReproduceOptions) -> tuple[int, str | 
 def _rerun(request: Request, again: RunFolder, names: list[str], threads: int, onednn: str | None) -> int:
     values: dict[str, Any] = {**request.options, "preset": request.preset, "threads": threads}
     values |= {"stage": ",".join(names), "workdir": again.path}
-    # Timings never repeat, so the network that they led to is taken over and the limit is put out of reach.
-    if values["max_latency_ms"] is not None or values["tune_size_from"] or "teach" in request.stages:
-        values["tune_size_from"] = request.folder.path / "tune" / "choice.json"
-    if values["max_latency_ms"] is not None:
-        values["max_latency_ms"] = sys.float_info.max
     variables = {"TF_ENABLE_ONEDNN_OPTS": onednn} if onednn else {}
-    if (
-        taught := Manifest.read(request.folder.path / "teach")
-    ) and Unavailable.MARK in taught.recipe.outside.values():
-        # The second run must do without what the first could not download.
-        if taught.recipe.outside["pretrained"] == Unavailable.MARK:
-            variables |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(again.cache / "hub")}
-        else:
-            values["pretrained_stem"] = "none"
-    with child.start(values, variables=variables) as process:
+    with child.start(values, variables=variables, reproduces=request.folder) as process:
         return process.wait()
 
 
@@ -147,6 +153,8 @@ def _compare(name: str, manifest: Manifest, first: RunFolder, again: RunFolder, 
         )
     if difference := results.first_difference(name, first.path / name, again.path / name):
         changes = environment.differences(manifest.environment, repeated.environment)
+        if manifest.recipe.version != stages.get(name).version:
+            changes.append(f"{manifest.release} made it with version {manifest.recipe.version} of {name}")
         cause = (
             f"This may explain it: {'; '.join(changes)}."
             if changes

@@ -9,7 +9,7 @@ The same command resumes an interrupted run. A preset replaces many of the defau
 
 import sys
 
-from components.core import cluster
+from components.core import cluster, console
 from pipeline.engine import child, entry, flags, stages, workers
 from pipeline.engine.driver import drive
 from pipeline.engine.dry_run import dry_run
@@ -27,10 +27,10 @@ def sections() -> flags.Sections:
 def main(argv: list[str] | None = None) -> None:
     child.end_with_parent()
     given = flags.parse(argv, sections(), __doc__)
-    request, place = resolve(given), cluster.current()
+    request, place = resolve(given, child.reproduced_run()), cluster.current()
     check(request, request.wanted, None)
     if RunOptions.from_flags(given).dry_run:
-        print(dry_run(request))
+        console.show(dry_run(request))
     elif not place.chief:
         workers.follow(request)
     else:
@@ -40,7 +40,7 @@ def main(argv: list[str] | None = None) -> None:
             else:
                 with workers.leading(request) as announce:
                     plan = drive(request, announce)
-            print(summarize(request, plan))
+            console.show(summarize(request, plan))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ MISTAKES_KEPT = 24
 _Z = 1.959964  # two-sided 95%
 
 
-def wilson_interval(correct: int, count: int) -> tuple[float, float]:
+def wilson_interval(correct: float, count: float) -> tuple[float, float]:
     """The 95% Wilson score interval, which stays sound for few images and near 100%."""
     center = (correct + _Z**2 / 2) / (count + _Z**2)
     half = _Z * math.sqrt(correct * (count - correct) / count + _Z**2 / 4) / (count + _Z**2)

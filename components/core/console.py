@@ -1,12 +1,60 @@
-"""Messages and progress bars. They go to standard error, which leaves standard output to results."""
+"""Results on standard output; messages and progress bars on standard error.
 
+Work goes on, and keeps its exit status, when nobody reads either.
+"""
+
+import io
+import os
 import sys
+from typing import Any
 
 from tqdm import tqdm
 
 
+class _Stream:
+    """`sys.stdout` or `sys.stderr`, which falls silent once its reader has left."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, key: str) -> Any:
+        return getattr(getattr(sys, self._name), key)
+
+    def write(self, text: str) -> None:
+        stream = getattr(sys, self._name)
+        try:
+            stream.write(text)
+            stream.flush()
+        except OSError as error:
+            discard(stream.fileno())
+            if not isinstance(error, BrokenPipeError):
+                raise
+
+
+_OUT, _ERR = _Stream("stdout"), _Stream("stderr")
+
+
+def ready_streams() -> None:
+    """Gives a closed stream the null device, and results an encoding that holds any name."""
+    for number, name in ((1, "stdout"), (2, "stderr")):
+        if getattr(sys, name) is None:
+            discard(number)
+            setattr(sys, name, os.fdopen(number, "w", errors="backslashreplace", closefd=False))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names that are not UTF-8 go out as the bytes they were
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+
+
+def discard(descriptor: int) -> None:
+    """Sends all further output to the null device, or the flush at exit would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
+def show(result: str) -> None:
+    _OUT.write(result + "\n")
+
+
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(message, file=_ERR)
 
 
 def warn(message: str) -> None:
@@ -21,7 +69,7 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
         total=total,
         initial=done,
         unit=unit,
-        file=sys.stderr,
+        file=_ERR,
         mininterval=seconds,
         maxinterval=max(seconds, 10),
         dynamic_ncols=True,

@@ -4,9 +4,13 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
+
+import numpy as np
+
+from components.core.console import warn
 
 
 @contextlib.contextmanager
@@ -33,8 +37,29 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def write_rows(path: Path, count: int, chunks: Iterable[np.ndarray]) -> None:
+    """An .npy file of `count` rows, never all in memory. A full disk would kill a writer to a memory map."""
+    with path.open("wb") as file:
+        for index, chunk in enumerate(chunks):
+            if not index:
+                header = np.lib.format.header_data_from_array_1_0(chunk)
+                np.lib.format.write_array_header_1_0(file, header | {"shape": (count, *chunk.shape[1:])})
+            file.write(chunk.tobytes())
+
+
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def read_progress(path: Path) -> Any:
+    """What an interrupted attempt saved. None if it saved nothing, or if the file is damaged."""
+    try:
+        return read_json(path)
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        warn(f"{path} is damaged, so the work in it is done again.")
+        return None
 
 
 def read_json_lines(path: Path) -> list[Any]:

@@ -6,10 +6,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from components.core.files import read_json, read_progress, write_json
 from components.core.options import Options
 from components.data.store import Dataset
 
 Group = TypeVar("Group", bound=Options)
+# From a finished stage's folder and its files' checksums to all that a reader takes from it, as JSON values.
+Part = Callable[[Path, Mapping[str, str]], Any]
+
+
+def one_file(name: str) -> Part:
+    return lambda folder, checksums: checksums[name]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +40,25 @@ class Context:
     chief: bool = True  # False on a cluster's other workers, which write nothing
     outside: Mapping[str, str] = dataclasses.field(default_factory=dict)  # what `outside_inputs` gave
     cache: Path | None = None  # for what only saves time, and may be gone at any start
+    version: int = 1  # of the algorithm to run: an old one where the stage is resumed or repeated
+    replayed: Callable[[str], Path | None] = lambda name: None  # a file of the copy that is being repeated
+    reproducing: bool = False  # so a gate that reads a clock stays open
 
     @property
     def data(self) -> Dataset:
         return Dataset(self.inputs["ingest"])
+
+    def clocked(self, file: str, decide: Callable[[], Any]) -> Any:
+        """A choice that depends on a clock, as JSON values. It is made once, and kept in `file`.
+
+        A resume, a rerun from the same recipe and `reproduce` get it back in place of a new timing. Workers
+        would each time their own, so a distributed stage leaves such choices to an earlier one.
+        """
+        path = self.folder / file
+        if read_progress(path) is None:
+            earlier = self.replayed(file)
+            write_json(path, read_json(earlier) if earlier else decide())
+        return read_json(path)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,19 +84,29 @@ class Stage:
     name: str
     options: tuple[type[Options], ...]
     reads: tuple[str, ...] = ()  # one that the run leaves out is absent from `Context.inputs`
-    version: int = 1  # raised when equal options and inputs would give another result
+    # Of a stage that it reads, the part that matters, where the rest may change without effect.
+    reads_only: Mapping[str, Part] = dataclasses.field(default_factory=dict)
+    spare: tuple[str, ...] = ()  # patterns of its files that every reader can do without
+    # Raised when equal options and inputs would give another result. That voids no finished stage.
+    version: int = 1
+    oldest_version: int = 1  # that `run` still honors, by looking at `Context.version`
     # Refuses impossible combinations. Called before ingest with None, and again with the data.
     check: Callable[[Settings, Dataset | None], None] | None = None
     # Digests of what the stage reads from outside the run, by flag name. Gets a folder for its caches.
     outside_inputs: Callable[[Settings, Path], Mapping[str, str]] | None = None
-    # Of a stage that it reads, the one file that matters, where the others may change without effect.
-    reads_only: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Raises `InputError` if the stage could not run on those files as they are now. Gets a scratch folder.
+    try_outside: Callable[[Settings, Path], None] | None = None
     # For a stage that only some data needs: whether this does. Given None, whether any data would. Such a
     # stage runs whenever one that reads it is named.
     applies: Callable[[Settings, Dataset | None], bool] | None = None
     foresees: Callable[[Settings], bool] | None = None  # whether `foresee` has anything to do
     tensorflow: bool = True
     distributed: bool = False  # every worker of a cluster runs it
+    caches: bool = False  # it uses `Context.cache`, which is emptied when no such stage is left to run
+    stays: bool = False  # users load it, so it keeps its place until a successor has finished
+
+    def can_run(self, version: int) -> bool:
+        return self.oldest_version <= version <= self.version
 
     def run(self, context: Context) -> None:
         self._work().run(context)

@@ -8,6 +8,11 @@ from collections.abc import Iterable
 MAX_CLASSES = 25_000
 
 
+def as_unicode(name: str) -> str:
+    """A file's name as UTF-8, also in a locale that left its bytes undecoded."""
+    return name.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
 def folded(text: str) -> str:
     """Text without the differences that people do not see or mean: case, Unicode form and spacing."""
     return " ".join(unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold()).split())

@@ -10,6 +10,7 @@ from typing import NoReturn
 from PIL import Image
 
 from components.core.errors import InputError
+from components.data.classes import as_unicode
 from components.data.images import SUFFIXES, UnreadableImage, open_image
 from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Location
 
@@ -59,7 +60,7 @@ def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[o
             f"the run folder is inside {root}, and would be read as data. Give another --workdir."
         )
     for path in walk(root):
-        yield path.relative_to(root).as_posix(), digest_of(path)
+        yield as_unicode(path.relative_to(root).as_posix()), digest_of(path)
 
 
 def read(location: Location) -> Listing:
@@ -96,7 +97,7 @@ def read(location: Location) -> Listing:
 
 
 def _folders(file: str) -> Parts:
-    return tuple(file.split("/")[:-1])
+    return tuple(as_unicode(file).split("/")[:-1])
 
 
 def _label(parts: Parts) -> str | None:

@@ -24,6 +24,7 @@ class Location:
     scratch: Path  # an existing folder that the reader may write in
     runtime: RuntimeOptions = dataclasses.field(default_factory=RuntimeOptions)
     labeled: bool = True  # False where labels and splits will be ignored, so doubts about them do not count
+    encoding: str | None = None  # of a manifest, where the user names it
 
     @property
     def path(self) -> Path:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from components.core.errors import InputError
-from components.data.classes import folded
+from components.data.classes import as_unicode, folded
 from components.data.images import SUFFIXES, open_image
 from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Location
-from components.data.tables import open_table
+from components.data.tables import WESTERN, open_table
 
 # The names of each column, without case, spaces or punctuation. An earlier pattern wins over a later one.
 _COLUMNS = {
@@ -38,7 +38,7 @@ _NAME_THEM = "Start it with a row that names the columns: path,label and, if you
 def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
     for entry in _Manifest(location).entries():
         path = Path(entry.path)
-        yield path.name, digest_of(path), entry.label, entry.split, entry.group
+        yield as_unicode(path.name), digest_of(path), entry.label, entry.split, entry.group
 
 
 def read(location: Location) -> Listing:
@@ -46,14 +46,31 @@ def read(location: Location) -> Listing:
     for entry in manifest.entries():
         count += 1
         labels.add(entry.label or "")
+    if manifest.table.encoding == WESTERN and not location.encoding:
+        manifest.warnings[_western_warning(labels, manifest)] = None
     return Listing(count, frozenset(labels - {""}), manifest.entries, tuple(manifest.warnings))
+
+
+def _western_warning(labels: set[str], manifest: "_Manifest") -> str:
+    """Any bytes pass for Windows-1252, so only the user can tell whether it was."""
+    cells = (cell for _, row in manifest.table.rows() for cell in row)
+    example = next(
+        (each for each in itertools.chain(sorted(labels), cells) if not each.isascii()),
+        max(labels, default=""),
+    )
+    return (
+        f"it is not Unicode, so it is read as Windows-1252, which gives {example!r}. If that is garbled, "
+        "name the encoding, as in --manifest_encoding=cp1251."
+    )
 
 
 class _Manifest:
     def __init__(self, location: Location) -> None:
         self.folder, self.labeled = location.path.parent, location.labeled
         self.warnings: dict[str, None] = {}  # an ordered set
-        self.table = open_table(location.path, lambda cells: any(map(_is_image, cells)), _rate_header)
+        self.table = open_table(
+            location.path, lambda cells: any(map(_is_image, cells)), _rate_header, location.encoding
+        )
         self._names_in = functools.lru_cache(64)(_names_in)
         _, first = next(self.table.rows(), (0, []))
         self.width = len(first)

@@ -8,6 +8,7 @@ input size has an `images_<size>.npy`, made from the originals just as `predict`
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,17 @@ class Picks:
     cutout: float  # side of the cut square, as a share of the image's side
 
 
+def usable_part(folder: Path, checksums: Mapping[str, str]) -> Any:
+    """What training can learn of a `Dataset`: no path, no skipped file and no hidden label."""
+    arrays = {name: checksums[name] for name in checksums if name.endswith(".npy") and "scoring" not in name}
+    return [arrays, Dataset(folder).facts]
+
+
+def scored_part(folder: Path, checksums: Mapping[str, str]) -> Any:
+    """That, with the hidden labels and the images' paths."""
+    return [{name: checksums[name] for name in checksums if name.startswith(DOMAINS)}, Dataset(folder).facts]
+
+
 class Dataset:
     """Both domains of a run."""
 
@@ -88,20 +100,30 @@ class Dataset:
 
     def at(self, size: int) -> "Dataset":
         """The same data at another of `sizes`."""
-        return Dataset(self.folder, None if size == self.summary["preprocessing"]["size"] else size)
+        return Dataset(self.folder, None if size == self.facts["preprocessing"]["size"] else size)
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
         return read_json(self.folder / "summary.json")
 
+    @functools.cached_property
+    def facts(self) -> dict[str, Any]:
+        """All of the summary that the properties below draw on, and so all that can shape a model."""
+        summary = self.summary
+        facts: dict[str, Any] = {
+            key: summary[key] for key in ("classes", "preprocessing", "sizes", "picks") if key in summary
+        }
+        facts |= {domain: summary[domain]["classes"] for domain in DOMAINS}
+        return facts | {"size_given": "image_size" not in summary.get("pick_reasons", ())}
+
     @property
     def classes(self) -> tuple[str, ...]:
         """The source's classes, then those that only the target has."""
-        return tuple(self.summary["classes"])
+        return tuple(self.facts["classes"])
 
     def classes_of(self, domain: str) -> tuple[str, ...]:
         """A domain's classes, spelled as in `classes`. Empty where the data names none."""
-        return tuple(self.summary[domain]["classes"])
+        return tuple(self.facts[domain])
 
     @property
     def classes_differ(self) -> bool:
@@ -112,29 +134,29 @@ class Dataset:
     @property
     def for_pretrained(self) -> bool:
         """Whether ingest took the images for photographs, or was told of a pretrained network."""
-        return "sizes" in self.summary
+        return "sizes" in self.facts
 
     @property
     def sizes(self) -> list[int]:
         """The input sizes at which the images are stored, the smallest first."""
-        return sorted({self.summary["preprocessing"]["size"], *map(int, self.summary.get("sizes", ()))})
+        return sorted({self.facts["preprocessing"]["size"], *map(int, self.facts.get("sizes", ()))})
 
     @property
     def input_sizes(self) -> list[int]:
         """Those that the final model may have: an --image_size that was given is the limit."""
-        given = "image_size" not in self.summary["pick_reasons"]
-        return [size for size in self.sizes if not given or size <= self.summary["preprocessing"]["size"]]
+        given = self.facts["size_given"]
+        return [size for size in self.sizes if not given or size <= self.facts["preprocessing"]["size"]]
 
     @property
     def teacher_size(self) -> int:
-        return max(map(int, self.summary["sizes"]))
+        return max(map(int, self.facts["sizes"]))
 
     @property
     def preprocessing(self) -> dict[str, Any]:
-        first = self.summary["preprocessing"]
+        first = self.facts["preprocessing"]
         if self._size is None:
             return first
-        return first | {"size": self._size, "resize": self.summary["sizes"][str(self._size)]}
+        return first | {"size": self._size, "resize": self.facts["sizes"][str(self._size)]}
 
     @property
     def image_size(self) -> int:
@@ -147,7 +169,7 @@ class Dataset:
 
     @property
     def picks(self) -> Picks:
-        return Picks(**self.summary["picks"])
+        return Picks(**self.facts["picks"])
 
     def subset(self, domain: str, split: str) -> Subset:
         """A split with the labels that a run may learn from and choose by."""

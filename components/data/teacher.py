@@ -15,6 +15,13 @@ from models.pretrained.network import Pretrained, Stem
 _FLAGS = ("pretrained", "pretrained_stem")
 
 
+def taught_part(folder: Path, checksums: Mapping[str, str]) -> Any:
+    """All but the timings and remarks."""
+    summary = read_json(folder / "summary.json")
+    facts = [summary.get(key) for key in ("used", "networks", "size", "classes")]
+    return [{name: checksums[name] for name in checksums if name != "summary.json"}, facts]
+
+
 @dataclasses.dataclass(frozen=True)
 class Teacher:
     """The run's pretrained networks, and the labels that the first of them gave the target."""

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from PIL import Image
 
@@ -79,7 +78,8 @@ def _prepared(location: Location) -> Any:
     _features(builder.info)  # refuses before the download
     if not builder.is_prepared():
         try:
-            with _impatient_downloads(), contextlib.redirect_stdout(sys.stderr):
+            _require_server(builder)
+            with contextlib.redirect_stdout(sys.stderr):
                 builder.download_and_prepare(
                     download_config=tfds.download.DownloadConfig(try_download_gcs=False)
                 )
@@ -91,19 +91,14 @@ def _prepared(location: Location) -> Any:
     return builder
 
 
-@contextlib.contextmanager
-def _impatient_downloads() -> Iterator[None]:
+def _require_server(builder: Any) -> None:
     """TFDS sets no timeout and retries ten times, so without a network it would seem to hang."""
-    from requests.adapters import HTTPAdapter, Retry
+    import requests
 
-    send = HTTPAdapter.send
-
-    def send_impatiently(adapter: HTTPAdapter, request: Any, **options: Any) -> Any:
-        adapter.max_retries = Retry(total=1, status_forcelist=(500, 502, 503, 504))
-        return send(adapter, request, **{**options, "timeout": TIMEOUT_SECONDS})
-
-    with mock.patch.object(HTTPAdapter, "send", send_impatiently):
-        yield
+    url = next((each for each in builder.url_infos or () if each.startswith("http")), None)
+    downloaded = any(Path(str(builder.data_dir_root), "downloads", builder.name).glob("*"))
+    if url and not downloaded and not builder.MANUAL_DOWNLOAD_INSTRUCTIONS:
+        requests.get(url, stream=True, timeout=TIMEOUT_SECONDS).close()
 
 
 def _features(info: Any) -> tuple[str, str | None]:

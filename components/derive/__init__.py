@@ -9,7 +9,7 @@ from pathlib import Path
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import SeedOptions
-from components.core.stage import Settings, Stage
+from components.core.stage import Settings, Stage, one_file
 from models.genotype import Genotype
 from models.published import PUBLISHED
 
@@ -57,5 +57,10 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
 
 
 STAGE = Stage(
-    "derive", (DeriveOptions, SeedOptions), reads=("search",), outside_inputs=_digests, tensorflow=False
+    "derive",
+    (DeriveOptions, SeedOptions),
+    reads=("search",),
+    reads_only={"search": one_file("architecture.json")},
+    outside_inputs=_digests,
+    tensorflow=False,
 )

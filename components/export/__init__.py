@@ -5,8 +5,9 @@ import dataclasses
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import BudgetOptions
-from components.core.stage import Settings, Stage
-from components.data.store import Dataset
+from components.core.stage import Settings, Stage, one_file
+from components.data.store import Dataset, usable_part
+from components.data.teacher import taught_part
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,5 +56,7 @@ STAGE = Stage(
     "export",
     options=(ExportOptions, BudgetOptions),
     reads=("ingest", "teach", "derive", "retrain", "evaluate"),
+    reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
     check=check,
+    stays=True,
 )

@@ -37,12 +37,15 @@ def run(context: Context) -> None:
     data = data.at(model.input_shape[1])
     usage = {"classes": head, "preprocessing": data.preprocessing}
     onnx_path = folder / "model.onnx"
-    write_onnx(model, onnx_path, metadata={key: json.dumps(value) for key, value in usage.items()})
+    converter = write_onnx(
+        model, onnx_path, metadata={key: json.dumps(value) for key, value in usage.items()}
+    )
     write_saved_model(model, folder / "saved_model")
     images = _reference_images(data)
     checked = _check_parity(model, images, folder)
     np.savez(folder / "reference.npz", images=images, probabilities=Classifier(onnx_path, threads=1)(images))
-    latency = gates.checked_latency(onnx_path, budget)
+    limit = None if context.reproducing else budget.max_latency_ms
+    latency = gates.checked_latency(onnx_path, dataclasses.replace(budget, max_latency_ms=limit))
 
     int8, warnings = None, []
     if options.int8:
@@ -64,6 +67,7 @@ def run(context: Context) -> None:
         "multiply_adds": metrics["multiply_adds"],
         "bytes": onnx_path.stat().st_size,
         "latency": dataclasses.asdict(latency),
+        "converter": converter,
         "parity": checked,
         "limits": {
             "min_accuracy": options.min_accuracy,

@@ -14,6 +14,7 @@ from components.core.stage import Settings, Stage
 from components.data.digests import data_digest
 from components.data.images import FITS, Preprocessing
 from components.data.listing import Location
+from components.data.store import DOMAINS
 
 _KINDS = "a folder, a .csv manifest, an .npz file, builtin:mnist5k, builtin:optdigits or tfds:NAME"
 
@@ -40,6 +41,12 @@ class IngestOptions(Options):
         flag="target_unlabeled",
         hashed=False,
         path=True,
+    )
+    manifest_encoding: str | None = option(
+        None,
+        "The encoding of manifests that are neither Unicode nor Windows-1252, such as cp1251 or gbk.",
+        flag="manifest_encoding",
+        hashed=False,
     )
     target_labels: str = option(
         "all",
@@ -76,6 +83,12 @@ class IngestOptions(Options):
                 f"--target_labels must be all, none, ignore or at least 1; got {self.target_labels!r}."
             )
         try:
+            "".encode("utf-8" if self.manifest_encoding is None else self.manifest_encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--manifest_encoding must be an encoding, such as cp1251; got {self.manifest_encoding!r}."
+            ) from None
+        try:
             ImageColor.getrgb(self.background)
         except ValueError:
             raise InputError(
@@ -96,6 +109,9 @@ class IngestOptions(Options):
         more = {"target_unlabeled": self.target_unlabeled} if self.target_unlabeled else {}
         return {"source": self.source, "target": self.target, **more}
 
+    def location(self, flag: str, scratch: Path, runtime: RuntimeOptions) -> Location:
+        return Location(self.data()[flag], scratch, runtime, flag in DOMAINS, self.manifest_encoding)
+
     def preprocessing(self, size: int) -> Preprocessing:
         red, green, blue, *_ = ImageColor.getrgb(self.background)
         return Preprocessing(size, round(size / self.crop_fraction), self.fit, background=(red, green, blue))
@@ -103,12 +119,21 @@ class IngestOptions(Options):
 
 def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     cache.mkdir(parents=True, exist_ok=True)
-    return {
-        flag: data_digest(flag, Location(name, cache, settings[RuntimeOptions], flag != "target_unlabeled"))
-        for flag, name in settings[IngestOptions].data().items()
-    }
+    options, runtime = settings[IngestOptions], settings[RuntimeOptions]
+    return {flag: data_digest(flag, options.location(flag, cache, runtime)) for flag in options.data()}
+
+
+def _try_data(settings: Settings, scratch: Path) -> None:
+    from components.ingest.stage import try_data  # slow to import
+
+    try_data(settings, scratch)
 
 
 STAGE = Stage(
-    "ingest", (IngestOptions, PretrainedOptions, RuntimeOptions), outside_inputs=_digests, tensorflow=False
+    "ingest",
+    (IngestOptions, PretrainedOptions, RuntimeOptions),
+    spare=("contact_sheet.png",),
+    outside_inputs=_digests,
+    try_outside=_try_data,
+    tensorflow=False,
 )

@@ -22,6 +22,7 @@ from components.ingest import IngestOptions
 
 NO_GROUP = -1
 _FACTS = np.dtype([("hash", "S16"), ("side", "f4"), ("label", "i4"), ("split", "i1"), ("group", "i4")])
+_SAMPLE = 64
 _CHUNK = 32  # images in a thread's task
 
 
@@ -84,6 +85,15 @@ def first_sides(listing: Listing, options: IngestOptions, threads: int) -> list[
     """The sides of the first few images."""
     results = _in_parallel(itertools.islice(listing.entries(), _CHUNK), options, [1], threads)
     return [image.side for _, image in results if not isinstance(image, str)]
+
+
+def try_sample(flag: str, listing: Listing, options: IngestOptions) -> None:
+    """Refuses a listing of which too many images, taken evenly from all of it, cannot be read."""
+    sample = itertools.islice(listing.entries(), 0, None, max(1, listing.count // _SAMPLE))
+    results = list(_in_parallel(sample, options, [1], threads=1))
+    unread = [(entry, image) for entry, image in results if isinstance(image, str)]
+    faults = [{"path": entry.path, "reason": reason} for entry, reason in unread if entry.expected]
+    _check_readable(flag, len(results) - len(unread), faults, options)
 
 
 def _check_readable(flag: str, readable: int, faults: list[dict[str, str]], options: IngestOptions) -> None:

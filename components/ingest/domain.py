@@ -5,13 +5,13 @@ import dataclasses
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from components.core.files import write_json
+from components.core.files import write_json, write_rows
 from components.data import splits as splitting
 from components.data.classes import class_key
 from components.data.splits import TRAIN
@@ -50,13 +50,9 @@ class Domain:
         folder.mkdir()
         starts = np.cumsum([0, *(3 * side * side for side in sides.values())]).tolist()
         for (name, side), start in zip(sides.items(), starts, strict=False):
-            header = {"descr": "|u1", "fortran_order": False, "shape": (len(self.rows), side, side, 3)}
-            # Plain writes, since a full disk kills a process that writes through a memory map.
-            with self.decoded.pixels.open("rb", buffering=0) as pixels, (folder / name).open("wb") as file:
-                np.lib.format.write_array_header_1_0(file, header)
-                for row in self.rows:
-                    pixels.seek(int(row) * starts[-1] + start)
-                    file.write(pixels.read(side * side * 3))
+            with self.decoded.pixels.open("rb", buffering=0) as pixels:
+                offsets = (int(row) * starts[-1] + start for row in self.rows)
+                write_rows(folder / name, len(self.rows), (_image(pixels, at, side) for at in offsets))
         np.save(folder / "splits.npy", self.splits)
         np.save(folder / "labels.npy", usable_labels)
         np.save(folder / "scoring_labels.npy", self.labels)
@@ -76,6 +72,11 @@ class Domain:
             "per_class": {names[i]: dict(zip(SPLITS, counts[i].tolist(), strict=True)) for i in self.classes},
             "skipped": self.decoded.skipped + capped,
         }
+
+
+def _image(pixels: BinaryIO, offset: int, side: int) -> np.ndarray:
+    pixels.seek(offset)
+    return np.frombuffer(pixels.read(3 * side * side), np.uint8).reshape(1, side, side, 3)
 
 
 def arrange(decoded: Decoded, classes: Mapping[str, int], stratified: bool, most: int | None) -> Domain:

@@ -16,7 +16,7 @@ from components.core.shared_options import TEACHER, PretrainedOptions, RuntimeOp
 from components.core.stage import Context, Settings
 from components.core.text import printable
 from components.data.classes import spellings
-from components.data.listing import Entry, Listing, Location
+from components.data.listing import Entry, Listing
 from components.data.readers import reader_for
 from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
@@ -33,6 +33,13 @@ def run(context: Context) -> None:
         _ingest(context.folder, scratch, context.settings)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def try_data(settings: Settings, scratch: Path) -> None:
+    """Refuses what `run` would, as far as the listings and a sample of the images tell."""
+    options = settings[IngestOptions]
+    for flag, listing in _list(scratch, options, settings[RuntimeOptions]).items():
+        decoding.try_sample(flag, listing, options)
 
 
 def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
@@ -99,8 +106,8 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
 def _list(scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> dict[str, Listing]:
     """Every data flag's listing, so that what can be refused is refused before any decoding."""
     listings = {}
-    for flag, name in options.data().items():
-        location = Location(name, scratch / flag, runtime, labeled=flag in DOMAINS)
+    for flag in options.data():
+        location = options.location(flag, scratch / flag, runtime)
         location.scratch.mkdir(parents=True)
         with reader_for(flag, location) as reader:
             listing = reader.read(location)

@@ -38,7 +38,7 @@ _CHARTS = (
 
 
 def training_charts(stage: Path) -> list[Markup]:
-    history = read_json_lines(stage / "curves.jsonl")
+    history = _history(stage)
     charts = (
         line_chart(title, {name: _curve(history, key) for key, name in names.items()}, "step", percent)
         for title, percent, names in _CHARTS
@@ -48,7 +48,7 @@ def training_charts(stage: Path) -> list[Markup]:
 
 def operation_charts(search: Path) -> list[Markup]:
     """Each operation's probability, averaged over a cell's edges."""
-    history = read_json_lines(search / "curves.jsonl")
+    history = _history(search)
     charts = []
     for cell, title in (("normal", "Normal cell"), ("reduce", "Reduction cell")):
         lines: dict[str, list[tuple[float, float]]] = {}
@@ -56,7 +56,15 @@ def operation_charts(search: Path) -> list[Markup]:
             for operation, probability in line["operations"][cell].items():
                 lines.setdefault(operation, []).append((line["step"], probability))
         charts.append(line_chart(title, lines, "step", percent=True))
-    return charts
+    return list(filter(None, charts))
+
+
+def _history(stage: Path) -> list[dict[str, Any]]:
+    """Logs may have been cleared away."""
+    try:
+        return read_json_lines(stage / "curves.jsonl")
+    except (FileNotFoundError, ValueError):
+        return []
 
 
 def _curve(history: list[dict[str, Any]], key: str) -> list[tuple[float, float]]:

@@ -11,10 +11,11 @@ from components.report.charts import COLORS, scatter
 
 
 def latent_plots(search: Path, data: Dataset) -> list[Markup]:
-    """Both domains together, then each by class. Empty where the search had too few images."""
-    if not (search / "latent.json").exists():
+    """Both domains together, then each by class. Empty without a sound `latent.json`."""
+    try:
+        latent = read_json(search / "latent.json")
+    except (FileNotFoundError, ValueError):
         return []
-    latent = read_json(search / "latent.json")
     points = {domain: np.reshape(latent[domain]["points"], (-1, 2)) for domain in DOMAINS}
     frame = np.concatenate(list(points.values())).tolist()
     by_domain = {domain: each.tolist() for domain, each in points.items()}

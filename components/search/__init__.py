@@ -2,10 +2,11 @@
 
 from components.core.shared_options import RuntimeOptions, SeedOptions
 from components.core.stage import Settings, Stage
-from components.data.store import Dataset
+from components.data.store import Dataset, usable_part
+from components.data.teacher import taught_part
 from components.search.options import BoundOptions, SearchOptions
 from components.search.problem import SearchProblem
-from components.training.options import PrecisionOptions
+from components.training.options import LOGS, PrecisionOptions
 
 
 def _check(settings: Settings, data: Dataset | None) -> None:
@@ -21,6 +22,9 @@ STAGE = Stage(
     "search",
     (SearchOptions, BoundOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
     reads=("ingest", "teach"),
+    reads_only={"ingest": usable_part, "teach": taught_part},
+    spare=(*LOGS, "latent.json"),
     check=_check,
     distributed=True,
+    caches=True,
 )

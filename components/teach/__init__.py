@@ -6,7 +6,7 @@ from pathlib import Path
 from components.core.errors import Unavailable
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
 from components.core.stage import Settings, Stage
-from components.data.store import Dataset
+from components.data.store import Dataset, usable_part
 
 
 def _applies(settings: Settings, data: Dataset | None) -> bool:
@@ -31,6 +31,7 @@ STAGE = Stage(
     "teach",
     (PretrainedOptions, RuntimeOptions),
     reads=("ingest",),
+    reads_only={"ingest": usable_part},
     outside_inputs=_digests,
     applies=_applies,
 )

@@ -3,8 +3,7 @@
 import dataclasses
 import shutil
 import time
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from components.core import console
 from components.core.errors import InputError, Unavailable
-from components.core.files import file_digest, write_json
+from components.core.files import file_digest, write_json, write_rows
 from components.core.runtime import thread_count
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
 from components.core.stage import Context, Estimate
@@ -129,12 +128,12 @@ def _teach(context: Context) -> dict[str, Any]:
     subsets, classes = [], tuple(summary["classes"])
     for domain, train in zip(DOMAINS, _training_images(data), strict=True):
         everything, path = data.everything(domain), folder / f"{domain}_embeddings.npy"
-        _write_rows(path, len(everything), _embedded(maps, everything, f"embedding the {domain}"))
+        write_rows(path, len(everything), _embedded(maps, everything, f"embedding the {domain}"))
         subsets.append(dataclasses.replace(train.relabeled(data.classes, classes), images=np.load(path, "r")))
     source, target = subsets
     with threadpool_limits(1):  # so that the labels do not depend on the thread count
         soft = labeling.soft_labels(source, target, len(classes))
-        _write_rows(folder / "soft_labels.npy", len(target.images), soft)
+        write_rows(folder / "soft_labels.npy", len(target.images), soft)
     return summary
 
 
@@ -144,13 +143,3 @@ def _embedded(maps: Maps, subset: Subset, title: str) -> Iterator[np.ndarray]:
             chunk = maps.take(subset[start : start + _CHUNK])
             bar.update(len(chunk))
             yield chunk.reshape(len(chunk), -1)
-
-
-def _write_rows(path: Path, count: int, chunks: Iterable[np.ndarray]) -> None:
-    """An .npy file of `count` rows, never all in memory."""
-    with path.open("wb") as file:
-        for index, chunk in enumerate(chunks):
-            if not index:
-                header = np.lib.format.header_data_from_array_1_0(chunk) | {"shape": (count, chunk.shape[1])}
-                np.lib.format.write_array_header_1_0(file, header)
-            file.write(chunk.tobytes())

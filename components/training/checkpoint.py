@@ -1,4 +1,4 @@
-"""A training's whole state in one file, which is replaced only by a complete successor."""
+"""A training's whole state in one file. The one before is kept until the end, in case that is damaged."""
 
 import zipfile
 from collections.abc import Sequence
@@ -7,30 +7,41 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from components.core.errors import RunError
+from components.core import console
 from components.core.files import atomic_write
 from components.training.history import History
 
-NAME = "checkpoint.npz"
+NAME, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
 
 
 def save(folder: Path, variables: Sequence[tf.Variable], history: History) -> None:
     with atomic_write(folder / NAME) as file:
         text = np.frombuffer(history.to_json().encode(), np.uint8)
         np.savez(file, *(variable.numpy() for variable in variables), history=text)
+        if (folder / NAME).exists():
+            (folder / NAME).replace(folder / PREVIOUS)
 
 
 def restore(folder: Path, variables: Sequence[tf.Variable]) -> History:
-    """Loads the folder's checkpoint into the variables; without one, the history is empty."""
-    path = folder / NAME
-    if not path.exists():
-        return History()
-    try:
-        with np.load(path) as saved:
-            if len(saved) != len(variables) + 1:
-                raise ValueError(f"it holds {len(saved) - 1} arrays, not {len(variables)}")
-            for index, variable in enumerate(variables):
-                variable.assign(saved[f"arr_{index}"])
-            return History.from_json(saved["history"].tobytes().decode())
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
-        raise RunError(f"{path} is damaged ({error}). Remove it to start this stage again.") from error
+    """Loads the folder's last sound checkpoint into the variables; without one, the history is empty."""
+    paths = [path for path in (folder / NAME, folder / PREVIOUS) if path.exists()]
+    for path in paths:
+        try:
+            values, history = _read(path, variables)
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError, NotImplementedError) as error:
+            cure = "starts again" if path == paths[-1] else "goes on from the checkpoint before"
+            console.warn(f"{path} is damaged ({error}), so the training {cure}.")
+            continue
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+        return history
+    return History()
+
+
+def _read(path: Path, variables: Sequence[tf.Variable]) -> tuple[list[np.ndarray], History]:
+    """All of it before any is used, so that a fault near the end leaves the variables as they were."""
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
+        values = [saved[f"arr_{index}"] for index in range(len(saved) - 1)]
+        if [value.shape for value in values] != [tuple(variable.shape) for variable in variables]:
+            raise ValueError("its arrays do not fit the network")
+        return values, History.from_json(saved["history"].tobytes().decode())

@@ -89,6 +89,7 @@ def train(
             bar.update()
     if output:
         history.write(output)
+        (output / checkpoint.PREVIOUS).unlink(missing_ok=True)
     return history
 
 

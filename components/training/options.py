@@ -12,6 +12,9 @@ from components.core.shared_options import RuntimeOptions
 from components.data.store import Dataset
 from models.spec import STEM_STRIDES, NetworkSpec, stem_for
 
+# What a training leaves beside its result.
+LOGS = ("checkpoint.npz", "curves.jsonl", "history.jsonl", "tensorboard/*")
+
 
 @dataclasses.dataclass(frozen=True)
 class PrecisionOptions(Options):

@@ -9,7 +9,7 @@ import tensorflow as tf
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.data.feed import Feed
-from components.data.map_feed import MapFeed
+from components.data.map_feed import MOST_VIEWS, MapFeed
 from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.problem import RetrainProblem, genotype_of
 from components.training.retraining import Retraining
@@ -28,17 +28,19 @@ def retraining(
     choice: Mapping[str, Any],
     stems: Stems | None,
     strategy: tf.distribute.Strategy,
+    problem: RetrainProblem | None = None,
+    most_views: int = MOST_VIEWS,
 ) -> Retraining:
+    """On a pretrained stem, `problem` and `most_views` can cut the training down to a trial."""
     chosen, data, maps = chosen_options(options, choice), context.data, None
     if stems and "stem" in choice:
         maps = stems.maps(stems.teacher.stem_from(choice["stem"]))
-        problem = RetrainProblem.make(options, data, stems.teacher).on_maps(
-            maps.shape, choice["retrain_cells"], chosen
-        )
+        problem = problem or RetrainProblem.make(options, data, stems.teacher)
+        problem = problem.on_maps(maps.shape, choice["retrain_cells"], chosen)
     else:
         problem = RetrainProblem.make(chosen, data, stems.teacher if stems else None)
     seed, dtype = context.settings[SeedOptions].seed, context.settings[PrecisionOptions].dtype
-    return Retraining(genotype_of(context), chosen, data, seed, strategy, dtype, problem, maps)
+    return Retraining(genotype_of(context), chosen, data, seed, strategy, dtype, problem, maps, most_views)
 
 
 def map_seconds(feed: Feed, images: int, draws: float) -> float:

@@ -5,8 +5,9 @@ import dataclasses
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions
-from components.core.stage import Settings, Stage
-from components.data.store import Dataset
+from components.core.stage import Settings, Stage, one_file
+from components.data.store import Dataset, usable_part
+from components.data.teacher import taught_part
 from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.problem import check_retraining, expected_problem
 
@@ -37,7 +38,7 @@ class TuneOptions(Options):
     )
     size_from: str | None = option(
         None,
-        "For `reproduce`: an earlier tune/choice.json, whose network is then taken without a timing.",
+        "An earlier run's tune/choice.json, whose network is then taken without a timing.",
         hashed=False,
         path=True,
     )
@@ -59,6 +60,9 @@ STAGE = Stage(
     "tune",
     (TuneOptions, BudgetOptions, RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
     reads=("ingest", "teach", "derive"),
+    reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
+    spare=("trials.json", "heats.json"),
     check=_check,
     foresees=lambda settings: settings[BudgetOptions].limited,
+    caches=True,
 )

@@ -9,15 +9,14 @@ from typing import Any
 import keras
 
 from components.core import console
-from components.core.files import read_json, write_json
-from components.core.shared_options import BudgetOptions, SeedOptions
+from components.core.files import read_progress, write_json
+from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
 from components.training import distribute, loop
-from components.training.options import Length, PrecisionOptions, RetrainOptions
+from components.training.options import Length, RetrainOptions
 from components.training.problem import RetrainProblem, genotype_of
-from components.training.retraining import Retraining
 from components.training.stems import Stems
-from components.training.student import chosen_options
+from components.training.student import chosen_options, retraining
 from components.tune import TuneOptions, budget, race
 from components.tune.lineup import Contestant, Limits, lineup
 from models.network import on_stem
@@ -27,20 +26,19 @@ _TYPICAL_TRIAL_SECONDS = {False: 8, True: 50}  # without cells and with, maps as
 
 def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
     """The winner's `choice` and the `race` for the summary. None if no pretrained stem fits the budget."""
-    # Saved as they come: a second timing could field other contestants, and void the trials.
-    record = context.folder / "contestants.json"
-    if not record.exists():
-        write_json(record, entrants(context, stems))
-    results, course = read_json(record), _course(context, stems)
-    if not results:
+    entered = context.clocked("contestants.json", lambda: entrants(context, stems))
+    if not entered:
         return None
-    for index, result in enumerate(results):
-        if "hits" not in result:
-            console.say(f"tune: trial {index + 1} of {len(results)}: {result['title']}")
-            result |= _trial(context, stems, course, result["choice"])
+    record, course = context.folder / "heats.json", _course(context, stems)
+    outcomes = read_progress(record) or {}
+    for index, each in enumerate(entered):
+        if each["title"] not in outcomes:
+            console.say(f"tune: trial {index + 1} of {len(entered)}: {each['title']}")
+            outcome = outcomes[each["title"]] = _trial(context, stems, course, each["choice"])
             _release()
-            write_json(record, results)
-            console.say(f"tune: {course.score} {result['score']:.1%}")
+            write_json(record, outcomes)
+            console.say(f"tune: {course.score} {outcome['score']:.1%}")
+    results = [each | outcomes[each["title"]] for each in entered]
     best = race.winner(results, context.settings[BudgetOptions].limited)
     console.say(f"tune: chose {results[best]['title']}")
     labels = course.problem.labels
@@ -100,22 +98,8 @@ def _course(context: Context, stems: Stems) -> race.Course:
 
 
 def _trial(context: Context, stems: Stems, course: race.Course, choice: dict[str, Any]) -> dict[str, Any]:
-    settings, cells = context.settings, choice["retrain_cells"]
-    options, maps = (
-        chosen_options(settings[RetrainOptions], choice),
-        stems.maps(stems.teacher.stem_from(choice["stem"])),
-    )
-    task = Retraining(
-        genotype_of(context),
-        options,
-        context.data,
-        settings[SeedOptions].seed,
-        distribute.local_strategy(),
-        settings[PrecisionOptions].dtype,
-        course.problem.on_maps(maps.shape, cells, options),
-        maps,
-        most_views=race.VIEWS if cells else 1,
-    )
+    options, views = context.settings[RetrainOptions], race.VIEWS if choice["retrain_cells"] else 1
+    task = retraining(context, options, choice, stems, distribute.local_strategy(), course.problem, views)
     loop.train(task, "trial", folder=None)
     task.inference.model()
     hits = task.probabilities(course.judged).argmax(1) == course.judged.labels

@@ -26,11 +26,9 @@ from models.operations import SKIP
 
 def run(context: Context) -> None:
     started, stems = time.monotonic(), Stems.of(context)
-    # Saved before the trials: a second timing could choose another network, and void them.
-    if not (context.folder / "size.json").exists():
-        write_json(context.folder / "size.json", _network(context, stems))
-    sized = read_json(context.folder / "size.json")
-    # An attempt of format 1 has only `cells` and `channels`.
+    raced = heats.choose(context, stems) if stems and _races(context) else None
+    sized = raced or context.clocked("size.json", lambda: _earlier(context) or _size(context))
+    # AdaptNAS 0.1.0 wrote only `cells` and `channels`.
     choice = sized.get("choice") or _as_flags({name: sized[name] for name in ("cells", "channels")})
     summary: dict[str, Any] = {
         "score": None,
@@ -101,11 +99,6 @@ def _as_flags(values: dict[str, Any]) -> dict[str, Any]:
 
 def _races(context: Context) -> bool:
     return context.settings[RetrainOptions].stem == "auto" and not context.settings[TuneOptions].size_from
-
-
-def _network(context: Context, stems: Stems | None) -> dict[str, Any]:
-    raced = heats.choose(context, stems) if stems and _races(context) else None
-    return raced or _earlier(context) or _size(context)
 
 
 def _earlier(context: Context) -> dict[str, Any] | None:

@@ -13,7 +13,7 @@ import keras_tuner
 
 from components.core import console
 from components.core.errors import RunError
-from components.core.files import read_json, write_json
+from components.core.files import read_progress, write_json
 from components.training.options import RetrainOptions
 
 Values = dict[str, float]
@@ -57,7 +57,7 @@ def search(
     given: Values, count: int, seed: int, run: Callable[[Values, int], float], record: Path
 ) -> list[Trial]:
     """Runs the trials that `record` lacks. `run(values, index)` gives a score, or raises `RunError`."""
-    trials: list[Trial] = read_json(record) if record.exists() else []
+    trials: list[Trial] = read_progress(record) or []
     oracle = _Oracle(
         objective=keras_tuner.Objective("score", "max"),
         max_trials=count,

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from components.core import runtime
-from components.core.console import say, warn
+from components.core.console import say, show, warn
 from components.core.errors import InputError
 from components.core.files import write_json
 from components.core.options import Options, option
@@ -23,7 +23,8 @@ from pipeline.compare.findings import findings
 from pipeline.compare.jobs import Jobs
 from pipeline.engine import entry, environment, flags, manifest, stages
 from pipeline.engine.folder import locked
-from pipeline.engine.plan import check, recipe_for
+from pipeline.engine.plan import check
+from pipeline.engine.recipes import recipe_for
 from pipeline.engine.request import PresetOptions, Request, pair_name, resolve
 
 Arms = dict[str, list[Request]]
@@ -100,7 +101,7 @@ def main(argv: list[str] | None = None) -> None:
         }
         write_json(root / "comparison.json", comparison)
         page.write(root / "comparison.html", comparison, data)
-    print(f"{page.text(comparison)}\nPage: {root / 'comparison.html'}")
+    show(f"{page.text(comparison)}\nPage: {root / 'comparison.html'}")
     if jobs.failures:
         names = ", ".join(path.name for path in jobs.failures)
         statuses = {failure.status for failure in jobs.failures.values()}

@@ -13,8 +13,9 @@ from components.core.console import say
 from components.core.errors import InputError
 from components.core.text import duration
 from pipeline.engine import child
+from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, locked
-from pipeline.engine.plan import Done, Planner
+from pipeline.engine.plan import Planner
 from pipeline.engine.request import Request
 
 _POLL_SECONDS = 0.1
@@ -77,7 +78,7 @@ class Jobs:
         """Borrows the stages that other runs have finished. True if the folder needs no more work."""
         folder, cache = request.folder, RunFolder(self.root).cache
         plan = Planner(request, cache, list(self._donors())).accepted_plan()
-        done = {name: state.path for name in names if isinstance(state := plan[name], Done)}
+        done = {name: state.path for name in names if isinstance(state := plan[name], Copy)}
         for name, path in done.items():
             if not path.is_relative_to(folder.path):
                 say(f"{folder.path.name}: {name} is reused from {path.parent}")

@@ -8,6 +8,8 @@ import math
 
 import numpy as np
 
+from components.assessment.metrics import wilson_interval
+
 
 @dataclasses.dataclass(frozen=True)
 class Interval:
@@ -22,9 +24,7 @@ def accuracy(right: np.ndarray) -> Interval:
     z = _critical_value()
     half = _half_width(right.mean(0).var() / images, right)
     count = min(images, mean * (1 - mean) * (z / half) ** 2) if half else images
-    center = (mean * count + z**2 / 2) / (count + z**2)
-    half = z * math.sqrt(mean * (1 - mean) * count + z**2 / 4) / (count + z**2)
-    return Interval(mean, min(mean, max(center - half, 0)), max(mean, min(center + half, 1)))
+    return Interval(mean, *wilson_interval(mean * count, count))
 
 
 def difference(one: np.ndarray, other: np.ndarray) -> Interval:

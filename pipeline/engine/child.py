@@ -11,18 +11,24 @@ from pathlib import Path
 from typing import IO, Any
 
 from pipeline.engine import flags
+from pipeline.engine.folder import RunFolder
 
 MODULE = "pipeline.run"
-_IS_CHILD = "ADAPTNAS_CHILD"
+_IS_CHILD, _REPRODUCES = "ADAPTNAS_CHILD", "ADAPTNAS_REPRODUCES"
 
 
 @contextlib.contextmanager
 def start(
-    values: Mapping[str, Any], log: IO[bytes] | None = None, variables: Mapping[str, str] | None = None
+    values: Mapping[str, Any],
+    log: IO[bytes] | None = None,
+    variables: Mapping[str, str] | None = None,
+    reproduces: RunFolder | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Starts a run with these flags. Leaving the block stops it, if it still runs."""
     environment = {**os.environ, **(variables or {}), _IS_CHILD: "1"}
     environment.pop("TF_CONFIG", None)
+    if reproduces:
+        environment[_REPRODUCES] = str(reproduces.path)
     root = str(Path(__file__).parents[2])
     if root not in site.getsitepackages():
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, (root, environment.get("PYTHONPATH"))))
@@ -32,6 +38,11 @@ def start(
     # In a session of its own, so that Ctrl-C reaches the parent alone and is reported once.
     with subprocess.Popen(command, env=environment, start_new_session=True, **streams) as process:  # type: ignore[call-overload]
         yield process
+
+
+def reproduced_run() -> RunFolder | None:
+    """What `start` was given. No flag says it, since a repetition skips the gates that read a clock."""
+    return RunFolder(Path(os.environ[_REPRODUCES])) if _REPRODUCES in os.environ else None
 
 
 def end_with_parent() -> None:

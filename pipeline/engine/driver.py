@@ -11,10 +11,11 @@ from components.core.console import say, warn
 from components.core.stage import Context
 from components.core.text import duration
 from components.data.store import Dataset
-from pipeline.engine import environment, stages
+from pipeline.engine import environment, recipes, stages
+from pipeline.engine.copies import Copy
 from pipeline.engine.folder import Saved
-from pipeline.engine.manifest import Manifest, Recipe
-from pipeline.engine.plan import Done, Pending, Plan, Planner, check, pending
+from pipeline.engine.manifest import Manifest
+from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
 
 
@@ -28,15 +29,16 @@ def drive(request: Request, announce: Callable[[str], None] = lambda name: None)
     plan = planner.accepted_plan()
     fresh = set()
 
-    def finished(name: str, state: Done | Pending) -> Done:
-        if isinstance(state, Done):
+    def finished(name: str, state: Copy | Pending) -> Copy:
+        if isinstance(state, Copy):
             return state
         fresh.add(name)
         return _work(request, name, state, plan, announce)
 
     # A new ingest stays in its partial folder until the checks pass, so a refusal leaves the run as it was.
-    plan["ingest"] = ingest = finished("ingest", plan["ingest"])
-    request = planner.request = request.for_data(Dataset(ingest.path))
+    ingest = finished("ingest", plan["ingest"])
+    plan = planner.plan(ingest) if fresh else plan
+    request = planner.request
     check(request, pending(request, plan), Dataset(ingest.path))
     foresee(request, plan, folder.path)
     domains, predates = dict(ingest.manifest.recipe.outside), list(request.predates)
@@ -47,20 +49,24 @@ def drive(request: Request, announce: Callable[[str], None] = lambda name: None)
         if done.path != folder.path / name:
             if name not in fresh:
                 say(f"{name}: unchanged, taken back from {done.path.relative_to(folder.path)}")
-            if displaced := folder.install(name, done.path, request.left_out):
-                say(f"{name}: set aside the earlier {', '.join(reversed(displaced))} in {folder.shelf}")
+            _install(request, done)
         elif name in request.wanted:
-            say(f"{name}: unchanged, skipped")
-        plan[name] = Done(folder.path / name, done.manifest)
+            older = done.manifest.recipe.version < stages.get(name).version
+            note = f" (made by {done.manifest.release}; new runs get a newer algorithm)" if older else ""
+            say(f"{name}: unchanged, skipped{note}")
+        plan[name] = Copy(folder.path / name, done.manifest)
     plan = planner.plan()
-    if isinstance(plan["retrain"], Done):
-        shutil.rmtree(folder.cache / "maps", ignore_errors=True)
+    for name, state in plan.items():
+        if isinstance(state, Copy) and state.path == folder.path / name:
+            folder.mark_current(name)
+    if not any(stages.get(name).caches and isinstance(state, Pending) for name, state in plan.items()):
+        shutil.rmtree(folder.stages_cache, ignore_errors=True)
     return plan
 
 
 def foresee(request: Request, plan: Plan, folder: Path) -> None:
     """Lets the stages to come stop a run that is bound to fail. They write nothing."""
-    for name in pending(request, plan):
+    for name in () if request.reproduces else pending(request, plan):
         stage = stages.get(name)
         if stage.foresees and stage.foresees(request.settings(name)):
             runtime.start_tensorflow(request.runtime)
@@ -69,7 +75,7 @@ def foresee(request: Request, plan: Plan, folder: Path) -> None:
 
 def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bool = True) -> Context:
     """What a stage gets. Of the stages that it reads, it sees those that are done."""
-    done = {each: state for each, state in plan.items() if isinstance(state, Done)}
+    done = {each: state for each, state in plan.items() if isinstance(state, Copy)}
     earlier = request.stages[: request.stages.index(name)]
     provenance: Mapping[str, Any] = {
         "command": request.command,
@@ -78,25 +84,47 @@ def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bo
         "environment": environment.describe(request.runtime),
         "fingerprints": {each: done[each].manifest.fingerprint for each in earlier if each in done},
     }
-    inputs = {each: done[each].path for each in request.reads(name) if each in done}
-    recipe = state.recipe if isinstance(state := plan.get(name), Pending) else None
-    outside = recipe.outside if recipe else {}
-    return Context(request.settings(name), folder, inputs, provenance, chief, outside, request.folder.cache)
+    state = found if isinstance(found := plan.get(name), Pending) else Pending(None)
+    return Context(
+        request.settings(name),
+        folder,
+        {each: done[each].path for each in request.reads(name) if each in done},
+        provenance,
+        chief,
+        outside=state.recipe.outside if state.recipe else {},
+        cache=request.folder.stages_cache,
+        version=state.recipe.version if state.recipe else stages.get(name).version,
+        replayed=state.precedent.intact_file if state.precedent else lambda name: None,
+        reproducing=request.reproduces is not None,
+    )
 
 
-def _work(request: Request, name: str, state: Pending, plan: Plan, announce: Callable[[str], None]) -> Done:
+def _work(request: Request, name: str, state: Pending, plan: Plan, announce: Callable[[str], None]) -> Copy:
     """Runs a stage in its partial folder, and seals it there."""
-    assert isinstance(state.recipe, Recipe), "the stages that it reads are done"
+    assert state.recipe, "the stages that it reads are done"
     stage, partial, start = stages.get(name), request.folder.partial(name), time.monotonic()
     if stage.tensorflow:
         runtime.start_tensorflow(request.runtime)
-    here = environment.describe(request.runtime)
-    attempt = request.folder.begin(state.recipe, here)
+    here, attempt = environment.describe(request.runtime), state.attempt
+    request.folder.begin(state.recipe, here, attempt)
     say(f"{name}: {'resuming' if attempt else 'running'}{f', because {state.why}' if state.why else ''}")
-    if attempt and (changes := environment.differences(attempt.environment, here)):
+    if attempt and (changes := environment.differences(attempt.manifest.environment, here)):
         warn(f"{name} began elsewhere ({'; '.join(changes)}), so its result may not repeat bit for bit.")
     announce(name)
     stage.run(context_for(request, name, partial, {**plan, name: state}))
     manifest = Manifest(state.recipe, here).seal(partial)
     say(f"{name}: done in {duration(time.monotonic() - start)}")
-    return Done(partial, manifest)
+    return Copy(partial, manifest)
+
+
+def _install(request: Request, done: Copy) -> None:
+    """Moves a finished stage into place, once what no longer fits has made way or been marked."""
+    folder, name = request.folder, done.manifest.recipe.stage
+    recipes.restate_readers(folder, name)
+    outdated = recipes.outdated_by(done, folder, request.left_out)
+    for each in (each for each in outdated if stages.get(each).stays):
+        folder.mark_outdated(each, "the data" if name == "ingest" else f"the run's {name} stage")
+    leaving = [each for each in reversed(outdated) if not stages.get(each).stays]
+    if displaced := folder.install(name, done.path, [*leaving, *request.left_out]):
+        names = ", ".join(each for each in stages.NAMES if each in displaced)
+        say(f"{name}: set aside the earlier {names} in {folder.shelf}")

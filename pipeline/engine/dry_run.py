@@ -14,9 +14,10 @@ from components.core.stage import Context, Estimate
 from components.core.text import duration, size, table
 from components.data.store import Dataset
 from pipeline.engine import stages
+from pipeline.engine.copies import Copy
 from pipeline.engine.driver import context_for, foresee
 from pipeline.engine.manifest import Manifest, Recipe
-from pipeline.engine.plan import Done, Pending, Plan, Planner, check, pending
+from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
 
 
@@ -26,32 +27,32 @@ def dry_run(request: Request) -> str:
     with _scratch(request.folder.path) as name:
         scratch = Path(name)
         if request.folder.cache.is_dir():
-            shutil.copytree(request.folder.cache, scratch / "cache", ignore=shutil.ignore_patterns("maps"))
+            large = shutil.ignore_patterns(request.folder.stages_cache.name)
+            shutil.copytree(request.folder.cache, scratch / "cache", ignore=large)
         planner = Planner(request, scratch / "cache")
-        plan = planner.accepted_plan()
-        known, estimates = dict(plan), dict[str, Estimate | None]()
-        ingest = plan["ingest"]
+        plan, estimates = planner.accepted_plan(), dict[str, Estimate | None]()
+        ingest = first = plan["ingest"]
         if isinstance(ingest, Pending):
             ingest, estimates["ingest"] = _for_real(request, "ingest", ingest, scratch / "ingest")
-            known["ingest"] = ingest
-        request = planner.request = request.for_data(Dataset(ingest.path))
-        to_run = pending(request, known)
+            plan = planner.plan(ingest)
+        request, known, to_run = planner.request, dict(plan), pending(planner.request, plan)
+        plan["ingest"] = first
         check(request, to_run, Dataset(ingest.path))
         foresee(request, known, scratch)
         for name in to_run:
             say(f"{name}: estimating")
             state = planner.state(name, known)
-            known[name] = state if isinstance(state, Pending) else known[name]
-            if name == "derive" and request.options["genotype"] and isinstance(state, Pending):
+            if isinstance(state, Copy):
+                known[name] = plan[name] = state
+            elif name == "derive" and request.options["genotype"] and isinstance(state, Pending):
                 known[name], estimates[name] = _for_real(request, name, state, scratch / name)
-                continue
-            estimate = estimates[name] = stages.get(name).estimate(
-                _ready(request, name, scratch / name, known)
-            )
-            if estimate and estimate.stands_in:
-                known[name] = Done(
-                    scratch / name, Manifest(Recipe(name, 0, {}, {}, {}), {}).seal(scratch / name)
-                )
+            else:
+                known[name] = state
+                context = _ready(request, name, scratch / name, known)
+                estimate = estimates[name] = stages.get(name).estimate(context)
+                if estimate and estimate.stands_in:
+                    manifest = Manifest(Recipe(name, 0, {}, {}, {}), {}).seal(scratch / name)
+                    known[name] = Copy(scratch / name, manifest)
     return _table(request, plan, estimates)
 
 
@@ -71,21 +72,21 @@ def _ready(request: Request, name: str, folder: Path, plan: Plan) -> Context:
     return dataclasses.replace(context_for(request, name, folder, plan), cache=folder.parent / "cache")
 
 
-def _for_real(request: Request, name: str, state: Pending, folder: Path) -> tuple[Done, Estimate]:
+def _for_real(request: Request, name: str, state: Pending, folder: Path) -> tuple[Copy, Estimate]:
     """Runs a stage whose result the other estimates need."""
     assert state.recipe, "it reads no other stage"
     start = time.monotonic()
     stages.get(name).run(_ready(request, name, folder, {}))
     manifest = Manifest(state.recipe, {}).seal(folder)
     note = f"measured; takes {size(sum(manifest.sizes.values()))} of disk"
-    return Done(folder, manifest), Estimate(time.monotonic() - start, note=note)
+    return Copy(folder, manifest), Estimate(time.monotonic() - start, note=note)
 
 
 def _table(request: Request, plan: Plan, estimates: dict[str, Estimate | None]) -> str:
     rows = [("stage", "plan", "time", "memory", "")]
     for name in request.wanted:
         state, estimate = plan[name], estimates.get(name)
-        if isinstance(state, Done):
+        if isinstance(state, Copy):
             rows.append((name, "skip", "", "", "unchanged"))
         elif estimate is None:
             rows.append((name, "run", "-", "", state.why))

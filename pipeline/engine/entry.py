@@ -7,11 +7,12 @@ import signal
 import threading
 from collections.abc import Callable
 
-from components.core import runtime
+from components.core import console, runtime
 from components.core.console import say
 from components.core.errors import GateError, InputError, RunError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FORBIDDEN = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
@@ -20,6 +21,7 @@ def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
     @functools.wraps(work)
     def main(argv: list[str] | None = None) -> int:
         runtime.set_environment()
+        console.ready_streams()
         in_main_thread = threading.current_thread() is threading.main_thread()
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
         try:
@@ -33,6 +35,11 @@ def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
             if cause := _full_disk(error):
                 say(f"error: The disk is full ({cause}). Free some space: the same command resumes.")
                 return 1
+            if isinstance(error, OSError) and error.errno in _FORBIDDEN and error.filename:
+                say(
+                    f"error: Cannot use {error.filename}: {error.strerror}. Allow it, and repeat the command."
+                )
+                return InputError.status
             if not isinstance(error, RunError):
                 raise
             say(f"error: {error}")

@@ -9,6 +9,7 @@ from typing import Any
 
 from absl import flags
 
+from components.core.console import show
 from components.core.errors import InputError
 from components.core.options import Option, Options, declared
 
@@ -52,7 +53,7 @@ def parse(argv: list[str] | None, sections: Sections, usage: str | None) -> dict
     """The flags that were given, checked, by name. `--help` prints and exits."""
     argv = sys.argv[1:] if argv is None else argv
     if _HELP.intersection(argv):
-        print(help_text(sections, usage or ""))
+        show(help_text(sections, usage or ""))
         raise SystemExit(0)
     registry = define(sections)
     try:

@@ -5,17 +5,20 @@ import dataclasses
 import itertools
 import os
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from components.core.errors import InputError
-from components.core.files import read_json, write_json
+from components.core.files import read_json, write_json, write_text
 from pipeline.engine import manifest, stages
+from pipeline.engine.copies import Copy
 from pipeline.engine.manifest import Manifest, Recipe
 
+OUTDATED = "OUTDATED.txt"
 _LOCK = ".lock"
 _CACHE = ".cache"
 
@@ -39,6 +42,11 @@ class RunFolder:
     @property
     def cache(self) -> Path:
         return self.path / _CACHE
+
+    @property
+    def stages_cache(self) -> Path:
+        """The part of the cache that stages share, which may be large."""
+        return self.cache / "stages"
 
     @property
     def shelf(self) -> Path:
@@ -74,46 +82,57 @@ class RunFolder:
     def save(self, saved: Saved) -> None:
         write_json(self.path / "run.json", {"format": manifest.FORMAT, **dataclasses.asdict(saved)})
 
-    def copies(self, name: str) -> Iterator[tuple[Path, Manifest]]:
+    def in_place(self, name: str) -> Copy | None:
+        found = Manifest.read(self.path / name)
+        return Copy(self.path / name, found) if found else None
+
+    def copies(self, name: str) -> Iterator[Copy]:
         """Every copy of a stage, finished or not: in place, partial, then those set aside."""
         for path in (self.path / name, self.partial(name), *sorted(self.shelf.glob(f"{name}-*"))):
             if found := Manifest.read(path):
-                yield path, found
+                yield Copy(path, found)
 
-    def latest(self, name: str) -> tuple[Path, Manifest] | None:
+    def latest(self, name: str) -> Copy | None:
         """The finished copy in place, or else the newest."""
-        finished = (copy for copy in self.copies(name) if copy[1].finished_at)
-        return max(finished, key=lambda copy: (copy[0].name == name, copy[1].finished_at), default=None)
+        finished = (copy for copy in self.copies(name) if copy.finished)
+        return max(finished, key=lambda c: (c.path.name == name, c.manifest.finished_at), default=None)
 
-    def begin(self, recipe: Recipe, environment: dict[str, Any]) -> Manifest | None:
-        """Readies `<stage>.partial/`. Returns the manifest of the attempt that it resumes, if any."""
+    def begin(self, recipe: Recipe, environment: dict[str, Any], attempt: Copy | None) -> None:
+        """Readies `<stage>.partial/`, with the files of `attempt` if there is one to resume."""
         partial = self.partial(recipe.stage)
-        attempts = (copy for copy in self.copies(recipe.stage) if not copy[1].finished_at)
-        path, attempt = next((copy for copy in attempts if copy[1].recipe == recipe), (None, None))
-        if path != partial and partial.exists():
+        if partial.exists() and not (attempt and attempt.path == partial):
             # An ingest that never joined the run is only a large copy of the data.
             if recipe.stage == "ingest" or all(each.name == manifest.FILE for each in partial.iterdir()):
                 shutil.rmtree(partial)
             else:
                 self._set_aside(partial, recipe.stage)
-        if path is None:
+        if attempt is None:
             partial.mkdir()
-            Manifest(recipe, environment).write(partial)
-        elif path != partial:
-            path.rename(partial)
-        return attempt
+        elif attempt.path != partial:
+            attempt.path.rename(partial)
+        Manifest(recipe, attempt.manifest.environment if attempt else environment).write(partial)
 
-    def install(self, name: str, finished: Path, also_aside: tuple[str, ...] = ()) -> list[str]:
-        """Moves a finished stage into place, and returns the names of the stages that made way.
-
-        Its readers go first, so the stages in place always belong together.
-        """
-        names = dict.fromkeys([*reversed(stages.readers(name)), name, *also_aside])
-        displaced = [each for each in names if (self.path / each).exists()]
+    def install(self, name: str, finished: Path, first_aside: Iterable[str]) -> list[str]:
+        """Moves a finished stage into place, and returns the names of the stages that made way."""
+        displaced = [each for each in dict.fromkeys([*first_aside, name]) if (self.path / each).exists()]
         for each in displaced:
             self._set_aside(self.path / each, each)
         finished.rename(self.path / name)
         return displaced
+
+    def mark_outdated(self, name: str, what: str) -> None:
+        if not self.outdated(name):
+            text = f"This {name} is older than {what}. It stays until a new one passes its gates.\n"
+            write_text(self.path / name / OUTDATED, text)
+
+    def mark_current(self, name: str) -> None:
+        if self.outdated(name):
+            (self.path / name / OUTDATED).unlink()
+
+    def outdated(self, name: str) -> str | None:
+        """The sentence that marks a stage which stayed in place when its inputs were replaced."""
+        path = self.path / name / OUTDATED
+        return path.read_text("utf-8", "replace").strip() if path.exists() else None
 
     def borrow(self, name: str, finished: Path) -> None:
         """Links or copies another run's finished stage to among those set aside, where a run will find it."""
@@ -138,13 +157,16 @@ def locked(path: Path) -> Iterator[None]:
     lock = filelock.FileLock(path / _LOCK, timeout=0)
     try:
         path.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()  # an old lock file opens even where nothing new can be made
         lock.acquire()
     except filelock.Timeout:
         raise InputError(
             f"Another run is using {path}. Wait for it to end, or choose another --workdir."
         ) from None
     except OSError as error:
-        raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another --workdir.") from error
+        raise InputError(
+            f"Cannot write to {path}: {error.strerror}. Allow it, or choose another --workdir."
+        ) from error
     try:
         yield
     finally:

@@ -15,7 +15,6 @@ from pipeline.engine.flags import spell
 
 FORMAT = 1
 FILE = "manifest.json"
-_QUICK_BYTES = 32 * 2**20  # larger files are checked by size alone, unless the check is thorough
 
 
 def require_known_format(record: Mapping[str, Any], path: Path) -> None:
@@ -38,17 +37,16 @@ class Recipe:
 
     @property
     def fingerprint(self) -> str:
-        return _digest(dataclasses.asdict(self))
+        return digest(dataclasses.asdict(self))
 
     def changes_from(self, old: "Recipe") -> list[str]:
+        """In words. A new version of the algorithm is none, since it voids no finished stage."""
         changes = [
             f"--{flag} was {_shown(old.options.get(flag))}, now {_shown(self.options.get(flag))}"
             for flag in _changed(old.options, self.options)
         ]
         changes += [f"the content of --{flag} changed" for flag in _changed(old.outside, self.outside)]
         changes += [f"{name} changed" for name in _changed(old.inputs, self.inputs)]
-        if self.version != old.version:
-            changes.append(f"its algorithm went from version {old.version} to {self.version}")
         return changes
 
 
@@ -85,7 +83,12 @@ class Manifest:
     @property
     def content(self) -> str:
         """One digest of all the stage's files."""
-        return _digest(self.checksums)
+        return digest(self.checksums)
+
+    @property
+    def release(self) -> str:
+        """What made the stage."""
+        return f"AdaptNAS {self.environment['versions']['adaptnas']}"
 
     def seal(self, folder: Path) -> Self:
         """Marks the stage as finished, once its files are safely on the disk."""
@@ -100,26 +103,13 @@ class Manifest:
         sealed.write(folder)
         return sealed
 
-    def damage(self, folder: Path, thorough: bool = False) -> list[str]:
-        """The stage's files that are missing or altered, in words."""
-        found = []
-        for name, checksum in self.checksums.items():
-            path, size = folder / name, self.sizes.get(name, 0)
-            if not path.is_file():
-                found.append(f"{self.recipe.stage}/{name} is missing")
-            elif path.stat().st_size != size or (
-                (thorough or size <= _QUICK_BYTES) and file_digest(path) != checksum
-            ):
-                found.append(f"{self.recipe.stage}/{name} was altered")
-        return found
 
-
-def _digest(value: Any) -> str:
+def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    return [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    return [key for key in {**old, **new} if (key in old, old.get(key)) != (key in new, new.get(key))]
 
 
 def _shown(value: Any) -> str:

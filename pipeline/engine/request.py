@@ -16,6 +16,7 @@ from components.core.stage import Settings
 from components.data.store import DOMAINS, Dataset
 from models.published import PUBLISHED
 from pipeline.engine import flags, stages
+from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, Saved
 from pipeline.presets import PRESETS
 
@@ -67,6 +68,11 @@ class Request:
     predates: tuple[str, ...] = ()  # options that came after the run, which keeps their legacy values
     asked: frozenset[str] = frozenset(stages.NAMES)  # by `all` or by name, and not only by implication
     idle: tuple[str, ...] = ()  # stages that the data does not need
+    reproduces: RunFolder | None = None  # the run whose versions and clocked choices this one replays
+
+    def original(self, name: str) -> Copy | None:
+        """The stage in the run that is being reproduced."""
+        return self.reproduces.in_place(name) if self.reproduces else None
 
     @property
     def left_out(self) -> tuple[str, ...]:
@@ -107,7 +113,7 @@ class Request:
         return [each for each in stages.get(name).reads if each not in self.left_out]
 
 
-def resolve(given: Mapping[str, Any]) -> Request:
+def resolve(given: Mapping[str, Any], reproduces: RunFolder | None = None) -> Request:
     """Works out what the flags ask for. Reads the run folder, but changes nothing."""
     run, preset = RunOptions.from_flags(given), PresetOptions.from_flags(given).preset
     known = stages.options()
@@ -143,7 +149,7 @@ def resolve(given: Mapping[str, Any]) -> Request:
     # Commands from before such a stage existed do not name it.
     named |= {read for name in named for read in stages.get(name).reads if stages.get(read).applies}
     wanted = tuple(name for name in stages.NAMES if name in (named or stages.NAMES) and name not in left_out)
-    return Request(folder, wanted, preset, own, options, tuple(kept), asked)
+    return Request(folder, wanted, preset, own, options, tuple(kept), asked, reproduces=reproduces)
 
 
 def pair_name(options: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from components.core.files import read_json
 from components.data.store import DOMAINS
+from pipeline.engine import manifest, stages
 
 Values = Iterator[tuple[str, Any]]
 
@@ -19,7 +20,7 @@ _CHUNK = 2**24
 
 def first_difference(name: str, one: Path, other: Path) -> str | None:
     """Compares two copies of a stage bit for bit, and names the first value that differs."""
-    read = _READERS[name]
+    read = _READERS.get(name, _all_but_the_summary)
     for (key, value), (other_key, other_value) in itertools.zip_longest(
         read(one), read(other), fillvalue=("", None)
     ):
@@ -61,6 +62,13 @@ def _arrays(folder: Path) -> Values:
         yield path.relative_to(folder).as_posix(), np.load(path, mmap_mode="r")
 
 
+def _all_but_the_summary(folder: Path) -> Values:
+    for path in sorted(folder.glob("*.json")):
+        if path.name not in ("summary.json", manifest.FILE):
+            yield path.name, read_json(path)
+    yield from _arrays(folder)
+
+
 def _weights(folder: Path) -> Values:
     import h5py
 
@@ -97,4 +105,4 @@ _READERS: dict[str, Callable[[Path], Values]] = {
     "evaluate": _scores,
     "export": _outputs,
 }
-COMPARED = tuple(_READERS)
+COMPARED = tuple(name for name in stages.NAMES if name != "report")

@@ -5,7 +5,8 @@ from typing import Any
 
 from components.core.files import read_json
 from components.core.text import percent, size, table
-from pipeline.engine.plan import Done, Plan
+from pipeline.engine.copies import Copy
+from pipeline.engine.plan import Plan
 from pipeline.engine.request import Request
 
 
@@ -14,7 +15,7 @@ def summarize(request: Request, plan: Plan) -> str:
     current = {
         name: root / name
         for name, state in plan.items()
-        if isinstance(state, Done) and state.path == root / name
+        if isinstance(state, Copy) and state.path == root / name
     }
     rows = [("Run folder", str(root))]
     if "evaluate" in current:
@@ -37,6 +38,8 @@ def summarize(request: Request, plan: Plan) -> str:
             )
     elif "retrain" in current:
         rows.append(("Model", _file(current["retrain"] / "model.keras")))
+    if note := request.folder.outdated("export"):
+        rows.append(("Last good export", f"{root / 'export'}. {note}"))
     if "report" in current:
         rows.append(("Report", str(current["report"] / "index.html")))
     if others := [name for name in plan if name not in current]:

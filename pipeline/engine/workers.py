@@ -15,7 +15,8 @@ from components.core.files import read_json, write_json
 from pipeline.engine import entry, stages
 from pipeline.engine.driver import context_for
 from pipeline.engine.manifest import Manifest
-from pipeline.engine.plan import Done, Plan, input_digests, recipe_for
+from pipeline.engine.plan import Pending, Plan
+from pipeline.engine.recipes import recipe_for
 from pipeline.engine.request import Request
 
 HEARTBEAT = ".chief.json"
@@ -104,16 +105,21 @@ def _join(request: Request, name: str) -> bool:
     """Runs the stage beside the chief. False if the chief's files are not visible here yet."""
     folder = request.folder
     attempt = Manifest.read(folder.partial(name))
-    inputs = {each: found for each in request.reads(name) if (found := Manifest.read(folder.path / each))}
-    if attempt is None or attempt.recipe.inputs != input_digests(name, inputs):
+    inputs = {each: copy for each in request.reads(name) if (copy := folder.in_place(each))}
+    if attempt is None:
         return False
     recipe = recipe_for(request, name, attempt.recipe.outside, inputs)
-    if recipe != attempt.recipe:
-        changes = "; ".join(recipe.changes_from(attempt.recipe))
+    if recipe.inputs != attempt.recipe.inputs:
+        return False
+    changes = recipe.changes_from(attempt.recipe)
+    if not stages.get(name).can_run(attempt.recipe.version):
+        changes.append(f"the chief has {attempt.release}")
+    if changes:
         raise InputError(
-            f"This worker's {name} differs from the chief's ({changes}). Give all the same command."
+            f"This worker's {name} differs from the chief's ({'; '.join(changes)}). "
+            "Give all the same command."
         )
     say(f"{name}: joining the chief")
-    plan: Plan = {each: Done(folder.path / each, found) for each, found in inputs.items()}
+    plan: Plan = {**inputs, name: Pending(attempt.recipe)}
     stages.get(name).run(context_for(request, name, folder.partial(name), plan, chief=False))
     return True

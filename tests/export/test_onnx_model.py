@@ -5,7 +5,6 @@ import pytest
 from keras import layers
 
 from export import Classifier, write_onnx
-from export.onnx_graph import Untranslatable
 from export.onnx_layers import translate
 from export.onnx_model import convert_with_tf2onnx
 from models.network import build_network
@@ -66,19 +65,16 @@ def assert_matches(model, path, images=IMAGES):
 
 
 @pytest.mark.parametrize("name", TRANSLATED)
-def test_translated_layers_match_keras(name, tmp_path, monkeypatch):
-    monkeypatch.delattr("export.onnx_model.convert_with_tf2onnx")
+def test_translated_layers_match_keras(name, tmp_path):
     model = classifier(TRANSLATED[name])
-    write_onnx(model, tmp_path / "m.onnx")
+    assert write_onnx(model, tmp_path / "m.onnx") == "direct"
     assert_matches(model, tmp_path / "m.onnx")
 
 
 @pytest.mark.parametrize("name", CONVERTED)
 def test_anything_else_goes_through_tf2onnx(name, tmp_path):
     model = classifier(CONVERTED[name])
-    with pytest.raises(Untranslatable):
-        translate(model)
-    write_onnx(model, tmp_path / "m.onnx")
+    assert write_onnx(model, tmp_path / "m.onnx") == "tf2onnx"
     assert_matches(model, tmp_path / "m.onnx")
 
 
@@ -91,10 +87,11 @@ def test_the_translation_matches_tf2onnx(tmp_path):
 
 
 @pytest.mark.parametrize(("stem", "standardize"), [("small", True), ("large", False)])
-def test_the_projects_networks_are_translated(stem, standardize, tmp_path):
+@pytest.mark.parametrize("convert", [translate, pytest.param(convert_with_tf2onnx, marks=pytest.mark.slow)])
+def test_both_converters_write_the_projects_networks(convert, stem, standardize, tmp_path):
     spec = NetworkSpec((19, 22), 3, cells=2, channels=4, stem=stem, reductions=(0,), standardize=standardize)
     model = build_network(PUBLISHED["adaptnas"], spec)
-    onnx.save(translate(model), tmp_path / "m.onnx")
+    onnx.save(convert(model), tmp_path / "m.onnx")
     assert_matches(model, tmp_path / "m.onnx", random_images(3, spec.input_shape))
 
 

@@ -26,7 +26,9 @@ EVERY_OPERATION = Genotype(
 )
 
 
-@pytest.mark.parametrize("name", PARAMETERS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "darts_v2")) for name in PARAMETERS]
+)
 def test_published_cells_have_their_parameter_counts(name):
     specs = NetworkSpec(32, 10, cells=20, channels=36), NetworkSpec(224, 1000, 14, 48, stem="large")
     built = (symbolic_network(KerasLayers(), PUBLISHED[name], spec) for spec in specs)

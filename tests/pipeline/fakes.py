@@ -6,6 +6,7 @@ line for each stage that runs, and FAKE_FAULT (`stage:action[:method]`) makes a 
 
 import dataclasses
 import errno
+import importlib
 import io
 import os
 import signal
@@ -52,12 +53,6 @@ class DeriveOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
-class TuneOptions(Options):
-    prefix = "tune_"
-    size_from: str | None = option(None, "An earlier choice.", path=True, hashed=False)
-
-
-@dataclasses.dataclass(frozen=True)
 class RetrainOptions(Options):
     prefix = "retrain_"
     rate: float = option(0.1, "Rate.", low=0)
@@ -86,6 +81,19 @@ def digests(settings, cache):
     return found
 
 
+def images_in(spec):
+    """A data file's first line stands for its images, and the others for side files."""
+    images = spec if spec.startswith("builtin:") else Path(spec).read_text().partition("\n")[0]
+    if not images:
+        raise InputError(f"{spec} holds no images.")
+    return images
+
+
+def try_data(settings, scratch):
+    for domain in ("source", "target"):
+        images_in(getattr(settings[DataOptions], domain))
+
+
 def ingest(context):
     options, summary = context.settings[DataOptions], {"classes": ["a", "b"]}
     for domain, digest in digests(context.settings, None).items():
@@ -93,13 +101,14 @@ def ingest(context):
         folder.mkdir(exist_ok=True)
         labels = np.arange(3 * TEST_IMAGES) % 2
         hidden = domain == "target" and options.target_labels == "none"
-        np.save(folder / "images.npy", np.full((len(labels), 1, 1, 3), number(digest) % 256, np.uint8))
+        pixels = np.random.default_rng(number(images_in(getattr(options, domain)))).integers(256, size=3)
+        np.save(folder / "images.npy", np.full((len(labels), 1, 1, 3), pixels, np.uint8))
         np.save(folder / "splits.npy", np.arange(len(labels)) // TEST_IMAGES)
         if domain == "target" and Path(options.target).name == "unlabeled":
             labels[:] = -1
         np.save(folder / "labels.npy", np.full_like(labels, -1) if hidden else labels)
         np.save(folder / "scoring_labels.npy", labels)
-        summary[domain] = {"classes": ["a", "b"], "name": domain}
+        summary[domain] = {"classes": ["a", "b"], "name": domain, "files": digest}
     return {**summary, "preprocessing": {"size": options.image_size}}
 
 
@@ -138,17 +147,18 @@ def derive(context):
 
 def tune(context):
     budget = context.settings[BudgetOptions].max_latency_ms
-    earlier, timed = (context.settings[TuneOptions].size_from, time.time_ns()) if budget else (None, 8)
-    write_json(
-        context.folder / "choice.json", read_json(Path(earlier)) if earlier else {"retrain_channels": timed}
-    )
+    channels = context.clocked("size.json", time.time_ns) if budget else 8
+    write_json(context.folder / "choice.json", {"retrain_channels": channels})
 
 
 def retrain(context):
     import h5py
 
     options, cell = context.settings[RetrainOptions], read_json(context.inputs["derive"] / "genotype.json")
-    weight = number(options, cell, context.provenance["environment"]["threads"])
+    pixels = [context.data.everything(domain).images[0].tolist() for domain in ("source", "target")]
+    weight = number(options, cell, pixels, context.version, context.provenance["environment"]["threads"])
+    (context.folder / "tensorboard").mkdir(exist_ok=True)
+    write_text(context.folder / "tensorboard/events", "curves")
     with h5py.File(weights := io.BytesIO(), "w") as file:
         file["layers/dense/vars/0"] = np.full(3, weight)
     with zipfile.ZipFile(context.folder / "model.keras", "w") as archive:
@@ -232,14 +242,21 @@ class FakeStage(Stage):
         return Estimate(30.0 * context.data.image_size, 2 * 10**9) if self.distributed else None
 
 
+def like_the_real(stage):
+    """It reads what the real stage does, and has the same place in the folder."""
+    real = importlib.import_module(f"components.{stage.name}").STAGE
+    kept = {name: getattr(real, name) for name in ("reads_only", "spare", "stays")}
+    return dataclasses.replace(stage, tensorflow=False, **kept)
+
+
 STAGES = {
-    stage.name: dataclasses.replace(stage, tensorflow=False)
+    stage.name: like_the_real(stage)
     for stage in (
-        FakeStage("ingest", (DataOptions,), outside_inputs=digests),
+        FakeStage("ingest", (DataOptions,), outside_inputs=digests, try_outside=try_data),
         FakeStage("teach", (), ("ingest",)),  # always left out, as there is no --pretrained
         FakeStage("search", (SearchOptions, SeedOptions), ("ingest",), check=check_search, distributed=True),
         FakeStage("derive", (DeriveOptions, SeedOptions), ("search",)),
-        FakeStage("tune", (TuneOptions, BudgetOptions), ("ingest", "derive")),
+        FakeStage("tune", (BudgetOptions,), ("ingest", "derive")),
         FakeStage("retrain", (RetrainOptions, SeedOptions), ("ingest", "derive", "tune"), distributed=True),
         FakeStage("evaluate", (), ("ingest", "retrain")),
         FakeStage("export", (ExportOptions, BudgetOptions), ("ingest", "derive", "retrain", "evaluate")),
@@ -262,6 +279,7 @@ def install(monkeypatch):
 
 
 if __name__ == "__main__":
+    STAGES["retrain"] = dataclasses.replace(STAGES["retrain"], version=int(os.environ.get("FAKE_VERSION", 1)))
     stages.get = STAGES.__getitem__
     PRESETS.update(FAKE_PRESETS)
     sys.exit(run.main())

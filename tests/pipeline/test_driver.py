@@ -1,4 +1,3 @@
-import dataclasses
 import itertools
 import os
 import shutil
@@ -9,8 +8,9 @@ import pytest
 from components.core.files import file_digest, read_json, write_json
 from pipeline import run
 from pipeline.engine import child, stages
+from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest
-from tests.pipeline import fakes
+from pipeline.engine.recipes import read_digest
 
 ALL = [name for name in stages.NAMES if name != "teach"]
 
@@ -57,16 +57,8 @@ def test_changed_data_reruns_ingest(bench):
     bench.all()
     Path("b").write_text("more target images")
     outcome = bench.all()
-    assert outcome.ran == ALL
+    assert outcome.ran == [name for name in ALL if name != "derive"]  # the fake search finds the same cell
     assert "because the content of --target changed" in outcome.err
-
-
-def test_a_new_algorithm_version_reruns_its_stage(bench, monkeypatch):
-    bench.all()
-    monkeypatch.setitem(fakes.STAGES, "report", dataclasses.replace(fakes.STAGES["report"], version=2))
-    outcome = bench.all()
-    assert outcome.ran == ["report"]
-    assert "from version 1 to 2" in outcome.err
 
 
 def test_a_new_search_that_finds_the_same_cell_needs_no_retraining(bench):
@@ -137,7 +129,7 @@ def test_the_summary_shows_nothing_from_stale_stages(bench):
     assert "Stale         retrain, evaluate, export, report" in in_place
     displaced = bench.named("retrain").out
     assert "--stage=evaluate,export,report" in displaced
-    assert not (bench.folder / "export").exists()
+    assert "older than the run's retrain stage" in displaced
     for text in (in_place, displaced):
         assert "accuracy" not in text
         assert "model.onnx" not in text
@@ -250,9 +242,10 @@ def test_a_kill_before_any_rename_loses_nothing(bench, monkeypatch):
                 break
             except Killed:
                 pass
-        in_place = {name: found for name in ALL if (found := Manifest.read(bench.folder / name))}
-        for found in in_place.values():
-            assert found.recipe.inputs == {name: in_place[name].content for name in found.recipe.inputs}
+        folder = RunFolder(bench.folder)
+        for name in (name for name in ALL if folder.in_place(name) and not folder.outdated(name)):
+            inputs = folder.in_place(name).manifest.recipe.inputs
+            assert inputs == {each: read_digest(name, folder.in_place(each)) for each in inputs}
         assert bench.all("--seed=1").status == 0
         assert read_json(bench.folder / "evaluate/metrics.json") == expected
         assert earlier <= {Manifest.read(path.parent).content for path in bench.folder.rglob("manifest.json")}

@@ -1,9 +1,13 @@
 import pytest
+import tensorflow as tf
 
 from components.search.options import SearchOptions
 from components.training.options import RetrainOptions
+from components.training.retraining import Retraining
 from pipeline.engine import stages
 from pipeline.presets import PRESETS
+from tests.components.data.samples import ingest
+from tests.components.domains import TINY_CELL
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -29,7 +33,10 @@ def test_the_papers_presets_have_the_supplements_sizes(name, search, retrain):
     assert PRESETS[name]["pretrained"] == "none"
 
 
-def test_the_demo_uses_cutout_and_the_auxiliary_head():
+def test_the_demo_uses_cutout_and_the_auxiliary_head(tmp_path):
     options = RetrainOptions.from_flags(PRESETS["demo"])
-    assert options.cutout != 0
-    assert options.auxiliary_weight > 0
+    data = ingest(tmp_path, PRESETS["demo"]["source"], PRESETS["demo"]["target"], max_images=100)
+    task = Retraining(TINY_CELL, options, data, 0, tf.distribute.get_strategy())
+    (batches,), _ = task.prepare(0)
+    assert batches["source"]["draw"]["cut"].numpy().any()
+    assert task.network.outputs.auxiliary_logits is not None

@@ -3,21 +3,29 @@
 It holds a tiny run on generated stripes, both `finished` and `interrupted` in retraining, and one image.
 """
 
+import dataclasses
 import shlex
+import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from components.core.files import read_json
 from pipeline import predict, run
+from pipeline.engine import stages
 from tests.pipeline.real import write_domains
 
 ARCHIVE = Path(__file__).parents[1] / "fixtures/runs_format_1.tar.gz"
 
 
 @pytest.fixture
-def stored(tmp_path):
+def stored(tmp_path, monkeypatch):
+    """As a later release would meet them, in which every stage has a newer algorithm."""
+    newer = {name: stages.get(name) for name in stages.NAMES}
+    newer = {name: dataclasses.replace(stage, version=stage.version + 1) for name, stage in newer.items()}
+    monkeypatch.setattr(stages, "get", newer.__getitem__)
     with tarfile.open(ARCHIVE) as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path
@@ -58,3 +66,36 @@ def test_an_interrupted_run_resumes(stored, capsys):
     assert "retrain: resuming after step 99 of 120" in capsys.readouterr().err
     assert read_json(workdir / "evaluate/metrics.json")["target"]["accuracy"] > 0.9
     assert predicted(workdir, stored, capsys) == "1"
+
+
+def test_new_data_with_the_same_images_retrains_nothing_even_without_the_old_copy(stored, capsys):
+    """Format 1 hashed all of ingest into its readers' recipes, paths included."""
+    workdir, data = stored / "finished", write_domains(stored / "data")
+    model = (workdir / "retrain/model.keras").read_bytes()
+    assert run.main([f"--workdir={workdir}", "--stage=ingest", *data]) == 0
+    with np.load(stored / "data/source.npz") as arrays:
+        np.savez_compressed(stored / "data/source.npz", **dict(arrays))
+    assert run.main([f"--workdir={workdir}", "--stage=ingest"]) == 0
+    assert "ingest: running" in capsys.readouterr().err
+    shutil.rmtree(workdir / "set_aside")
+    shutil.rmtree(workdir / "retrain/tensorboard")
+    (workdir / "search/curves.jsonl").unlink()
+    assert (
+        run.main([f"--workdir={workdir}", "--stage=search,derive,tune,retrain,evaluate,export,report"]) == 0
+    )
+    assert "retrain: unchanged, skipped" in capsys.readouterr().err
+    assert (workdir / "retrain/model.keras").read_bytes() == model
+
+
+def test_predict_uses_an_outdated_export_and_says_so(stored, capsys):
+    workdir = stored / "finished"
+    assert (
+        run.main(
+            [f"--workdir={workdir}", "--stage=ingest", *write_domains(stored / "data"), "--ingest_seed=1"]
+        )
+        == 0
+    )
+    assert predict.main([f"--model={workdir}", str(stored / "class_1.png")]) == 0
+    out, err = capsys.readouterr()
+    assert out.splitlines()[-1].split(",")[1] == "1"
+    assert "older than the data" in err.splitlines()[-1]

@@ -102,7 +102,7 @@ def test_plain_lists_need_no_header(read):
         ('path,label\na.jpg,"x\nb.jpg,y\nc.jpg,z', "line 2 .* quotation marks"),
         ("path,label\n,x\n", "line 2 has no path"),
         ("path,label,split\na.jpg,x,holdout\n", "line 2 has the split 'holdout'"),
-        (b"PK\x03\x04", "Save it as CSV"),
+        (b"PK\x03\x04\x14\0\0\0\x08", "Save it as CSV"),
         (b"path,label\na.jpg,\x81\n", "not text in"),
     ],
 )
@@ -115,3 +115,26 @@ def test_size_limit(read, monkeypatch):
     monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="larger than the limit"):
         read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding", "garbled"),
+    [
+        ("кошка", "cp1251", "êîøêà"),
+        ("狗", "gbk", "¹·"),
+        ("ねこ", "shift_jis", "‚Ë‚±"),
+        ("café", "cp1252", "café"),
+    ],
+)
+def test_a_file_that_is_not_unicode_warns_until_its_encoding_is_named(tmp_path, label, encoding, garbled):
+    (tmp_path / "m.csv").write_bytes(
+        f"path,label\na.jpg,{label}\nb.jpg,x{label}y{label}\nc.jpg,dog\n".encode(encoding)
+    )
+    guessed = manifests.read(Location(str(tmp_path / "m.csv"), tmp_path))
+    (warning,) = guessed.warnings
+    assert garbled in warning
+    assert "--manifest_encoding" in warning
+    named = manifests.read(Location(str(tmp_path / "m.csv"), tmp_path, encoding=encoding))
+    assert (label in named.labels, named.warnings) == (True, ())
+    with pytest.raises(InputError, match="not text in ascii"):
+        manifests.read(Location(str(tmp_path / "m.csv"), tmp_path, encoding="ascii"))

@@ -73,6 +73,7 @@ def test_a_silent_server_is_given_up(tmp_path, builder, source, monkeypatch):
     monkeypatch.setattr(reader, "TIMEOUT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as server:
         builder.url = f"http://127.0.0.1:{server.getsockname()[1]}/pets.npy"
+        monkeypatch.setattr(builder, "url_infos", {builder.url: None})  # as the catalog's data sets have
         with pytest.raises(InputError, match=r"could not be fetched.*timed out.*TFDS_DATA_DIR"):
             STAGE.outside_inputs(settings(source, "tfds:served_pets"), tmp_path / "cache")
 

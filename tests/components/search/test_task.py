@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from components.core.errors import InputError
+from components.search.analysis import Analysis
 from components.search.options import SearchOptions
 from components.search.problem import SearchProblem
 from components.search.task import Search
@@ -85,25 +86,43 @@ def test_weights_never_step_on_the_architectures_half(task, data):
         assert [(a != b).any() for a, b in zip(before, state(task), strict=True)][: 1 + weights] == expected
 
 
-@pytest.mark.parametrize(
-    ("changes", "moves"), [({}, True), ({"architecture_sees_domain": False}, False)], ids=["sees", "blind"]
-)
-def test_the_reversal_reaches_the_architecture_unless_told_not_to(data, changes, moves):
-    task, norms = search(data, **changes), []
-    start, (batch, common) = state(task), task.prepare(3)["architecture"]
-    for reversal in (0.0, 50.0):
+@pytest.mark.parametrize(("sees", "direction"), [(True, 1), (False, 0)], ids=["sees", "blind"])
+def test_the_reversal_moves_the_architecture_against_the_discriminator_unless_told_not_to(
+    data, sees, direction
+):
+    task, losses = (
+        search(data, architecture_sees_domain=sees, relaxation="softmax", architecture_rate=0.01),
+        [],
+    )
+    start, (batches, common) = state(task), task.prepare(3)["architecture"]
+    domain_loss = tf.function(
+        lambda: task.losses(batches[0], task.path(None, None), tf.constant(0.0), True)[1]
+    )
+    for reversal in (0.0, 1000.0):
         set_state(task, start)
-        metrics = task.step({"architecture": (batch, common | {"reversal": tf.constant(reversal)})})
-        norms.append(float(metrics["architecture_gradient_norm"][0]))
-    assert (norms[0] != norms[1]) == moves
+        task.step({"architecture": (batches, common | {"reversal": tf.constant(reversal)})})
+        losses.append(float(domain_loss()))
+    assert np.sign(losses[1] - losses[0]) == direction
+
+
+def test_the_first_distance_tells_unlike_domains_and_ignores_the_training(tmp_path):
+    images, labels = stripes(200, seed=1)
+    data = dataset(tmp_path, stripes(200), (images // 8, labels))
+    task = search(data, standardize=False)
+    analysis = Analysis(task, data)
+    task.supernet.set_weights([np.zeros_like(weights) for weights in task.supernet.get_weights()])
+    assert analysis.first_distance() > 1.8
 
 
 def test_beta_decay_pulls_on_every_logit_and_softmax_trains_every_operation(data):
-    task = search(data, relaxation="softmax", method="source", beta_decay=1e4, architecture_rate=0.1)
+    task = search(
+        data, relaxation="softmax", method="source", beta_decay=1e4, architecture_rate=0.1, weight_decay=0
+    )
     logits, bank = task.supernet.architecture.numpy(), task.supernet.banks[1].numpy()
     task.step(task.prepare(0))
     np.testing.assert_allclose(task.supernet.architecture.numpy() - logits, -0.1, atol=1e-3)
-    assert (task.supernet.banks[1].numpy() != bank).any(1).all()
+    # Without decay only a gradient moves a weight, and `none` has no use for its own.
+    assert (task.supernet.banks[1].numpy() != bank).any(1).tolist() == [False, True, True] * 2
 
 
 def test_a_rigged_task_picks_the_one_operation_that_solves_it(tmp_path):

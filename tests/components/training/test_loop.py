@@ -85,11 +85,19 @@ def test_running_out_of_memory_names_the_flag(tmp_path):
         train(tmp_path, {0: tf.errors.ResourceExhaustedError(None, None, "OOM")})
 
 
-def test_a_damaged_checkpoint_is_named(tmp_path):
-    train(tmp_path)
-    (tmp_path / "checkpoint.npz").write_bytes((tmp_path / "checkpoint.npz").read_bytes()[:100])
-    with pytest.raises(RunError, match=r"checkpoint\.npz is damaged"):
-        train(tmp_path)
+@pytest.mark.parametrize(
+    ("files", "first_step", "message"),
+    [("checkpoint.npz", 4, "the checkpoint before"), ("checkpoint*.npz", 0, "starts again")],
+)
+@pytest.mark.parametrize("kept", [0, 100, -1])
+def test_a_truncated_checkpoint_costs_only_its_steps(tmp_path, capsys, files, first_step, message, kept):
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, {5: KeyboardInterrupt()})
+    for path in tmp_path.glob(files):
+        path.write_bytes(path.read_bytes()[:kept])
+    assert train(tmp_path, dict.fromkeys(range(first_step), AssertionError("repeated a step"))) == WHOLE
+    assert message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.glob("*.npz")] == ["checkpoint.npz"]
 
 
 def test_only_the_chief_writes(tmp_path):

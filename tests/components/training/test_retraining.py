@@ -9,6 +9,8 @@ from components.retrain import collapse
 from components.training import loop
 from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
+from pipeline.presets import PRESETS
+from tests.components.data.samples import ingest
 from tests.components.domains import TINY_CELL, dataset, state, stripes
 
 OPTIONS = RetrainOptions(cells=2, channels=4, batch_size=16, steps=80, learning_rate=0.1, augmentation="none")
@@ -56,16 +58,29 @@ def test_a_target_of_other_classes_leaves_the_state_finite(tmp_path):
     assert all(np.isfinite(value).all() for value in state(task))
 
 
-def test_the_model_learns_a_washed_out_target_without_its_labels(task, data):
+def test_the_shipped_model_has_the_targets_statistics_and_no_auxiliary_head(task, data):
     task.restart(OPTIONS)
-    curves = loop.train(task, "test", None).curves.lines
-    model, test = task.model(), data.scoring_subset("target", "test")
-    assert curves[-1]["pseudo_label_share"] > 0.5
-    assert (task.probabilities(test).argmax(-1) == test.labels).mean() == 1
+    loop.train(task, "test", None)
+    model = task.model()
     assert sum(np.prod(weight.shape) for weight in model.trainable_weights) < task.weights.shape[0]
     # The shipped statistics are the target's, so they agree with those of a batch of it.
     images = data.subset("target", "train").take()
     np.testing.assert_allclose(model(images), model(images, training=True), atol=0.05)
+
+
+@pytest.mark.slow
+def test_adapting_beats_the_source_alone_on_real_digits(tmp_path):
+    data = ingest(tmp_path, "builtin:mnist5k", "builtin:optdigits", target_labels="none")
+    options, accuracy = RetrainOptions.from_flags(PRESETS["demo"] | {"retrain_steps": 500}), {}
+    test = data.scoring_subset("target", "test")
+    for way in ("none", "auto"):
+        chosen = dataclasses.replace(options, adaptation=way)
+        task = Retraining(TINY_CELL, chosen, data, 0, tf.distribute.get_strategy())
+        loop.train(task, "test", None)
+        task.model()
+        accuracy[way] = (task.probabilities(test).argmax(-1) == test.labels).mean()
+    print(accuracy)
+    assert accuracy["auto"] > accuracy["none"] + 0.05
 
 
 def test_dann_trains_a_discriminator_and_reverses_its_gradient(data):

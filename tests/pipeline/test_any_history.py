@@ -1,0 +1,101 @@
+"""Random changes and commands on a run of stand-in stages: no finished work is lost, and the export loads."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from hypothesis import settings, stateful
+from hypothesis import strategies as st
+
+from components.core.files import read_json
+from pipeline.engine.folder import RunFolder
+from pipeline.engine.manifest import Manifest
+
+FLAGS = st.fixed_dictionaries(
+    {},
+    optional={
+        "seed": st.just(1),
+        "retrain_rate": st.just(0.2),
+        "genotype": st.just("random"),
+        "min_accuracy": st.sampled_from([0.1, 1]),
+    },
+)
+STAGES = st.sampled_from(["all", "all", "ingest", "ingest,derive", "retrain", "export,report", "report"])
+FAULTS = st.sampled_from(["", "", "", "search:SIGINT", "retrain:full", "export:SIGTERM"])
+
+
+def test_any_history_keeps_finished_work_and_the_last_good_export(bench, monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "fsync", lambda file: None)
+
+    class User(stateful.RuleBasedStateMachine):
+        @stateful.initialize()
+        def finish_a_run(self):
+            monkeypatch.chdir(tempfile.mkdtemp(dir=tmp_path))
+            monkeypatch.setenv("FAKE_LOG", str(Path("log").absolute()))
+            self.folder, self.kept, self.trained = RunFolder(bench.folder), set(), set()
+            self.export = self.exported_from = None
+            self.write_data("a", "source", "")
+            self.write_data("b", "target", "")
+            self.command("all", {}, "")
+
+        @stateful.rule(
+            name=st.sampled_from("ab"),
+            images=st.sampled_from(["source", "target", "more", ""]),
+            notes=st.sampled_from(["", "notes"]),
+        )
+        def write_data(self, name, images, notes):
+            Path(name).write_text(f"{images}\n{notes}")
+
+        @stateful.rule(name=st.sampled_from("ab"))
+        def add_notes(self, name):
+            Path(name).write_text(Path(name).read_text() + "more notes")
+
+        @stateful.rule(name=st.sampled_from(["retrain/tensorboard", ".cache", "report"]))
+        def clear_away(self, name):
+            shutil.rmtree(self.folder.path / name, ignore_errors=True)
+
+        @stateful.rule(stage=STAGES, flags=FLAGS, fault=FAULTS)
+        def command(self, stage, flags, fault):
+            monkeypatch.setenv("FAKE_FAULT", fault)
+            outcome = bench.named(stage, *bench.data, *(f"--{flag}={value}" for flag, value in flags.items()))
+            if stage == "all" and not fault and flags.get("min_accuracy") != 1:
+                assert outcome.status == (0 if all(self.images()) else 2), outcome.err
+            if {"retrain", "retrain-resumed"} & set(outcome.ran) and fault != "retrain:full":
+                # The weight follows from the options, the cell and the images alone.
+                weight = read_json(self.folder.path / "retrain/summary.json")["weight"]
+                assert weight not in self.trained, "the same model was trained twice"
+                self.trained.add(weight)
+            if outcome.status == 0 and stage in ("all", "export,report"):
+                assert not self.folder.outdated("export")
+                self.export = Manifest.read(self.folder.path / "export")
+                self.exported_from = self.stored_images()
+
+        def images(self):
+            return [Path(name).read_text().partition("\n")[0] for name in "ab"]
+
+        def stored_images(self):
+            return [
+                np.load(path)[0].tolist() for path in sorted(self.folder.path.glob("ingest/*/images.npy"))
+            ]
+
+        @stateful.invariant()
+        def no_training_is_lost(self):
+            copies = (copy for name in ("search", "retrain", "export") for copy in self.folder.copies(name))
+            sound = {c.manifest.content for c in copies if c.finished and not c.damage(["tensorboard/*"])}
+            assert self.kept <= sound
+            self.kept = sound
+
+        @stateful.invariant()
+        def the_last_good_export_loads(self):
+            export = self.folder.in_place("export")
+            assert (export.manifest, export.damage()) == (self.export, [])
+            assert export.manifest.recipe.options["min_accuracy"] != 1
+            with np.load(export.path / "reference.npz") as reference:
+                assert 0 < reference["probabilities"][0] < 1
+            if self.stored_images() != self.exported_from:
+                assert self.folder.outdated("export")
+
+    quick = settings(max_examples=20, stateful_step_count=12, deadline=None, derandomize=True, database=None)
+    stateful.run_state_machine_as_test(User, settings=quick)

@@ -1,0 +1,146 @@
+"""What users do to a finished run, and what it may cost them."""
+
+import dataclasses
+import errno
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from components.core.files import read_json
+from pipeline import reproduce
+from pipeline.engine import copies
+from tests.pipeline import fakes
+from tests.pipeline.real import ROOT
+
+
+def model(bench):
+    return (bench.folder / "retrain/model.keras").read_bytes()
+
+
+def with_retrain(monkeypatch, **changes):
+    monkeypatch.setitem(fakes.STAGES, "retrain", dataclasses.replace(fakes.STAGES["retrain"], **changes))
+    monkeypatch.setenv("FAKE_VERSION", str(changes["version"]))
+
+
+def test_a_side_file_in_the_data_trains_nothing(bench):
+    bench.all()
+    Path("a").write_text("source images\nnotes")
+    rows = {line.split()[0]: line.split()[1] for line in bench.all("--dry_run").out.splitlines()}
+    assert [name for name, plan in rows.items() if plan == "run"] == ["Dry", "ingest", "report"]
+    assert bench.named("ingest").ran == ["ingest"]
+    assert [path.name.split("-")[0] for path in sorted(bench.folder.glob("set_aside/*"))] == [
+        "ingest",
+        "report",
+    ]
+    assert bench.all().ran == ["report"]
+
+
+def test_cleared_logs_stop_nothing(bench):
+    bench.all()
+    shutil.rmtree(bench.folder / "retrain/tensorboard")
+    assert bench.named("export,report", "--min_accuracy=0.1").ran == ["export"]
+    assert bench.all("--min_accuracy=0.1").ran == []
+    assert bench.call(reproduce.main, f"--workdir={bench.folder}").status == 0
+
+
+def test_emptied_data_leaves_the_stored_images_in_use(bench):
+    bench.all()
+    Path("a").write_text("\nnotes")
+    outcome = bench.named("export,report", "--min_accuracy=0.1")
+    assert (outcome.status, outcome.ran) == (0, ["export"])
+    assert "the stored copy is used" in outcome.err
+
+
+def test_the_last_good_export_stays_marked_until_a_new_one_passes(bench):
+    bench.all()
+    export, marker = bench.folder / "export", bench.folder / "export/OUTDATED.txt"
+    first = read_json(export / "manifest.json")
+    Path("b").write_text("more target images")
+    assert "older than the data" in bench.named("ingest").out
+    assert bench.all("--min_accuracy=1").status == 3
+    assert "older than the data" in marker.read_text()
+    assert read_json(export / "manifest.json") == first
+    assert bench.call(reproduce.main, f"--workdir={bench.folder}").status == 2
+
+    assert "older than" not in bench.all().out
+    assert not marker.exists()
+    assert read_json(export / "manifest.json") != first
+    Path("b").write_text("target images")
+    assert bench.all().ran == []
+    assert (read_json(export / "manifest.json"), marker.exists()) == (first, False)
+
+
+def test_a_large_model_is_checked_by_content(bench, monkeypatch):
+    monkeypatch.setattr(copies, "_LARGE_BYTES", 0)
+    bench.all()
+    (bench.folder / "retrain/model.keras").write_bytes(bytes(len(model(bench))))
+    assert "retrain/model.keras was altered" in bench.named("export").err
+
+
+def test_a_file_without_permission_gives_one_message(bench, monkeypatch):
+    def digest(path):  # root may read anything, so a mode would not do
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+
+    bench.all()
+    monkeypatch.setattr(copies, "file_digest", digest)
+    outcome = bench.all()
+    assert (outcome.status, outcome.ran, outcome.err.count("\n")) == (2, [], 1)
+    assert f"{bench.folder}/ingest/" in outcome.err
+
+
+def test_a_rerun_replays_what_a_clock_decided(bench):
+    """The fake choice is the time itself, so a second timing would train again."""
+    bench.all("--max_latency_ms=9")
+    (bench.folder / "tune/summary.json").unlink()
+    assert bench.all("--max_latency_ms=9").ran == ["tune"]
+    (bench.folder / "tune/size.json").write_text("1")
+    assert "retrain" in bench.all("--max_latency_ms=9").ran
+    assert read_json(bench.folder / "tune/size.json") != 1
+
+
+def test_a_new_version_serves_new_runs_and_voids_no_old_one(bench, monkeypatch):
+    bench.all()
+    with_retrain(monkeypatch, version=2)
+    outcome = bench.all()
+    assert outcome.ran == []
+    assert "retrain: unchanged, skipped (made by AdaptNAS " in outcome.err
+    repeated = bench.call(reproduce.main, f"--workdir={bench.folder}")
+    assert repeated.status == 0
+    assert "retrain was made by AdaptNAS " in repeated.err
+
+    bench.all("--workdir=new")
+    assert read_json(Path("new/retrain/manifest.json"))["recipe"]["version"] == 2
+    assert read_json(Path("new/retrain/summary.json")) != read_json(bench.folder / "retrain/summary.json")
+
+    with_retrain(monkeypatch, version=2, oldest_version=2)
+    assert bench.all().ran == []
+    refused = bench.call(reproduce.main, f"--workdir={bench.folder}")
+    assert (refused.status, refused.ran) == (2, [])
+    assert "install AdaptNAS " in refused.err
+
+
+@pytest.mark.parametrize(("oldest", "ran"), [(1, "retrain-resumed"), (2, "retrain")])
+def test_an_interrupted_stage_keeps_its_version_where_it_can(bench, monkeypatch, oldest, ran):
+    monkeypatch.setenv("FAKE_FAULT", "retrain:SIGINT")
+    bench.all()
+    monkeypatch.delenv("FAKE_FAULT")
+    with_retrain(monkeypatch, version=2, oldest_version=oldest)
+    assert bench.all().ran[0] == ran
+    assert read_json(bench.folder / "retrain/manifest.json")["recipe"]["version"] == oldest
+
+
+@pytest.mark.parametrize("streams", [">&{pipe}", ">&{pipe} 2>&1", ">&- 2>&-"])
+def test_a_run_finishes_when_nobody_reads_its_output(bench, streams):
+    reader, pipe = os.pipe()
+    os.close(reader)
+    command = f'"$0" -m tests.pipeline.fakes --source=a --target=b {streams.format(pipe=pipe)}'
+    variables = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(
+        ["bash", "-c", command, sys.executable], env=variables, pass_fds=[pipe], capture_output=True
+    )
+    os.close(pipe)
+    assert (done.returncode, b"Error" in done.stderr, bench.log()[-1]) == (0, False, "report")
