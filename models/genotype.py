@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from models.operations import NONE, OPERATIONS, SKIP
+from models.operations import DARTS_SPACE, NONE, OPERATIONS, SKIP
 
 # Two (operation, input) pairs for each node. Inputs 0 and 1 are the two previous cells; 2 is the first node.
 Cell = tuple[tuple[str, int], ...]
@@ -53,7 +53,7 @@ class Genotype:
     @classmethod
     def random(cls, rng: np.random.Generator, nodes: int = 4, max_skips: int | None = None) -> Self:
         """Uniform inputs and operations, under the same cap as a searched cell."""
-        operations = [name for name in OPERATIONS if name != NONE]
+        operations = [name for name in DARTS_SPACE if name != NONE]
         normal, reduce = rng.normal(size=(2, len(candidate_edges(nodes)), len(operations)))
         return cls.derive(normal, reduce, operations, max_skips)
 

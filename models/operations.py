@@ -1,4 +1,4 @@
-"""The candidate operations of an edge. A new one is a function and a row in `OPERATIONS`."""
+"""The candidate operations of an edge. A new one is a function and a last row in `OPERATIONS`."""
 
 import dataclasses
 from collections.abc import Callable
@@ -72,3 +72,5 @@ OPERATIONS = {
     "dil_conv_3x3": Operation(partial(_dilated, kernel=3)),
     "dil_conv_5x5": Operation(partial(_dilated, kernel=5)),
 }
+# The default of searches and random cells. It stays as it is, so that a new operation changes no stored run.
+DARTS_SPACE = tuple(OPERATIONS)[:8]

@@ -15,7 +15,7 @@ from models.fast_layers import FastLayers
 from models.genotype import KINDS, Genotype, candidate_edges
 from models.keras_layers import KerasLayers
 from models.layers import Layers, Tensor
-from models.operations import NONE, OPERATIONS
+from models.operations import DARTS_SPACE, NONE, OPERATIONS
 from models.spec import NetworkSpec
 from models.weights import by_name, initial_vector, unpack
 
@@ -66,7 +66,7 @@ class Supernet(keras.Model):
     def __init__(
         self,
         spec: NetworkSpec,
-        operations: Sequence[str] = tuple(OPERATIONS),
+        operations: Sequence[str] = DARTS_SPACE,
         nodes: int = 4,
         seed: int = 0,
         **kwargs: Any,

@@ -16,7 +16,7 @@ from tests.components.data.samples import save
 from tests.components.domains import stripes
 from tests.pipeline.real import ROOT, TINY
 
-EXAMPLE = re.compile(r"```python\n# (\S+?)(?:, in (\w+))?\n(.*?)```", re.DOTALL)
+EXAMPLE = re.compile(r"```\w+\n# (\S+?)(?:, in (\w+))?\n(.*?)```", re.DOTALL)
 
 
 def add_row(path, table, row):
@@ -33,7 +33,7 @@ def test_every_recipe_works_as_written(tmp_path):
         shutil.copytree(ROOT / package, tmp_path / package)
     for path, table, code in EXAMPLE.findall((ROOT / "docs/architecture.md").read_text("utf-8")):
         if table:
-            add_row(tmp_path / path, table, code)
+            add_row(tmp_path / path, table, code.removeprefix("+"))
         else:
             (tmp_path / path).parent.mkdir(exist_ok=True)
             (tmp_path / path).write_text(code, "utf-8")

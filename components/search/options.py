@@ -5,7 +5,7 @@ import dataclasses
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.training.options import TrainingOptions
-from models.operations import OPERATIONS
+from models.operations import DARTS_SPACE, OPERATIONS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,7 @@ class SearchOptions(TrainingOptions):
         "Run one drawn operation on each edge, or a weighted sum of all.",
         choices=("gumbel", "softmax"),
     )
-    operations: str = option(",".join(OPERATIONS), "The candidate operations, with commas between them.")
+    operations: str = option(",".join(DARTS_SPACE), "The candidate operations, with commas between them.")
     nodes: int = option(4, "Computed nodes in a cell.", low=1, high=8)
     warmup: float = option(
         0.0, "The share of the steps in which the architecture is frozen.", low=0, high=0.99
