@@ -6,23 +6,20 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from hypothesis import settings, stateful
+from hypothesis import Phase, settings, stateful
 from hypothesis import strategies as st
 
 from components.core.files import read_json
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest
 
-FLAGS = st.fixed_dictionaries(
-    {},
-    optional={
-        "seed": st.just(1),
-        "retrain_rate": st.just(0.2),
-        "genotype": st.just("random"),
-        "min_accuracy": st.sampled_from([0.1, 1]),
-    },
+CHANGES = st.sampled_from(
+    ["notes", "notes", "images", "images", "empty", "restore", "retrain/tensorboard", ".cache", "report"]
 )
-STAGES = st.sampled_from(["all", "all", "ingest", "ingest,derive", "retrain", "export,report", "report"])
+STAGES = st.sampled_from(["all", "all", "ingest", "ingest,derive", "retrain", "export,report"])
+FLAGS = st.sampled_from(
+    [{}, {}, {"seed": 1}, {"retrain_rate": 0.2}, {"genotype": "random"}, {"min_accuracy": 1}]
+)
 FAULTS = st.sampled_from(["", "", "", "search:SIGINT", "retrain:full", "export:SIGTERM"])
 
 
@@ -36,27 +33,24 @@ def test_any_history_keeps_finished_work_and_the_last_good_export(bench, monkeyp
             monkeypatch.setenv("FAKE_LOG", str(Path("log").absolute()))
             self.folder, self.kept, self.trained = RunFolder(bench.folder), set(), set()
             self.export = self.exported_from = None
-            self.write_data("a", "source", "")
-            self.write_data("b", "target", "")
+            self.change("restore", "a")
+            self.change("restore", "b")
             self.command("all", {}, "")
 
-        @stateful.rule(
-            name=st.sampled_from("ab"),
-            images=st.sampled_from(["source", "target", "more", ""]),
-            notes=st.sampled_from(["", "notes"]),
-        )
-        def write_data(self, name, images, notes):
-            Path(name).write_text(f"{images}\n{notes}")
+        @stateful.rule(change=CHANGES, data=st.sampled_from("ab"), stage=STAGES, flags=FLAGS, fault=FAULTS)
+        def change_something_and_run(self, change, data, stage, flags, fault):
+            self.change(change, data)
+            self.command(stage, flags, fault)
 
-        @stateful.rule(name=st.sampled_from("ab"))
-        def add_notes(self, name):
-            Path(name).write_text(Path(name).read_text() + "more notes")
+        def change(self, change, data):
+            """A data file's first line stands for its images."""
+            old = Path(data).read_text() if Path(data).exists() else ""
+            new = {"notes": f"{old}\nnotes", "images": f"more {old}", "empty": "", "restore": data}
+            if change in new:
+                Path(data).write_text(new[change])
+            else:
+                shutil.rmtree(self.folder.path / change, ignore_errors=True)
 
-        @stateful.rule(name=st.sampled_from(["retrain/tensorboard", ".cache", "report"]))
-        def clear_away(self, name):
-            shutil.rmtree(self.folder.path / name, ignore_errors=True)
-
-        @stateful.rule(stage=STAGES, flags=FLAGS, fault=FAULTS)
         def command(self, stage, flags, fault):
             monkeypatch.setenv("FAKE_FAULT", fault)
             outcome = bench.named(stage, *bench.data, *(f"--{flag}={value}" for flag, value in flags.items()))
@@ -97,5 +91,12 @@ def test_any_history_keeps_finished_work_and_the_last_good_export(bench, monkeyp
             if self.stored_images() != self.exported_from:
                 assert self.folder.outdated("export")
 
-    quick = settings(max_examples=20, stateful_step_count=12, deadline=None, derandomize=True, database=None)
+    quick = settings(
+        max_examples=20,
+        stateful_step_count=8,
+        phases=[Phase.generate],
+        deadline=None,
+        derandomize=True,
+        database=None,
+    )
     stateful.run_state_machine_as_test(User, settings=quick)

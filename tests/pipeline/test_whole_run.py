@@ -41,7 +41,7 @@ def test_the_search_records_its_health_and_the_papers_analysis(whole):
         "Theorem 2",
     )
     assert summary["bound"]["terms"]["domain distance"] == summary["distance"]["after"] / 2
-    assert summary["distance"]["before"] < 1  # both domains are the same stripes
+    assert summary["distance"]["before"] < 0.5  # both domains are the same stripes
 
 
 def test_tuning_starts_from_the_preset_and_hands_its_best_to_retraining(whole):
