@@ -38,20 +38,50 @@ def main() -> None:
     heads = [
         LogisticRegression(C=c, max_iter=500).fit(_unit(source.take()), source.labels) for c in (1, 10, 100)
     ]
+
+    def answers(source: Subset, part: Subset) -> np.ndarray:
+        x, rows = embeddings["target"][part.rows], np.flatnonzero(np.isin(part.rows, train.rows))
+        unlabeled = Subset(x, rows, np.full(len(rows), NO_LABEL))
+        return np.concatenate(list(soft_labels(source, unlabeled, classes))).argmax(1)
+
     print(f"{'target':<18}{'parts':>6}{'teacher':>9}{'linear':>9}{'least lead':>12}")
     for title, parts in itertools.groupby(_parts(target, classes), lambda each: each[0]):
         scores = []
         for _, part in parts:
-            x, rows = embeddings["target"][part.rows], np.flatnonzero(np.isin(part.rows, train.rows))
-            soft = np.concatenate(
-                list(soft_labels(source, Subset(x, rows, np.full(len(rows), NO_LABEL)), classes))
-            )
+            x = _unit(embeddings["target"][part.rows])
             scores.append(
-                [(soft.argmax(1) == part.labels).mean(), max(h.score(_unit(x), part.labels) for h in heads)]
+                [(answers(source, part) == part.labels).mean(), max(h.score(x, part.labels) for h in heads)]
             )
         teacher, linear = np.transpose(scores)
         lead = 100 * (teacher - linear).min()
         print(f"{title:<18}{len(scores):>6}{teacher.mean():>9.1%}{linear.mean():>9.1%}{lead:>+12.1f}")
+
+    losses = []
+    for stranger in range(classes):
+        strangers, lacking = target[target.labels == stranger], source[source.labels != stranger]
+        known = target[target.labels != stranger]
+        known = known[np.random.default_rng(0).permutation(len(known))[: 4 * len(strangers)]]
+        alone, mixed = (answers(lacking, part)[: len(known)] for part in (known, known + strangers))
+        losses.append(100 * ((alone == known.labels).mean() - (mixed == known.labels).mean()))
+    print(f"With 20% strangers, the others lose {np.mean(losses):.1f} points; at most {max(losses):.1f}.")
+
+    rng, recalls = np.random.default_rng(0), []
+    for _ in range(_DRAWS):
+        sizes = _falling(source, 20, classes, rng)
+        right = answers(source[ranks(source.labels) < sizes[source.labels]], target) == target.labels
+        recall = np.bincount(target.labels, right) / np.bincount(target.labels)
+        recalls.append([recall.mean(), recall[sizes.argmin()]])
+    balanced, rarest = np.transpose(recalls)
+    print(
+        f"From a source of 20 to 1, mean recall is {balanced.mean():.1%} (at least {balanced.min():.1%}), "
+        f"and the rarest class's recall {rarest.mean():.1%} (at least {rarest.min():.1%})."
+    )
+
+
+def _falling(subset: Subset, ratio: int, classes: int, rng: np.random.Generator) -> np.ndarray:
+    """Class sizes that fall by `ratio`, in a random order."""
+    largest = np.bincount(subset.labels).min()
+    return rng.permutation(np.geomspace(largest, largest / ratio, classes).round())
 
 
 def _parts(target: Subset, classes: int) -> Iterator[tuple[str, Subset]]:
@@ -64,9 +94,8 @@ def _parts(target: Subset, classes: int) -> Iterator[tuple[str, Subset]]:
         )
     for pair in itertools.combinations(range(classes), 2):
         yield "two classes", target[np.isin(target.labels, pair)]
-    largest = np.bincount(target.labels).min()
     for _ in range(_DRAWS):
-        sizes = rng.permutation(np.geomspace(largest, largest / 10, classes).round())
+        sizes = _falling(target, 10, classes, rng)
         shuffled = target[rng.permutation(len(target))]  # in stored order, the test images come first
         yield "sizes 10 to 1", shuffled[ranks(shuffled.labels) < sizes[shuffled.labels]]
 

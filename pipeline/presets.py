@@ -34,6 +34,7 @@ _PAPER = {
     "retrain_augmentation": "crop",
     "retrain_standardize": False,
     "retrain_adaptation": "none",
+    "retrain_balance": 0.0,
     "retrain_auxiliary_width": 128,
     "image_size": 32,
 }

@@ -12,6 +12,7 @@ class Way:
     # The domains share one pass, so that batch norm's statistics do not follow the target's mix of classes.
     joint: bool = False
     cluttered: bool = False  # `strong` augmentation lays the target's backgrounds over the images
+    surveys: bool = False  # the first steps learn the source alone, and then take a look at the target
 
 
 WAYS = {
@@ -19,5 +20,8 @@ WAYS = {
     "batch_norm": Way(),
     "dann": Way("dann.Dann", needs_source=True),
     "self_training": Way("self_training.SelfTraining", guesses_labels=True, cluttered=True),
+    "anchored": Way(
+        "anchored.Anchored", guesses_labels=True, needs_source=True, joint=True, cluttered=True, surveys=True
+    ),
     "distillation": Way("distillation.Distillation", guesses_labels=True, needs_teacher=True, joint=True),
 }

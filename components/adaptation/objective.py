@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from components.data.feed import Feed
 from components.data.store import Subset
 from components.training.losses import reversal_ramp
 from components.training.options import RetrainOptions
@@ -35,9 +36,16 @@ class Objective:
         """The first values of what it keeps between steps."""
         return []
 
+    def survey(self, images: Subset, probabilities: np.ndarray) -> None:
+        """For a way that surveys: what the model of the source alone says of some target images."""
+
     def schedule(self, options: RetrainOptions, progress: float) -> dict[str, float]:
         """Numbers that a step finds in `common`."""
         return {}
+
+    def feed(self, feed: Feed, batch: Subset, progress: float) -> Feed:
+        """The feed that draws this batch's augmentation."""
+        return feed
 
     def read(self, batch: Subset) -> dict[str, np.ndarray]:
         """What else a step needs to know of these images."""

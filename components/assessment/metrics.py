@@ -40,8 +40,13 @@ class Predictions:
     def score(self) -> dict[str, Any]:
         """Accuracy. An image of a class that the head lacks is a mistake, as it would be in use."""
         count, correct = int(self.scored.sum()), int((self.labels == self.predicted).sum())
+        labels, right = self.labels[self.scored], (self.labels == self.predicted)[self.scored]
+        present, sizes = np.unique(labels, return_counts=True)
         return {
             "accuracy": correct / count if count else None,
+            "balanced_accuracy": float((np.bincount(labels, right)[present] / sizes).mean())
+            if count
+            else None,
             "interval": wilson_interval(correct, count) if count else None,
             "count": count,
             "correct": correct,

@@ -17,6 +17,7 @@ _ROTATION, _SHEAR, _SHIFT = 0.2, 0.2, 0.08  # radians, slope, and share of the s
 _LOG_ZOOM, _LOG_ASPECT = 0.4, 0.25
 _INVERTED_IMAGES, _INVERTED_CHANNELS = 0.25, 0.1
 _CLUTTER_GAIN = 5
+_PLAIN_LEVELS = 8  # of 255
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Augmentation:
         view: the share of a stored image's side that the model sees at test time.
         flip: mirror half of the images.
         keep_color: leave out what would change the color or brightness that tells the classes apart.
+        pose: scales how far `strong` turns, shears, zooms and shifts.
+        printed: the chance that `strong` prints an image on a backdrop, in the opposite color. None leaves
+            that out of the graph.
     """
 
     kind: str
@@ -37,6 +41,8 @@ class Augmentation:
     view: float = 1.0
     flip: bool = False
     keep_color: bool = False
+    pose: float = 1.0
+    printed: float | None = None
 
     def draw(
         self, rng: np.random.Generator, count: int, cutout: float = 0.0, backdrops: np.ndarray | None = None
@@ -56,6 +62,9 @@ class Augmentation:
             draw |= _restyle(rng, draw["color"])
             if backdrops is not None:
                 draw["clutter"] = _clutter(rng, backdrops, self.size)
+            if backdrops is not None and self.printed is not None:
+                chosen = rng.random((count, 1, 1, 1)) < self.printed * _have_backgrounds(backdrops)
+                draw["backdrop"] = chosen * _borders(rng, backdrops, self.size)
         draw["cut"] = holes(rng, count, self.size, cutout)
         return {name: value.astype(np.float32) for name, value in draw.items()}
 
@@ -68,6 +77,8 @@ class Augmentation:
     def apply(self, images: tf.Tensor, draw: dict[str, tf.Tensor]) -> tf.Tensor:
         """Stored uint8 images to augmented float32 ones, still from 0 to 255."""
         x = self._warp(self._resized(images) / 255, draw["warp"])
+        if "backdrop" in draw:
+            x = tf.abs(x - draw["backdrop"])
         if "blur" in draw:
             padded = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "SYMMETRIC")
             blurred = tf.nn.conv2d(
@@ -130,14 +141,14 @@ class Augmentation:
             linear = linear * extent[:, None] / self.size
             shift = rng.uniform(-0.5, 0.5, (count, 2)) * (self._side - extent)
         elif self.kind == "strong":
-            angle = rng.uniform(-1, 1, count) * _ROTATION
+            angle = rng.uniform(-1, 1, count) * _ROTATION * self.pose
             linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(
                 2, 0, 1
             )
-            linear[:, 0, 1] += rng.uniform(-1, 1, count) * _SHEAR
-            linear *= np.exp(rng.uniform(-1, 1, (count, 1, 1)) * _LOG_ZOOM)
-            linear *= np.exp(rng.uniform(-1, 1, (count, 2, 1)) * _LOG_ASPECT)
-            shift = rng.uniform(-1, 1, (count, 2)) * self.size * _SHIFT
+            linear[:, 0, 1] += rng.uniform(-1, 1, count) * _SHEAR * self.pose
+            linear *= np.exp(rng.uniform(-1, 1, (count, 1, 1)) * _LOG_ZOOM * self.pose)
+            linear *= np.exp(rng.uniform(-1, 1, (count, 2, 1)) * _LOG_ASPECT * self.pose)
+            shift = rng.uniform(-1, 1, (count, 2)) * self.size * _SHIFT * self.pose
         if self.flip:
             linear[:, :, 0] *= rng.choice([-1, 1], (count, 1))
         center = (self.size - 1) / 2
@@ -195,6 +206,19 @@ def _clutter(rng: np.random.Generator, images: np.ndarray, size: int) -> np.ndar
     tiles = images[:, mirrored][:, :, mirrored]
     tiles = (tiles - tiles.mean((1, 2), keepdims=True)) / (images.std((1, 2), keepdims=True) + 8)
     return tiles * rng.uniform(-1, 1, (len(images), 1, 1, 1)) * _CLUTTER_GAIN
+
+
+def _have_backgrounds(images: np.ndarray) -> bool:
+    """Where most corners are alike, the ground is plain and a border would show only bits of the objects."""
+    corners = images[:, 0, 0].astype(np.float32)
+    return bool(np.median(np.abs(corners - np.median(corners, 0))) > _PLAIN_LEVELS)
+
+
+def _borders(rng: np.random.Generator, images: np.ndarray, size: int) -> np.ndarray:
+    """A border of each image, mirrored down the frame, from 0 to 1. It shows little of a centered object."""
+    images = np.rot90(rng.permutation(images), int(rng.integers(4)), (1, 2))
+    rows = np.pad(np.arange(max(1, images.shape[1] // 5)), (0, size), "symmetric")[:size]
+    return images[:, rows, :size] / np.float32(255)
 
 
 def _stretched(x: tf.Tensor) -> tf.Tensor:

@@ -8,6 +8,8 @@ import numpy as np
 from components.core.randomness import generator
 from components.data.store import NO_LABEL, Subset
 
+_MOST_REPEATS = 30
+
 
 class Stream:
     """Passes over `count` items, shuffled afresh each time and joined end to end."""
@@ -42,6 +44,13 @@ class Sampler:
             labeled = min(labeled, size - 1)
         parts = zip(self._parts, self._streams, (labeled, size - labeled), strict=True)
         return self.subset[np.concatenate([part[stream.batch(step, count)] for part, stream, count in parts])]
+
+
+def evened(subset: Subset, power: float) -> Subset:
+    """Repeats the images of rare classes: with a `power` of 1, about until they match the largest."""
+    counts = np.bincount(subset.labels)
+    repeats = np.minimum((counts.max() / counts[subset.labels]) ** power, _MOST_REPEATS)
+    return subset[np.repeat(np.arange(len(subset)), repeats.astype(int))]
 
 
 def halves(subset: Subset, seed: int, purpose: str) -> tuple[Subset, Subset]:

@@ -54,6 +54,12 @@ class IngestOptions(Options):
         "only for scores and pictures. `ignore` is for folder names that are no classes at all.",
         flag="target_labels",
     )
+    target_classes: str | None = option(
+        None,
+        "The classes that the target holds, with commas between them. The source's others are left out.",
+        flag="target_classes",
+        legacy=None,
+    )
     image_size: int | None = option(
         None,
         "Side of the model's input in pixels, or its limit on a pretrained stem; by default from the data.",

@@ -20,7 +20,7 @@ from components.data.listing import Entry, Listing
 from components.data.readers import reader_for
 from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
-from components.ingest import IngestOptions, checks, decoding, overview, picks
+from components.ingest import IngestOptions, checks, decoding, known_classes, overview, picks
 from components.ingest.domain import Domain, arrange
 
 _MOST_THREADS = 16  # each holds a whole decoded photograph
@@ -125,6 +125,9 @@ def _list(scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> dic
         )
         listing = _without_labels(listings["target"], keep_splits=True)
         listings["target"] = dataclasses.replace(listing, warnings=(*listing.warnings, warning))
+    if options.target_classes is not None:
+        usable = frozenset() if options.labels_per_class == 0 else listings["target"].labels
+        listings["source"] = known_classes.narrowed(listings["source"], usable, options.target_classes)
     return listings
 
 

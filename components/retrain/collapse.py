@@ -44,5 +44,5 @@ def statistics_warnings(own: float, shipped: float) -> list[str]:
     return [
         f"With the target's batch norm statistics, source accuracy falls from {own:.0%} to {shipped:.0%}. "
         "That is harmless if the domains only look very different. If the target lacks some of the source's "
-        "classes, leave those out of the source, or use --retrain_adaptation=none."
+        "classes, name the others in --target_classes, or use --retrain_adaptation=anchored."
     ]

@@ -2,6 +2,7 @@
 
 import time
 
+from components.assessment import shares
 from components.core import console
 from components.core.files import read_json, write_json
 from components.core.randomness import generator
@@ -13,7 +14,7 @@ from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
 from components.training.stems import Stems
 
-_CHECKED_IMAGES = 512
+_CHECKED_IMAGES, _COUNTED_IMAGES = 512, 2048
 
 
 def run(context: Context) -> None:
@@ -42,6 +43,9 @@ def run(context: Context) -> None:
             warnings += collapse.statistics_warnings(
                 *task.inference.accuracies(problem.source, _CHECKED_IMAGES)
             )
+        target = context.data.subset("target", "train")[:_COUNTED_IMAGES]
+        counted = target and not context.data.classes_differ
+        found = shares.estimate(task.probabilities(target).argmax(-1), problem.classes) if counted else None
 
     if (
         task.options.on == "auto"
@@ -59,6 +63,7 @@ def run(context: Context) -> None:
         "steps": history.step,
         "seconds": history.seconds,
         "labels": problem.labels,
+        "target_shares": found,
         "warnings": warnings,
     }
     write_json(context.folder / "summary.json", summary)

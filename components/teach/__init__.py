@@ -32,6 +32,8 @@ STAGE = Stage(
     (PretrainedOptions, RuntimeOptions),
     reads=("ingest",),
     reads_only={"ingest": usable_part},
+    version=2,
+    oldest_version=2,
     outside_inputs=_digests,
     applies=_applies,
 )

@@ -20,7 +20,10 @@ _NEIGHBORS = 10
 _SHARPNESS = 20  # of the softmax over cosines
 _LINK_POWER = 6
 _SPREAD, _ROUNDS = 0.8, 20
-_LINEAR_SHARE, _ABSENCE = 0.4, 1.2  # on the most uneven target
+_ABSENCE = 1.2  # on the most uneven target
+# The linear head's say there, by the number of anchors: a small graph mends few of the neighbors' mistakes.
+_LINEAR_SHARES = (60, 300), (0.7, 0.4)
+_SURE = 0.9
 _CHUNK = 500
 
 
@@ -34,14 +37,25 @@ class _Evidence:
     centers: np.ndarray  # for each reference, the mean of its domain
     target_center: np.ndarray
     head: LogisticRegression
+    linear_share: float
 
     def __call__(self, x: np.ndarray, evenness: float) -> np.ndarray:
         """Taking its mean off a domain removes the shift, but only as far as the class shares are alike."""
         references = normalize(self.references - evenness * self.centers)
         scores = nearest(references, self.labels, self.classes, normalize(x - evenness * self.target_center))
-        linear, share = np.zeros_like(scores), _LINEAR_SHARE * (1 - evenness)
+        share = self.linear_share * (1 - evenness)
+        return (1 - share) * softmax(_SHARPNESS * scores, 1) + share * self._linear(x)
+
+    def unless_sure(self, x: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """What the source leaves in no doubt stands, or a class of a few images would be outvoted."""
+        linear, near = self._linear(x), nearest(self.references, self.labels, self.classes, x)
+        sure = (linear.max(1) > _SURE) & (linear.argmax(1) == near.argmax(1))
+        return np.where(sure[:, None], linear, guess)
+
+    def _linear(self, x: np.ndarray) -> np.ndarray:
+        linear = np.zeros((len(x), self.classes))
         linear[:, self.head.classes_] = self.head.predict_proba(x)
-        return (1 - share) * softmax(_SHARPNESS * scores, 1) + share * linear
+        return linear
 
 
 def soft_labels(source: Subset, target: Subset, classes: int) -> Iterator[np.ndarray]:
@@ -52,7 +66,7 @@ def soft_labels(source: Subset, target: Subset, classes: int) -> Iterator[np.nda
     anchors = target.labeled.evenly(MOST_ANCHORS // 2)
     anchors = target[np.argsort(~np.isin(target.rows, anchors.rows), kind="stable")[:MOST_ANCHORS]]
     x, known = _unit(anchors.take()), anchors.labels != NO_LABEL
-    evidence, seeds = _evidence(source, target, x.mean(0), classes), np.eye(classes)[anchors.labels[known]]
+    evidence, seeds = _evidence(source, target, x, classes), np.eye(classes)[anchors.labels[known]]
     placed = normalize(x - x.mean(0) / 2)
     # In a small target, ten neighbors would outvote a whole class.
     neighbors = int(np.clip(len(x) // (3 * classes), 2, _NEIGHBORS))
@@ -81,8 +95,9 @@ def soft_labels(source: Subset, target: Subset, classes: int) -> Iterator[np.nda
         near = normalize(_links(normalize(chunk - x.mean(0) / 2), placed, neighbors), "l1") @ z
         guess = _SPREAD * near + (1 - _SPREAD) * evidence(chunk, evenness)
         guess = np.where(anchor_of[rows, None] >= 0, z[anchor_of[rows]], guess)
+        guess = evidence.unless_sure(chunk, guess * prior)
         given = labels[rows, None] == np.arange(classes)
-        yield normalize(np.where(given.any(1, keepdims=True), given, guess * prior), "l1").astype(np.float32)
+        yield normalize(np.where(given.any(1, keepdims=True), given, guess), "l1").astype(np.float32)
 
 
 def nearest(references: np.ndarray, labels: np.ndarray, classes: int, x: np.ndarray) -> np.ndarray:
@@ -90,22 +105,32 @@ def nearest(references: np.ndarray, labels: np.ndarray, classes: int, x: np.ndar
     scores = np.full((len(x), classes), -1.0)
     for label in np.unique(labels):
         members = references[labels == label]
+        count = int(np.clip(round(len(members) / 10), 1, _NEIGHBORS))  # or a rare class could never win
         for start in range(0, len(x), _CHUNK):
-            cosines, count = x[start : start + _CHUNK] @ members.T, min(_NEIGHBORS, len(members))
+            cosines = x[start : start + _CHUNK] @ members.T
             scores[start : start + _CHUNK, label] = np.partition(cosines, -count)[:, -count:].mean(1)
     return scores
 
 
-def _evidence(source: Subset, target: Subset, target_center: np.ndarray, classes: int) -> _Evidence:
+def _evidence(source: Subset, target: Subset, anchors: np.ndarray, classes: int) -> _Evidence:
     parts = [each.evenly(max(MOST_REFERENCES, _NEIGHBORS * classes)) for each in (source, target.labeled)]
     references, labels = (
         np.concatenate([_unit(p.take()) for p in parts]),
         np.concatenate([p.labels for p in parts]),
     )
-    source_center = references[: len(parts[0])].mean(0) if source else target_center
+    target_center, rarity = anchors.mean(0), 1 / np.bincount(parts[0].labels)[parts[0].labels]
+    source_center = np.average(references[: len(parts[0])], 0, rarity) if source else target_center
     centers = np.repeat([source_center, target_center], [len(part) for part in parts], axis=0)
-    head = LogisticRegression(C=100, max_iter=300).fit(references, labels)
-    return _Evidence(references, labels, classes, centers, target_center, head)
+    head = LogisticRegression(C=100, max_iter=300, class_weight="balanced").fit(references, labels)
+    return _Evidence(
+        references,
+        labels,
+        classes,
+        centers,
+        target_center,
+        head,
+        float(np.interp(len(anchors), *_LINEAR_SHARES)),
+    )
 
 
 def _links(x: np.ndarray, anchors: np.ndarray, neighbors: int, skip_self: bool = False) -> sparse.csr_array:

@@ -13,6 +13,7 @@ from models.weights import by_name
 
 _STATISTICS_IMAGES = 2048
 _MONITORED_IMAGES = 256
+_SURVEY_STATISTICS_IMAGES, _SURVEYED_IMAGES, _SURVEYED_A_CLASS = 256, 1024, 50
 
 
 class Inference:
@@ -37,9 +38,22 @@ class Inference:
             facts["validation_accuracy"] = float((predicted == labels)[labels >= 0].mean())
         return facts
 
+    def survey(self) -> tuple[Subset, np.ndarray]:
+        """Some target images and their probabilities, under the source's statistics."""
+        source, target = self._problem.source, self._problem.target
+        assert source and target, "a way that surveys needs both"
+        self._with_statistics(source, _SURVEY_STATISTICS_IMAGES)
+        images = target[: max(_SURVEYED_IMAGES, _SURVEYED_A_CLASS * len(self._problem.classes))]
+        return images, self.probabilities(images)
+
     def model(self) -> keras.Model:
         """The float32 model, with batch norm's statistics measured on clean images of its domain."""
-        batches = self._clean_batches(self._problem.train, _STATISTICS_IMAGES, "retrain/calibrate", 4)
+        return self._with_statistics(self._problem.train, _STATISTICS_IMAGES)
+
+    def _with_statistics(self, subset: Subset, most: int) -> keras.Model:
+        batches = self._clean_batches(
+            subset, most, "retrain/calibrate", 4
+        )  # a stored run's seed has that name
         means, variances = np.stack([moments for _, _, moments in batches], axis=1)
         layers, norms = self._network.layers, self._network.norms
         values = by_name(layers.weights, tf.constant(self._weights.numpy()))

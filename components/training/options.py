@@ -130,12 +130,27 @@ class RetrainOptions(TrainingOptions):
     adaptation: str = option(
         "auto",
         "How the target's unlabeled images are used: not at all, for batch norm's statistics, through a "
-        "discriminator, with pseudo-labels, or with the teacher's. `auto` is `distillation` where there is a "
-        "teacher and else `self_training`, unless only the source is used.",
+        "discriminator, with pseudo-labels of even shares, with pseudo-labels anchored to a survey, or with "
+        "the teacher's. `auto` is `distillation` where there is a teacher, and else `anchored` where most of "
+        "the target has no label.",
         choices=("auto", *WAYS),
     )
     adaptation_strength: float = option(
         1.0, "Scales the pseudo-labels' loss or the reversal.", low=0, high=100
+    )
+    survey: float = option(
+        0.35,
+        "The share of `anchored`'s steps that learn the source alone. With 0, `auto` is `self_training`.",
+        low=0,
+        high=0.9,
+        legacy=0.0,
+    )
+    balance: float = option(
+        0.5,
+        "How far rare classes of the source are repeated: 0 not at all, 1 until they match the largest.",
+        low=0,
+        high=1,
+        legacy=0.0,
     )
     schedule: str = option("cosine", "How the learning rate falls to zero.", choices=("cosine", "linear"))
     warmup: float = option(0.0, "The share of the steps over which the learning rate rises.", low=0, high=1)

@@ -35,6 +35,7 @@ class RetrainProblem:
     length: Length
     cutout: float  # where the options leave it open
     teacher: Teacher | None = None
+    survey: float = 0.0  # of the steps
 
     @property
     def way(self) -> Way:
@@ -54,6 +55,10 @@ class RetrainProblem:
     def joint(self) -> bool:
         return self.way.joint and bool(self.source and self.target)
 
+    @property
+    def survey_steps(self) -> int:
+        return int(self.survey * self.length.steps) if self.adapts and self.way.surveys else 0
+
     def on_maps(self, shape: tuple[int, ...], cells: int, options: RetrainOptions) -> Self:
         """The same problem for so many cells on a pretrained stem."""
         return dataclasses.replace(self, spec=options.spec_on(shape, len(self.classes), cells))
@@ -66,7 +71,9 @@ class RetrainProblem:
     @classmethod
     def make(cls, options: RetrainOptions, data: Dataset, teacher: Teacher | None = None) -> Self:
         source, target = data.subset("source", "train").labeled, data.subset("target", "train")
-        on, adaptation = _resolve(options, data, bool(target.labeled), taught=teacher is not None)
+        on, adaptation = _resolve(
+            options, data, len(target.labeled) / max(1, len(target)), taught=teacher is not None
+        )
         if on != "target" and not source:
             raise InputError("The source has no labeled training images. Give a labeled --source.")
 
@@ -101,18 +108,25 @@ class RetrainProblem:
             length=options.length(len(stepped if on == "target" else source)),
             cutout=data.picks.cutout,
             teacher=teacher,
+            survey=options.survey,
         )
 
 
-def _resolve(options: RetrainOptions, data: Dataset, has_labels: bool, taught: bool) -> tuple[str, str]:
-    on, adaptation = options.on, options.adaptation
+def _resolve(options: RetrainOptions, data: Dataset, labeled_share: float, taught: bool) -> tuple[str, str]:
+    on, adaptation, has_labels = options.on, options.adaptation, labeled_share > 0
     if on == "auto" and data.classes_differ:
         on = "target" if has_labels else "source"
     elif on == "auto":
         on = "both" if adaptation == "auto" or WAYS[adaptation].objective else "source"
     if adaptation == "auto":
-        adaptation = "none" if on == "source" else "distillation" if taught else "self_training"
+        surveys = options.survey and on == "both" and labeled_share < 0.5 and not data.classes_differ
+        guessing = "distillation" if taught else "anchored" if surveys else "self_training"
+        adaptation = "none" if on == "source" else guessing
 
+    if WAYS[adaptation].surveys and (data.classes_differ or not options.survey):
+        raise InputError(
+            f"--retrain_adaptation={adaptation} needs shared classes and a --retrain_survey above 0."
+        )
     if WAYS[adaptation].needs_teacher and not taught:
         raise InputError(
             f"--retrain_adaptation={adaptation} needs a teacher, and this run has none. "

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from components.adaptation.objective import Objective, Tensors
 from components.core.randomness import generator
-from components.data.batches import Sampler
+from components.data.batches import Sampler, evened
 from components.training import distribute
 from components.training.history import Line
 from components.training.inference import Inference
@@ -61,9 +61,10 @@ class Trainer:
             start,
             options.drop_path * network.edges > 0,
         )
+        source = problem.source and evened(problem.source, options.balance)
         self._samplers = {
             name: Sampler(subset, start.seed, f"retrain/{name}", LABELED_SHARE)
-            for name, subset in {"source": problem.source, "target": problem.target}.items()
+            for name, subset in {"source": source, "target": problem.target}.items()
             if subset
         }
         for objective in objectives:
@@ -111,14 +112,20 @@ class Trainer:
             self.length.steps,
             self.network.feed,
         )
+        survey = self.problem.survey_steps
         cutout = self.problem.cutout if options.cutout is None else options.cutout
         drop = options.drop_path * (step + 1) / steps
         replicas: list[dict[str, Any]] = [{} for _ in self._shards]
         batches = {name: sampler.batch(step, size) for name, sampler in self._samplers.items()}
         backdrops = batches["target"].take() if self.problem.cluttered else None
+        if step < survey:  # more of the source takes the target's place, so one traced step serves throughout
+            batches["target"] = self._samplers["source"].batch(steps + step, size)
         for name, batch in batches.items():
             rng = generator(self._start.seed, f"retrain/augment/{name}", step)
-            draw = feed.draw(rng, size, cutout, backdrops)
+            drawer = feed
+            for objective in self._objectives:
+                drawer = objective.feed(drawer, batch, step / steps)
+            draw = drawer.draw(rng, size, cutout, backdrops)
             path_scales = ((rng.random((size, self.network.edges)) >= drop) / (1 - drop)).astype(np.float32)
             for inputs, shard in zip(replicas, self._shards, strict=True):
                 own = {key: value[shard] for key, value in draw.items()}
@@ -130,8 +137,12 @@ class Trainer:
                 }
                 for objective in self._objectives:
                     inputs[name] |= objective.read(batch[shard])
+        # The survey wants a settled model, so the rate rises and falls in both parts.
+        part = (step, survey) if step < survey else (step - survey, steps - survey)
         common = {
-            "rate": learning_rate(step, steps, options.learning_rate, options.schedule, options.warmup),
+            "rate": learning_rate(*part, options.learning_rate, options.schedule, options.warmup),
+            "surveying": step < survey,
+            "survey_ends": step + 1 == survey,
             "decay": options.weight_decay,
         }
         for objective in self._objectives:
@@ -139,7 +150,12 @@ class Trainer:
         return tf.nest.map_structure(tf.constant, (replicas, {k: np.float32(v) for k, v in common.items()}))
 
     def step(self, inputs: tuple[list[Any], dict[str, Any]]) -> dict[str, tf.Tensor]:
-        return self._step(*inputs)
+        metrics = self._step(*inputs)
+        if inputs[1]["survey_ends"]:
+            images, probabilities = self.inference.survey()
+            for objective in self._objectives:
+                objective.survey(images, probabilities)
+        return metrics
 
     def observe(self) -> Line:
         return self.inference.glance()
@@ -147,8 +163,8 @@ class Trainer:
     def _replica_step(self, inputs: dict[str, Any], common: Tensors) -> Tensors:
         weights, metrics, batches = tf.identity(self.weights), Tensors(), []
         common = common | {"loss_scale": tf.identity(self._optimizer.scale)}
-        for name, batch in inputs.items():
-            batch, noted = self._annotated(weights, name, batch, common)
+        for name in inputs:
+            batch, noted = self._annotated(weights, name, inputs, common)
             batches.append(batch)
             metrics |= noted
         if self.problem.joint:
@@ -156,7 +172,9 @@ class Trainer:
         passes = [self._gradient(weights, batch, common) for batch in batches]
         logits = tf.split(tf.concat([each.pop("logits") for each in passes], 0), len(inputs))
         for name, own in zip(inputs, logits, strict=True):
-            metrics[f"{name}_accuracy"] = accuracy(own, inputs[name]["labels"])
+            metrics[f"{name}_accuracy"] = accuracy(
+                own, inputs[name]["labels"], name == "source" or common["surveying"] < 1
+            )
         sums = {key: tf.add_n([each[key] for each in passes]) for key in passes[0]}
         gradient = sums.pop("gradient")
         if self._frozen.any():
@@ -167,19 +185,22 @@ class Trainer:
         return {"loss": summed(sums.pop("loss")), "gradient_norm": averaged(norm), **metrics, **sums}
 
     def _annotated(
-        self, weights: tf.Tensor, domain: str, batch: Tensors, common: Tensors
+        self, weights: tf.Tensor, domain: str, inputs: dict[str, Any], common: Tensors
     ) -> tuple[Tensors, Tensors]:
+        def predict() -> tf.Tensor:
+            others = [name for name in inputs if name != domain and self.problem.joint]
+            images = tf.concat([inputs[name]["inputs"] for name in (domain, *others)], 0)
+            return self.network.clean_pass(weights, images)[0][: labels.shape[0]]
+
+        batch = inputs[domain]
         labels, metrics = batch["labels"], Tensors()
         batch = batch | {
             "wanted": tf.one_hot(labels, len(self.problem.classes)),
             "emphasis": tf.ones(labels.shape),
             "is_target": tf.fill(labels.shape, float(domain == "target")),
         }
-        inputs = batch["inputs"]
         for objective in self._objectives:
-            changes, noted = objective.annotate(
-                domain, batch, common, lambda: self.network.clean_pass(weights, inputs)[0]
-            )
+            changes, noted = objective.annotate(domain, batch, common, predict)
             batch |= changes
             metrics |= noted
         return batch, metrics

@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from components.core.files import read_json
-from components.core.text import percent, size, table
+from components.core.text import percent, printable, size, table
 from pipeline.engine.copies import Copy
 from pipeline.engine.plan import Plan
 from pipeline.engine.request import Request
+
+_MOST_NAMED = 12
 
 
 def summarize(request: Request, plan: Plan) -> str:
@@ -27,6 +29,7 @@ def summarize(request: Request, plan: Plan) -> str:
             agreement = f"{percent(teacher['agreement'])} of {teacher['images']:,} held-out target images"
             rows.append(("Same answer as the teacher", agreement))
         trained = read_json(current["retrain"] / "summary.json") if "retrain" in current else {}
+        rows += _shares(trained["target_shares"]) if trained.get("target_shares") else []
         if "stem" in trained:
             rows.append(("Network", f"{trained['stem']['title']}, frozen; cells: {trained['cells']}"))
         rows.append(("Parameters", f"{metrics['parameters']:,}"))
@@ -54,7 +57,20 @@ def _accuracy(score: dict[str, Any]) -> str:
     if score["accuracy"] is None:
         return "unknown: no test image has a label of the model's classes"
     accuracy, low, high = map(percent, (score["accuracy"], *score["interval"]))
-    return f"{accuracy} (95% interval {low} to {high}, {score['count']:,} test images)"
+    balanced = f"; balanced {percent(score['balanced_accuracy'])}" if "balanced_accuracy" in score else ""
+    return f"{accuracy} (95% interval {low} to {high}, {score['count']:,} test images){balanced}"
+
+
+def _shares(found: dict[str, Any]) -> list[tuple[str, str]]:
+    absent = found["absent"] or []
+    present = [f"{name}: {share:.0%}" for name, share in found["shares"].items() if name not in absent]
+    rows = [("Estimated shares", _some(present))]
+    return [*rows, ("Seem absent", f"{_some(absent)} (see --target_classes)")] if absent else rows
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return printable(", ".join(names[:_MOST_NAMED])) + more
 
 
 def _file(path: Path) -> str:

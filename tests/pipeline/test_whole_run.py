@@ -25,6 +25,10 @@ def test_one_command_goes_from_two_domains_to_a_model(whole):
         assert (workdir / file).exists()
     assert read_json(workdir / "evaluate/metrics.json")["target"]["accuracy"] > 0.9
     assert str(workdir / "export/model.onnx") in output
+    shares = read_json(workdir / "retrain/summary.json")["target_shares"]["shares"]
+    assert shares == pytest.approx({"0": 0.5, "1": 0.5}, abs=0.1)
+    assert f"0: {shares['0']:.0%}" in output
+    assert f"<td>0<td>{shares['0']:.1%}" in (workdir / "report/index.html").read_text("utf-8")
     assert not [
         line for line in output.splitlines() if line.startswith(("I0", "W0", "E0", "WARNING", "INFO"))
     ]

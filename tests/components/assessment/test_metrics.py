@@ -37,3 +37,9 @@ def test_frozen_and_nested_layers_count():
     model = keras.Sequential([keras.Input((4, 4, 3)), inner, keras.layers.Flatten(), keras.layers.Dense(5)])
     assert parameters(model) == 56 + 4 + 45
     assert multiply_adds(model) == 54 * 4 + 40
+
+
+def test_balanced_accuracy_weighs_each_class_that_is_there_alike():
+    labels, predicted = np.array([0, 0, 0, 2, -1]), np.array([0, 0, 0, 1, 1])
+    score = Predictions(("a", "b", "c"), 3, labels, predicted, np.ones(5)).score()
+    assert (score["accuracy"], score["balanced_accuracy"]) == (0.75, 0.5)

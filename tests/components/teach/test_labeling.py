@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from components.data.store import NO_LABEL, Subset
+from components.data.store import NO_LABEL, Subset, ranks
 from components.teach import labeling
 
 CLASSES = 6
@@ -71,3 +71,10 @@ def test_images_beyond_the_anchors_are_labeled_as_well(monkeypatch):
 def test_a_target_of_one_or_two_images_is_labeled(count):
     source, _, _ = domains([1] * 6)
     assert soft(source, source.images[:count]).argmax(1).tolist() == source.labels[:count].tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_with_few_source_images_is_still_found(seed):
+    source, target, truth = domains([50] * 6, seed)
+    scarce = source[(source.labels != 3) | (ranks(source.labels) < 3)]
+    assert (soft(scarce, target).argmax(1)[truth == 3] == 3).mean() > 0.8

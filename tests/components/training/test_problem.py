@@ -12,8 +12,9 @@ OTHER = {"target_classes": ["cat", "dog"]}
     ("data", "options", "expected"),
     [
         ({}, {}, ("both", "self_training", ("0", "1"), 60, 60, False)),
-        ({"labeled": 0}, {}, ("both", "self_training", ("0", "1"), 60, 0, True)),
-        ({"labeled": 2}, {}, ("both", "self_training", ("0", "1"), 60, 2, True)),
+        ({"labeled": 0}, {}, ("both", "anchored", ("0", "1"), 60, 0, True)),
+        ({"labeled": 0}, {"survey": 0}, ("both", "self_training", ("0", "1"), 60, 0, True)),
+        ({"labeled": 2}, {}, ("both", "anchored", ("0", "1"), 60, 2, True)),
         ({"labeled": 2}, {"adaptation": "none"}, ("source", "none", ("0", "1"), 60, 0, False)),
         ({}, {"on": "source", "adaptation": "dann"}, ("source", "dann", ("0", "1"), 60, 0, True)),
         ({}, {"on": "target"}, ("target", "self_training", ("0", "1"), 0, 60, False)),
@@ -23,7 +24,7 @@ OTHER = {"target_classes": ["cat", "dog"]}
         (
             {"target_classes": ["1", "x"], "labeled": 0},
             {},
-            ("both", "self_training", ("0", "1"), 60, 0, True),
+            ("both", "anchored", ("0", "1"), 60, 0, True),
         ),
     ],
 )

@@ -13,7 +13,9 @@ from pipeline.presets import PRESETS
 from tests.components.data.samples import ingest
 from tests.components.domains import TINY_CELL, dataset, state, stripes
 
-OPTIONS = RetrainOptions(cells=2, channels=4, batch_size=16, steps=80, learning_rate=0.1, augmentation="none")
+OPTIONS = RetrainOptions(
+    cells=2, channels=4, batch_size=16, steps=80, learning_rate=0.1, augmentation="none", survey=0
+)
 
 
 def retraining(data, dtype="float32", **changes):
@@ -79,7 +81,6 @@ def test_adapting_beats_the_source_alone_on_real_digits(tmp_path):
         loop.train(task, "test", None)
         task.model()
         accuracy[way] = (task.probabilities(test).argmax(-1) == test.labels).mean()
-    print(accuracy)
     assert accuracy["auto"] > accuracy["none"] + 0.05
 
 

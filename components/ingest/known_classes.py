@@ -1,0 +1,35 @@
+"""`--target_classes`: leaves out the source's images of classes that the target is known to lack."""
+
+import csv
+import dataclasses
+import difflib
+from collections.abc import Iterator
+
+from components.core.errors import InputError
+from components.data.classes import class_key, spellings
+from components.data.listing import Entry, Listing
+from components.ingest.checks import listed
+
+
+def narrowed(source: Listing, usable_target_labels: frozenset[str], text: str) -> Listing:
+    """`text` is a row of CSV, so a name with a comma goes in quotation marks."""
+    names = [
+        name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()
+    ]
+    keys, known = set(map(class_key, names)), spellings(source.labels | usable_target_labels)
+    for name in (name for name in names if class_key(name) not in known):
+        near = [known[key][0] for key in difflib.get_close_matches(class_key(name), known, 1)]
+        hint = f"Did you mean {near[0]!r}?" if near else f"The classes are {listed(known)}."
+        raise InputError(f"--target_classes names {name!r}, which is no class of the data. {hint}")
+    if others := sorted(label for label in usable_target_labels if class_key(label) not in keys):
+        raise InputError(
+            f"--target_classes lacks {listed(others)}, which the target has labels of. Add them."
+        )
+    kept = frozenset(label for label in source.labels if class_key(label) in keys)
+    if len(spellings(kept)) < 2:
+        raise InputError(f"--target_classes must name two or more of the source's classes; got {text!r}.")
+
+    def entries() -> Iterator[Entry]:
+        return (entry for entry in source.entries() if entry.label in kept)
+
+    return dataclasses.replace(source, count=sum(1 for _ in entries()), labels=kept, entries=entries)
