@@ -1,9 +1,10 @@
 import keras
+import numpy as np
 import pytest
 from keras import layers
 from scipy.stats import binomtest
 
-from components.assessment.metrics import wilson_interval
+from components.assessment.metrics import Predictions, wilson_interval
 from models.cost import multiply_adds, parameters
 
 
