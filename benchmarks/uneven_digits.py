@@ -4,6 +4,7 @@
 
 A case is the digits that the target keeps, or one of:
   falling     the target's training classes fall from 10 to 1
+  scarce      two of the target's training classes are a tenth as large as the others
   strangers   the source lacks two digits; they are scored against a target without them, too
   rare        the source's classes fall from 20 to 1; scored against --retrain_balance=0, too
 """
@@ -29,6 +30,7 @@ _FLAGS = {
     "threads": 1,
     "stage": "ingest,derive,tune,retrain,evaluate",
 }
+_UNEVEN = {"falling": np.geomspace(1, 1 / 10, 10), "scarce": np.repeat([1, 1 / 10], [8, 2])}
 
 
 def main() -> None:
@@ -60,7 +62,7 @@ def main() -> None:
 
     for case in given.cases:
         if case == "rare":
-            rare = part("source", case, _falling(20, order))
+            rare = part("source", case, _shares(np.geomspace(1, 1 / 20, 10), order))
             scores = {
                 "default": run(case, **rare),
                 "unbalanced": run("unbalanced", **rare, retrain_balance=0),
@@ -73,7 +75,7 @@ def main() -> None:
             scores = {"default": run(case, **lacking), "without them": alone}
         else:
             digits = np.array(list(case), int) if case.isdigit() else order
-            target = part("target", case, _only(digits) if case.isdigit() else _falling(10, order))
+            target = part("target", case, _only(digits) if case.isdigit() else _shares(_UNEVEN[case], order))
             # This model never sees the target, so one run serves for every part.
             scores = {"default": run(case, **target), "source alone": run("none", retrain_adaptation="none")}
         figures = ", ".join(f"{name} {_accuracy(each, digits):.1%}" for name, each in scores.items())
@@ -84,9 +86,9 @@ def _only(digits: np.ndarray) -> Keep:
     return lambda split, labels: np.isin(labels, digits)
 
 
-def _falling(ratio: int, order: np.ndarray) -> Keep:
+def _shares(sizes: np.ndarray, order: np.ndarray) -> Keep:
     """The test split stays whole, so the rare classes count in full."""
-    shares = np.geomspace(1, 1 / ratio, len(order))[np.argsort(order)]
+    shares = sizes[np.argsort(order)]
     return lambda split, labels: (
         (split == "test") | (ranks(labels) < shares[labels] * np.bincount(labels).min())
     )
