@@ -18,7 +18,7 @@ _DELIMITERS = (",", ";", "\t", "|")
 _TOP_LINES = 100  # searched for the header
 WESTERN = "cp1252"
 # Left free, charset-normalizer garbles short Western files.
-_ENCODINGS = ["utf_8", WESTERN, "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_UNICODE = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _PADDING = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\x1a"
 
 
@@ -50,13 +50,13 @@ def open_table(
     rate_header: Callable[[list[str]], int],
     encoding: str | None = None,
 ) -> Table:
-    """Finds a file's encoding unless it is given, its delimiter, and its first row below any title.
+    """Finds a file's delimiter, and its first row below any title. `encoding` serves if it is not Unicode.
 
     That row is the best header above the first row of data, or the row of data if nothing is rated above 0.
     """
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**30} GiB. Drop the unused columns.")
-    encoding = encoding or _encoding(path)
+    encoding = _encoding(path, encoding)
     best = (0, 0, 0), _DELIMITERS[0]
     with _open(path, encoding) as file:
         for start in range(_TOP_LINES):
@@ -89,14 +89,16 @@ def _trimmed(cells: list[str]) -> list[str]:
     return [cell.strip(_PADDING).strip() for cell in cells]
 
 
-def _encoding(path: Path) -> str:
+def _encoding(path: Path, named: str | None) -> str:
     # Lists of paths look messy in any encoding, so the library's scores rule nothing out and only break ties.
-    readings = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf)
-    texts = [each for each in readings if "\0" not in str(each)]
-    if not texts:
+    candidates = _UNICODE if named else [*_UNICODE, WESTERN]
+    readings = charset_normalizer.from_path(path, cp_isolation=candidates, threshold=math.inf)
+    # Read in the wrong width, text has NULs or no ASCII at all.
+    texts = [each.encoding for each in readings if "\0" < min(str(each), default=" ") < "\x80"]
+    best = min(texts, key=lambda each: (each != "utf_8", each != WESTERN), default=named)
+    if not best:
         raise InputError(
             "it is not text in Unicode or Windows-1252. Save it as CSV UTF-8, or name its encoding with "
             "--manifest_encoding."
         )
-    best = min(texts, key=lambda each: (each.encoding != "utf_8", each.encoding != WESTERN))
-    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
+    return "utf_8_sig" if best == "utf_8" else best

@@ -46,7 +46,7 @@ class IngestOptions(Options):
         None,
         "The encoding of manifests that are neither Unicode nor Windows-1252, such as cp1251 or gbk.",
         flag="manifest_encoding",
-        hashed=False,
+        legacy=None,
     )
     target_labels: str = option(
         "all",

@@ -122,9 +122,9 @@ def _install(request: Request, done: Copy) -> None:
     folder, name = request.folder, done.manifest.recipe.stage
     recipes.restate_readers(folder, name)
     outdated = recipes.outdated_by(done, folder, request.left_out)
-    for each in (each for each in outdated if stages.get(each).stays):
+    for each in filter(request.keeps_in_place, outdated):
         folder.mark_outdated(each, "the data" if name == "ingest" else f"the run's {name} stage")
-    leaving = [each for each in reversed(outdated) if not stages.get(each).stays]
+    leaving = [each for each in reversed(outdated) if not request.keeps_in_place(each)]
     if displaced := folder.install(name, done.path, [*leaving, *request.left_out]):
         names = ", ".join(each for each in stages.NAMES if each in displaced)
         say(f"{name}: set aside the earlier {names} in {folder.shelf}")

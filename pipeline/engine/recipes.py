@@ -1,6 +1,5 @@
 """A stage's recipe, and whether a stored copy follows it. Of its inputs, only what it reads counts."""
 
-import contextlib
 import dataclasses
 from collections.abc import Mapping
 
@@ -33,9 +32,8 @@ def recipe_of(copy: Copy, folder: RunFolder) -> Recipe:
     inputs = dict(recipe.inputs)
     for name in inputs.keys() & stages.get(recipe.stage).reads_only.keys():
         for source in folder.copies(name):
-            if source.manifest.content == inputs[name]:
-                with contextlib.suppress(FileNotFoundError, ValueError, KeyError):  # a damaged copy
-                    inputs[name] = read_digest(recipe.stage, source)
+            if source.manifest.content == inputs[name] and not source.damage(stages.get(name).spare):
+                inputs[name] = read_digest(recipe.stage, source)
     return dataclasses.replace(recipe, inputs=inputs)
 
 

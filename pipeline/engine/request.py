@@ -106,6 +106,12 @@ class Request:
         values = {"stage": "all", "preset": self.preset, **data, **self.flags, "workdir": self.folder.path}
         return shlex.join(["python", "-m", "pipeline.run", *flags.arguments(values)])
 
+    def keeps_in_place(self, name: str) -> bool:
+        """Whether an outdated stage must wait for its successor: users load it, or a flag names its file."""
+        named = (self.options[flag] for flag, each in stages.options().items() if each.path)
+        place = (self.folder.path / name).resolve()
+        return stages.get(name).stays or any(Path(each).is_relative_to(place) for each in named if each)
+
     def settings(self, name: str) -> Settings:
         return Settings({group: group.from_flags(self.options) for group in stages.get(name).options})
 
@@ -125,8 +131,9 @@ def resolve(given: Mapping[str, Any], reproduces: RunFolder | None = None) -> Re
     named = _named_stages(run.stage)
     folder = RunFolder(Path(run.workdir).expanduser() if run.workdir else _default_workdir(preset, explicit))
     saved = folder.saved()
-    kept = _kept(saved, explicit) if saved else {}
-    explicit = kept | explicit
+    kept = _legacy_values(folder, saved)
+    earlier = saved.flags if saved and named else {}
+    explicit = {flag: earlier.get(flag, value) for flag, value in kept.items()} | explicit
     if saved and named:
         preset, own, options = _from_saved(saved, preset, explicit)
     else:
@@ -163,12 +170,20 @@ def _left_out(options: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(name for name, reason in reasons.items() if reason)
 
 
-def _kept(saved: Saved, explicit: Mapping[str, Any]) -> dict[str, Any]:
-    """The legacy values of the options that a run is older than, which only a flag replaces."""
+def _legacy_values(folder: RunFolder, saved: Saved | None) -> dict[str, Any]:
+    """Of the options that a run is older than. Only a flag replaces one, and only while it is given."""
     known = stages.options()
-    older = [flag for flag in known if flag not in saved.options or flag in saved.predates]
-    legacy = {flag: known[flag].legacy for flag in older if isinstance(known[flag].legacy, known[flag].kind)}
-    return {flag: value for flag, value in legacy.items() if explicit.get(flag, value) == value}
+    if saved:
+        older = [flag for flag in known if flag not in saved.options or flag in saved.predates]
+    else:  # a stage's recipe leaves out the options that had their legacy values
+        recipes = {name: copy.manifest.recipe for name in stages.NAMES if (copy := folder.in_place(name))}
+        older = [
+            each.flag
+            for name, recipe in recipes.items()
+            for each in flags.options_in(stages.get(name).options)
+            if each.hashed and each.flag not in recipe.options
+        ]
+    return {flag: known[flag].legacy for flag in older if isinstance(known[flag].legacy, known[flag].kind)}
 
 
 def _named_stages(text: str) -> set[str]:

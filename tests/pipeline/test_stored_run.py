@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from components.core.files import read_json
+from components.core.files import read_json, write_json
 from pipeline import predict, run
-from pipeline.engine import stages
+from pipeline.engine import recipes, stages
+from pipeline.engine.folder import RunFolder
 from tests.pipeline.real import write_domains
 
 ARCHIVE = Path(__file__).parents[1] / "fixtures/runs_format_1.tar.gz"
@@ -99,3 +100,32 @@ def test_predict_uses_an_outdated_export_and_says_so(stored, capsys):
     out, err = capsys.readouterr()
     assert out.splitlines()[-1].split(",")[1] == "1"
     assert "older than the data" in err.splitlines()[-1]
+
+
+def test_an_old_model_outlives_an_experiment_and_the_loss_of_run_json(stored, capsys):
+    command = shlex.split(read_json(stored / "finished/run.json")["command"])[3:]
+    command += [*write_domains(stored / "data"), f"--workdir={stored / 'finished'}"]
+    assert run.main([*command, "--stage=ingest,search,derive,tune", "--retrain_balance=1"]) == 0
+    assert "tune: running, because --retrain_balance" in capsys.readouterr().err
+    assert run.main(command) == 0
+    assert "running" not in capsys.readouterr().err
+    (stored / "finished/run.json").unlink()
+    assert run.main(command) == 0
+    assert "running" not in capsys.readouterr().err
+
+
+def test_an_altered_ingest_is_not_taken_for_what_the_model_was_made_from(stored):
+    folder = RunFolder(stored / "finished")
+    retrain, summary = folder.in_place("retrain"), folder.path / "ingest/summary.json"
+    assert recipes.recipe_of(retrain, folder).inputs["ingest"] != retrain.manifest.recipe.inputs["ingest"]
+    write_json(summary, read_json(summary) | {"classes": ["other", "names"]})
+    assert recipes.recipe_of(retrain, folder).inputs["ingest"] == retrain.manifest.recipe.inputs["ingest"]
+
+
+def test_a_run_can_be_given_its_own_cell_with_new_data(stored):
+    workdir, data = stored / "finished", write_domains(stored / "data")
+    cell = read_json(workdir / "derive/genotype.json")
+    flags = [*data, f"--genotype={workdir}/derive/genotype.json", "--ingest_seed=1"]
+    assert run.main([f"--workdir={workdir}", "--stage=ingest", *flags]) == 0
+    assert run.main([f"--workdir={workdir}", "--stage=derive"]) == 0
+    assert read_json(workdir / "derive/genotype.json") == cell

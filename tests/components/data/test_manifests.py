@@ -138,3 +138,15 @@ def test_a_file_that_is_not_unicode_warns_until_its_encoding_is_named(tmp_path, 
     assert (label in named.labels, named.warnings) == (True, ())
     with pytest.raises(InputError, match="not text in ascii"):
         manifests.read(Location(str(tmp_path / "m.csv"), tmp_path, encoding="ascii"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_named_encoding_leaves_unicode_files_alone(tmp_path, encoding):
+    (tmp_path / "m.csv").write_bytes("path,label\na.jpg,кошка\n".encode(encoding))
+    assert manifests.read(Location(str(tmp_path / "m.csv"), tmp_path, encoding="cp1251")).labels == {"кошка"}
+
+
+@pytest.mark.parametrize("padding", ["", "\n"])
+def test_bytes_that_windows_1252_lacks_are_not_taken_for_utf_16(read, padding):
+    with pytest.raises(InputError, match="--manifest_encoding"):
+        read(f"path,label\na.jpg,ケーキ\n{padding}".encode("shift_jis"))
