@@ -62,7 +62,9 @@ class Edge:
             kernel = np.zeros(slot.shape)
             # A narrower kernel is one half of a factorised reduction, and passes that half of the channels.
             offset = inputs - outputs if position else 0
-            kernel[side // 2, side // 2] = 1 if side > 1 else np.eye(inputs, outputs, -offset)
+            kernel[side // 2, side // 2] = (
+                1 if side > 1 and outputs == 1 else np.eye(inputs, outputs, -offset)
+            )
             parts.append(kernel.ravel())
         return np.concatenate(parts).astype(np.float32)
 

@@ -51,11 +51,25 @@ class Genotype:
         return cls(_derive(normal, operations, max_skips), _derive(reduce, operations, None))
 
     @classmethod
-    def random(cls, rng: np.random.Generator, nodes: int = 4, max_skips: int | None = None) -> Self:
+    def random(
+        cls,
+        rng: np.random.Generator,
+        nodes: int = 4,
+        max_skips: int | None = None,
+        operations: Sequence[str] = DARTS_SPACE,
+    ) -> Self:
         """Uniform inputs and operations, under the same cap as a searched cell."""
-        operations = [name for name in DARTS_SPACE if name != NONE]
+        operations = [name for name in operations if name != NONE]
         normal, reduce = rng.normal(size=(2, len(candidate_edges(nodes)), len(operations)))
         return cls.derive(normal, reduce, operations, max_skips)
+
+    @property
+    def nodes(self) -> int:
+        return max(len(self.normal), len(self.reduce)) // 2
+
+    @property
+    def operations(self) -> set[str]:
+        return {name for name, _ in self.normal + self.reduce}
 
 
 def _checked(kind: str, cell: Any) -> Cell:

@@ -47,6 +47,10 @@ def _dilated(layers: Layers, x: Tensor, stride: int, kernel: int) -> Tensor:
     return layers.norm(layers.separable(layers.relu(layers.subsample(x)), kernel))
 
 
+def _full(layers: Layers, x: Tensor, stride: int) -> Tensor:
+    return layers.norm(layers.conv(layers.relu(x), layers.channels(x), 3, stride))
+
+
 @dataclasses.dataclass(frozen=True)
 class Operation:
     """`apply(layers, x, stride)` keeps the channels and divides the map's size by the stride."""
@@ -56,7 +60,10 @@ class Operation:
     pooling: bool = False
 
     def in_supernet(self, layers: Layers, x: Tensor, stride: int) -> Tensor:
-        """In a search, pooling is normalized like its rivals, so that none wins by its scale."""
+        """In a search, pooling is normalized like its rivals, so that none wins by its scale.
+
+        It also gets their ReLU, which DARTS's pooling and the final network's do not have.
+        """
         if self.pooling:
             return layers.norm(self.apply(layers, layers.relu(x), stride))
         return self.apply(layers, x, stride)
@@ -71,6 +78,9 @@ OPERATIONS = {
     "sep_conv_5x5": Operation(partial(_separable, kernel=5)),
     "dil_conv_3x3": Operation(partial(_dilated, kernel=3)),
     "dil_conv_5x5": Operation(partial(_dilated, kernel=5)),
+    "conv_3x3": Operation(_full),
 }
 # The default of searches and random cells. It stays as it is, so that a new operation changes no stored run.
 DARTS_SPACE = tuple(OPERATIONS)[:8]
+# Few operations, so that a short search meets each often. On a CPU a full convolution does most for its time.
+COMPACT_SPACE = ("max_pool_3x3", SKIP, "sep_conv_3x3", "conv_3x3")

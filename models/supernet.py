@@ -17,7 +17,7 @@ from models.keras_layers import KerasLayers
 from models.layers import Layers, Tensor
 from models.operations import DARTS_SPACE, NONE, OPERATIONS
 from models.spec import NetworkSpec
-from models.weights import by_name, initial_vector, unpack
+from models.weights import Weight, by_name, initial_vector, unpack
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,10 +27,12 @@ class CellPath:
     Attributes:
         choices: indices of operations.
         gates: the factors of their outputs, or None for 1.
+        drawn: the gates are 1, and are there only for their gradient.
     """
 
     choices: tf.Tensor
     gates: tf.Tensor | None = None
+    drawn: bool = False
 
 
 def gumbel_path(logits: tf.Tensor, noise: tf.Tensor, temperature: tf.Tensor | float) -> CellPath:
@@ -40,7 +42,7 @@ def gumbel_path(logits: tf.Tensor, noise: tf.Tensor, temperature: tf.Tensor | fl
     drawn = tf.reduce_sum(
         tf.nn.softmax(scores / temperature)[:, :, None] * tf.one_hot(choices, logits.shape[-1]), -1
     )
-    return CellPath(choices, 1 + (drawn - tf.stop_gradient(drawn)))
+    return CellPath(choices, 1 + (drawn - tf.stop_gradient(drawn)), drawn=True)
 
 
 def softmax_path(logits: tf.Tensor) -> CellPath:
@@ -113,6 +115,21 @@ class Supernet(keras.Model):
         barred = [-np.inf if name == NONE else 0.0 for name in self.edge.operations]
         return CellPath(tf.expand_dims(tf.argmax(self.architecture.value + barred, -1, tf.int32), -1))
 
+    def path_of(self, genotype: Genotype) -> CellPath:
+        """The genotype's edges alone."""
+        edges = candidate_edges(self.nodes)
+        choices, gates = np.zeros((2, len(KINDS), len(edges), 1), np.int32)
+        for index, kind in enumerate(KINDS):
+            for position, (name, source) in enumerate(getattr(genotype, kind)):
+                row = index, edges.index((position // 2, source))
+                choices[row], gates[row] = self.edge.operations.index(name), 1
+        return CellPath(tf.constant(choices), tf.constant(gates, tf.float32))
+
+    @property
+    def layouts(self) -> list[Sequence[Weight]]:
+        """What `shared` and a row of each bank hold."""
+        return [self._shared_weights, *map(self._slots, range(self.spec.cells))]
+
     def genotype(self, max_skips: int | None = None) -> Genotype:
         normal, reduce = self.architecture.numpy()
         return Genotype.derive(normal, reduce, self.edge.operations, max_skips)
@@ -155,7 +172,7 @@ class Supernet(keras.Model):
                     y = self.edge(
                         states[source], choices[reduces][run], [slot[run] for slot in slots], stride, frozen
                     )
-                    terms.append(y if gates is None else _gated(y, gates[reduces][run], is_one=width == 1))
+                    terms.append(y if gates is None else _gated(y, gates[reduces][run], is_one=path.drawn))
                 states.append(layers.add(terms))
             return states[2:]
 
@@ -170,7 +187,7 @@ def _gated(y: tf.Tensor, gate: tf.Tensor, is_one: bool) -> tf.Tensor:
     if not is_one:
         return y * gate
 
-    # A lone operation's gate is exactly 1, which saves a pass over the map in each direction.
+    # A drawn operation's gate is exactly 1, which saves a pass over the map in each direction.
     @tf.custom_gradient
     def times_one(y: tf.Tensor, gate: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], Any]]:
         return y, lambda dy: (dy, tf.reduce_sum(dy * y, [0, 1, 2, 3]))

@@ -2,15 +2,21 @@
 
 from typing import Any
 
+from models.operations import COMPACT_SPACE, DARTS_SPACE
+
 _BUILT_IN = {"source": "builtin:mnist5k", "target": "builtin:optdigits"}
 
 # A short search moves only with a large architecture rate and no decay. A retraining as short
 # wants a high learning rate, and less cutout and drop-path than a long one.
 _SHORT = {
-    "search_cells": 3,
+    "search_recipe": "retraining",
+    "search_operations": ",".join(COMPACT_SPACE),
+    "search_nodes": 2,
+    "search_relaxation": "softmax",
+    "search_cells": 4,
     "search_channels": 8,
     "search_batch_size": 16,
-    "search_augmentation": "crop",
+    "tune_race": True,
     "search_learning_rate": 0.05,
     "search_warmup": 0.4,
     "search_architecture_rate": 0.03,
@@ -20,6 +26,27 @@ _SHORT = {
     "retrain_nesterov": True,
     "retrain_warmup": 0.05,
     "retrain_drop_path": 0.05,
+}
+
+# What --search_recipe=paper changes in them. Stored runs of that recipe rely on these values.
+_SHORT_AS_IN_THE_PAPER = {
+    "search_operations": ",".join(DARTS_SPACE),
+    "search_nodes": 4,
+    "search_relaxation": "gumbel",
+    "search_cells": 3,
+    "search_augmentation": "crop",
+    "derive_rivals": None,
+    "tune_race": False,
+}
+_QUICK_AS_IN_THE_PAPER = {"search_max_steps": 600, "retrain_max_steps": 2600, "retrain_auxiliary_weight": 0.4}
+
+_PAPER = {
+    "search_operations": ",".join(DARTS_SPACE),
+    "search_nodes": 4,
+    "search_cells": 3,
+    "search_augmentation": "crop",
+    "derive_rivals": None,
+    "tune_race": False,
 }
 
 _PAPER = {
@@ -55,6 +82,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "search_channels": 4,
         "search_steps": 10,
         "search_architecture_rate": 0.2,
+        "derive_rivals": 1,
         "retrain_cells": 3,
         "retrain_channels": 4,
         "retrain_batch_size": 16,
@@ -70,11 +98,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     # The default with data. Ingest picks the size, stem, flips and cutout; a small data set ends sooner.
     "quick": _SHORT | {
         "search_epochs": 30,
-        "search_max_steps": 600,
+        "search_max_steps": 300,
         "retrain_cells": 4,
         "retrain_channels": 12,
         "retrain_epochs": 100,
-        "retrain_max_steps": 2600,
+        "retrain_max_steps": 3600,
+        "retrain_survey": 0.2,
+        "retrain_auxiliary_weight": 0.0,
     },
     # The paper's three, which want a GPU.
     "digits": _PAPER | {
@@ -121,3 +151,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "retrain_drop_path": 0.0,
     },
 }  # fmt: skip
+
+
+def values_of(preset: str, search_recipe: str | None) -> dict[str, Any]:
+    if "search_recipe" not in PRESETS[preset] or search_recipe != "paper":
+        return PRESETS[preset]
+    return PRESETS[preset] | _SHORT_AS_IN_THE_PAPER | (_QUICK_AS_IN_THE_PAPER if preset == "quick" else {})

@@ -15,11 +15,11 @@ from components.data.store import Dataset
 
 def main(work: str, method: str, setup: dict[str, Any]) -> None:
     runtime.start_tensorflow(RuntimeOptions())
-    from components.search.options import SearchOptions
     from components.search.task import Search
     from components.training import distribute, loop
     from components.training.options import RetrainOptions
     from components.training.retraining import Retraining
+    from components.training.search_options import SearchOptions
     from export.latency import measure_latency
     from export.onnx_model import write_onnx
     from models.genotype import Genotype

@@ -24,7 +24,7 @@ _CONFIDENCE = 0.7
 _RAMP = 4  # times as fast as for a network that starts from nothing
 _EVEN = (0.6, 0.8)  # the overlap with even shares at which a survey begins and ends to count as even
 _PULL_FADES = (0.5, 0.8)  # shares of the steps after the survey
-_LEAST_RATIO, _MOMENTUM = 0.3, 0.98
+_LEAST_RATIO, _MOMENTUM = 0.45, 0.98
 _POSE = (0.5, 0.85), (1, 0.3)  # by the share of all steps
 _PRINTED = 0.7
 
@@ -99,4 +99,4 @@ def anchor(found: np.ndarray, labeled: np.ndarray) -> tuple[np.ndarray, float]:
     least = least_present(len(found))
     evenness = float(np.interp(np.minimum(found, 1 / len(found)).sum(), _EVEN, [0, 1]))
     wanted = np.where((found >= least) | labeled, np.maximum(found, least) ** (1 - evenness), 0)
-    return wanted / wanted.sum(), 1 + evenness
+    return wanted / wanted.sum(), 1 + 2 * evenness

@@ -7,10 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from components.core.errors import InputError
-from components.core.options import Options, option
+from components.core.options import Options, declared, option
 from components.core.shared_options import SeedOptions
 from components.core.stage import Settings, Stage, one_file
+from components.training.rivals import MOST_RIVALS, SEARCHED_RIVALS
+from components.training.search_options import SearchOptions
 from models.genotype import Genotype
+from models.operations import DARTS_SPACE
 from models.published import PUBLISHED
 
 RANDOM = "random"
@@ -30,6 +33,14 @@ class DeriveOptions(Options):
         path=True,
     )
     max_skips: int = option(2, "The most skip connections in a searched or random normal cell.", low=0)
+    rivals: int | None = option(
+        None,
+        f"Cells that race it under --tune_race: by default {SEARCHED_RIVALS} for a searched cell, and "
+        "none for a random one. A given cell has none.",
+        low=0,
+        high=MOST_RIVALS,
+        legacy=None,
+    )
 
     def given(self) -> Genotype | None:
         """The published cell or the file's."""
@@ -56,9 +67,21 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     return {"genotype": hashlib.sha256(json.dumps(given.to_dict()).encode()).hexdigest() if given else RANDOM}
 
 
+def _ignored(settings: Settings) -> set[str]:
+    """Only a random cell depends on the search's space, and stored runs do not name DARTS's."""
+    space, flags = settings[SearchOptions], {each.flag for each in declared(SearchOptions)}
+    own = settings[DeriveOptions].genotype == RANDOM and (space.operation_names, space.nodes) != (
+        DARTS_SPACE,
+        4,
+    )
+    return flags - {"search_operations", "search_nodes"} if own else flags
+
+
 STAGE = Stage(
     "derive",
-    (DeriveOptions, SeedOptions),
+    (DeriveOptions, SearchOptions, SeedOptions),
+    ignores=_ignored,
+    version=2,  # 1 wrote no rivals
     reads=("search",),
     reads_only={"search": one_file("architecture.json")},
     outside_inputs=_digests,

@@ -75,7 +75,7 @@ def run(context: Context) -> None:
             "max_latency_ms": budget.max_latency_ms,
         },
         "int8": int8,
-        "genotype": read_json(context.inputs["derive"] / "genotype.json"),
+        "genotype": _genotype(context),
         "pretrained": _pretrained(context),
         "provenance": dict(context.provenance),
     }
@@ -93,6 +93,12 @@ def estimate(context: Context) -> Estimate:
             90 if context.settings[ExportOptions].int8 else 40, note="typical of DINOv2-small; not timed"
         )
     return Estimate(8 if context.settings[ExportOptions].int8 else 4, note="typical of 5 cells; not timed")
+
+
+def _genotype(context: Context) -> dict[str, Any]:
+    """AdaptNAS 0.1.0 always trained the derived cell, and kept no copy beside the model."""
+    trained = context.inputs["retrain"] / "genotype.json"
+    return read_json(trained if trained.exists() else context.inputs["derive"] / "genotype.json")
 
 
 def _pretrained(context: Context) -> dict[str, Any] | None:

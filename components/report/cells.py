@@ -8,7 +8,7 @@ from markupsafe import Markup
 from components.report.charts import WIDTH, figure, tag
 
 _ROW, _TOP, _BOX = 92, 26, 30  # pixels: a level of nodes, the inputs' lower edge, an operation's height
-_FAMILIES = {"sep": "c0", "dil": "c4", "max": "c1", "avg": "c2"}
+_FAMILIES = {"sep": "c0", "dil": "c4", "max": "c1", "avg": "c2", "con": "c3"}
 
 
 def cell_graph(title: str, edges: Sequence[Sequence[Any]]) -> Markup:

@@ -53,7 +53,11 @@ def line_chart(
 
 
 def numbered_points(
-    title: str, points: Sequence[tuple[float, float, str, str]], colors: Mapping[str, str], x_label: str
+    title: str,
+    points: Sequence[tuple[float, float, str, str]],
+    colors: Mapping[str, str],
+    x_label: str,
+    numbered: bool = True,
 ) -> Markup:
     """Each (x, share, group, name) as a dot with its number. The x axis is logarithmic."""
     xs, ys = np.array([point[:2] for point in points]).T
@@ -65,7 +69,7 @@ def numbered_points(
             shapes.append(tag("text", f"{tick:g}", x=x(math.log(tick)), y=193, text_anchor="middle"))
     for number, (a, b, group, name) in enumerate(points, 1):
         dot = tag("circle", cx=x(math.log(a)), cy=y(b), r=4)
-        label = tag("text", number, x=x(math.log(a)) + 6, y=y(b) - 3)
+        label = tag("text", number, x=x(math.log(a)) + 6, y=y(b) - 3) if numbered else ""
         shapes.append(tag("g", tag("title", name), dot, label, class_=colors[group]))
     return figure(title, 212, shapes, {point[2]: colors[point[2]] for point in points})
 

@@ -14,7 +14,6 @@ def run(context: Context) -> None:
     inputs, data = context.inputs, context.data
     summaries = {name: read_json(folder / "summary.json") for name, folder in inputs.items()}
     metrics = read_json(inputs["evaluate"] / "metrics.json")
-    genotype = read_json(inputs["derive"] / "genotype.json")
     search, race = inputs.get("search"), summaries.get("tune", {}).get("race")
     model = read_json(inputs["export"] / "model.json")
     data = data.at(model["preprocessing"]["size"])
@@ -31,8 +30,8 @@ def run(context: Context) -> None:
         details={domain: scores.details(metrics[domain], data, domain) for domain in DOMAINS},
         samples={domain: pictures.samples(data, domain) for domain in DOMAINS},
         cells=[
-            cell_graph("Normal cell", genotype["normal"]),
-            cell_graph("Reduction cell", genotype["reduce"]),
+            cell_graph("Normal cell", model["genotype"]["normal"]),
+            cell_graph("Reduction cell", model["genotype"]["reduce"]),
         ],
         search_charts=curves.training_charts(search) if search else [],
         operation_charts=curves.operation_charts(search) if search else [],

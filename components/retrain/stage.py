@@ -31,6 +31,7 @@ def run(context: Context) -> None:
         if not context.chief:
             return
         task.model().save(context.folder / "model.keras")
+        write_json(context.folder / "genotype.json", task.network.genotype.to_dict())
         rows = generator(0, "retrain/collapse").permutation(len(problem.train))[:_CHECKED_IMAGES]
         predicted = task.probabilities(problem.train[rows]).argmax(-1)
         warnings = collapse.warnings(history.curves.lines, predicted, problem.classes, problem.adapts)

@@ -4,9 +4,9 @@ from components.core.shared_options import RuntimeOptions, SeedOptions
 from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
 from components.data.teacher import taught_part
-from components.search.options import BoundOptions, SearchOptions
 from components.search.problem import SearchProblem
 from components.training.options import LOGS, PrecisionOptions
+from components.training.search_options import BoundOptions, SearchOptions
 
 
 def _check(settings: Settings, data: Dataset | None) -> None:

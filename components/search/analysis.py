@@ -14,9 +14,9 @@ from sklearn.preprocessing import StandardScaler
 from components.core.randomness import generator
 from components.data.store import DOMAINS, Dataset, Subset
 from components.search import bounds
-from components.search.options import BoundOptions
 from components.search.problem import ROTATIONS
 from components.search.task import Search
+from components.training.search_options import BoundOptions
 from models.supernet import CellPath
 
 SAMPLES = 500  # of each domain, as in the supplement's Figure 2
@@ -67,6 +67,12 @@ class Analysis:
         supernet.set_weights(current)
         return distance
 
+    def derived_distance(self) -> float:
+        """The distance when only the edges that the genotype keeps are run."""
+        supernet = self._search.supernet
+        seen = self._see(path=supernet.path_of(supernet.genotype()))
+        return probe_distance(*(each.features for each in seen.values()))
+
     def conclude(self, options: BoundOptions) -> tuple[float, dict[str, Any] | None, dict[str, Any]]:
         """The distance, the bound, and the t-SNE points with their rows."""
         seen = self._see()
@@ -104,22 +110,23 @@ class Analysis:
             )
         return None
 
-    def _see(self, turns: np.ndarray | None = None) -> dict[str, _Seen]:
-        choices = self._search.supernet.most_probable_path().choices
+    def _see(self, turns: np.ndarray | None = None, path: CellPath | None = None) -> dict[str, _Seen]:
+        path = path or self._search.supernet.most_probable_path()
+        gates = tf.ones(path.choices.shape) if path.gates is None else path.gates
         parts = []
         for chunk in np.split(np.arange(self._count), self._chunks):
             own = None if turns is None else turns[chunk]
             images = [self._search.feed.read(subset[chunk], turns=own) for subset in self._subsets.values()]
-            outputs = self._forward(tf.constant(np.concatenate(images)), choices)
+            outputs = self._forward(tf.constant(np.concatenate(images)), path.choices, gates)
             parts.append([np.split(output.numpy(), 2) for output in outputs])
         return {
             domain: _Seen(*(np.concatenate([part[output][side] for part in parts]) for output in range(2)))
             for side, domain in enumerate(DOMAINS)
         }
 
-    def _run(self, images: tf.Tensor, choices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _run(self, images: tf.Tensor, choices: tf.Tensor, gates: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         features, logits, _ = self._search.supernet.forward(
-            self._search.feed.plain(images), CellPath(choices)
+            self._search.feed.plain(images), CellPath(choices, gates)
         )
         return features, tf.argmax(logits, -1)
 

@@ -9,8 +9,8 @@ from components.core.errors import InputError
 from components.core.randomness import generator
 from components.data.batches import halves
 from components.data.store import NO_LABEL, Dataset, Subset
-from components.search.options import SearchOptions
 from components.training.options import Length
+from components.training.search_options import SearchOptions
 from models.spec import NetworkSpec
 
 ROTATIONS = 4
@@ -39,6 +39,19 @@ class SearchProblem:
     @property
     def adversarial(self) -> bool:
         return len(self.weight_half) == 2
+
+    @property
+    def judged(self) -> str:
+        """The domain whose held-out accuracy shows that the supernet learned."""
+        return "source" if self.alpha else "target"
+
+    @property
+    def chance(self) -> float:
+        """That accuracy, for a network that always gives the commonest answer."""
+        if self.task != "classes":
+            return 1 / ROTATIONS
+        labels = self.architecture_half[self.judged].labeled.labels
+        return float(np.bincount(labels).max() / len(labels))
 
     @property
     def labels(self) -> dict[str, int]:

@@ -1,17 +1,19 @@
 """Runs the search and writes the architecture, with what can be said about it."""
 
+import dataclasses
 import time
 
-from components.core import console
+from components.core import cluster, console
 from components.core.files import write_json
 from components.core.shared_options import RuntimeOptions, SeedOptions
 from components.core.stage import Context, Estimate
-from components.search import health
+from components.search import health, latency
 from components.search.analysis import Analysis
-from components.search.options import BoundOptions, SearchOptions
+from components.search.retrained import RetrainedSearch
 from components.search.task import Search
 from components.training import distribute, estimates, loop
 from components.training.options import PrecisionOptions
+from components.training.search_options import BoundOptions, SearchOptions
 from components.training.stems import Stems
 from components.training.student import map_seconds
 
@@ -24,30 +26,36 @@ def run(context: Context) -> None:
         stem = str(search.maps.stem) if search.maps else f"{problem.spec.stem} stem"
         if context.chief:
             console.say(f"search: method {problem.method}, task {problem.task}, {stem}")
+        # Workers would each time their own.
+        if options.latency_weight and cluster.current().size == 1:
+            search.latencies[:] = context.clocked("latencies.json", lambda: latency.relative(search))
         history = loop.train(
             search, "search", folder, context.chief, context.settings[RuntimeOptions].checkpoint_seconds
         )
         if not context.chief:
             return
-        before = after = bound = None
+        before = after = derived = bound = None
         if analysis.possible:
-            before = analysis.first_distance()
+            before, derived = analysis.first_distance(), analysis.derived_distance()
             after, bound, latent = analysis.conclude(context.settings[BoundOptions])
             write_json(folder / "latent.json", latent)
 
     logits, operations = search.supernet.architecture.numpy(), options.operation_names
     normal, reduce = logits.tolist()
     write_json(folder / "architecture.json", {"operations": operations, "normal": normal, "reduce": reduce})
-    warnings = health.warnings(logits, operations, problem.spec)
+    signs = health.Signs.of(search.evidence.numpy(), history.curves.lines, problem, options.batch_size)
+    warnings = health.warnings(logits, operations, problem.spec) or signs.warnings()
     summary = {
         "method": problem.method,
         "task": problem.task,
+        "recipe": options.recipe,
         "relaxation": options.relaxation,
         **({"stem": stem} if search.maps else {}),
         "steps": history.step,
         "seconds": history.seconds,
         "labels": problem.labels,
-        "distance": {"before": before, "after": after},
+        "distance": {"before": before, "after": after, "derived": derived},
+        "health": dataclasses.asdict(signs),
         "bound": bound,
         "warnings": warnings,
     }
@@ -74,4 +82,7 @@ def _search(context: Context, rehearsal: bool = False) -> Search:
     settings, options, stems = context.settings, context.settings[SearchOptions], Stems.of(context, rehearsal)
     maps = stems.maps(stems.for_search(options.image_size)) if stems and options.stem == "auto" else None
     seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
-    return Search(options, context.data, seed, distribute.strategy(), dtype, maps)
+    arguments = options, context.data, seed, distribute.strategy(), dtype, maps
+    if options.recipe == "paper":
+        return Search(*arguments)
+    return RetrainedSearch(*arguments, stems.teacher if stems else None)

@@ -8,15 +8,16 @@ import tensorflow as tf
 
 from components.core.randomness import generator
 from components.data.batches import Sampler
+from components.data.feed import Draw
 from components.data.maps import Maps
 from components.data.store import Dataset, Subset
 from components.search import health
-from components.search.options import SearchOptions
 from components.search.problem import ROTATIONS, SearchProblem
 from components.training import distribute, losses
 from components.training.feeds import feed_for
 from components.training.history import Line
 from components.training.optimizers import Adam, Sgd, learning_rate
+from components.training.search_options import SearchOptions
 from models.supernet import CellPath, Supernet, gumbel_noise, gumbel_path, softmax_path
 
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 10.0, 0.1
@@ -60,13 +61,21 @@ class Search:
                 dtype=dtype if dtype == "float32" else f"mixed_{dtype}",
             )
             self._weights = [net.shared.value, *(bank.value for bank in net.banks)]
-            self._sgd, self._adam = Sgd(self._weights, dtype=dtype), Adam(net.architecture.value, dtype)
+            self._sgd, self._adam = self._optimizer(dtype), Adam(net.architecture.value, dtype)
         self.variables = [net.architecture.value, *self._weights, *self._sgd.variables, *self._adam.variables]
+        # The sum of the architecture's gradients, each at unit length, and that of their squares.
+        self.evidence = tf.Variable(tf.zeros((2, *net.architecture.shape)), trainable=False)
+        self.variables.append(self.evidence)
+        # Of the operations, over the fastest one's. Set before the first step.
+        self.latencies = np.ones(len(options.operation_names), np.float32)
         self._shards = distribute.shards(strategy)
         self._steps = {
             "weights": distribute.compile_step(strategy, self._weight_step),
             "architecture": distribute.compile_step(strategy, self._architecture_step),
         }
+
+    def _optimizer(self, dtype: str) -> Sgd:
+        return Sgd(self._weights, dtype=dtype)
 
     @property
     def warmup_steps(self) -> int:
@@ -81,15 +90,17 @@ class Search:
         source = self._replicas * min(max(round(self.options.beta * units), 1), units - 1)
         return {"source": source, "target": 2 * size - source}
 
-    def prepare(self, step: int) -> dict[str, Any]:
+    def _schedule(self, step: int) -> dict[str, float]:
         options, steps = self.options, self.length.steps
         progress = step / max(1, steps - 1)
-        common = {
+        return {
             "rate": learning_rate(step, steps, options.learning_rate, end=_LAST_RATE * options.learning_rate),
             "reversal": options.gamma * losses.reversal_ramp(progress, options.gamma_schedule),
             "temperature": FIRST_TEMPERATURE + (LAST_TEMPERATURE - FIRST_TEMPERATURE) * progress,
         }
-        inputs = {}
+
+    def prepare(self, step: int) -> dict[str, Any]:
+        inputs, common = {}, self._schedule(step)
         for phase, samplers in self._samplers.items():
             if phase == "architecture" and step < self.warmup_steps:
                 continue
@@ -97,7 +108,7 @@ class Search:
             noise = gumbel_noise(rng, self.supernet.architecture.shape)
             batches = {name: samplers[name].batch(step, size) for name, size in self.sizes(phase).items()}
             inputs[phase] = (
-                self._joint(batches, rng),
+                self._joint(batches, rng, step),
                 {k: np.float32(v) for k, v in common.items()} | {"noise": noise},
             )
         return tf.nest.map_structure(tf.constant, inputs)
@@ -107,12 +118,26 @@ class Search:
         for phase, run in self._steps.items():
             if phase in inputs:
                 metrics |= run(*inputs[phase])
+        if (gradient := metrics.pop("evidence", None)) is not None and np.isfinite(gradient).all():
+            unit = gradient.numpy() / (np.linalg.norm(gradient) or 1)
+            self.evidence.assign_add([unit, unit**2])
         return metrics
 
     def observe(self) -> Line:
         return health.describe(self.supernet.architecture.numpy(), self.supernet.edge.operations)
 
-    def _joint(self, batches: dict[str, Subset], rng: np.random.Generator) -> list[dict[str, Any]]:
+    def _draw(self, batch: Subset, target: Subset | None, rng: np.random.Generator, step: int) -> Draw:
+        return self.feed.draw(rng, len(batch))
+
+    def _known_of(self, batch: Subset) -> dict[str, np.ndarray]:
+        """What `_annotated` needs to know of these images."""
+        return {}
+
+    def _annotated(self, batch: dict[str, Any], common: dict[str, tf.Tensor], phase: str) -> dict[str, Any]:
+        """The batch, perhaps with rows of `wanted` probabilities in place of its labels."""
+        return batch
+
+    def _joint(self, batches: dict[str, Subset], rng: np.random.Generator, step: int) -> list[dict[str, Any]]:
         """One batch of both domains for each local replica, with each sample's weight in the two losses."""
         alpha, copies = self.problem.alpha, ROTATIONS if self.problem.task == "rot4" else 1
         parts: list[list[dict[str, Any]]] = [[] for _ in self._shards]
@@ -131,7 +156,8 @@ class Search:
                 "class_weights": np.full(count, share / max(1, int(np.sum(labels >= 0))), np.float32),
                 "is_target": np.full(count, name == "target", np.float32),
                 "domain_weights": np.full(count, 0.5 / count, np.float32),
-                "draw": self.feed.draw(rng, count),
+                "draw": self._draw(batch, batches.get("target"), rng, step),
+                **self._known_of(batch),
             }
             for part, shard in zip(parts, self._shards, strict=True):
                 own = tf.nest.map_structure(lambda x, shard=shard: x[shard], samples)
@@ -153,7 +179,7 @@ class Search:
         """The task's loss, the discriminator's, and metrics."""
         images = self.feed.apply(batch["images"], batch["draw"])
         _, logits, domain = self.supernet.forward(images, path, reversal, frozen)
-        task_loss = losses.class_loss(logits, batch["labels"], batch["class_weights"])
+        task_loss = losses.class_loss(logits, batch.get("wanted", batch["labels"]), batch["class_weights"])
         is_target = batch["is_target"] > 0
         metrics = {
             "source_accuracy": losses.accuracy(logits, batch["labels"], ~is_target),
@@ -170,6 +196,7 @@ class Search:
         path = self.path(common["noise"], common["temperature"])
         if self.options.relaxation == "gumbel":
             path = CellPath(path.choices)
+        batch = self._annotated(batch, common, "weights")
         task_loss, domain_loss, metrics = self.losses(batch, path, common["reversal"])
         loss = (task_loss + self.problem.alpha * domain_loss) * self._sgd.scale
         gradients = tf.gradients(loss, self._weights, unconnected_gradients="zero")
@@ -179,15 +206,22 @@ class Search:
     def _architecture_step(self, batch: dict[str, Any], common: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         options, logits = self.options, self.supernet.architecture.value
         path = self.path(common["noise"], common["temperature"])
-        task_loss, domain_loss, _ = self.losses(batch, path, common["reversal"], frozen=True)
-        loss = (
-            task_loss + options.beta_decay * tf.reduce_mean(tf.reduce_logsumexp(logits, -1)) / self._replicas
-        )
+        batch = self._annotated(batch, common, "architecture")
+        task_loss, domain_loss, metrics = self.losses(batch, path, common["reversal"], frozen=True)
+        priors = options.beta_decay * tf.reduce_mean(tf.reduce_logsumexp(logits, -1)) / self._replicas
+        if options.latency_weight:
+            expected = tf.reduce_mean(tf.reduce_sum(tf.nn.softmax(logits) * self.latencies, -1))
+            priors += options.latency_weight * tf.math.log(expected) / self._replicas
+        loss = task_loss + priors
         if options.architecture_sees_domain:
             loss += self.problem.alpha * domain_loss
         (gradient,) = tf.gradients(loss * self._adam.scale, [logits])
-        norm = self._adam.apply(gradient, options.architecture_rate, options.architecture_decay)
+        evidence = gradient - tf.gradients(priors * self._adam.scale, [logits])[0]
+        with tf.control_dependencies([evidence]):
+            norm = self._adam.apply(gradient, options.architecture_rate, options.architecture_decay)
         return {
             "validation_loss": losses.summed(task_loss),
+            "validation_accuracy": metrics[f"{self.problem.judged}_accuracy"],
             "architecture_gradient_norm": losses.averaged(norm),
+            "evidence": evidence,
         }

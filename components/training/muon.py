@@ -1,4 +1,4 @@
-"""Muon (Jordan et al., 2024) for weights that lie in one vector.
+"""Muon (Jordan et al., 2024) for weights that are packed into vectors.
 
 Keras's wants a variable for each kernel, and clips before gradients are summed over replicas.
 """
@@ -20,26 +20,34 @@ class Muon(Sgd):
     """SGD, but a convolution's kernel moves about equally far along every direction of its momentum."""
 
     def __init__(
-        self, vector: tf.Variable, layout: Sequence[Weight], nesterov: bool = False, dtype: str = "float32"
+        self,
+        vectors: Sequence[tf.Variable],
+        layouts: Sequence[Sequence[Weight]],
+        nesterov: bool = False,
+        dtype: str = "float32",
     ) -> None:
-        super().__init__([vector], nesterov, dtype)
-        self._sizes = [weight.size for weight in layout]
-        # Kernels of one shape are orthogonalized as a batch, which keeps the graph small.
-        self._kernels: dict[tuple[int, int], list[int]] = collections.defaultdict(list)
-        for index, weight in enumerate(layout):
-            if len(weight.shape) == 4:
-                self._kernels[weight.fan_in, weight.size // weight.fan_in].append(index)
+        """Each layout names what lies along its vector's last axis."""
+        super().__init__(vectors, nesterov, dtype)
+        self._layouts = layouts
 
-    def _direction(self, momentum: tf.Tensor, weight: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
-        parts, weights = tf.split(momentum, self._sizes), tf.split(weight, self._sizes)
-        for (rows, columns), members in self._kernels.items():
+    def _direction(self, index: int, momentum: tf.Tensor, weight: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
+        # Kernels of one shape are orthogonalized as a batch, which keeps the graph small.
+        alike: dict[tuple[int, int], list[int]] = collections.defaultdict(list)
+        for place, each in enumerate(self._layouts[index]):
+            if len(each.shape) == 4:
+                alike[each.fan_in, each.size // each.fan_in].append(place)
+        if not alike:
+            return momentum
+        sizes = [each.size for each in self._layouts[index]]
+        parts, weights = tf.split(momentum, sizes, -1), tf.split(weight, sizes, -1)
+        for (rows, columns), members in alike.items():
             speeds, kernels = (tf.stack([each[i] for i in members]) for each in (parts, weights))
             moves = tf.reshape(orthogonalized(tf.reshape(speeds, [-1, rows, columns])), speeds.shape)
             # Orthogonalizing erases the decay's size, so add it back, as large as momentum makes it in SGD.
             moves = KERNEL_RATE * _gain(rows, columns) * moves + decay / (1 - MOMENTUM) * kernels
-            for index, move in zip(members, tf.unstack(moves), strict=True):
-                parts[index] = move
-        return tf.concat(parts, 0)
+            for place, move in zip(members, tf.unstack(moves), strict=True):
+                parts[place] = move
+        return tf.concat(parts, -1)
 
 
 def _gain(rows: int, columns: int) -> float:

@@ -74,16 +74,15 @@ class Sgd(_Optimizer):
             [g.values if isinstance(g, tf.IndexedSlices) else g for g in gradients]
         )
         clip = MAX_GRADIENT_NORM / tf.maximum(norm, MAX_GRADIENT_NORM)
-        for weight, velocity, gradient, where in zip(
-            self._weights, self._velocities, values, rows, strict=True
-        ):
+        parts = zip(self._weights, self._velocities, values, rows, strict=True)
+        for index, (weight, velocity, gradient, where) in enumerate(parts):
             old, old_speed = (
                 tf.identity(v) if where is None else tf.gather(v, where) for v in (weight, velocity)
             )
             gradient = clip * gradient + decay * old
             speed = MOMENTUM * old_speed + gradient
             new = old - rate * self._direction(
-                gradient + MOMENTUM * speed if self._nesterov else speed, old, decay
+                index, gradient + MOMENTUM * speed if self._nesterov else speed, old, decay
             )
             for variable, before, after in ((weight, old, new), (velocity, old_speed, speed)):
                 after = _unless(skip, before, after)
@@ -93,7 +92,7 @@ class Sgd(_Optimizer):
                     variable.scatter_update(tf.IndexedSlices(after, where))
         return norm
 
-    def _direction(self, momentum: tf.Tensor, weight: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
+    def _direction(self, index: int, momentum: tf.Tensor, weight: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
         return momentum
 
 

@@ -14,11 +14,16 @@ from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.problem import RetrainProblem, genotype_of
 from components.training.retraining import Retraining
 from components.training.stems import Stems
+from models.genotype import Genotype
 
 
 def chosen_options(options: RetrainOptions, choice: Mapping[str, Any]) -> RetrainOptions:
-    """`choice` is as in `tune/choice.json`: flags, and perhaps a `stem`. No cells is no value of the flag."""
-    values = {flag.removeprefix(options.prefix): choice[flag] for flag in choice if flag != "stem"}
+    """`choice` is as in `tune/choice.json`: flags, and perhaps a `stem` and a `genotype`.
+
+    No cells is no value of the flag.
+    """
+    flags = choice.keys() - {"stem", "genotype"}
+    values = {flag.removeprefix(options.prefix): choice[flag] for flag in flags}
     return dataclasses.replace(options, **{**values, "cells": values.get("cells") or options.cells})
 
 
@@ -31,16 +36,17 @@ def retraining(
     problem: RetrainProblem | None = None,
     most_views: int = MOST_VIEWS,
 ) -> Retraining:
-    """On a pretrained stem, `problem` and `most_views` can cut the training down to a trial."""
+    """`problem` and `most_views` can cut the training down to a trial."""
     chosen, data, maps = chosen_options(options, choice), context.data, None
     if stems and "stem" in choice:
         maps = stems.maps(stems.teacher.stem_from(choice["stem"]))
         problem = problem or RetrainProblem.make(options, data, stems.teacher)
         problem = problem.on_maps(maps.shape, choice["retrain_cells"], chosen)
     else:
-        problem = RetrainProblem.make(chosen, data, stems.teacher if stems else None)
+        problem = problem or RetrainProblem.make(chosen, data, stems.teacher if stems else None)
     seed, dtype = context.settings[SeedOptions].seed, context.settings[PrecisionOptions].dtype
-    return Retraining(genotype_of(context), chosen, data, seed, strategy, dtype, problem, maps, most_views)
+    genotype = Genotype.from_dict(choice["genotype"]) if "genotype" in choice else genotype_of(context)
+    return Retraining(genotype, chosen, data, seed, strategy, dtype, problem, maps, most_views)
 
 
 def map_seconds(feed: Feed, images: int, draws: float) -> float:

@@ -76,7 +76,7 @@ class Trainer:
             for objective in objectives:
                 objective.variables = [tf.Variable(np.float32(x), trainable=False) for x in objective.state()]
             self._optimizer = (
-                Muon(self.weights, layout, options.nesterov, network.dtype)
+                Muon([self.weights], [layout], options.nesterov, network.dtype)
                 if options.optimizer == "muon"
                 else Sgd([self.weights], options.nesterov, network.dtype)
             )

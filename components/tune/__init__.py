@@ -5,11 +5,12 @@ import dataclasses
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions
-from components.core.stage import Settings, Stage, one_file
+from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
 from components.data.teacher import taught_part
 from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.problem import check_retraining, expected_problem
+from components.training.rivals import cells_part
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,13 +24,25 @@ class TuneOptions(Options):
     )
     steps: int | None = option(
         None,
-        "Steps in a trial; by default a quarter of the retraining's. In the race of stems, half, up to 300.",
+        "Steps in a trial; by default a quarter of the retraining's, in the race of cells up to 400. "
+        "In the race of stems, half, up to 300.",
         low=1,
+    )
+    race: bool = option(
+        False,
+        "Races the derived cell against its rivals and, under a budget, the winner at other depths.",
+        legacy=False,
+    )
+    latency_ms: float | None = option(
+        None,
+        "Fits the network to this latency, or as near as it can. Unlike --max_latency_ms, it blocks nothing.",
+        low=0,
+        legacy=None,
     )
     needs_cells: bool = option(False, "Leaves networks without cells out of the race of stems.", legacy=False)
     max_cells: int | None = option(
         None,
-        "The most cells on a pretrained stem; by default --retrain_cells, if you give it.",
+        "The most cells in a race; by default --retrain_cells, if you give it.",
         low=1,
         legacy=None,
     )
@@ -60,8 +73,9 @@ STAGE = Stage(
     "tune",
     (TuneOptions, BudgetOptions, RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
     reads=("ingest", "teach", "derive"),
-    reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
-    spare=("trials.json", "heats.json"),
+    reads_only={"ingest": usable_part, "teach": taught_part, "derive": cells_part},
+    spare=("trials.json", "heats.json", "losses.json"),
+    version=2,  # 1 scored the source where it trained on that alone, and trusted any lead without labels
     check=_check,
     foresees=lambda settings: settings[BudgetOptions].limited,
     caches=True,

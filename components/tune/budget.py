@@ -1,6 +1,7 @@
 """The largest network of the found cell that fits the limits on latency and parameters."""
 
 import dataclasses
+import functools
 import math
 import tempfile
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from models.genotype import Genotype
 from models.network import build_network
 from models.spec import NetworkSpec
 
-_FEWEST_CELLS, _FEWEST_CHANNELS = 3, 4
+FEWEST_CELLS, _FEWEST_CHANNELS = 3, 4
 _HEADROOM = 0.9  # of the latency limit, as the export times the model again and timings vary
 _TIMINGS, _NEAR_MISS = 3, 1.5
 
@@ -40,9 +41,19 @@ class Costs:
     fits: bool
 
 
-def require_smallest(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> Candidate:
+def aimed_at(budget: BudgetOptions, latency_ms: float | None) -> BudgetOptions:
+    """The budget with a further limit, which needs no headroom since no gate follows it."""
+    if latency_ms is None:
+        return budget
+    limit = math.inf if budget.max_latency_ms is None else budget.max_latency_ms
+    return dataclasses.replace(budget, max_latency_ms=min(limit, latency_ms / _HEADROOM))
+
+
+def require_smallest(
+    spec: NetworkSpec, measure: Callable[[int, int], Candidate], fewest: int = FEWEST_CELLS
+) -> Candidate:
     """Raises `GateError` unless the smallest network fits."""
-    smallest = measure(_fewest_cells(spec), min(_FEWEST_CHANNELS, spec.channels))
+    smallest = measure(fewest_cells(spec, fewest), min(_FEWEST_CHANNELS, spec.channels))
     if smallest.fits:
         return smallest
     time = "" if smallest.latency_ms is None else f" and takes {smallest.latency_ms:.3g} ms"
@@ -56,46 +67,54 @@ def require_smallest(spec: NetworkSpec, measure: Callable[[int, int], Candidate]
     )
 
 
-def _fewest_cells(spec: NetworkSpec) -> int:
-    return min(spec.cells, max(_FEWEST_CELLS, max(spec.reductions or [0]) + 1))
+def fewest_cells(spec: NetworkSpec, fewest: int = FEWEST_CELLS) -> int:
+    return min(spec.cells, max(fewest, max(spec.reductions or [0]) + 1))
 
 
 def fit(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> tuple[Candidate, list[Candidate]]:
     """The best candidate no larger than `spec`, and all that were measured.
 
-    The smallest goes first, so that an impossible budget fails at once. For each depth, the widest network
-    that fits is then found by bisection.
+    The smallest goes first, so that an impossible budget fails at once.
     """
-    fewest = _fewest_cells(spec)
-    depths = sorted(
-        {max(fewest, round(spec.cells * share)) for share in (1, 0.75, 0.5)} | {fewest}, reverse=True
-    )
-    widths = sorted({*range(_FEWEST_CHANNELS, spec.channels, 2 if spec.channels <= 16 else 4), spec.channels})
+    fewest = fewest_cells(spec)
+    depths = {max(fewest, round(spec.cells * share)) for share in (1, 0.75, 0.5)} | {fewest}
     measured: dict[tuple[int, int], Candidate] = {}
 
-    def fits(cells: int, channels: int) -> bool:
+    def once(cells: int, channels: int) -> Candidate:
         if (cells, channels) not in measured:
             measured[cells, channels] = measure(cells, channels)
-        return measured[cells, channels].fits
+        return measured[cells, channels]
 
-    smallest = require_smallest(spec, measure)
-    measured[smallest.cells, smallest.channels] = smallest
-    for cells in depths:
-        if fits(cells, widths[-1]):
+    require_smallest(spec, once)
+    for cells in sorted(depths, reverse=True):
+        found, _ = widest(spec.channels, functools.partial(once, cells))
+        if found and found.channels == spec.channels:
             break  # no shallower network is larger
-        low, high = -1, len(widths) - 1
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if fits(cells, widths[middle]) else (low, middle)
     candidates = list(measured.values())
     return max((each for each in candidates if each.fits), key=lambda each: each.parameters), candidates
 
 
+def widest(most: int, measure: Callable[[int], Candidate]) -> tuple[Candidate | None, list[Candidate]]:
+    """The widest that fits, of up to `most` channels, by bisection, and all that were measured."""
+    widths = sorted({*range(_FEWEST_CHANNELS, most, 2 if most <= 16 else 4), most})
+    measured, low, high, middle = list[Candidate](), -1, len(widths), len(widths) - 1
+    while high - low > 1:
+        measured.append(measure(widths[middle]))
+        low, high = (middle, high) if measured[-1].fits else (low, middle)
+        middle = (low + high) // 2
+    return next((each for each in reversed(measured) if each.fits), None), measured
+
+
 def measure(
-    genotype: Genotype, spec: NetworkSpec, budget: BudgetOptions, cells: int, channels: int
+    genotype: Genotype,
+    spec: NetworkSpec,
+    budget: BudgetOptions,
+    cells: int,
+    channels: int,
+    timed: bool = False,
 ) -> Candidate:
     spec = dataclasses.replace(spec, cells=cells, channels=channels, auxiliary_width=0)
-    timed = budget.max_latency_ms is not None
+    timed = timed or budget.max_latency_ms is not None
     found = costs(build_network(genotype, spec), budget, f"{cells} cells, {channels} channels", timed)
     return Candidate(cells, channels, found.parameters, found.latency_ms, found.fits)
 

@@ -1,9 +1,11 @@
 """Chooses the network on a pretrained stem: times the contestants, races them and records the result."""
 
 import dataclasses
+import functools
 import gc
 import math
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -17,8 +19,9 @@ from components.training.options import Length, RetrainOptions
 from components.training.problem import RetrainProblem, genotype_of
 from components.training.stems import Stems
 from components.training.student import chosen_options, retraining
-from components.tune import TuneOptions, budget, race
+from components.tune import TuneOptions, budget, cell_race, race, scores, track
 from components.tune.lineup import Contestant, Limits, lineup
+from models.genotype import Genotype
 from models.network import on_stem
 
 _TYPICAL_TRIAL_SECONDS = {False: 8, True: 50}  # without cells and with, maps aside
@@ -31,18 +34,29 @@ def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
         return None
     record, course = context.folder / "heats.json", _course(context, stems)
     outcomes = read_progress(record) or {}
-    for index, each in enumerate(entered):
+
+    def result(each: Mapping[str, Any]) -> dict[str, Any]:
         if each["title"] not in outcomes:
-            console.say(f"tune: trial {index + 1} of {len(entered)}: {each['title']}")
+            console.say(f"tune: trial {len(outcomes) + 1}: {each['title']}")
             outcome = outcomes[each["title"]] = _trial(context, stems, course, each["choice"])
             _release()
             write_json(record, outcomes)
             console.say(f"tune: {course.score} {outcome['score']:.1%}")
-    results = [each | outcomes[each["title"]] for each in entered]
-    best = race.winner(results, context.settings[BudgetOptions].limited)
+        return {**each, **outcomes[each["title"]]}
+
+    results, limited = list(map(result, entered)), _limits(context).limited
+    best, cell_races = race.winner(results, limited), []
+    if context.settings[TuneOptions].race and results[best]["choice"]["retrain_cells"]:
+        rivals = context.clocked("rivals.json", lambda: _rivals(context, stems, entered[best]))
+        if len(rivals) > 1:
+            cell_races.append(_race_cells(context, stems, course, rivals))
+            # A low training loss on few images may be rote, so the winner must also pass a trial.
+            if cell_races[0]["winner"]:
+                results.append(result(rivals[cell_races[0]["winner"]]))
+                best = race.winner(results, limited)
     console.say(f"tune: chose {results[best]['title']}")
     labels = course.problem.labels
-    labels[course.problem.domain] += course.labels_judged
+    labels[course.judged.domain] += course.labels_judged
     summary = {
         "score": course.score,
         "images": len(course.judged),
@@ -51,28 +65,62 @@ def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
         "cells": race.cells_gain(results),
         "labels": labels,
     }
-    return {"choice": results[best]["choice"], "race": summary}
+    return {"choice": results[best]["choice"], "race": summary, "cell_races": cell_races, "labels": labels}
 
 
 def entrants(context: Context, stems: Stems) -> list[dict[str, Any]]:
     """The contestants that fit the budget, with their costs."""
-    options, tune = context.settings[RetrainOptions], context.settings[TuneOptions]
-    limits = context.settings[BudgetOptions]
-    classes, costs = len(RetrainProblem.make(options, context.data, stems.teacher).classes), {}
-
-    def fits(contestant: Contestant) -> bool:
-        spec = chosen_options(options, contestant.choice()).spec_on((1, 1, 1), classes, contestant.cells)
-        model = on_stem(contestant.stem, genotype_of(context), spec)
-        costs[contestant] = budget.costs(model, limits, str(contestant), timed=True)
-        _release()
-        return costs[contestant].fits
-
-    room = Limits(context.data.input_sizes, tune.max_cells, tune.max_channels, limits.limited)
+    tune, limited = context.settings[TuneOptions], _limits(context).limited
+    costs = functools.cache(functools.partial(_costs, context, stems, genotype_of(context)))
+    room = Limits(context.data.input_sizes, tune.max_cells, tune.max_channels, limited)
     return [
-        {"title": str(each), "choice": each.choice(), **dataclasses.asdict(costs[each])}
-        for each in lineup(list(stems.teacher.networks.values()), room, fits)
+        {"title": str(each), "choice": each.choice(), **dataclasses.asdict(costs(each))}
+        for each in lineup(list(stems.teacher.networks.values()), room, lambda each: costs(each).fits)
         if each.cells or not tune.needs_cells
     ]
+
+
+def _limits(context: Context) -> BudgetOptions:
+    return budget.aimed_at(context.settings[BudgetOptions], context.settings[TuneOptions].latency_ms)
+
+
+def _costs(context: Context, stems: Stems, genotype: Genotype, contestant: Contestant) -> budget.Costs:
+    options = context.settings[RetrainOptions]
+    classes = len(RetrainProblem.make(options, context.data, stems.teacher).classes)
+    spec = chosen_options(options, contestant.choice()).spec_on((1, 1, 1), classes, contestant.cells)
+    found = budget.costs(
+        on_stem(contestant.stem, genotype, spec), _limits(context), str(contestant), timed=True
+    )
+    _release()
+    return found
+
+
+def _rivals(context: Context, stems: Stems, leader: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The leader, and each other cell on its stem, narrower if it must be."""
+    choice, (derived, *others) = leader["choice"], cell_race.cells_of(context)
+    stem, found = stems.teacher.stem_from(choice["stem"]), [{**leader, "origin": derived.origin}]
+    for cell in others:
+        for width in (choice["retrain_channels"], max(2, choice["retrain_channels"] // 2)):
+            each = Contestant(stem, choice["retrain_cells"], width)
+            if (costs := _costs(context, stems, cell.genotype, each)).fits:
+                own = each.choice() | {"genotype": cell.genotype.to_dict()}
+                named = {"title": f"{cell.title} on {each}", "origin": cell.origin, "choice": own}
+                found.append(named | dataclasses.asdict(costs))
+                break
+    return found
+
+
+def _race_cells(
+    context: Context, stems: Stems, course: race.Course, entries: list[dict[str, Any]]
+) -> dict[str, Any]:
+    steps, options = math.ceil(course.problem.length.steps / 2), context.settings[RetrainOptions]
+    problem = track.without_guesses(dataclasses.replace(course.problem, length=Length(steps, steps)))
+
+    def trial(entry: track.Entry) -> loop.Task:
+        strategy = distribute.local_strategy()
+        return retraining(context, options, entry["choice"], stems, strategy, problem, race.VIEWS)
+
+    return track.Track(steps, trial, context.folder / "losses.json").race(entries)
 
 
 def rehearse(context: Context, stems: Stems) -> tuple[dict[str, Any], float, int] | None:
@@ -93,6 +141,7 @@ def rehearse(context: Context, stems: Stems) -> tuple[dict[str, Any], float, int
 
 def _course(context: Context, stems: Stems) -> race.Course:
     problem = RetrainProblem.make(context.settings[RetrainOptions], context.data, stems.teacher)
+    problem = scores.for_the_target(problem, context.data) if context.version > 1 else problem
     steps = context.settings[TuneOptions].steps or min(race.MOST_STEPS, math.ceil(problem.length.steps / 2))
     return race.Course.make(dataclasses.replace(problem, length=Length(steps, steps)))
 

@@ -1,11 +1,12 @@
 """What a trial is judged by. Higher is better, and only validation images are used."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import entr
 
-from components.data.store import NO_LABEL, Subset
+from components.data.store import NO_LABEL, Dataset, Subset
 from components.training.problem import RetrainProblem
 
 ACCURACY = "validation accuracy"
@@ -13,6 +14,7 @@ AGREEMENT = "agreement with the teacher"
 INFORMATION = "mutual information"
 ENOUGH_LABELS = 50
 _MOST_IMAGES = 5000
+_LEAST_INFORMATION_LEAD = 0.15
 
 
 def choose(validation: Subset, problem: RetrainProblem | None = None) -> tuple[str, Subset]:
@@ -22,6 +24,21 @@ def choose(validation: Subset, problem: RetrainProblem | None = None) -> tuple[s
     if problem and problem.teacher and problem.domain == "target":
         return AGREEMENT, with_teachers_answers(validation[:_MOST_IMAGES], problem)
     return INFORMATION, validation[:_MOST_IMAGES]
+
+
+def for_the_target(problem: RetrainProblem, data: Dataset) -> RetrainProblem:
+    """A model of the source alone still ships for the target, whose labels judge it if they can."""
+    validation = data.subset("target", "validation").relabeled(data.classes, problem.classes)
+    if problem.domain == "target" or len(validation.labeled) < ENOUGH_LABELS:
+        return problem
+    return dataclasses.replace(problem, validation=validation)
+
+
+def best_trial(name: str, scores: Sequence[float | None]) -> int:
+    """The best, but the first unless a label-free score leads it by far: that tells only bad from good."""
+    done = {index: score for index, score in enumerate(scores) if score is not None}
+    best = max(done, key=done.__getitem__)
+    return 0 if name == INFORMATION and 0 in done and done[best] - done[0] < _LEAST_INFORMATION_LEAD else best
 
 
 def with_teachers_answers(target: Subset, problem: RetrainProblem) -> Subset:

@@ -19,7 +19,7 @@ from components.training.problem import expected_problem, genotype_of
 from components.training.retraining import Retraining
 from components.training.stems import Stems
 from components.training.student import chosen_options, retraining
-from components.tune import TuneOptions, budget, heats, race, scores
+from components.tune import TuneOptions, budget, cell_race, heats, race, scores
 from models.genotype import Genotype
 from models.operations import SKIP
 
@@ -27,6 +27,8 @@ from models.operations import SKIP
 def run(context: Context) -> None:
     started, stems = time.monotonic(), Stems.of(context)
     raced = heats.choose(context, stems) if stems and _races(context) else None
+    if not raced and context.settings[TuneOptions].race and not _earlier(context):
+        raced = cell_race.on_learned_stem(context, stems)
     sized = raced or context.clocked("size.json", lambda: _earlier(context) or _size(context))
     # AdaptNAS 0.1.0 wrote only `cells` and `channels`.
     choice = sized.get("choice") or _as_flags({name: sized[name] for name in ("cells", "channels")})
@@ -34,14 +36,14 @@ def run(context: Context) -> None:
         "score": None,
         "trials": [],
         "best": None,
-        "labels": sized["race"]["labels"] if "race" in sized else {"source": 0, "target": 0},
+        "labels": sized.get("labels", {"source": 0, "target": 0}),
         "warnings": [],
     }
     if context.settings[TuneOptions].trials:
         raced, summary = summary["labels"], _tune(context, stems, choice)
         summary["labels"] = {domain: max(raced[domain], summary["labels"][domain]) for domain in raced}
         summary["trials"] = [trial | {"values": _as_flags(trial["values"])} for trial in summary["trials"]]
-        choice |= summary["trials"][summary["best"]]["values"]
+        choice = choice | summary["trials"][summary["best"]]["values"]
     if stems and "stem" not in choice and context.settings[RetrainOptions].stem == "auto":
         summary["warnings"].append(
             "No pretrained stem fits the budget, so the model learns from scratch and is far less accurate."
@@ -53,6 +55,9 @@ def run(context: Context) -> None:
         )
     write_json(context.folder / "choice.json", choice)
     summary |= {"candidates": sized.get("candidates", []), "race": sized.get("race")}
+    if races := sized.get("cell_races"):
+        searched = read_json(context.inputs["derive"] / "summary.json")["origin"] == "search"
+        summary |= {"cell_races": races, "bought": cell_race.bought(races[0]) if searched else None}
     write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
 
 
@@ -61,16 +66,16 @@ def foresee(context: Context) -> None:
     if context.settings[TuneOptions].size_from:
         return
     spec = expected_problem(context.settings[RetrainOptions], context.data).spec
-    if "derive" in context.inputs:
+    if "derive" in context.inputs and len(cell_race.cells_of(context)) == 1:
         genotype = genotype_of(context)
     else:
         options = context.provenance["options"]
         nodes = 1 if options["genotype"] else options["search_nodes"]
         genotype = Genotype(((SKIP, 1),) * 2 * nodes, (("max_pool_3x3", 1),) * 2 * nodes)
     console.say("tune: checking the budget on the smallest network")
-    budget.require_smallest(
-        spec, functools.partial(budget.measure, genotype, spec, context.settings[BudgetOptions])
-    )
+    measure = functools.partial(budget.measure, genotype, spec, context.settings[BudgetOptions])
+    fewest = cell_race.FEWEST_CELLS if context.settings[TuneOptions].race else budget.FEWEST_CELLS
+    budget.require_smallest(spec, measure, fewest)
 
 
 def estimate(context: Context) -> Estimate:
@@ -79,6 +84,9 @@ def estimate(context: Context) -> Estimate:
     if stems and _races(context) and (rehearsed := heats.rehearse(context, stems)):
         choice, seconds, count = rehearsed
         note = f"a race of {count} networks; retraining is timed for one with the most cells"
+    elif context.settings[TuneOptions].race and not _earlier(context):
+        choice, seconds, count = cell_race.rehearse(context, stems)
+        note = f"a race of {count} cells; retraining is timed for a typical one" if count > 1 else ""
     else:
         started = time.perf_counter()
         sized = _earlier(context) or _size(context)
@@ -104,12 +112,16 @@ def _races(context: Context) -> bool:
 def _earlier(context: Context) -> dict[str, Any] | None:
     earlier, options = context.settings[TuneOptions].size_from, context.settings[RetrainOptions]
     teacher = Teacher.among(context.inputs)
-    if not earlier or not (teacher or context.settings[BudgetOptions].limited):
+    if not earlier or not (
+        teacher or context.settings[BudgetOptions].limited or context.settings[TuneOptions].race
+    ):
         return None
     try:
         saved = read_json(Path(earlier))
         choice = {key: saved[key] for key in saved if key in ("stem", "retrain_cells", "retrain_channels")}
         chosen_options(options, choice)
+        if "genotype" in saved and len(cell_race.cells_of(context)) > 1:  # a given cell stays given
+            choice["genotype"] = Genotype.from_dict(saved["genotype"]).to_dict()
         if "stem" not in choice:
             RetrainOptions(cells=choice["retrain_cells"], channels=choice["retrain_channels"])
         elif not teacher or teacher.stem_from(choice["stem"]).size not in context.data.sizes:
@@ -121,7 +133,8 @@ def _earlier(context: Context) -> dict[str, Any] | None:
 
 def _size(context: Context) -> dict[str, Any]:
     """The depth and width on a learned stem."""
-    options, limits = context.settings[RetrainOptions], context.settings[BudgetOptions]
+    options = context.settings[RetrainOptions]
+    limits = budget.aimed_at(context.settings[BudgetOptions], context.settings[TuneOptions].latency_ms)
     if not limits.limited:
         return {"choice": _as_flags({"cells": options.cells, "channels": options.channels})}
     spec = expected_problem(options, context.data).spec
@@ -147,7 +160,9 @@ def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict
 
     options, count = context.settings[RetrainOptions], context.settings[TuneOptions].trials
     task = _trial_task(context, stems, choice)
-    name, validation = scores.choose(task.problem.validation, task.problem)
+    old = context.version < 2
+    judged = task.problem if old else scores.for_the_target(task.problem, context.data)
+    name, validation = scores.choose(judged.validation, judged)
     given = trials.tuned_values(options, context.data.picks.cutout, task.problem.adapts)
 
     def run_trial(values: dict[str, Any], index: int) -> float:
@@ -163,17 +178,14 @@ def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict
         )
         return score
 
-    done = trials.search(
-        given, count, context.settings[SeedOptions].seed, run_trial, context.folder / "trials.json"
-    )
-    best = max(
-        (index for index, trial in enumerate(done) if not trial["error"]), key=lambda i: done[i]["score"]
-    )
+    seed, record = context.settings[SeedOptions].seed, context.folder / "trials.json"
+    done = trials.search(given, count, seed, run_trial, record, None if old else trials.RANDOM_TRIALS)
+    best = scores.best_trial(scores.ACCURACY if old else name, [trial["score"] for trial in done])
     warnings = []
     if name != scores.ACCURACY:
         warnings.append(
             f"Too few validation labels to tune by accuracy: trials were ranked by {name}, a proxy."
         )
     labels = task.problem.labels
-    labels[task.problem.domain] += len(validation) if name == scores.ACCURACY else 0
+    labels[validation.domain] += len(validation) if name == scores.ACCURACY else 0
     return {"score": name, "trials": done, "best": best, "labels": labels, "warnings": warnings}

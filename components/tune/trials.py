@@ -18,6 +18,7 @@ from components.training.options import RetrainOptions
 
 Values = dict[str, float]
 Trial = dict[str, Any]  # values, score, error
+RANDOM_TRIALS = 4
 _FACTORS = {"learning_rate": 4, "weight_decay": 10, "adaptation_strength": 4}
 _CEILINGS = {"drop_path": 0.3, "cutout": 0.5}
 
@@ -54,13 +55,22 @@ class _Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
 
 
 def search(
-    given: Values, count: int, seed: int, run: Callable[[Values, int], float], record: Path
+    given: Values,
+    count: int,
+    seed: int,
+    run: Callable[[Values, int], float],
+    record: Path,
+    initial: int | None = RANDOM_TRIALS,
 ) -> list[Trial]:
-    """Runs the trials that `record` lacks. `run(values, index)` gives a score, or raises `RunError`."""
+    """Runs the trials that `record` lacks. `run(values, index)` gives a score, or raises `RunError`.
+
+    The first `initial` trials are not guided; None is three for each option.
+    """
     trials: list[Trial] = read_progress(record) or []
     oracle = _Oracle(
         objective=keras_tuner.Objective("score", "max"),
         max_trials=count,
+        num_initial_points=initial,
         seed=seed + 1,  # keras-tuner takes 0 for "no seed"
         hyperparameters=space(given),
         max_consecutive_failed_trials=count + 1,

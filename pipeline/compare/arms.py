@@ -1,11 +1,15 @@
 """The arms of a comparison. Each is the user's run with a few flags changed."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from components.core.files import read_json
 from components.data.store import Dataset
 from components.search.problem import resolved_method
+from components.training.rivals import MOST_RIVALS, SEARCHED_RIVALS
 
 PUBLISHED_CELL = "darts_v2"
 _FEW_LABELS_A_CLASS = 20
@@ -30,6 +34,7 @@ ARMS = {
     "source": _searched("Search on source", "source"),
     "target": _searched("Search on target", "target"),
     "random": Arm("cells", "Random cell", {"genotype": "random"}),
+    "random_search": Arm("cells", "Random search", {"genotype": "random", "tune_race": True}),
     "published": Arm("cells", "Published cell", {}),
     "default": Arm("weights", "Default recipe", {}),
     "source_only": Arm("weights", "Source only", {"retrain_on": "source", "retrain_adaptation": "none"}),
@@ -44,9 +49,24 @@ def flags_for(name: str, options: Mapping[str, Any], data: Dataset) -> dict[str,
     """What an arm changes in the user's `options`. Arms that come to the same flags share their runs."""
     if name == "published":
         return {"genotype": options["genotype"] or PUBLISHED_CELL}
+    if name == "random_search":  # `matched` puts its own count in this one's place
+        return {**ARMS[name].flags, "derive_rivals": SEARCHED_RIVALS}
     if name == resolved_method(options["search_method"], data):
         name = "adaptnas"
     return dict(ARMS[name].flags)
+
+
+def matched(name: str, reference: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that give an arm the latency of AdaptNAS's run and, for a random search, its time."""
+    flags: dict[str, Any] = {}
+    if ARMS[name].group == "cells" and options["max_latency_ms"] is None:
+        flags["tune_latency_ms"] = read_json(reference / "export/model.json")["latency"]["median_ms"]
+    if name == "random_search":
+        search, tune = (read_json(reference / stage / "summary.json") for stage in ("search", "tune"))
+        raced = len(tune["cell_races"][0]["contestants"]) if "cell_races" in tune else 1 + SEARCHED_RIVALS
+        share = search["seconds"] / tune["seconds"] if "cell_races" in tune else 1
+        flags["derive_rivals"] = min(MOST_RIVALS, math.ceil(raced * (1 + share)) - 1)
+    return flags
 
 
 def suited(options: Mapping[str, Any], data: Dataset) -> list[str]:

@@ -18,7 +18,7 @@ from components.core.files import write_json
 from components.core.options import Options, option
 from components.data.store import DOMAINS, Dataset
 from pipeline.compare import page
-from pipeline.compare.arms import ARMS, flags_for, suited
+from pipeline.compare.arms import ARMS, flags_for, matched, suited
 from pipeline.compare.findings import findings
 from pipeline.compare.jobs import Jobs
 from pipeline.engine import entry, environment, flags, manifest, stages
@@ -85,11 +85,16 @@ def main(argv: list[str] | None = None) -> None:
         given |= {flag: shared.options[flag] for flag in shared.predates}  # for new arms too
         data = _ingest(shared, jobs)
         arms = _arms(options, given, shared, data)
-        runs = list({request.folder: request for requests in arms.values() for request in requests}.values())
-        say(f"Comparing {', '.join(arms)}: {len(runs)} runs in {root}")
+        say(f"Comparing {', '.join(arms)}: {len(_runs(arms))} runs in {root}")
         for stage in ("teach", "search"):
-            _once(stage, runs, jobs)
-        jobs.run(runs, "export")
+            _once(stage, _runs(arms), jobs)
+        if "adaptnas" in arms:
+            jobs.run(arms["adaptnas"], "export")
+            arms = {
+                name: _matched(name, requests, arms["adaptnas"], jobs, data)
+                for name, requests in arms.items()
+            }
+        jobs.run(_runs(arms), "export")
         comparison = {
             "format": manifest.FORMAT,
             "command": command,
@@ -150,6 +155,26 @@ def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data
             (same for same in arms.values() if same[0].options == requests[0].options), requests
         )
     return arms
+
+
+def _runs(arms: Arms) -> list[Request]:
+    return list({request.folder: request for requests in arms.values() for request in requests}.values())
+
+
+def _matched(
+    name: str, requests: list[Request], references: list[Request], jobs: Jobs, data: Dataset
+) -> list[Request]:
+    """An arm's runs, each matched to AdaptNAS's of the same seed, unless that failed."""
+
+    def like(request: Request, reference: Request) -> Request:
+        if request.folder == reference.folder or reference.folder.path in jobs.failures:
+            return request
+        values = request.flags | matched(name, reference.folder.path, request.options)
+        return resolve(values | {"preset": request.preset, "workdir": str(request.folder.path)}).for_data(
+            data
+        )
+
+    return list(map(like, requests, references))
 
 
 def _once(stage: str, runs: Sequence[Request], jobs: Jobs) -> None:

@@ -67,7 +67,7 @@ def _arm(name: str, cell: str | None, runs: list[dict[str, Any]], right: np.ndar
         "seed_deviation": statistics.stdev(known("accuracy")) if len(known("accuracy")) > 1 else None,
         **{
             key: statistics.fmean(known(key)) if known(key) else None
-            for key in ("parameters", "latency_ms", "search_seconds")
+            for key in ("parameters", "latency_ms", "search_seconds", "race_seconds")
         },
         "runs": runs,
     }

@@ -23,8 +23,9 @@ def figures(run: Path, domain: str, latency_threads: int) -> dict[str, Any]:
         "latency_ms": latency.measure_latency(run / "export" / "model.onnx", latency_threads).median_ms,
         "search_method": search.get("method"),
         "search_seconds": search.get("seconds"),
+        "race_seconds": read_json(run / "tune" / "summary.json").get("seconds"),
         "distance": search.get("distance"),
-        "genotype": read_json(run / "derive" / "genotype.json"),
+        "genotype": read_json(run / "export" / "model.json")["genotype"],
         "warnings": [
             warning
             for stage in ("teach", "search", "retrain", "evaluate")

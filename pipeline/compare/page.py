@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
+
 from components.core.text import duration, number, percent, table
 from components.data.store import Dataset
-from components.report.charts import interval_plot
+from components.report.charts import interval_plot, numbered_points
 from components.report.latent import latent_plots
 from components.report.page import write_page
 
@@ -27,6 +29,7 @@ def write(path: Path, comparison: dict[str, Any], data: Dataset) -> None:
             "differences": [
                 each for each in comparison["differences"] if arms[each["arm"]]["group"] == group
             ],
+            "cost_plot": _cost_plot(members),
             "plot": interval_plot(
                 f"Accuracy on the {comparison['domain']}, with 95% intervals",
                 {arm["title"]: (arm["accuracy"], *arm["interval"]) for arm in members if arm["interval"]},
@@ -49,15 +52,28 @@ def write(path: Path, comparison: dict[str, Any], data: Dataset) -> None:
 
 
 def text(comparison: dict[str, Any]) -> str:
-    rows = [("arm", "runs", "accuracy", "95% interval", "parameters", "latency (ms)", "search")]
+    rows = [("arm", "runs", "accuracy", "95% interval", "parameters", "latency (ms)", "search", "race")]
     for name, arm in comparison["arms"].items():
         accuracy = percent(arm["accuracy"]), " to ".join(map(percent, arm["interval"] or ()))
-        costs = number(arm["parameters"]), number(arm["latency_ms"]), duration(arm["search_seconds"])
-        rows.append((name, f"{arm['finished']} of {len(arm['runs'])}", *accuracy, *costs))
+        costs = number(arm["parameters"]), number(arm["latency_ms"])
+        times = duration(arm["search_seconds"]), duration(arm["race_seconds"])
+        rows.append((name, f"{arm['finished']} of {len(arm['runs'])}", *accuracy, *costs, *times))
     lines = [table(rows), "", *(each["sentence"] for each in comparison["differences"])]
     if not comparison["test_images"]:
         lines.append(f"Accuracy is unknown: no test image of the {comparison['domain']} has a label.")
     return "\n".join(lines)
+
+
+def _cost_plot(arms: list[dict[str, Any]]) -> Markup:
+    points = [
+        (run["latency_ms"], run["accuracy"], arm["title"], f"{arm['title']}, seed {run['seed']}")
+        for arm in arms
+        for run in arm["runs"]
+        if run.get("accuracy") is not None
+    ]
+    colors = {arm["title"]: f"c{index}" for index, arm in enumerate(arms)}
+    title = "Each run's accuracy, against its latency"
+    return numbered_points(title, points, colors, "ms an image", numbered=False) if points else Markup()
 
 
 def _latent_spaces(root: Path, runs: list[dict[str, Any]], data: Dataset) -> list[dict[str, Any]]:

@@ -11,8 +11,10 @@ from pipeline.engine.request import Request
 
 
 def recipe_for(request: Request, name: str, outside: Mapping[str, str], inputs: Mapping[str, Copy]) -> Recipe:
-    groups = request.settings(name).groups.values()
-    options = {flag: value for group in groups for flag, value in group.hashed().items()}
+    settings = request.settings(name)
+    hashed = (each for group in settings.groups.values() for each in group.hashed().items())
+    ignored = stages.get(name).ignores(settings)
+    options = {flag: value for flag, value in hashed if flag not in ignored}
     read = {each: read_digest(name, copy) for each, copy in inputs.items()}
     return Recipe(name, stages.get(name).version, options, dict(outside), read)
 

@@ -14,11 +14,12 @@ from components.core.options import Options, option
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Settings
 from components.data.store import DOMAINS, Dataset
+from components.training.search_options import LATENCY_WEIGHT
 from models.published import PUBLISHED
 from pipeline.engine import flags, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, Saved
-from pipeline.presets import PRESETS
+from pipeline.presets import PRESETS, values_of
 
 # What these flags take for a word, even beside a file of that name.
 _WORDS = {
@@ -26,7 +27,7 @@ _WORDS = {
     "pretrained": ("auto", "none"),
     "pretrained_stem": ("auto", "none"),
 }
-# On a pretrained stem, a size that the user gives is a limit, where a preset's is not.
+# In a race, a size that the user gives is a limit, where a preset's is not.
 _LIMITS = {"retrain_cells": "tune_max_cells", "retrain_channels": "tune_max_channels"}
 
 
@@ -138,7 +139,10 @@ def resolve(given: Mapping[str, Any], reproduces: RunFolder | None = None) -> Re
         preset, own, options = _from_saved(saved, preset, explicit)
     else:
         own, (preset, options) = explicit, _from_preset(preset, explicit)
-    if options.get("pretrained", "none") != "none":
+    searches = options.get("search_recipe") == "retraining" and (not named or "search" in named)
+    if searches and "search_latency_weight" not in own:
+        options["search_latency_weight"] = LATENCY_WEIGHT * (options["max_latency_ms"] is not None)
+    if options.get("pretrained", "none") != "none" or options.get("tune_race"):
         options |= {limit: own[size] for size, limit in _LIMITS.items() if size in own and limit not in own}
     _check_domains(options, folder.path)
 
@@ -181,7 +185,7 @@ def _legacy_values(folder: RunFolder, saved: Saved | None) -> dict[str, Any]:
             each.flag
             for name, recipe in recipes.items()
             for each in flags.options_in(stages.get(name).options)
-            if each.hashed and each.flag not in recipe.options
+            if each.hashed and each.flag not in recipe.options and name == stages.owner(each.flag)
         ]
     return {flag: known[flag].legacy for flag in older if isinstance(known[flag].legacy, known[flag].kind)}
 
@@ -216,7 +220,7 @@ def _from_preset(preset: str | None, explicit: Mapping[str, Any]) -> tuple[str, 
             f"({', '.join(name for name, values in PRESETS.items() if 'source' in values)})."
         )
     defaults = {flag: each.default for flag, each in stages.options().items()}
-    return preset, _override({**defaults, **PRESETS[preset]}, explicit)
+    return preset, _override(defaults | values_of(preset, explicit.get("search_recipe")), explicit)
 
 
 def _from_saved(
@@ -228,9 +232,8 @@ def _from_saved(
         preset = saved.preset
         options = {flag: saved.options.get(flag, each.default) for flag, each in known.items()}
     else:
-        preset, options = _from_preset(
-            preset, {**earlier, **{domain: saved.options[domain] for domain in DOMAINS}}
-        )
+        data = {domain: saved.options[domain] for domain in DOMAINS}
+        preset, options = _from_preset(preset, earlier | data | dict(explicit))
     return preset, _override(earlier, explicit), _override(options, explicit)
 
 

@@ -50,6 +50,14 @@ class SearchOptions(Options):
 @dataclasses.dataclass(frozen=True)
 class DeriveOptions(Options):
     genotype: str | None = option(None, "Cell.", path=True)
+    derive_rivals: int | None = option(None, "Rivals.")
+
+
+@dataclasses.dataclass(frozen=True)
+class TuneOptions(Options):
+    prefix = "tune_"
+    race: bool = option(False, "Race.")
+    latency_ms: float | None = option(None, "Aim.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +141,7 @@ def search(context):
     auto = "adaptnas_c" if context.data.subset("target", "train").labeled else "adaptnas_s"
     return {
         "method": auto if options.method == "auto" else options.method,
-        "seconds": time.time() % 100,
+        "seconds": 9 + time.time() % 1,
         "distance": distance,
         "warnings": ["It barely moved."],
     }
@@ -149,6 +157,7 @@ def tune(context):
     budget = context.settings[BudgetOptions].max_latency_ms
     channels = context.clocked("size.json", time.time_ns) if budget else 8
     write_json(context.folder / "choice.json", {"retrain_channels": channels})
+    return {"seconds": 20, "cell_races": [{"contestants": [{}] * 6}]}
 
 
 def retrain(context):
@@ -170,7 +179,7 @@ def retrain(context):
 
 def evaluate(context):
     trained = read_json(context.inputs["retrain"] / "summary.json")
-    right = np.random.default_rng(trained["weight"]).random(TEST_IMAGES) < trained["skill"]
+    right = np.random.default_rng(trained["weight"]).permutation(TEST_IMAGES) < trained["skill"] * TEST_IMAGES
     score = {"accuracy": right.mean(), "interval": [0.25, 0.995], "count": TEST_IMAGES}
     unknown = {"accuracy": None, "interval": None, "count": 0}
     labeled = Path(context.provenance["options"]["target"]).name != "unlabeled"
@@ -185,7 +194,11 @@ def export(context):
         raise GateError("The accuracy is below the floor.")
     write_text(context.folder / "model.onnx", "x" * 5000)
     write_text(context.folder / "labels.txt", "a\nb\n")
-    write_json(context.folder / "model.json", {"latency": {"median_ms": 0.5, "threads": 1, "cpu": "fake"}})
+    latency, cell = (
+        {"median_ms": 0.5, "threads": 1, "cpu": "fake"},
+        context.inputs["derive"] / "genotype.json",
+    )
+    write_json(context.folder / "model.json", {"latency": latency, "genotype": read_json(cell)})
     np.savez(context.folder / "reference.npz", probabilities=[accuracy])
 
 
@@ -256,7 +269,7 @@ STAGES = {
         FakeStage("teach", (), ("ingest",)),  # always left out, as there is no --pretrained
         FakeStage("search", (SearchOptions, SeedOptions), ("ingest",), check=check_search, distributed=True),
         FakeStage("derive", (DeriveOptions, SeedOptions), ("search",)),
-        FakeStage("tune", (BudgetOptions,), ("ingest", "derive")),
+        FakeStage("tune", (TuneOptions, BudgetOptions), ("ingest", "derive")),
         FakeStage("retrain", (RetrainOptions, SeedOptions), ("ingest", "derive", "tune"), distributed=True),
         FakeStage("evaluate", (), ("ingest", "retrain")),
         FakeStage("export", (ExportOptions, BudgetOptions), ("ingest", "derive", "retrain", "evaluate")),

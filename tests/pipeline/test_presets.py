@@ -1,10 +1,12 @@
 import pytest
 import tensorflow as tf
 
-from components.search.options import SearchOptions
 from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
+from components.training.search_options import SearchOptions
 from pipeline.engine import stages
+from pipeline.engine.folder import Saved
+from pipeline.engine.request import resolve
 from pipeline.presets import PRESETS
 from tests.components.data.samples import ingest
 from tests.components.domains import TINY_CELL
@@ -40,3 +42,12 @@ def test_the_demo_uses_cutout_and_the_auxiliary_head(tmp_path):
     (batches,), _ = task.prepare(0)
     assert batches["source"]["draw"]["cut"].numpy().any()
     assert task.network.outputs.auxiliary_logits is not None
+
+
+def test_a_latency_budget_reaches_a_search_that_runs_and_voids_none_that_does_not(tmp_path):
+    given = {"workdir": str(tmp_path), "max_latency_ms": 1.0}
+    assert resolve(given).options["search_latency_weight"] > 0
+    assert resolve(given | {"search_recipe": "paper"}).options["search_latency_weight"] == 0
+    first = resolve({"workdir": str(tmp_path)})
+    first.folder.save(Saved(first.command, first.preset, first.flags, first.options, {}))
+    assert resolve(given | {"stage": "tune,retrain"}).options["search_latency_weight"] == 0

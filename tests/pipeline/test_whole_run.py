@@ -4,6 +4,7 @@ import shutil
 import signal
 
 import pytest
+from markupsafe import escape
 
 from components.core.files import read_json, read_json_lines
 from pipeline import run
@@ -52,7 +53,15 @@ def test_tuning_starts_from_the_preset_and_hands_its_best_to_retraining(whole):
     summary, choice = (read_json(whole[0] / "tune" / name) for name in ("summary.json", "choice.json"))
     assert summary["score"] == "mutual information"
     assert summary["trials"][0]["values"]["retrain_learning_rate"] == 0.1
-    assert max(summary["trials"], key=lambda trial: trial["score"])["values"].items() <= choice.items()
+    assert summary["trials"][summary["best"]]["values"].items() <= choice.items()
+
+
+def test_the_races_winner_is_the_cell_that_ships(whole):
+    summary, model = read_json(whole[0] / "tune/summary.json"), read_json(whole[0] / "export/model.json")
+    (race,) = summary["cell_races"]
+    assert [each["origin"] for each in race["contestants"]] == ["first", "chain"]
+    assert race["contestants"][race["winner"]]["choice"]["genotype"] == model["genotype"]
+    assert str(escape(summary["bought"])) in (whole[0] / "report/index.html").read_text("utf-8")
 
 
 def test_a_second_run_skips_everything(whole, capsys):

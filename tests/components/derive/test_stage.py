@@ -1,22 +1,36 @@
 import json
 
+import numpy as np
 import pytest
 
 from components.core.errors import InputError
-from components.core.files import read_json
+from components.core.files import read_json, write_json
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context, Settings
 from components.derive import STAGE, DeriveOptions
-from models import PUBLISHED
+from components.training.search_options import SearchOptions
+from models import PUBLISHED, Genotype
+from models.genotype import candidate_edges
+from models.operations import COMPACT_SPACE
 
 
-def settings(genotype, seed=0):
-    return Settings({DeriveOptions: DeriveOptions(genotype), SeedOptions: SeedOptions(seed)})
+def settings(genotype, seed=0, rivals=None, **space):
+    groups = DeriveOptions(genotype, rivals=rivals), SearchOptions(**space), SeedOptions(seed)
+    return Settings({type(group): group for group in groups})
 
 
-def derive(folder, genotype, seed=0):
-    STAGE.run(Context(settings(genotype, seed), folder, {}))
+def derive(folder, *options, **space):
+    STAGE.run(Context(settings(*options, **space), folder, {"search": folder}, version=STAGE.version))
     return read_json(folder / "genotype.json")
+
+
+def searched(folder, operations, nodes=2):
+    normal, reduce = (
+        np.random.default_rng(0).normal(size=(2, len(candidate_edges(nodes)), len(operations))).tolist()
+    )
+    write_json(folder / "architecture.json", {"operations": operations, "normal": normal, "reduce": reduce})
+    derived = Genotype.from_dict(derive(folder, None))
+    return derived, [(each["origin"], Genotype.from_dict(each)) for each in read_json(folder / "rivals.json")]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -40,3 +54,32 @@ def test_a_bad_genotype_is_refused_before_any_work(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             STAGE.outside_inputs(settings(str(name)), tmp_path)
+
+
+def test_a_random_cell_and_its_rivals_come_from_the_searchs_space(tmp_path):
+    space = {"nodes": 3, "operations": "avg_pool_3x3,conv_3x3"}
+    cells = [derive(tmp_path, "random", 0, 4, **space), *read_json(tmp_path / "rivals.json")]
+    cells = set(map(Genotype.from_dict, cells))
+    assert len(cells) == 5
+    assert all(each.nodes == 3 and each.operations <= {"avg_pool_3x3", "conv_3x3"} for each in cells)
+    assert "search_nodes" not in STAGE.ignores(settings("random", **space))
+    assert "search_nodes" in STAGE.ignores(settings("gdas", **space))
+
+
+def test_a_given_cell_has_no_rivals(tmp_path):
+    derive(tmp_path, "gdas", 0, 4)
+    assert not (tmp_path / "rivals.json").exists()
+
+
+def test_a_searched_cell_meets_chains_likely_cells_and_a_published_one(tmp_path):
+    derived, rivals = searched(tmp_path, COMPACT_SPACE)
+    assert len({derived, *(cell for _, cell in rivals)}) == 6
+    assert {origin for origin, _ in rivals} == {"chain", "likely", "published"}
+    assert rivals[0][1].normal[1::2] == rivals[0][1].reduce[1::2] == (("conv_3x3", 1), ("conv_3x3", 2))
+
+
+@pytest.mark.parametrize(
+    "operations", [("skip_connect", "dil_conv_3x3"), ("none", "max_pool_3x3", "skip_connect")]
+)
+def test_rivals_keep_to_a_narrowed_space(tmp_path, operations):
+    assert all(cell.operations <= set(operations) for _, cell in searched(tmp_path, operations)[1])

@@ -6,10 +6,10 @@ import tensorflow as tf
 
 from components.core.errors import InputError
 from components.search.analysis import Analysis
-from components.search.options import SearchOptions
 from components.search.problem import SearchProblem
 from components.search.task import Search
 from components.training import loop
+from components.training.search_options import SearchOptions
 from tests.components.domains import dataset, set_state, state, stripes
 
 OPTIONS = SearchOptions(

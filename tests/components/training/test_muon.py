@@ -29,7 +29,7 @@ def move(make, gradient, decay=0.0):
 
 
 def muon(vector):
-    return Muon(vector, LAYOUT)
+    return Muon([vector], [LAYOUT])
 
 
 def assert_evened_out(core):
@@ -52,7 +52,7 @@ def test_orthogonalizing_keeps_the_directions_and_evens_out_their_lengths(shape,
 @pytest.mark.parametrize("nesterov", [False, True])
 def test_each_kernel_moves_along_its_own_gradient_by_a_set_length_and_the_rest_as_with_sgd(nesterov):
     gradient = 0.01 * random(1)
-    moves = move(lambda vector: Muon(vector, LAYOUT, nesterov), gradient)
+    moves = move(lambda vector: Muon([vector], [LAYOUT], nesterov), gradient)
     plain = move(lambda vector: Sgd([vector], nesterov), gradient)
     for weight, ours, sgds in zip(LAYOUT, moves, plain, strict=True):
         if len(weight.shape) < 4:
@@ -76,4 +76,4 @@ def test_decay_shrinks_a_kernel_as_fast_as_it_does_under_sgd():
 
 def test_an_overflow_in_float16_changes_no_weight():
     overflow = np.full(SIZE, np.inf, np.float32)
-    assert not any(part.any() for part in move(lambda v: Muon(v, LAYOUT, dtype="float16"), overflow, 0.1))
+    assert not any(part.any() for part in move(lambda v: Muon([v], [LAYOUT], dtype="float16"), overflow, 0.1))

@@ -13,11 +13,11 @@ runtime.start_tensorflow(RuntimeOptions(cpu_replicas=2))
 
 import tensorflow as tf  # noqa: E402
 
-from components.search.options import SearchOptions  # noqa: E402
 from components.search.task import Search  # noqa: E402
 from components.training import distribute  # noqa: E402
 from components.training.options import RetrainOptions  # noqa: E402
 from components.training.retraining import Retraining  # noqa: E402
+from components.training.search_options import SearchOptions  # noqa: E402
 from models.fast_layers import FastLayers  # noqa: E402
 from tests.components.domains import TINY_CELL, dataset, state  # noqa: E402
 

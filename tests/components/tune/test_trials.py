@@ -1,3 +1,4 @@
+import functools
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ from components.data.store import Subset
 from components.tune import scores, trials
 
 GIVEN = {"learning_rate": 0.1, "weight_decay": 0.0, "drop_path": 0.05, "cutout": 0.25}
+search = functools.partial(trials.search, initial=None)  # a guided trial takes seconds to propose
 
 
 def score(values, index):
@@ -15,7 +17,7 @@ def score(values, index):
 
 
 def test_the_first_trial_is_the_given_values_and_a_killed_search_resumes(tmp_path):
-    whole = trials.search(GIVEN, 5, 0, score, tmp_path / "whole.json")
+    whole = search(GIVEN, 5, 0, score, tmp_path / "whole.json")
     assert whole[0]["values"] == GIVEN
     assert len({trial["values"]["learning_rate"] for trial in whole}) == 5
     assert {trial["values"]["weight_decay"] for trial in whole} == {0}
@@ -28,9 +30,22 @@ def test_the_first_trial_is_the_given_values_and_a_killed_search_resumes(tmp_pat
         return score(values, index)
 
     with pytest.raises(KeyboardInterrupt):
-        trials.search(GIVEN, 5, 0, killed_once, tmp_path / "trials.json")
-    assert trials.search(GIVEN, 5, 0, killed_once, tmp_path / "trials.json") == whole
+        search(GIVEN, 5, 0, killed_once, tmp_path / "trials.json")
+    assert search(GIVEN, 5, 0, killed_once, tmp_path / "trials.json") == whole
     assert ran == [0, 1, 2, 2, 3, 4]
+
+
+@pytest.mark.slow
+def test_the_fifth_trial_follows_the_scores(tmp_path):
+    ups, downs = (
+        trials.search(
+            GIVEN, 5, 0, lambda values, _, sign=sign: sign * score(values, 0), tmp_path / f"{sign}.json"
+        )
+        for sign in (1, -1)
+    )
+    assert [up["values"] == down["values"] for up, down in zip(ups, downs, strict=True)] == [True] * 4 + [
+        False
+    ]
 
 
 def test_a_failed_trial_is_recorded_and_all_failing_is_an_error(tmp_path):
@@ -42,7 +57,7 @@ def test_a_failed_trial_is_recorded_and_all_failing_is_an_error(tmp_path):
 
         return run
 
-    done = trials.search(GIVEN, 5, 0, fails_until(3), tmp_path / "some.json")
+    done = search(GIVEN, 5, 0, fails_until(3), tmp_path / "some.json")
     assert [trial["score"] for trial in done] == [None, None, None, None, 1.0]
     with pytest.raises(RunError, match=r"Every tuning trial failed.*not finite"):
         trials.search(GIVEN, 3, 0, fails_until(3), tmp_path / "all.json")

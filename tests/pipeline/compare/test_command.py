@@ -37,11 +37,11 @@ def test_without_labels_cells_and_weights_are_compared_and_nothing_is_done_twice
         0,
         1,
         4,
-        14,
+        16,
         0,
     )
     assert verdicts() == {
-        **dict.fromkeys(("source", "random", "batch_norm", "dann"), "within_noise"),
+        **dict.fromkeys(("source", "random", "random_search", "batch_norm", "dann"), "within_noise"),
         "published": "worse",
         "source_only": "better",
     }
@@ -54,13 +54,21 @@ def test_without_labels_cells_and_weights_are_compared_and_nothing_is_done_twice
     assert arm["accuracy"] == pytest.approx(np.mean(scores))
     assert arm["runs"][0]["genotype"] != arm["runs"][1]["genotype"]
     assert result()["arms"]["source"]["runs"][1]["distance"]["after"] == 1.8
+    options = {
+        name: read_json(ROOT / f"{name}-seed1/run.json")["options"]
+        for name in result()["arms"]
+        if name != "default"
+    }
+    unmatched = {name for name, each in options.items() if each["tune_latency_ms"] != 0.5}
+    assert unmatched == {"adaptnas", "source_only", "batch_norm", "dann"}
+    assert options["random_search"]["derive_rivals"] == 8  # 6 cells in 20 s, and 9 s more for the search
     page = (ROOT / "comparison.html").read_text()
     for text in (
         "the baseline wins",
         "within the noise",
         "Search on the source alone",
         "AdaptNAS-S <",
-        "<svg",
+        "against its latency",
     ):
         assert text in page
     assert page.count("<td>1.9</td>") == 4  # a row for each search, however many arms share it
@@ -73,7 +81,7 @@ def test_a_failed_arm_stops_no_other_and_is_resumed(run, monkeypatch):
     arms = result()["arms"]
     assert outcome.status == 1
     assert {name: arm["finished"] for name, arm in arms.items()} == {
-        **dict.fromkeys(("adaptnas", "adaptnas_s", "target", "random", "published"), 1),
+        **dict.fromkeys(("adaptnas", "adaptnas_s", "target", "random", "random_search", "published"), 1),
         "source": 0,
     }
     assert "Killed by signal 9" in (ROOT / "comparison.html").read_text()

@@ -7,6 +7,8 @@ from components.core.options import Options, option
 from components.training.options import TrainingOptions
 from models.operations import DARTS_SPACE, OPERATIONS
 
+LATENCY_WEIGHT = 0.3
+
 
 @dataclasses.dataclass(frozen=True)
 class SearchOptions(TrainingOptions):
@@ -19,6 +21,21 @@ class SearchOptions(TrainingOptions):
         "Whose task is learned, and whether the domains are pulled together. `auto` is `adaptnas_c` where "
         "the target has usable labels or other classes, else `adaptnas_s`.",
         choices=("auto", "source", "target", "adaptnas_s", "adaptnas_c"),
+    )
+    recipe: str = option(
+        "paper",
+        "`retraining` trains the supernet as the final network will be: with Muon, cutout, and pseudo-labels "
+        "or the teacher's. `paper` also gives the short presets DARTS's space, crops, and no race of cells.",
+        choices=("paper", "retraining"),
+        legacy="paper",
+    )
+    latency_weight: float = option(
+        0.0,
+        f"How much the operations' measured times count. `retraining` under --max_latency_ms sets it to "
+        f"{LATENCY_WEIGHT}.",
+        low=0,
+        high=100,
+        legacy=0.0,
     )
     image_size: int | None = option(
         None, "The supernet's input; by default the final model's.", low=1, high=4096

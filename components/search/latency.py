@@ -1,0 +1,33 @@
+"""What the operations cost in onnxruntime, for the search's latency term."""
+
+import dataclasses
+import tempfile
+from pathlib import Path
+
+from components.search.task import Search
+from export.latency import measure_latency
+from export.onnx_model import write_onnx
+from models.genotype import Genotype
+from models.network import build_network
+from models.operations import NONE
+
+_CHANNELS = 16  # a final network's; at the supernet's few, every operation takes about as long
+
+
+def relative(search: Search) -> list[float]:
+    """For each operation, the time of a network made of it alone, over the fastest one's."""
+    spec = dataclasses.replace(search.problem.spec, channels=_CHANNELS, auxiliary_width=0)
+    if spec.features:  # an image of the map's size stands in for it
+        side = max(spec.input_shape[0], 2 ** len(spec.reduction_cells))
+        spec = dataclasses.replace(
+            spec, image_size=side, channels=4 * _CHANNELS, reductions=spec.reduction_cells, features=0
+        )
+    names, times = search.options.operation_names, {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in (name for name in names if name != NONE):
+            cell = tuple((name, source) for _ in range(search.options.nodes) for source in (0, 1))
+            write_onnx(build_network(Genotype(cell, cell), spec), Path(scratch, "model.onnx"))
+            times[name] = measure_latency(Path(scratch, "model.onnx")).median_ms
+    # `none` is never kept, so it would win its edges for nothing if it were free.
+    times[NONE] = sum(times.values()) / len(times)
+    return [times[name] / min(times.values()) for name in names]
