@@ -20,6 +20,7 @@ from models.network import build_network
 from models.spec import NetworkSpec
 
 FEWEST_CELLS, _FEWEST_CHANNELS = 3, 4
+_VECTOR = 8  # floats
 _HEADROOM = 0.9  # of the latency limit, as the export times the model again and timings vary
 _TIMINGS, _NEAR_MISS = 3, 1.5
 
@@ -95,13 +96,15 @@ def fit(spec: NetworkSpec, measure: Callable[[int, int], Candidate]) -> tuple[Ca
 
 
 def widest(most: int, measure: Callable[[int], Candidate]) -> tuple[Candidate | None, list[Candidate]]:
-    """The widest that fits, of up to `most` channels, by bisection, and all that were measured."""
-    widths = sorted({*range(_FEWEST_CHANNELS, most, 2 if most <= 16 else 4), most})
-    measured, low, high, middle = list[Candidate](), -1, len(widths), len(widths) - 1
-    while high - low > 1:
-        measured.append(measure(widths[middle]))
-        low, high = (middle, high) if measured[-1].fits else (low, middle)
-        middle = (low + high) // 2
+    """The widest that fits, of up to `most` channels, and all that were measured.
+
+    Widths that fill a CPU's vectors can be faster than narrower ones, so they are bisected first.
+    """
+    measured, low, high = [measure(most)], 0, most
+    for step in () if measured[0].fits else (_VECTOR, 2 if most <= 16 else 4):
+        while widths := [each for each in range(step, high, step) if each > low and each >= _FEWEST_CHANNELS]:
+            measured.append(measure(width := widths[len(widths) // 2]))
+            low, high = (width, high) if measured[-1].fits else (low, width)
     return next((each for each in reversed(measured) if each.fits), None), measured
 
 

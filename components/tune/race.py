@@ -16,7 +16,7 @@ MOST_STEPS = 300
 FEWEST_JUDGED = 30
 _MOST_JUDGED, _JUDGED_SHARE = 400, 0.3
 _MOST_SOURCE, _MOST_TARGET, _FEWEST_A_CLASS = 300, 700, 10
-TIMING_NOISE = 1.25
+_TIMING_NOISE = 1.25
 
 Result = Mapping[str, Any]  # latency_ms, multiply_adds, and hits: a 1 or a 0 for each judged image
 
@@ -82,7 +82,7 @@ def winner(results: Sequence[Result], budgeted: bool) -> int:
     good = [index for index, each in enumerate(results) if as_good(each)]
     fastest = min(results[index]["latency_ms"] for index in good)
     # Timings this close could swap on the next run, so the count of operations decides between them.
-    close = [index for index in good if results[index]["latency_ms"] <= TIMING_NOISE * fastest]
+    close = [index for index in good if results[index]["latency_ms"] <= _TIMING_NOISE * fastest]
     return min(close, key=lambda index: results[index]["multiply_adds"])
 
 

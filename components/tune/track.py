@@ -15,7 +15,6 @@ from components.core import console
 from components.core.files import read_progress, write_json
 from components.training import loop
 from components.training.problem import RetrainProblem
-from components.tune.race import TIMING_NOISE
 
 MOST_STEPS = 400
 _LEAST_LEAD = 0.02  # of the loss; another seed moves it about as far
@@ -48,7 +47,7 @@ class Track:
         from components.tune import halving  # keras-tuner is slow to load
 
         losses = halving.race(len(entries), lambda index, share: self.loss_after(entries[index], share))
-        best = winner(losses, [each["latency_ms"] for each in entries])
+        best = winner(losses)
         self._tasks = {title: task for title, task in self._tasks.items() if title == entries[best]["title"]}
         return {
             "steps": [math.ceil(share * self.steps) for _, share in halving.shares(len(entries))],
@@ -81,12 +80,9 @@ def lead(one: Sequence[float], other: Sequence[float]) -> float:
     return 1 - own / others if others else 0.0
 
 
-def winner(losses: Sequence[Sequence[float]], latencies: Sequence[float | None]) -> int:
-    """The best finalist. Of those that the race cannot tell from it, a much faster one, or else the first."""
+def winner(losses: Sequence[Sequence[float]]) -> int:
+    """The first of the finalists that the race cannot tell from the best. No clock has a say."""
     rounds = max(map(len, losses))
-    finalists = sorted((each[-1], index) for index, each in enumerate(losses) if len(each) == rounds)
-    best = finalists[0][1]
-    level = [index for _, index in finalists if lead(losses[best], losses[index]) < _LEAST_LEAD]
-    fastest = min(latencies[index] or 0 for index in level)
-    level = [index for index in level if (latencies[index] or 0) <= TIMING_NOISE * fastest]
-    return 0 if 0 in level else level[0]
+    finalists = [index for index, each in enumerate(losses) if len(each) == rounds]
+    best = min(finalists, key=lambda index: losses[index][-1])
+    return next(index for index in finalists if lead(losses[best], losses[index]) < _LEAST_LEAD)

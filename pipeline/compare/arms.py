@@ -59,7 +59,7 @@ def flags_for(name: str, options: Mapping[str, Any], data: Dataset) -> dict[str,
 def matched(name: str, reference: Path, options: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that give an arm the latency of AdaptNAS's run and, for a random search, its time."""
     flags: dict[str, Any] = {}
-    if ARMS[name].group == "cells" and options["max_latency_ms"] is None:
+    if ARMS[name].group == "cells" and not (options["max_latency_ms"] or options["tune_latency_ms"]):
         flags["tune_latency_ms"] = read_json(reference / "export/model.json")["latency"]["median_ms"]
     if name == "random_search":
         search, tune = (read_json(reference / stage / "summary.json") for stage in ("search", "tune"))

@@ -1,15 +1,17 @@
 import pytest
 import tensorflow as tf
 
+from components.core.files import read_json
 from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
 from components.training.search_options import SearchOptions
 from pipeline.engine import stages
-from pipeline.engine.folder import Saved
+from pipeline.engine.folder import RunFolder, Saved
 from pipeline.engine.request import resolve
 from pipeline.presets import PRESETS
 from tests.components.data.samples import ingest
 from tests.components.domains import TINY_CELL
+from tests.pipeline.real import ROOT
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -51,3 +53,13 @@ def test_a_latency_budget_reaches_a_search_that_runs_and_voids_none_that_does_no
     first = resolve({"workdir": str(tmp_path)})
     first.folder.save(Saved(first.command, first.preset, first.flags, first.options, {}))
     assert resolve(given | {"stage": "tune,retrain"}).options["search_latency_weight"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "released"), read_json(ROOT / "tests/fixtures/presets_format_1.json").items()
+)
+def test_a_stored_runs_command_keeps_its_presets_values(tmp_path, name, released):
+    released = released | {"source": "a", "target": "b"}
+    RunFolder(tmp_path).save(Saved("", name, {}, released, {}))
+    options = resolve({"workdir": str(tmp_path), "preset": name, "source": "a", "target": "b"}).options
+    assert {flag: options[flag] for flag in released} == released

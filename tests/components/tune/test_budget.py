@@ -50,3 +50,8 @@ def test_only_a_near_miss_is_timed_again(monkeypatch, timings, expected):
     latencies = (Latency(each, each, 1, "") for each in timings)
     monkeypatch.setattr(budget, "measure_latency", lambda path, threads: next(latencies))
     assert budget._latency(None, 1, limit=10) == expected
+
+
+def test_a_slow_odd_width_does_not_hide_a_wider_one_that_fits():
+    found, _ = budget.widest(32, lambda width: budget.Candidate(3, width, width, None, width in (8, 16, 24)))
+    assert found.channels == 24

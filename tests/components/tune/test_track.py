@@ -14,7 +14,7 @@ from tests.components.domains import TINY_CELL, dataset, stripes
 
 
 def entries(*losses):
-    return [{"title": str(index), "loss": loss, "latency_ms": 1} for index, loss in enumerate(losses)]
+    return [{"title": str(index), "loss": loss} for index, loss in enumerate(losses)]
 
 
 def counting(ran):
@@ -45,12 +45,9 @@ def test_every_contestant_enters_once(count):
     assert [len(each) for each in losses[-2:]] == [3, 3]
 
 
-@pytest.mark.parametrize(
-    ("losses", "latencies", "expected"),
-    [([1.0, 0.99], [1, 1], 0), ([1.0, 0.9], [1, 9], 1), ([0.99, 1.0], [2, 1], 1), ([0.99, 1.0], [1.1, 1], 0)],
-)
-def test_a_race_that_cannot_tell_keeps_the_default_unless_another_is_much_faster(losses, latencies, expected):
-    assert track.winner([[each] for each in losses], latencies) == expected
+def test_a_race_that_cannot_tell_keeps_the_default():
+    cases = ([[1.0], [0.99]], [[1.0], [0.9]], [[0.5], [0.7, 1.0], [0.8, 0.99]])
+    assert list(map(track.winner, cases)) == [0, 1, 1]
 
 
 def test_trials_learn_no_guesses(tmp_path):
