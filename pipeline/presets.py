@@ -38,7 +38,12 @@ _SHORT_AS_IN_THE_PAPER = {
     "derive_rivals": None,
     "tune_race": False,
 }
-_QUICK_AS_IN_THE_PAPER = {"search_max_steps": 600, "retrain_max_steps": 2600, "retrain_auxiliary_weight": 0.4}
+_QUICK_AS_IN_THE_PAPER = {
+    "search_max_steps": 600,
+    "retrain_max_steps": 2600,
+    "retrain_survey": 0.35,
+    "retrain_auxiliary_weight": 0.4,
+}
 
 _PAPER = {
     "search_operations": ",".join(DARTS_SPACE),

@@ -33,6 +33,11 @@ class DeriveOptions(Options):
         path=True,
     )
     max_skips: int = option(2, "The most skip connections in a searched or random normal cell.", low=0)
+    in_search_space: bool = option(
+        True,
+        "Draw a random cell from --search_operations and --search_nodes, not from DARTS's.",
+        legacy=False,
+    )
     rivals: int | None = option(
         None,
         f"Cells that race it under --tune_race: by default {SEARCHED_RIVALS} for a searched cell, and "
@@ -68,13 +73,10 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
 
 
 def _ignored(settings: Settings) -> set[str]:
-    """Only a random cell depends on the search's space, and stored runs do not name DARTS's."""
-    space, flags = settings[SearchOptions], {each.flag for each in declared(SearchOptions)}
-    own = settings[DeriveOptions].genotype == RANDOM and (space.operation_names, space.nodes) != (
-        DARTS_SPACE,
-        4,
-    )
-    return flags - {"search_operations", "search_nodes"} if own else flags
+    """Only a random cell depends on the search's options."""
+    options, flags = settings[DeriveOptions], {each.flag for each in declared(SearchOptions)}
+    drawn = options.genotype == RANDOM and options.in_search_space
+    return flags - {"search_operations", "search_nodes"} if drawn else flags
 
 
 STAGE = Stage(

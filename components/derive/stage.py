@@ -24,7 +24,8 @@ def run(context: Context) -> None:
     if genotype := options.given():
         origin = options.genotype if options.genotype in PUBLISHED else "file"
     elif options.genotype == RANDOM:
-        space, rng = context.settings[SearchOptions], generator(seed, "derive/random")
+        space = context.settings[SearchOptions] if options.in_search_space else SearchOptions()
+        rng = generator(seed, "derive/random")
         draw = functools.partial(Genotype.random, rng, space.nodes, options.max_skips, space.operation_names)
         genotype, origin, others = draw(), RANDOM, rivals.drawn(draw)
     else:

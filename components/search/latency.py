@@ -11,6 +11,7 @@ from models.genotype import Genotype
 from models.network import build_network
 from models.operations import NONE
 
+_TURNS = 3
 _CHANNELS = 16  # a final network's; at the supernet's few, every operation takes about as long
 
 
@@ -22,12 +23,15 @@ def relative(search: Search) -> list[float]:
         spec = dataclasses.replace(
             spec, image_size=side, channels=4 * _CHANNELS, reductions=spec.reduction_cells, features=0
         )
-    names, times = search.options.operation_names, {}
+    names = search.options.operation_names
     with tempfile.TemporaryDirectory() as scratch:
-        for name in (name for name in names if name != NONE):
+        paths = {name: Path(scratch, f"{name}.onnx") for name in names if name != NONE}
+        for name, path in paths.items():
             cell = tuple((name, source) for _ in range(search.options.nodes) for source in (0, 1))
-            write_onnx(build_network(Genotype(cell, cell), spec), Path(scratch, "model.onnx"))
-            times[name] = measure_latency(Path(scratch, "model.onnx")).median_ms
+            write_onnx(build_network(Genotype(cell, cell), spec), path)
+        # In turns, since a busy spell would make one operation look dear.
+        turns = [[measure_latency(path).median_ms for path in paths.values()] for _ in range(_TURNS)]
+    times = dict(zip(paths, map(min, zip(*turns, strict=True)), strict=True))
     # `none` is never kept, so it would win its edges for nothing if it were free.
     times[NONE] = sum(times.values()) / len(times)
     return [times[name] / min(times.values()) for name in names]

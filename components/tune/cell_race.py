@@ -22,12 +22,12 @@ from components.training.stems import Stems
 from components.training.student import chosen_options, retraining
 from components.tune import TuneOptions, budget, track
 from models.genotype import Genotype
+from models.operations import NONE, OPERATIONS
 from models.spec import NetworkSpec
 
 FEWEST_CELLS = 2
 _PRESET_NODES = 4  # a preset's width is for cells of so many
 _TITLES = {
-    "first": "the derived cell",
     "likely": "likely cell {}",
     "chain": "chain {}",
     "published": "the published cell",
@@ -47,7 +47,7 @@ def cells_of(context: Context) -> list[Cell]:
     """The derived cell, then its rivals."""
     derive = context.inputs.get("derive")
     rivals = read_json(derive / RIVALS) if derive and (derive / RIVALS).exists() else []
-    cells = [Cell(_TITLES["first"], "first", genotype_of(context))]
+    cells = [Cell("the derived cell" if rivals else "the given cell", "first", genotype_of(context))]
     for rival in rivals:
         number = 1 + sum(each.origin == rival["origin"] for each in cells)
         cells.append(
@@ -88,8 +88,9 @@ def rehearse(context: Context, stems: Stems | None) -> tuple[dict[str, Any], flo
     count = len(cells)
     if "derive" not in context.inputs and not given["genotype"]:
         space = SearchOptions.from_flags(given)
-        operations = space.operation_names
-        typical = chain(generator(0, "tune/typical"), space.nodes, operations[-1], operations, space.nodes)
+        operations = [name for name in space.operation_names if name != NONE]
+        last = min(reversed(operations), key=lambda name: OPERATIONS[name].parameter_free)
+        typical = chain(generator(0, "tune/typical"), space.nodes, last, operations, space.nodes)
         cells = [dataclasses.replace(cells[0], genotype=typical)]
         count += SEARCHED_RIVALS if given["derive_rivals"] is None else given["derive_rivals"]
     problem = RetrainProblem.make(
@@ -135,19 +136,30 @@ class Sizer:
 
     def entries(self, cells: Sequence[Cell]) -> list[track.Entry]:
         """The cells that fit at any size, each as deep as it can be."""
-        depths = range(self.spec.cells, self._fewest_cells - 1, -1)
+        depths = range(self._most_cells, self._fewest_cells - 1, -1)
         found = [entry for cell in cells if (entry := next(self._fitting(cell, depths), None))]
         return found or [self._smallest(cells[0])]
 
     def other_depths(self, cell: Cell, entry: track.Entry) -> list[track.Entry]:
         depth, most = entry["choice"]["retrain_cells"], self.tune.max_cells or math.inf
         depths = [each for each in (depth + 1, depth - 1) if self._fewest_cells <= each <= most]
-        return list(self._fitting(cell, depths))
+        # Short trials flatter a shallow network, so one enters only for the width that it buys.
+        return [
+            each
+            for each in self._fitting(cell, depths)
+            if each["choice"]["retrain_cells"] > depth
+            or each["choice"]["retrain_channels"] > entry["choice"]["retrain_channels"]
+        ]
 
     def width(self, genotype: Genotype) -> int:
         """A cell with fewer nodes is wider, so that its convolutions cost about as much."""
         scaled = 4 * round(self.spec.channels * math.sqrt(_PRESET_NODES / genotype.nodes) / 4)
-        return self.tune.max_channels or max(self.spec.channels, scaled * (genotype.nodes < _PRESET_NODES))
+        usual = max(self.spec.channels, scaled * (genotype.nodes < _PRESET_NODES))
+        return min(usual, self.tune.max_channels or usual)
+
+    @property
+    def _most_cells(self) -> int:
+        return max(self._fewest_cells, min(self.spec.cells, self.tune.max_cells or self.spec.cells))
 
     @property
     def _fewest_cells(self) -> int:

@@ -41,8 +41,11 @@ class _Oracle(keras_tuner.oracles.HyperbandOracle):
         return {"contestant": len(self.trials)}
 
 
-def race(count: int, loss_after: Callable[[int, float], float]) -> list[list[float]]:
-    """Each contestant's losses in the rounds that it reached. `loss_after(index, share)` trains one."""
+def race(count: int, loss_after: Callable[[int, float], float], benefit: float = 0) -> list[list[float]]:
+    """Each contestant's losses in the rounds that it reached. `loss_after(index, share)` trains one.
+
+    The first is ranked as if its loss were lower by the share `benefit`, so that noise does not put it out.
+    """
     oracle, rounds = _Oracle(count), shares(count)
     losses: list[list[float]] = [[] for _ in range(count)]
     with tempfile.TemporaryDirectory() as scratch:
@@ -52,7 +55,7 @@ def race(count: int, loss_after: Callable[[int, float], float]) -> list[list[flo
             trial = oracle.create_trial("tuner")
             index, round_ = (trial.hyperparameters.values[key] for key in ("contestant", "tuner/round"))
             losses[index].append(loss_after(index, rounds[round_][1]))
-            oracle.update_trial(trial.trial_id, {"loss": losses[index][-1]})
+            oracle.update_trial(trial.trial_id, {"loss": losses[index][-1] * (1 - benefit * (index == 0))})
             trial.status = "COMPLETED"
             oracle.end_trial(trial)
     return losses

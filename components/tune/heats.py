@@ -5,7 +5,7 @@ import functools
 import gc
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -54,6 +54,7 @@ def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
             if cell_races[0]["winner"]:
                 results.append(result(rivals[cell_races[0]["winner"]]))
                 best = race.winner(results, limited)
+                cell_races[0]["winner"] *= best == len(results) - 1
     console.say(f"tune: chose {results[best]['title']}")
     labels = course.problem.labels
     labels[course.judged.domain] += course.labels_judged
@@ -70,9 +71,20 @@ def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
 
 def entrants(context: Context, stems: Stems) -> list[dict[str, Any]]:
     """The contestants that fit the budget, with their costs."""
-    tune, limited = context.settings[TuneOptions], _limits(context).limited
-    costs = functools.cache(functools.partial(_costs, context, stems, genotype_of(context)))
-    room = Limits(context.data.input_sizes, tune.max_cells, tune.max_channels, limited)
+    found = _fitting(context, stems, _limits(context))
+    if found or context.settings[TuneOptions].latency_ms is None:
+        return found
+    # An aim that nothing meets is no reason to do without a stem.
+    gated = _fitting(context, stems, context.settings[BudgetOptions], context.data.input_sizes[:1])
+    return sorted(gated, key=lambda each: each["latency_ms"])[:1]
+
+
+def _fitting(
+    context: Context, stems: Stems, limits: BudgetOptions, sizes: Sequence[int] = ()
+) -> list[dict[str, Any]]:
+    tune = context.settings[TuneOptions]
+    costs = functools.cache(functools.partial(_costs, context, stems, limits, genotype_of(context)))
+    room = Limits(sizes or context.data.input_sizes, tune.max_cells, tune.max_channels, limits.limited)
     return [
         {"title": str(each), "choice": each.choice(), **dataclasses.asdict(costs(each))}
         for each in lineup(list(stems.teacher.networks.values()), room, lambda each: costs(each).fits)
@@ -84,13 +96,13 @@ def _limits(context: Context) -> BudgetOptions:
     return budget.aimed_at(context.settings[BudgetOptions], context.settings[TuneOptions].latency_ms)
 
 
-def _costs(context: Context, stems: Stems, genotype: Genotype, contestant: Contestant) -> budget.Costs:
+def _costs(
+    context: Context, stems: Stems, limits: BudgetOptions, genotype: Genotype, contestant: Contestant
+) -> budget.Costs:
     options = context.settings[RetrainOptions]
     classes = len(RetrainProblem.make(options, context.data, stems.teacher).classes)
     spec = chosen_options(options, contestant.choice()).spec_on((1, 1, 1), classes, contestant.cells)
-    found = budget.costs(
-        on_stem(contestant.stem, genotype, spec), _limits(context), str(contestant), timed=True
-    )
+    found = budget.costs(on_stem(contestant.stem, genotype, spec), limits, str(contestant), timed=True)
     _release()
     return found
 
@@ -102,7 +114,7 @@ def _rivals(context: Context, stems: Stems, leader: Mapping[str, Any]) -> list[d
     for cell in others:
         for width in (choice["retrain_channels"], max(2, choice["retrain_channels"] // 2)):
             each = Contestant(stem, choice["retrain_cells"], width)
-            if (costs := _costs(context, stems, cell.genotype, each)).fits:
+            if (costs := _costs(context, stems, _limits(context), cell.genotype, each)).fits:
                 own = each.choice() | {"genotype": cell.genotype.to_dict()}
                 named = {"title": f"{cell.title} on {each}", "origin": cell.origin, "choice": own}
                 found.append(named | dataclasses.asdict(costs))

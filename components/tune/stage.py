@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from components.core import console
-from components.core.errors import InputError, RunError
+from components.core.errors import GateError, InputError, RunError
 from components.core.files import read_json, write_json
 from components.core.shared_options import BudgetOptions, SeedOptions
 from components.core.stage import Context, Estimate
@@ -138,7 +138,12 @@ def _size(context: Context) -> dict[str, Any]:
     if not limits.limited:
         return {"choice": _as_flags({"cells": options.cells, "channels": options.channels})}
     spec = expected_problem(options, context.data).spec
-    best, candidates = budget.fit(spec, functools.partial(budget.measure, genotype_of(context), spec, limits))
+    measure = functools.partial(budget.measure, genotype_of(context), spec)
+    try:
+        best, candidates = budget.fit(spec, functools.partial(measure, limits))
+    except GateError:  # it stands only if a gate, and not --tune_latency_ms, was to blame
+        best = budget.require_smallest(spec, functools.partial(measure, context.settings[BudgetOptions]))
+        candidates = [best]
     return {
         "choice": _as_flags({"cells": best.cells, "channels": best.channels}),
         "candidates": list(map(dataclasses.asdict, candidates)),

@@ -46,7 +46,9 @@ class Track:
         """The first entry is the default."""
         from components.tune import halving  # keras-tuner is slow to load
 
-        losses = halving.race(len(entries), lambda index, share: self.loss_after(entries[index], share))
+        losses = halving.race(
+            len(entries), lambda index, share: self.loss_after(entries[index], share), _LEAST_LEAD
+        )
         best = winner(losses)
         self._tasks = {title: task for title, task in self._tasks.items() if title == entries[best]["title"]}
         return {

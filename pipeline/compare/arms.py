@@ -13,6 +13,8 @@ from components.training.rivals import MOST_RIVALS, SEARCHED_RIVALS
 
 PUBLISHED_CELL = "darts_v2"
 _FEW_LABELS_A_CLASS = 20
+_LEEWAY = 1.1  # so that a noisy timing does not shrink a baseline
+_MOST_SHARE = 3  # a race that was resumed knows only its last seconds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +35,7 @@ ARMS = {
     "adaptnas_c": _searched("AdaptNAS-C", "adaptnas_c"),
     "source": _searched("Search on source", "source"),
     "target": _searched("Search on target", "target"),
-    "random": Arm("cells", "Random cell", {"genotype": "random"}),
+    "random": Arm("cells", "Random cell", {"genotype": "random", "derive_rivals": None}),
     "random_search": Arm("cells", "Random search", {"genotype": "random", "tune_race": True}),
     "published": Arm("cells", "Published cell", {}),
     "default": Arm("weights", "Default recipe", {}),
@@ -59,12 +61,14 @@ def flags_for(name: str, options: Mapping[str, Any], data: Dataset) -> dict[str,
 def matched(name: str, reference: Path, options: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that give an arm the latency of AdaptNAS's run and, for a random search, its time."""
     flags: dict[str, Any] = {}
-    if ARMS[name].group == "cells" and not (options["max_latency_ms"] or options["tune_latency_ms"]):
-        flags["tune_latency_ms"] = read_json(reference / "export/model.json")["latency"]["median_ms"]
+    limited = options["max_latency_ms"] or options["tune_latency_ms"]
+    if ARMS[name].group == "cells" and options["tune_race"] and not limited:
+        latency = read_json(reference / "export/model.json")["latency"]["median_ms"]
+        flags["tune_latency_ms"] = round(_LEEWAY * latency, 4)
     if name == "random_search":
         search, tune = (read_json(reference / stage / "summary.json") for stage in ("search", "tune"))
         raced = len(tune["cell_races"][0]["contestants"]) if "cell_races" in tune else 1 + SEARCHED_RIVALS
-        share = search["seconds"] / tune["seconds"] if "cell_races" in tune else 1
+        share = min(_MOST_SHARE, search["seconds"] / tune["seconds"]) if "cell_races" in tune else 1
         flags["derive_rivals"] = min(MOST_RIVALS, math.ceil(raced * (1 + share)) - 1)
     return flags
 
@@ -78,6 +82,7 @@ def suited(options: Mapping[str, Any], data: Dataset) -> list[str]:
         resolved_method(options["search_method"], data),
         "adaptnas_c",
         *(() if labels else ("target",)),
+        *(() if options["tune_race"] else ("random_search",)),
     }
     groups = ("cells", "weights") if few_labels and not data.classes_differ else ("cells",)
     return [name for name, arm in ARMS.items() if arm.group in groups and name not in unsuited]

@@ -125,7 +125,7 @@ def _ingest(request: Request, jobs: Jobs) -> Dataset:
 
 
 def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data: Dataset) -> Arms:
-    """Each arm's runs. Arms with equal options get the same folders."""
+    """Each arm's runs. An arm with AdaptNAS's options gets its folders."""
     names = options.chosen or suited(base.options, data)
     if (
         "adaptnas" in names
@@ -151,9 +151,9 @@ def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data
                 raise InputError(f"The arm `{name}` cannot run: {error}") from None
             warn(f"the arm `{name}` is left out: {error}")
             continue
-        arms[name] = next(
-            (same for same in arms.values() if same[0].options == requests[0].options), requests
-        )
+        # Only AdaptNAS's runs stay as they are here; `_matched` changes the other cell arms'.
+        same = "adaptnas" in arms and arms["adaptnas"][0].options == requests[0].options
+        arms[name] = arms["adaptnas"] if same else requests
     return arms
 
 

@@ -28,7 +28,7 @@ def figures(run: Path, domain: str, latency_threads: int) -> dict[str, Any]:
         "genotype": read_json(run / "export" / "model.json")["genotype"],
         "warnings": [
             warning
-            for stage in ("teach", "search", "retrain", "evaluate")
+            for stage in ("teach", "search", "tune", "retrain", "evaluate")
             if (path := run / stage / "summary.json").exists()
             for warning in read_json(path).get("warnings", [])
         ],

@@ -228,12 +228,13 @@ def _from_saved(
 ) -> tuple[str, dict[str, Any], dict[str, Any]]:
     known = stages.options()
     earlier = {flag: value for flag, value in saved.flags.items() if flag in known}
-    if preset in (None, saved.preset):
+    recipe = saved.options.get("search_recipe", "paper")  # it has a say in a preset's values
+    if preset in (None, saved.preset) and explicit.get("search_recipe", recipe) == recipe:
         preset = saved.preset
         options = {flag: saved.options.get(flag, each.default) for flag, each in known.items()}
     else:
         data = {domain: saved.options[domain] for domain in DOMAINS}
-        preset, options = _from_preset(preset, earlier | data | dict(explicit))
+        preset, options = _from_preset(preset or saved.preset, earlier | data | dict(explicit))
     return preset, _override(earlier, explicit), _override(options, explicit)
 
 

@@ -56,7 +56,7 @@ class DeriveOptions(Options):
 @dataclasses.dataclass(frozen=True)
 class TuneOptions(Options):
     prefix = "tune_"
-    race: bool = option(False, "Race.")
+    race: bool = option(True, "Race.")
     latency_ms: float | None = option(None, "Aim.")
 
 

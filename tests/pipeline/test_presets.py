@@ -63,3 +63,10 @@ def test_a_stored_runs_command_keeps_its_presets_values(tmp_path, name, released
     RunFolder(tmp_path).save(Saved("", name, {}, released, {}))
     options = resolve({"workdir": str(tmp_path), "preset": name, "source": "a", "target": "b"}).options
     assert {flag: options[flag] for flag in released} == released
+
+
+def test_another_recipe_brings_its_values_to_named_stages_too(tmp_path):
+    first = resolve({"workdir": str(tmp_path)})
+    first.folder.save(Saved(first.command, first.preset, first.flags, first.options, {}))
+    given = {"workdir": str(tmp_path), "search_recipe": "paper"}
+    assert resolve(given | {"stage": "search"}).options == resolve(given).options != first.options

@@ -50,6 +50,13 @@ def test_a_race_that_cannot_tell_keeps_the_default():
     assert list(map(track.winner, cases)) == [0, 1, 1]
 
 
+def test_noise_does_not_put_the_default_out_early(tmp_path):
+    field = entries(1.01, 1.0, 1.002, 1.004, 1.006, 1.008)
+    assert (
+        track.Track(4, counting(collections.Counter()), tmp_path / "losses.json").race(field)["winner"] == 0
+    )
+
+
 def test_trials_learn_no_guesses(tmp_path):
     problem = RetrainProblem.make(RetrainOptions(cells=2), dataset(tmp_path, labeled=0))
     trial = track.without_guesses(problem)
@@ -73,7 +80,7 @@ def test_sizes_keep_to_the_users_limits_and_an_aim_that_nothing_meets_takes_the_
         return cell_race.Sizer(NetworkSpec(8, 2, 2, 12), TuneOptions(**tune), BudgetOptions(), timed=False)
 
     assert [sizer().width(each) for each in (TINY_CELL, PUBLISHED["gdas"])] == [24, 12]
-    assert sizer(max_channels=12).width(TINY_CELL) == 12
+    assert [sizer(max_channels=most).width(TINY_CELL) for most in (12, 64)] == [12, 24]
     cell = cell_race.Cell("it", "first", TINY_CELL)
     (entry,) = sizer(latency_ms=0, max_channels=6).entries([cell])
     assert entry["choice"]["retrain_channels"] == 4

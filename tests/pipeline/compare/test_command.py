@@ -59,7 +59,7 @@ def test_without_labels_cells_and_weights_are_compared_and_nothing_is_done_twice
         for name in result()["arms"]
         if name != "default"
     }
-    unmatched = {name for name, each in options.items() if each["tune_latency_ms"] != 0.5}
+    unmatched = {name for name, each in options.items() if each["tune_latency_ms"] != 0.55}
     assert unmatched == {"adaptnas", "source_only", "batch_norm", "dann"}
     assert options["random_search"]["derive_rivals"] == 8  # 6 cells in 20 s, and 9 s more for the search
     page = (ROOT / "comparison.html").read_text()
