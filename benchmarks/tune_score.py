@@ -2,7 +2,8 @@
 
     python -m benchmarks.tune_score --workdir=RUN [--trials=8] [--steps=200]
 
-RUN is a run made with `--target_labels=none` and a `--genotype`, at least as far as `derive`. Only validation images are used.
+RUN is a run made with `--target_labels=none` and a `--genotype`, at least as far as `derive`.
+Only validation images are used.
 """
 
 import argparse

@@ -13,7 +13,6 @@ from components.core.stage import Settings, Stage, one_file
 from components.training.rivals import MOST_RIVALS, SEARCHED_RIVALS
 from components.training.search_options import SearchOptions
 from models.genotype import Genotype
-from models.operations import DARTS_SPACE
 from models.published import PUBLISHED
 
 RANDOM = "random"
