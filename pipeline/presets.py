@@ -46,15 +46,6 @@ _QUICK_AS_IN_THE_PAPER = {
 }
 
 _PAPER = {
-    "search_operations": ",".join(DARTS_SPACE),
-    "search_nodes": 4,
-    "search_cells": 3,
-    "search_augmentation": "crop",
-    "derive_rivals": None,
-    "tune_race": False,
-}
-
-_PAPER = {
     "pretrained": "none",
     "search_batch_size": 128,
     "search_channels": 16,
