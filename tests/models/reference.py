@@ -43,6 +43,8 @@ def operation(name, x, stride, weights, supernet=False):
         halves = [relu(x)[:, ::2, ::2] @ weights[0][0, 0], shifted[:, ::2, ::2] @ weights[1][0, 0]]
         return norm(np.concatenate(halves, -1))
     assert len(weights[0]) == int(name[-1])
+    if name.startswith("conv"):
+        return norm(np.einsum("ijnhwc,ijcd->nhwd", windows(relu(x), 3, stride), weights[0]))
     if name.startswith("dil"):
         return block(x, *weights, stride, 2)
     return block(block(x, *weights[:2], stride, 1), *weights[2:], 1, 1)
