@@ -23,6 +23,7 @@ from components.training.problem import RetrainProblem
 _CONFIDENCE = 0.7
 _RAMP = 4  # times as fast as for a network that starts from nothing
 _EVEN = (0.6, 0.8)  # the overlap with even shares at which a survey begins and ends to count as even
+_INFORMED = (0.4, 0.55)  # the mean confidence, from chance to 1, at which it begins and ends to be believed
 _PULL_FADES = (0.5, 0.8)  # shares of the steps after the survey
 _LEAST_RATIO, _MOMENTUM = 0.45, 0.98
 _POSE = (0.5, 0.85), (1, 0.3)  # by the share of all steps
@@ -44,7 +45,9 @@ class Anchored(Objective):
     def survey(self, images: Subset, probabilities: np.ndarray) -> None:
         answers = np.where(images.labels == NO_LABEL, probabilities.argmax(1), images.labels)
         found = np.bincount(answers, minlength=self._classes) / len(answers)
-        for variable, value in zip(self.variables, (*anchor(found, self._labeled), found), strict=True):
+        confidence = (self._classes * probabilities.max(1).mean() - 1) / (self._classes - 1)
+        state = *anchor(found, self._labeled, confidence), found
+        for variable, value in zip(self.variables, state, strict=True):
             variable.assign(np.asarray(value, np.float32))
 
     def schedule(self, options: RetrainOptions, progress: float) -> dict[str, float]:
@@ -91,12 +94,14 @@ def pseudo_labels(logits: tf.Tensor, wanted: tf.Tensor, running: tf.Variable, pu
     return tf.where(trusted, tf.argmax(pulled, -1, tf.int32), -1)
 
 
-def anchor(found: np.ndarray, labeled: np.ndarray) -> tuple[np.ndarray, float]:
+def anchor(found: np.ndarray, labeled: np.ndarray, confidence: float = 1) -> tuple[np.ndarray, float]:
     """The shares to pull toward, with 0 for a class that gets no pseudo-label, and how hard to pull.
 
     Shares that are nearly even owe their differences mostly to the survey's mistakes, so they are evened out.
+    So are those of a model that is only guessing: kept, they would hand the target to its favorite class.
     """
-    least = least_present(len(found))
+    least, belief = least_present(len(found)), float(np.interp(confidence, _INFORMED, [0, 1]))
+    found = belief * found + (1 - belief) / len(found)
     evenness = float(np.interp(np.minimum(found, 1 / len(found)).sum(), _EVEN, [0, 1]))
     wanted = np.where((found >= least) | labeled, np.maximum(found, least) ** (1 - evenness), 0)
     return wanted / wanted.sum(), 1 + 2 * evenness

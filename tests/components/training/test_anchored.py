@@ -68,6 +68,13 @@ def test_only_a_nearly_even_survey_is_evened_out(found, labeled, wanted, pull):
     np.testing.assert_allclose([*shares, strength], [*wanted, pull])
 
 
+def test_a_survey_that_only_guesses_is_not_believed():
+    found, labeled = np.array([0.9, 0.1, 0.0, 0.0]), np.zeros(4, bool)
+    shares, strength = anchored.anchor(found, labeled, confidence=0.3)
+    np.testing.assert_allclose([*shares, strength], [0.25] * 4 + [3])
+    np.testing.assert_allclose(anchored.anchor(found, labeled, confidence=0.6)[0], found)
+
+
 def test_a_swollen_class_yields_its_doubtful_images_and_a_rare_one_is_not_renamed():
     def labels(running):
         logits = tf.math.log([[0.98, 0.01, 0.01], [0.55, 0.44, 0.01], [0.4, 0.01, 0.59], [0.1, 0.01, 0.89]])
