@@ -20,7 +20,10 @@ py_library(
 py_library(
     name = "components",
     srcs = glob(["components/**/*.py"]),
-    data = glob(["components/report/templates/*"]),
+    data = glob([
+        "components/export/*.md",
+        "components/report/templates/*",
+    ]),
     deps = [
         ":export",
         ":models",

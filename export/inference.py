@@ -19,7 +19,9 @@ class Classifier:
         options.intra_op_num_threads = threads or 0
         options.log_severity_level = _FATAL_ONLY
         try:
-            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                self._prepared(content), options, providers=["CPUExecutionProvider"]
+            )
         except Exception as error:  # onnxruntime's errors have no common base
             raise ValueError(f"{path} is not a model that onnxruntime can load: {error}") from error
 
@@ -36,3 +38,22 @@ class Classifier:
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Probabilities, [batch, classes], of uint8 images, [batch, height, width, channels]."""
         return self._session.run([OUTPUT], {INPUT: images})[0]
+
+    def _prepared(self, content: bytes) -> bytes:
+        return content
+
+
+class Inspector(Classifier):
+    """A float model that also gives its features: what enters the last dense layer."""
+
+    def inspect(self, images: np.ndarray) -> list[np.ndarray]:
+        """The probabilities and the features."""
+        return self._session.run(None, {INPUT: images})
+
+    def _prepared(self, content: bytes) -> bytes:
+        import onnx  # slow to import
+
+        model = onnx.load_from_string(content)
+        dense = next(node for node in reversed(model.graph.node) if node.op_type in ("Gemm", "MatMul"))
+        model.graph.output.add(name=dense.input[0])
+        return model.SerializeToString()

@@ -2,6 +2,7 @@
 
   run        search for a cell, train it and export the model
   predict    classify image files with an exported model
+  evaluate   score an exported model on any data, and check for drift
   compare    run AdaptNAS beside its baselines, over several seeds
   reproduce  run a finished run again and check that the result is identical
 
@@ -15,7 +16,7 @@ import sys
 import pipeline
 from components.core import console
 
-COMMANDS = ("run", "predict", "compare", "reproduce")
+COMMANDS = ("run", "predict", "evaluate", "compare", "reproduce")
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -2,82 +2,58 @@
 
     python -m pipeline.predict --model=runs/field/export photos/ one.jpg
 
---model is an export folder, a run folder, or an .onnx file of an export.
 Folders are searched to any depth. A file that cannot be read is reported on standard error, and the rest
 go on. The exit status is 2 if that file was named on the command line, or if no image was classified.
 """
 
 import csv
-import itertools
-import json
+import dataclasses
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from absl import flags
 
 from components.core import console
 from components.core.console import say, warn
 from components.core.errors import InputError
+from components.core.options import option
 from components.core.text import printable
 from components.data.folders import walk
-from components.data.images import Preprocessing, UnreadableImage, load_image
-from export.inference import Classifier
-from pipeline.engine.folder import RunFolder
+from components.data.images import open_image
+from pipeline.engine import flags
+from pipeline.engine.shipped import ModelOptions, Shipped, model_file
 
-_BATCH_SIZE = 32
-_DECODERS = min(os.cpu_count() or 1, 8)  # each holds a whole photograph
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠].", re.DOTALL)
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-class _Model:
-    """An ONNX file with the class names and the preprocessing that export stored in it."""
+@dataclasses.dataclass(frozen=True)
+class PredictOptions(ModelOptions):
+    """The model, and what is printed of its answers."""
 
-    def __init__(self, path: Path) -> None:
-        places = (path, path / "model.onnx", path / "export" / "model.onnx")
-        try:
-            file = next(filter(Path.is_file, places), None)
-            if file is None:
-                raise InputError(
-                    f"--model={path} holds no exported model. Give an export folder, an .onnx file, "
-                    "or the folder of a run whose export stage has finished."
-                )
-            self._classifier = Classifier(file)
-            if note := RunFolder(file.parent.parent).outdated(file.parent.name):
-                warn(f"{file.parent}: {note}")
-            stored = self._classifier.metadata
-            self._classes = json.loads(stored["classes"])
-            self._preprocessing = Preprocessing.from_dict(json.loads(stored["preprocessing"]))
-        except KeyError:
-            raise InputError(f"{file} has no class names. Give a file that the export stage wrote.") from None
-        except (OSError, ValueError) as error:
-            raise InputError(f"{str(error).rstrip('. ')}. Give --model an intact export.") from None
+    top_k: int = option(1, "Adds the runners-up, as label_2,probability_2 and so on up to this rank.", low=1)
+    all_probabilities: bool = option(False, "Adds a column for each class, named p_<class>.")
+    min_probability: float = option(
+        0.0, "Leaves `label` empty where its probability is below this.", low=0, high=1
+    )
 
-    def read(self, file: Path) -> np.ndarray | UnreadableImage:
-        try:
-            return self._preprocessing.center(load_image(file, self._preprocessing))
-        except UnreadableImage as error:
-            return error
 
-    def classify(self, images: Sequence[np.ndarray]) -> list[tuple[str, float]]:
-        probabilities = self._classifier(np.stack(images)) if images else ()
-        return [(self._classes[row.argmax()], float(row.max())) for row in probabilities]
+SECTIONS: flags.Sections = {"predict": [PredictOptions]}
 
 
 def main(argv: list[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
     console.ready_streams()
-    if {"-h", "-help", "--help", "--helpshort", "--helpfull"}.intersection(argv):
-        console.show(__doc__.strip())
-        return 0
     try:
-        model, paths = _parse(argv)
-        _predict(_Model(model), paths)
+        given, paths = flags.parse_with_arguments(argv, SECTIONS, __doc__)
+        options = PredictOptions.from_flags(given)
+        if not options.model or not paths or not all(paths):
+            raise InputError("Give a model and images, as in: --model=runs/field/export photos/ one.jpg")
+        _predict(Shipped(model_file(options.model), options.threads), list(map(Path, paths)), options)
+    except SystemExit:  # after --help
+        return 0
     except InputError as error:
         say(f"error: {error}")
         return error.status
@@ -91,41 +67,42 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def _parse(argv: list[str]) -> tuple[Path, list[Path]]:
-    registry = flags.FlagValues()
-    model = flags.DEFINE_string("model", None, "The exported model.", flag_values=registry)
-    try:
-        _, *paths = registry(["predict", *argv])
-    except (flags.Error, UnicodeDecodeError) as error:
-        raise InputError(f"{str(error).rstrip('. ')}. See --help.") from None
-    if not model.value or not paths or not all(paths):
-        raise InputError("Give a model and images, as in: --model=runs/field/export photos/ one.jpg")
-    return Path(model.value).expanduser(), [Path(path) for path in paths]
+def _predict(model: Shipped, paths: list[Path], options: PredictOptions) -> None:
+    named, failed, classified = set(paths), [], 0
 
+    def skip(file: Path, reason: str) -> None:
+        warn(printable(f"skipped {file}: {reason}"))
+        if file in named:
+            failed.append(file)
 
-def _predict(model: _Model, paths: list[Path]) -> None:
-    files, named, classified, failed = _files(paths), set(paths), 0, 0
-    _print_row("path", "label", "probability")
-    with ThreadPoolExecutor(_DECODERS) as pool:
-        while batch := list(itertools.islice(files, _BATCH_SIZE)):
-            readable, images = [], []
-            for file, image in zip(batch, pool.map(model.read, batch), strict=True):
-                if isinstance(image, UnreadableImage):
-                    warn(printable(f"skipped {file}: {image}"))
-                    failed += file in named
-                else:
-                    readable.append(str(file))
-                    images.append(image)
-            for path, (label, probability) in zip(readable, model.classify(images), strict=True):
-                # With "./" in front, a path is no formula and still opens.
-                _print_row(_as_text(path, "./"), _as_text(label, "'"), f"{probability:.6f}")
-            classified += len(images)
-            sys.stdout.flush()
+    _print_row("path", *_header(model.classes, options))
+    for files, images in model.batches(_files(paths), open_image, skip):
+        for file, probabilities in zip(files, model.classifier(images), strict=True):
+            # With "./" in front, a path is no formula and still opens.
+            _print_row(_as_text(str(file), "./"), *_answer(probabilities, model.classes, options))
+        classified += len(files)
+        sys.stdout.flush()
     sys.stdout.flush()
     if failed:
-        raise InputError(f"{failed} of the named files could not be read. Mend them or leave them out.")
+        raise InputError(f"{len(failed)} of the named files could not be read. Mend them or leave them out.")
     if not classified:
         raise InputError("No image was found. Give image files, or folders that hold some.")
+
+
+def _header(classes: Sequence[str], options: PredictOptions) -> Iterator[str]:
+    yield from ("label", "probability")
+    for rank in range(2, min(options.top_k, len(classes)) + 1):
+        yield from (f"label_{rank}", f"probability_{rank}")
+    if options.all_probabilities:
+        yield from (f"p_{name}" for name in classes)
+
+
+def _answer(probabilities: np.ndarray, classes: Sequence[str], options: PredictOptions) -> Iterator[str]:
+    for rank, index in enumerate(np.argsort(-probabilities, kind="stable")[: options.top_k]):
+        withheld = not rank and probabilities[index] < options.min_probability
+        yield from ("" if withheld else _as_text(classes[index], "'"), f"{probabilities[index]:.6f}")
+    if options.all_probabilities:
+        yield from (f"{each:.6f}" for each in probabilities)
 
 
 def _files(paths: list[Path]) -> Iterator[Path]:

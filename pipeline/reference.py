@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator
 
 from components.core.options import Option
-from pipeline import reproduce, run
+from pipeline import evaluate, predict, reproduce, run
 from pipeline.compare.command import CompareOptions
 from pipeline.engine import flags
 from pipeline.presets import PRESETS
@@ -16,7 +16,7 @@ Generated from the options by `python -m pipeline.reference > docs/flags.md`.
 
 `run` takes the flags of every section up to `shared`. `compare` takes those too, with its own in place of
 `--stage`, `--workdir` and `--dry_run`. A [preset](#presets) replaces defaults, and a flag overrides both.
-An empty value, as in `--min_accuracy=`, unsets an option. For `predict`, see [export.md](export.md)."""
+An empty value, as in `--min_accuracy=`, unsets an option."""
 
 
 def markdown() -> str:
@@ -26,6 +26,7 @@ def markdown() -> str:
 def _blocks() -> Iterator[str]:
     yield _INTRODUCTION
     sections: flags.Sections = {**run.sections(), "compare": [CompareOptions], **reproduce.SECTIONS}
+    sections = {**sections, **predict.SECTIONS, **evaluate.SECTIONS}
     for title, groups in sections.items():
         yield f"## {title}"
         for group in groups:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,14 @@ class Predictions:
         labeled = self.labels != NO_LABEL
         return labeled & (self.labels[labeled] < self.head_size).any()
 
+    @property
+    def right(self) -> np.ndarray:
+        return self.labels == self.predicted
+
     def score(self) -> dict[str, Any]:
         """Accuracy. An image of a class that the head lacks is a mistake, as it would be in use."""
-        count, correct = int(self.scored.sum()), int((self.labels == self.predicted).sum())
-        labels, right = self.labels[self.scored], (self.labels == self.predicted)[self.scored]
+        count, correct = int(self.scored.sum()), int(self.right.sum())
+        labels, right = self.labels[self.scored], self.right[self.scored]
         present, sizes = np.unique(labels, return_counts=True)
         return {
             "accuracy": correct / count if count else None,
@@ -84,5 +89,24 @@ class Predictions:
 
     def mistakes(self) -> np.ndarray:
         """The positions of the most confident mistakes, the worst first."""
-        wrong = np.flatnonzero(self.scored & (self.labels != self.predicted))
+        wrong = np.flatnonzero(self.scored & ~self.right)
         return wrong[np.argsort(-self.confidence[wrong], kind="stable")[:MISTAKES_KEPT]]
+
+    def details(self, rows: np.ndarray, paths: Sequence[str]) -> dict[str, Any]:
+        """Where it fails. `rows` gives each image's place in `paths`."""
+        mistakes = [
+            {
+                "row": int(rows[index]),
+                "path": paths[rows[index]],
+                "label": self.names[self.labels[index]],
+                "predicted": self.names[self.predicted[index]],
+                "probability": float(self.confidence[index]),
+            }
+            for index in self.mistakes()
+        ]
+        return {"per_class": self.per_class(), "confusion": self.confusion(), "mistakes": mistakes}
+
+    def __add__(self, other: "Predictions") -> "Predictions":
+        arrays = ("labels", "predicted", "confidence")
+        joined = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in arrays)
+        return Predictions(self.names, self.head_size, *joined)

@@ -78,6 +78,25 @@ class BudgetOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
+class VerdictOptions(Options):
+    """Whether to ship."""
+
+    assess: bool = option(
+        True, "Gives a verdict, calibrates the probabilities and stores statistics for drift.", legacy=False
+    )
+    require_verdict: str | None = option(
+        None,
+        "Blocks the export of a model with a worse verdict than this. It implies --assess.",
+        choices=("ship", "check"),
+        legacy=None,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "assess", self.assess or self.require_verdict is not None)
+
+
+@dataclasses.dataclass(frozen=True)
 class RuntimeOptions(Options):
     """How the machine is used. These are recorded, but changing them reruns nothing."""
 

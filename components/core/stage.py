@@ -86,7 +86,7 @@ class Stage:
     reads: tuple[str, ...] = ()  # one that the run leaves out is absent from `Context.inputs`
     # Of a stage that it reads, the part that matters, where the rest may change without effect.
     reads_only: Mapping[str, Part] = dataclasses.field(default_factory=dict)
-    # The flags in its groups that have no effect on it under these settings.
+    # The flags in its groups, and the stages in `reads`, that have no effect on it under these settings.
     ignores: Callable[[Settings], Collection[str]] = lambda settings: ()
     spare: tuple[str, ...] = ()  # patterns of its files that every reader can do without
     # Raised when equal options and inputs would give another result. That voids no finished stage.

@@ -1,6 +1,6 @@
 """Figures, names and tables as messages and pages show them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 _NONE = "–"
@@ -36,6 +36,12 @@ def duration(seconds: float | None) -> str:
 def printable(text: str) -> str:
     """Keeps the control characters in a file's name from acting on the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def some(names: Sequence[str], spell: Callable[[str], str] = printable, most: int = 12) -> str:
+    """The first names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(spell, names[:most])) + more
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

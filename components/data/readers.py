@@ -23,14 +23,15 @@ READERS: dict[str, Callable[[Location], bool]] = {
 
 
 @contextlib.contextmanager
-def reader_for(flag: str, location: Location) -> Iterator[ModuleType]:
+def reader_for(flag: str | None, location: Location) -> Iterator[ModuleType]:
     """Yields the reader. An `InputError` raised meanwhile gains the flag and its value."""
+    given = f"--{flag}={location.name}" if flag else location.name
     try:
         yield _find(location)
     except InputError as error:
-        raise InputError(f"--{flag}={location.name}: {error}") from None
+        raise InputError(f"{given}: {error}") from None
     except PermissionError as error:
-        raise InputError(f"--{flag}={location.name}: no permission for {error.filename}.") from None
+        raise InputError(f"{given}: no permission for {error.filename}.") from None
 
 
 def _find(location: Location) -> ModuleType:

@@ -8,7 +8,7 @@ input size has an `images_<size>.npy`, made from the originals just as `predict`
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -130,6 +130,11 @@ class Dataset:
         """Whether the target names classes and the source has none of them."""
         target = set(self.classes_of("target"))
         return bool(target) and target.isdisjoint(self.classes_of("source"))
+
+    def served_domain(self, head: Sequence[str]) -> str:
+        """What a model of these classes is for: the target, unless that names classes and none of these."""
+        target = set(self.classes_of("target"))
+        return "source" if target and target.isdisjoint(head) else "target"
 
     @property
     def for_pretrained(self) -> bool:

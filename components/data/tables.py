@@ -44,6 +44,13 @@ class Table:
                 ) from None
 
 
+def check_encoding(name: str | None) -> None:
+    try:
+        "".encode("utf-8" if name is None else name)
+    except (LookupError, ValueError):
+        raise InputError(f"--manifest_encoding must be an encoding, such as cp1251; got {name!r}.") from None
+
+
 def open_table(
     path: Path,
     is_data: Callable[[list[str]], bool],

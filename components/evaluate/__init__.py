@@ -1,12 +1,38 @@
-"""Scores the final network on both domains."""
+"""Scores the final network on both domains, and says whether to ship it."""
 
-from components.core.stage import Stage
+from collections.abc import Collection
+from pathlib import Path
+
+from components.core.files import read_json
+from components.core.shared_options import VerdictOptions
+from components.core.stage import Part, Settings, Stage
 from components.data.store import scored_part
 from components.data.teacher import taught_part
 
+CHOOSERS = ("search", "tune")  # read only for their warnings
+
+
+def doubts(stage: str, folder: Path) -> list[str]:
+    """The warnings that the verdict weighs. Most of ingest's are harmless, and some know hidden labels."""
+    return read_json(folder / "summary.json").get("doubts" if stage == "ingest" else "warnings", [])
+
+
+def _with_doubts(stage: str, part: Part = lambda folder, checksums: []) -> Part:
+    return lambda folder, checksums: [*part(folder, checksums), *doubts(stage, folder)]
+
+
+def _ignored(settings: Settings) -> Collection[str]:
+    return ("require_verdict", *(() if settings[VerdictOptions].assess else CHOOSERS))
+
+
 STAGE = Stage(
     "evaluate",
-    options=(),
-    reads=("ingest", "teach", "retrain"),
-    reads_only={"ingest": scored_part, "teach": taught_part},
+    options=(VerdictOptions,),
+    reads=("ingest", "teach", *CHOOSERS, "retrain"),
+    reads_only={
+        "ingest": _with_doubts("ingest", scored_part),
+        "teach": _with_doubts("teach", taught_part),
+        **{name: _with_doubts(name) for name in CHOOSERS},
+    },
+    ignores=_ignored,
 )

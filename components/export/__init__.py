@@ -4,7 +4,7 @@ import dataclasses
 
 from components.core.errors import InputError
 from components.core.options import Options, option
-from components.core.shared_options import BudgetOptions
+from components.core.shared_options import BudgetOptions, VerdictOptions
 from components.core.stage import Settings, Stage, one_file
 from components.data.store import Dataset, usable_part
 from components.data.teacher import taught_part
@@ -54,7 +54,7 @@ def without_labels(domain: str) -> InputError:
 
 STAGE = Stage(
     "export",
-    options=(ExportOptions, BudgetOptions),
+    options=(ExportOptions, BudgetOptions, VerdictOptions),
     reads=("ingest", "teach", "derive", "retrain", "evaluate"),
     reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
     check=check,

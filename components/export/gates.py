@@ -1,28 +1,48 @@
 """The limits that a model must meet to be exported."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from components.assessment.advice import Step
+from components.assessment.verdict import ENOUGH_LABELS, VERDICTS
 from components.core.errors import GateError
 from components.core.shared_options import BudgetOptions
+from components.core.text import printable
 from components.export import without_labels
 from export.latency import Latency, measure_latency
 
 _TIMINGS = 3
 
 
-def check_accuracy(metrics: dict[str, Any], domain: str, floor: float | None) -> None:
+def check_verdict(found: Mapping[str, Any], required: str, step: Step) -> None:
+    if VERDICTS.index(found["verdict"]) > VERDICTS.index(required):
+        lines = [
+            f"Export blocked: the verdict is {found['verdict']}, and --require_verdict={required}.",
+            *(f"  {printable(reason)}" for reason in found["reasons"]),
+            "To get the export and the report all the same, end the command with --require_verdict=.",
+            f"Next: {step.advice}\n  {step.command}",
+        ]
+        raise GateError("\n".join(lines))
+
+
+def check_accuracy(metrics: dict[str, Any], domain: str, floor: float | None) -> list[str]:
+    """Returns a warning if the model passes on too few labels to be sure."""
     if floor is None:
-        return
+        return []
     score = metrics["validation"][domain]["usable"]
     if score["accuracy"] is None:
         raise without_labels(domain)
+    low, high = score["interval"]
+    basis, span = f"{score['correct']} of {score['count']} images", f"95% interval {low:.0%} to {high:.0%}"
+    few = score["count"] < ENOUGH_LABELS or low < floor <= high
+    doubt = f" These are too few labels to be sure ({span})." if few else ""
     if score["accuracy"] < floor:
         raise GateError(
-            f"Export blocked: validation accuracy on the {domain} is {score['accuracy']:.4f} "
-            f"({score['correct']} of {score['count']} images), below --min_accuracy={floor:g}. "
-            "Train longer or with more labels, or lower the floor."
+            f"Export blocked: validation accuracy on the {domain} is {score['accuracy']:.4f} ({basis}), "
+            f"below --min_accuracy={floor:g}.{doubt} Train longer or with more labels, or lower the floor."
         )
+    return [f"--min_accuracy={floor:g} passed on {basis}.{doubt}"] if few else []
 
 
 def check_parameters(parameters: int, budget: BudgetOptions) -> None:

@@ -9,14 +9,16 @@ from typing import Any
 import keras
 import numpy as np
 
+from components.assessment import advice, drift, verdict
 from components.core.errors import GateError
 from components.core.files import read_json, write_json, write_text
-from components.core.shared_options import BudgetOptions
+from components.core.shared_options import BudgetOptions, VerdictOptions
 from components.core.stage import Context, Estimate
 from components.data.store import DOMAINS, Dataset
 from components.data.teacher import Teacher
-from components.export import ExportOptions, gates
+from components.export import ExportOptions, gates, handover
 from export import parity
+from export.head import fold_temperature
 from export.inference import Classifier
 from export.onnx_model import write_onnx
 from export.saved_model import write_saved_model
@@ -28,12 +30,15 @@ def run(context: Context) -> None:
     data, folder = context.data, context.folder
     metrics = read_json(context.inputs["evaluate"] / "metrics.json")
     head = tuple(metrics["classes"])
-    domain = _served_domain(data, head)
-    gates.check_accuracy(metrics, domain, options.min_accuracy)
+    domain, assessed = data.served_domain(head), _checked_verdict(context)
+    warnings = gates.check_accuracy(metrics, domain, options.min_accuracy)
     gates.check_parameters(metrics["parameters"], budget)
 
     shutil.rmtree(folder / "saved_model", ignore_errors=True)  # a killed save leaves temporary files in it
     model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
+    if assessed:
+        fold_temperature(model, metrics["calibration"]["temperature"])
+        shutil.copyfile(context.inputs["evaluate"] / drift.FILE, folder / drift.FILE)
     data = data.at(model.input_shape[1])
     usage = {"classes": head, "preprocessing": data.preprocessing}
     onnx_path = folder / "model.onnx"
@@ -47,11 +52,13 @@ def run(context: Context) -> None:
     limit = None if context.reproducing else budget.max_latency_ms
     latency = gates.checked_latency(onnx_path, dataclasses.replace(budget, max_latency_ms=limit))
 
-    int8, warnings = None, []
+    int8 = None
     if options.int8:
         from components.export.int8 import export_int8  # the quantizer is slow to import
 
         int8 = export_int8(onnx_path, data, domain, head, options.int8_tolerance, budget.latency_threads)
+        if int8["images"] < verdict.ENOUGH_LABELS:
+            warnings.append(f"The INT8 model passed its gate on {int8['images']} images, too few to be sure.")
         if int8["latency"]["median_ms"] > 1.1 * latency.median_ms:  # less may be noise
             warnings.append("On this machine the INT8 model is slower than the float model.")
         if int8["bytes"] > onnx_path.stat().st_size:
@@ -63,6 +70,8 @@ def run(context: Context) -> None:
         **usage,
         "domain": domain,
         "test": {key: metrics[domain][key] for key in ("accuracy", "interval", "count")},
+        "verdict": assessed and {key: assessed[key] for key in ("verdict", "reasons", "estimate", "labels")},
+        "calibration": metrics.get("calibration"),
         "parameters": metrics["parameters"],
         "multiply_adds": metrics["multiply_adds"],
         "bytes": onnx_path.stat().st_size,
@@ -80,6 +89,7 @@ def run(context: Context) -> None:
         "provenance": dict(context.provenance),
     }
     write_json(folder / "model.json", card)
+    handover.write(folder, card, metrics, data)
     # A line break inside a name would shift every later class.
     write_text(folder / "labels.txt", "".join(" ".join(name.splitlines()) + "\n" for name in head))
     gated = options.min_accuracy is not None or (int8 is not None and int8["judged_by"] == "accuracy")
@@ -93,6 +103,17 @@ def estimate(context: Context) -> Estimate:
             90 if context.settings[ExportOptions].int8 else 40, note="typical of DINOv2-small; not timed"
         )
     return Estimate(8 if context.settings[ExportOptions].int8 else 4, note="typical of 5 cells; not timed")
+
+
+def _checked_verdict(context: Context) -> dict[str, Any] | None:
+    options, provenance = context.settings[VerdictOptions], context.provenance
+    if not options.assess:
+        return None
+    found = read_json(context.inputs["evaluate"] / verdict.FILE)
+    if options.require_verdict:
+        step = advice.next_step(found, provenance["command"], provenance["options"], context.folder.parent)
+        gates.check_verdict(found, options.require_verdict, step)
+    return found
 
 
 def _genotype(context: Context) -> dict[str, Any]:
@@ -113,12 +134,6 @@ def _pretrained(context: Context) -> dict[str, Any] | None:
         "stem": stem and networks[stem["network"]] | {key: stem[key] for key in ("cut", "size")},
         "cells": trained["cells"],
     }
-
-
-def _served_domain(data: Dataset, head: tuple[str, ...]) -> str:
-    """The target, unless it names classes and the model has none of them."""
-    target = set(data.classes_of("target"))
-    return "source" if target and target.isdisjoint(head) else "target"
 
 
 def _reference_images(data: Dataset) -> np.ndarray:

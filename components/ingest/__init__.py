@@ -15,6 +15,7 @@ from components.data.digests import data_digest
 from components.data.images import FITS, Preprocessing
 from components.data.listing import Location
 from components.data.store import DOMAINS
+from components.data.tables import check_encoding
 
 _KINDS = "a folder, a .csv manifest, an .npz file, builtin:mnist5k, builtin:optdigits or tfds:NAME"
 
@@ -88,12 +89,7 @@ class IngestOptions(Options):
             raise InputError(
                 f"--target_labels must be all, none, ignore or at least 1; got {self.target_labels!r}."
             )
-        try:
-            "".encode("utf-8" if self.manifest_encoding is None else self.manifest_encoding)
-        except (LookupError, ValueError):
-            raise InputError(
-                f"--manifest_encoding must be an encoding, such as cp1251; got {self.manifest_encoding!r}."
-            ) from None
+        check_encoding(self.manifest_encoding)
         try:
             ImageColor.getrgb(self.background)
         except ValueError:

@@ -78,11 +78,6 @@ def pair_warnings(
     if (shared := np.isin(target.fact("hash"), source.fact("hash"))).any():
         example = target.decoded.paths[target.rows[shared][0]]
         yield f"{shared.sum()} images are in both domains, such as {example}."
-        leaked = np.isin(
-            target.fact("hash")[target.splits == TEST], source.fact("hash")[source.splits == TRAIN]
-        )
-        if leaked.any():
-            yield f"{leaked.sum()} target test images are source training images too, inflating accuracy."
 
     if per_class:
         counts = collections.Counter(target.usable_labels(per_class).tolist())
@@ -90,6 +85,14 @@ def pair_warnings(
             yield f"--target_labels={per_class} has no effect: the target has no labels."
         elif short := [names[each] for each in target.classes if counts[each] < per_class]:
             yield f"These target classes have fewer than {per_class} training labels: {listed(short)}."
+
+
+def doubts(domains: Mapping[str, Domain]) -> Iterator[str]:
+    """The warnings that put the scores in doubt. They look at no class, since the verdict weighs them."""
+    source, target = domains["source"], domains["target"]
+    tested, trained = target.fact("hash")[target.splits == TEST], source.fact("hash")[source.splits == TRAIN]
+    if leaked := np.isin(tested, trained).sum():
+        yield f"{leaked} target test images are source training images too, inflating accuracy."
 
 
 def listed(names: Sequence[object] | Mapping[str, object], most: int = 10) -> str:

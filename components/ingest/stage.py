@@ -84,6 +84,7 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
     for name, domain in domains.items():
         warnings += (f"{name}: {text}" for text in checks.domain_warnings(domain, names))
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
+    doubts = list(checks.doubts(domains))
     reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
     if reason := objection(side, picked.flip):
         why["pretrained"] = f"{reason}; --pretrained={TEACHER} overrules"
@@ -93,7 +94,8 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
         **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
         "picks": dataclasses.asdict(picked),
         "pick_reasons": reasons | why,
-        "warnings": [printable(text) for text in warnings],
+        "warnings": [printable(text) for text in warnings + doubts],
+        "doubts": doubts,
         **summaries,
     }
     write_json(folder / "summary.json", summary)

@@ -33,15 +33,22 @@ def figure(
 
 
 def line_chart(
-    title: str, lines: Mapping[str, Points], x_label: str = "epoch", percent: bool = False
+    title: str,
+    lines: Mapping[str, Points],
+    x_label: str = "epoch",
+    percent: bool = False,
+    whole: bool = False,
 ) -> Markup:
-    """Named curves over whole-numbered x. Empty ones are left out; with none left, so is the chart."""
+    """Named curves over whole-numbered x. Empty ones are left out; with none left, so is the chart.
+
+    With `whole`, the y axis runs from 0 to 1, so that noise looks small.
+    """
     colors = {name: f"c{index % COLORS}" for index, name in enumerate(lines) if len(lines[name])}
     if not colors:
         return Markup()
     xs, ys = np.concatenate([lines[name] for name in colors]).T
     x = _Axis(max(0, xs.min() - (xs.min() == xs.max())), max(1, xs.max()), 46, WIDTH - 22)
-    y = _Axis.around(ys, 176, 8, percent)
+    y = _Axis.around(np.array([0, 1]) if whole else ys, 176, 8, percent)
     shapes = _frame(x, y, x_label, percent)
     shapes += [tag("text", f"{tick:,.0f}", x=x(tick), y=193, text_anchor="middle") for tick in x.ticks(1)]
     for name, color in colors.items():

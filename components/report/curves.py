@@ -55,7 +55,7 @@ def operation_charts(search: Path) -> list[Markup]:
         for line in history:
             for operation, probability in line["operations"][cell].items():
                 lines.setdefault(operation, []).append((line["step"], probability))
-        charts.append(line_chart(title, lines, "step", percent=True))
+        charts.append(line_chart(title, lines, "step", percent=True, whole=True))
     return list(filter(None, charts))
 
 

@@ -10,15 +10,17 @@ from PIL import Image
 from components.data.store import NO_LABEL, Dataset, ranks
 
 _SAMPLES = 20
-_THUMBNAIL_SIDE = 128
+_THUMBNAIL_SIDE, _ENLARGED_SIDE = 128, 64
 _MAP_SIDE = 250
 
 
-def data_uri(pixels: np.ndarray, side: int = _THUMBNAIL_SIDE) -> str:
+def data_uri(pixels: np.ndarray, side: int = _THUMBNAIL_SIDE, exact: bool = False) -> str:
+    """JPEG makes photographs five times smaller, but would smear what the page enlarges."""
     image, file = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((side, side))
-    image.save(file, "PNG")
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    kind = "png" if exact or image.width <= _ENLARGED_SIDE else "jpeg"
+    image.save(file, kind, quality=85)
+    return f"data:image/{kind};base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def samples(data: Dataset, domain: str) -> list[tuple[str, str]]:
@@ -29,9 +31,8 @@ def samples(data: Dataset, domain: str) -> list[tuple[str, str]]:
     return list(zip(map(data_uri, shown.take(size=data.image_size)), names, strict=True))
 
 
-def scored_image(data: Dataset, domain: str, row: int) -> str:
-    test = data.scoring_subset(domain, "test")
-    return data_uri(test.take(test.rows == row, data.image_size)[0])
+def stored_image(data: Dataset, domain: str, row: int) -> str:
+    return data_uri(data.everything(domain).take([row], data.image_size)[0])
 
 
 def confusion_map(confusion: Mapping[str, Mapping[str, int]], names: Sequence[str]) -> str:
@@ -46,4 +47,4 @@ def confusion_map(confusion: Mapping[str, Mapping[str, int]], names: Sequence[st
         for predicted, count in row.items():
             counts[pixel[label], pixel[predicted]] += count
     ink = np.sqrt(counts / np.maximum(counts.sum(1, keepdims=True), 1))  # the root brings out rare mistakes
-    return data_uri((255 - ink[..., None] * (235, 175, 95)).astype(np.uint8), side)
+    return data_uri((255 - ink[..., None] * (235, 175, 95)).astype(np.uint8), side, exact=True)

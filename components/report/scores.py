@@ -1,8 +1,8 @@
 """One domain's test results, cut down to what a page can show."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from components.data.store import Dataset
 from components.report import pictures
 from components.report.charts import interval_plot
 
@@ -10,8 +10,8 @@ _MOST_CLASSES = 20  # in a table or a plot
 _MOST_PAIRS = 10
 
 
-def details(score: dict[str, Any], data: Dataset, domain: str) -> dict[str, Any]:
-    """What the template needs beyond `score`, the domain's entry in `metrics.json`."""
+def details(score: dict[str, Any], picture: Callable[[int], str]) -> dict[str, Any]:
+    """What the template needs beyond `score`, a domain's entry in `metrics.json`. `picture` takes a row."""
     names, confusion = list(score["per_class"]), score["confusion"]
     recalls = {
         name: (each["recall"], *each["interval"])
@@ -22,16 +22,16 @@ def details(score: dict[str, Any], data: Dataset, domain: str) -> dict[str, Any]
     if len(recalls) > _MOST_CLASSES:
         title = f"Recall of the {_MOST_CLASSES} weakest of {len(recalls):,} classes"
         recalls = dict(sorted(recalls.items(), key=lambda item: item[1])[:_MOST_CLASSES])
-    pairs = [
-        (count, label, other)
-        for label, row in confusion.items()
-        for other, count in row.items()
-        if other != label
-    ]
     return {
         "names": names,
         "recall_plot": interval_plot(title, recalls),
         "map": pictures.confusion_map(confusion, names) if len(names) > _MOST_CLASSES else None,
-        "pairs": sorted(pairs, key=lambda pair: -pair[0])[:_MOST_PAIRS],
-        "mistakes": [(pictures.scored_image(data, domain, each["row"]), each) for each in score["mistakes"]],
+        "pairs": commonest_confusions(confusion)[:_MOST_PAIRS],
+        "mistakes": [(picture(each["row"]), each) for each in score["mistakes"]],
     }
+
+
+def commonest_confusions(confusion: Mapping[str, Mapping[str, int]]) -> list[tuple[int, str, str]]:
+    """Each count, with the label and the answer."""
+    pairs = ((count, label, answer) for label, row in confusion.items() for answer, count in row.items())
+    return sorted((pair for pair in pairs if pair[1] != pair[2]), key=lambda pair: -pair[0])

@@ -1,13 +1,22 @@
 """Gathers what the other stages wrote into `index.html`."""
 
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from components.assessment import advice, verdict
+from components.assessment.stored import Stored
 from components.core.files import read_json, write_json
 from components.core.stage import Context, Estimate
-from components.data.store import DOMAINS
-from components.report import curves, pictures, scores
+from components.data.store import DOMAINS, SPLITS, Dataset
+from components.report import curves, gallery, pictures, scores
 from components.report.cells import cell_graph
 from components.report.latent import latent_plots
 from components.report.page import TEMPLATES, write_page
 from components.report.race import race_plot
+
+_FEWEST_HELD_OUT = 150
 
 
 def run(context: Context) -> None:
@@ -17,6 +26,10 @@ def run(context: Context) -> None:
     search, race = inputs.get("search"), summaries.get("tune", {}).get("race")
     model = read_json(inputs["export"] / "model.json")
     data = data.at(model["preprocessing"]["size"])
+    provenance, decided = context.provenance, inputs["evaluate"] / verdict.FILE
+    found = read_json(decided) if decided.exists() else None
+    temperature = metrics.get("calibration", {}).get("temperature", 1)
+    shelves, answered = _gallery(Stored(inputs["evaluate"], data, tuple(metrics["classes"]), temperature))
     write_page(
         context.folder / "index.html",
         TEMPLATES / "report.html",
@@ -26,8 +39,19 @@ def run(context: Context) -> None:
         model=model,
         race=race,
         race_plot=race_plot(race) if race else None,
-        provenance=context.provenance,
-        details={domain: scores.details(metrics[domain], data, domain) for domain in DOMAINS},
+        provenance=provenance,
+        verdict=found,
+        few_labels=verdict.ENOUGH_LABELS,
+        titles=advice.TITLES,
+        step=found
+        and advice.next_step(found, provenance["command"], provenance["options"], context.folder.parent),
+        shelves=shelves,
+        answered=answered,
+        splits={domain: _splits(data, domain) for domain in DOMAINS},
+        details={
+            domain: scores.details(metrics[domain], partial(pictures.stored_image, data, domain))
+            for domain in DOMAINS
+        },
         samples={domain: pictures.samples(data, domain) for domain in DOMAINS},
         cells=[
             cell_graph("Normal cell", model["genotype"]["normal"]),
@@ -39,6 +63,28 @@ def run(context: Context) -> None:
         retrain_charts=curves.training_charts(inputs["retrain"]),
     )
     write_json(context.folder / "summary.json", {"warnings": []})
+
+
+def _gallery(stored: Stored) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Of held-out images, and of training images too where those are few. Also what it rests on."""
+    data, splits = stored.data, ["validation", "test"]
+    if sum(len(stored.logits("target", split)) for split in splits) < _FEWEST_HELD_OUT:
+        splits.append("train")
+    parts = [stored.scored("target", split) for split in splits]
+    rows = np.concatenate([data.subset("target", x).rows[: len(stored.logits("target", x))] for x in splits])
+    predictions, paths = sum(parts[1:], parts[0]), data.paths("target")
+
+    def picture(position: int) -> tuple[str, str]:
+        return pictures.stored_image(data, "target", rows[position]), paths[rows[position]]
+
+    basis = {"images": len(rows), "classes": len(predictions.answers()), "held_out": "train" not in splits}
+    return gallery.filled(gallery.arrange(predictions), predictions, picture), basis
+
+
+def _splits(data: Dataset, domain: str) -> dict[str, tuple[int, int]]:
+    """For each split, its images and how many of them have a label."""
+    subsets = {split: data.scoring_subset(domain, split) for split in SPLITS}
+    return {split: (len(subset), len(subset.labeled)) for split, subset in subsets.items()}
 
 
 def estimate(context: Context) -> Estimate:

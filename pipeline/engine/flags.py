@@ -51,6 +51,16 @@ def define(sections: Sections) -> flags.FlagValues:
 
 def parse(argv: list[str] | None, sections: Sections, usage: str | None) -> dict[str, Any]:
     """The flags that were given, checked, by name. `--help` prints and exits."""
+    given, rest = parse_with_arguments(argv, sections, usage)
+    if rest:
+        raise InputError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value; see --help.")
+    return given
+
+
+def parse_with_arguments(
+    argv: list[str] | None, sections: Sections, usage: str | None
+) -> tuple[dict[str, Any], list[str]]:
+    """Those, and the arguments that are no flags."""
     argv = sys.argv[1:] if argv is None else argv
     if _HELP.intersection(argv):
         show(help_text(sections, usage or ""))
@@ -60,12 +70,8 @@ def parse(argv: list[str] | None, sections: Sections, usage: str | None) -> dict
         _, *rest = registry(["adaptnas", *argv])
     except (flags.Error, UnicodeDecodeError) as error:
         raise InputError(f"{str(error).rstrip('. ')}\nSee --help for the flags.") from None
-    if rest:
-        raise InputError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value; see --help.")
-    options = options_in(*sections.values())
-    return {
-        each.flag: each.checked(registry[each.flag].value) for each in options if registry[each.flag].present
-    }
+    present = (each for each in options_in(*sections.values()) if registry[each.flag].present)
+    return {each.flag: each.checked(registry[each.flag].value) for each in present}, rest
 
 
 def spell(value: Any) -> str:

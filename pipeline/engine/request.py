@@ -117,7 +117,8 @@ class Request:
         return Settings({group: group.from_flags(self.options) for group in stages.get(name).options})
 
     def reads(self, name: str) -> list[str]:
-        return [each for each in stages.get(name).reads if each not in self.left_out]
+        unread = {*self.left_out, *stages.get(name).ignores(self.settings(name))}
+        return [each for each in stages.get(name).reads if each not in unread]
 
 
 def resolve(given: Mapping[str, Any], reproduces: RunFolder | None = None) -> Request:

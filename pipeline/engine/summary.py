@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from components.assessment import advice, verdict
 from components.core.files import read_json
-from components.core.text import percent, printable, size, table
+from components.core.text import percent, printable, size, some, table
 from pipeline.engine.copies import Copy
 from pipeline.engine.plan import Plan
 from pipeline.engine.request import Request
-
-_MOST_NAMED = 12
 
 
 def summarize(request: Request, plan: Plan) -> str:
@@ -19,7 +18,8 @@ def summarize(request: Request, plan: Plan) -> str:
         for name, state in plan.items()
         if isinstance(state, Copy) and state.path == root / name
     }
-    rows = [("Run folder", str(root))]
+    rows = _verdict(request, current["evaluate"]) if "evaluate" in current else []
+    rows.append(("Run folder", str(root)))
     if "evaluate" in current:
         metrics = read_json(current["evaluate"] / "metrics.json")
         rows += [
@@ -53,6 +53,15 @@ def summarize(request: Request, plan: Plan) -> str:
     return table([*rows, *(("Warning", warning) for warning in warnings)])
 
 
+def _verdict(request: Request, evaluated: Path) -> list[tuple[str, str]]:
+    if not (evaluated / verdict.FILE).exists():
+        return [("Verdict", "none; add --assess for one")]
+    found = read_json(evaluated / verdict.FILE)
+    step = advice.next_step(found, request.command, request.options, request.folder.path)
+    reasons = [("Because" * (not index), printable(text)) for index, text in enumerate(found["reasons"])]
+    return [("Verdict", found["verdict"]), *reasons, ("Next", step.advice), ("", step.command), ("", "")]
+
+
 def _accuracy(score: dict[str, Any]) -> str:
     if score["accuracy"] is None:
         return "unknown: no test image has a label of the model's classes"
@@ -64,13 +73,8 @@ def _accuracy(score: dict[str, Any]) -> str:
 def _shares(found: dict[str, Any]) -> list[tuple[str, str]]:
     absent = found["absent"] or []
     present = [f"{name}: {share:.0%}" for name, share in found["shares"].items() if name not in absent]
-    rows = [("Estimated shares", _some(present))]
-    return [*rows, ("Seem absent", f"{_some(absent)} (see --target_classes)")] if absent else rows
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return printable(", ".join(names[:_MOST_NAMED])) + more
+    rows = [("Estimated shares", some(present))]
+    return [*rows, ("Seem absent", f"{some(absent)} (see --target_classes)")] if absent else rows
 
 
 def _file(path: Path) -> str:

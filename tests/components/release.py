@@ -15,7 +15,8 @@ SIZE, STORED = 8, 10
 PROVENANCE = {
     "command": "python -m pipeline.run --stage=all",
     "preset": "smoke",
-    "options": {"seed": 0, "export_int8": False, "genotype": None},
+    "options": {"seed": 0, "export_int8": False, "target": "data/target"}
+    | dict.fromkeys(("genotype", "max_latency_ms", "max_parameters")),
     "environment": {"versions": {"keras": "3.0.1"}, "threads": 2},
     "fingerprints": {"ingest": "ab" * 32},
 }
@@ -77,7 +78,7 @@ def color_network(order):
     return model
 
 
-def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1)):
+def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1), assess=True):
     """Writes ingest, derive and retrain, and runs evaluate. `head` lists the model's classes by index."""
     summary = {
         "classes": classes,
@@ -85,6 +86,7 @@ def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1))
             **{"size": SIZE, "resize": STORED, "fit": "stretch"},
             **{"interpolation": "bilinear", "background": [255, 255, 255]},
         },
+        "picks": {"stem": "small", "flip": False, "color_matters": True, "cutout": 0.25},
         "source": write_domain(root / "ingest/source", source, classes),
         "target": write_domain(root / "ingest/target", target, classes),
     }
@@ -98,7 +100,7 @@ def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1))
     retrain |= {"classes": [classes[index] for index in head], "labels": {"source": 6, "target": 6}}
     write_json(root / "retrain/summary.json", retrain)
     (root / "retrain/curves.jsonl").write_text('{"step": 1, "loss": 0.5}\n')
-    run_stage(evaluate.STAGE, root)
+    run_stage(evaluate.STAGE, root, assess=assess)
     return root
 
 
@@ -116,4 +118,4 @@ def run_stage(stage, root, folder=None, **flags):
 
 
 def make_export(root, flags=None, **data):
-    return run_stage(export.STAGE, make_run(root, **data), **(flags or {}))
+    return run_stage(export.STAGE, make_run(root, **data), assess=data.get("assess", True), **(flags or {}))

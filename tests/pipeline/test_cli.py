@@ -22,7 +22,7 @@ def test_help_and_a_bad_flag_load_no_heavy_library():
     script = """
 import sys
 from pipeline import cli
-assert [cli.main([name, "--help"]) for name in cli.COMMANDS] == [0, 0, 0, 0]
+assert [cli.main([name, "--help"]) for name in cli.COMMANDS] == [0] * len(cli.COMMANDS)
 assert cli.main(["run", "--serch_steps=1"]) == 2
 assert not {"tensorflow", "keras", "sklearn", "scipy", "h5py"} & set(sys.modules)
 """

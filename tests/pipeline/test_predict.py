@@ -20,7 +20,7 @@ RED, GREEN, BLUE = "-1", "=SUM(A1)", 'Äpfel, "alt";@x'
 @pytest.fixture(scope="module")
 def export(tmp_path_factory):
     return release.make_export(
-        tmp_path_factory.mktemp("run"), {"export_int8": True}, classes=(RED, GREEN, BLUE)
+        tmp_path_factory.mktemp("run"), {"export_int8": True}, classes=(RED, GREEN, BLUE), assess=False
     )
 
 
@@ -52,6 +52,21 @@ def test_files_and_folders_give_csv_without_formulas(run, export):
         ["./=c.png", f"'{GREEN}"],
     ]
     assert float(rows[1][2]) == pytest.approx(0.986703, abs=1e-5)  # the softmax of (5, 0, 0)
+
+
+def test_more_columns_on_request(run, export):
+    status, (header, row), _ = run(
+        f"--model={export}", "--top_k=9", "--all_probabilities", "--threads=1", "=c.png"
+    )
+    ranks = [f"{name}_{rank}" for rank in (2, 3) for name in ("label", "probability")]
+    assert (status, header[3:]) == (0, [*ranks, f"p_{BLUE}", f"p_{RED}", f"p_{GREEN}"])
+    assert (row[1], {row[3], row[5]}, row[2]) == (f"'{GREEN}", {RED, BLUE}, row[9])
+    assert sum(map(float, row[7:])) == pytest.approx(1, abs=1e-5)
+
+
+def test_a_doubtful_label_is_withheld(run, export):
+    _, (_, sure, doubtful), _ = run(f"--model={export}", "--min_probability=0.9", "photos/a.jpg", "=c.png")
+    assert (sure[1], doubtful[1]) == (RED, "") and 0.5 < float(doubtful[2]) < 0.9
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+A1", "-2+3", "@SUM(1)", " =1", "\t1", "\r1", "＝1", "-1\n=2"])
@@ -93,6 +108,8 @@ def test_a_bad_file_that_was_named_fails_after_the_rest(run, export):
         ("photos", "Give a model and images"),
         ("--model={export}", "Give a model and images"),
         ("--modle=x photos", "modle"),
+        ("--model={export} --top_k=0 photos", "--top_k must be"),
+        ("--model={export} --min_probability=90 photos", "from 0 to 1"),
         ("--model=photos photos", "holds no exported model"),
         ("--model=photos/a.jpg photos", "not a model"),
         ("--model=bare.onnx photos", "no class names"),

@@ -4,6 +4,7 @@ It holds a tiny run on generated stripes, both `finished` and `interrupted` in r
 """
 
 import dataclasses
+import json
 import shlex
 import shutil
 import tarfile
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 
 from components.core.files import read_json, write_json
-from pipeline import predict, run
+from pipeline import evaluate, predict, run
 from pipeline.engine import recipes, stages
 from pipeline.engine.folder import RunFolder
 from tests.pipeline.real import write_domains
@@ -59,6 +60,26 @@ def test_a_finished_run_runs_no_new_stage_however_often_its_command_is_repeated(
     assert read_json(stored / "finished/run.json")["options"]["pretrained"] == "none"
     assert run.main([*command, "--stage=ingest", "--pretrained=auto"]) == 0
     assert "ingest: running, because --pretrained" in capsys.readouterr().err
+
+
+def test_a_released_export_is_scored_and_cannot_tell_drift(stored, capsys):
+    write_domains(stored / "data")
+    assert (
+        evaluate.main([f"--model={stored / 'finished/export'}", "--json", str(stored / "data/target.npz")])
+        == 0
+    )
+    found = json.loads(capsys.readouterr().out)
+    assert (found["accuracy"] > 0.9, found["count"], found["drift"]) == (True, 150, None)
+
+
+def test_a_finished_run_gets_a_verdict_without_training(stored, capsys):
+    flags = [f"--workdir={stored / 'finished'}", "--stage=evaluate,export,report"]
+    assert run.main(flags) == 0
+    assert "add --assess" in capsys.readouterr().out
+    assert run.main([*flags, "--require_verdict=check"]) == 0
+    out, err = capsys.readouterr()
+    assert out.split()[:2] == ["Verdict", read_json(stored / "finished/evaluate/verdict.json")["verdict"]]
+    assert "retrain" not in err and (stored / "finished/export/statistics.npz").exists()
 
 
 def test_an_interrupted_run_resumes(stored, capsys):

@@ -13,7 +13,7 @@ def metrics_of(root, **data):
 
 
 def test_figures_follow_names_not_positions(tmp_path, monkeypatch):
-    monkeypatch.setattr("components.evaluate.stage._batch_size", lambda size: 4)
+    monkeypatch.setattr("components.evaluate.passes._PIXELS_A_BATCH", 1)
     metrics = metrics_of(tmp_path)
     target = metrics["target"]
     assert (metrics["parameters"], metrics["multiply_adds"]) == (21, 64 * 9 + 9)
@@ -53,7 +53,7 @@ def test_no_accuracy_is_invented(target, tmp_path):
 
 
 def test_a_class_that_the_head_lacks_counts_as_mistakes_and_no_label_does_not_count(tmp_path):
-    target = clean("test") + rows("test", 3, 0, 2) + rows("test", None, 0, 5)
+    target = clean("train") + clean("test") + rows("test", 3, 0, 2) + rows("test", None, 0, 5)
     score = metrics_of(tmp_path, target=target, classes=(*COLORS, "pink"))["target"]
     assert (score["accuracy"], score["outside_head"], score["images"]) == (6 / 8, 2, 13)
     assert score["confusion"]["pink"] == {"red": 2}

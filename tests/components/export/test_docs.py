@@ -1,5 +1,6 @@
-"""Runs the snippets of docs/export.md, on a run whose images came from files."""
+"""Runs the export's own predict.py and the snippets of docs/export.md, on a run whose images came from files."""
 
+import csv
 import re
 import shutil
 import subprocess
@@ -8,15 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from components import evaluate, export, ingest
 from components.core.files import read_json
 from components.data.store import Dataset
+from export.standalone import Model
+from pipeline import predict
 from tests.components import release
 
 PAGE = Path(__file__).parents[3] / "docs/export.md"
-ONNXRUNTIME, SAVED_MODEL, ANY_MODEL = re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)
+SAVED_MODEL, ANY_MODEL = re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)
 # Even where the project is installed, importing it then fails.
 WITHOUT_US = "import sys; sys.modules.update(dict.fromkeys(['pipeline', 'components', 'models', 'export']))\n"
 
@@ -42,7 +45,15 @@ def make_run(root, fit):
 
 def printed(script, folder, *arguments):
     command = [sys.executable, "-I", "-c", WITHOUT_US + script, *arguments]
-    return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
+    return subprocess.run(
+        command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout.splitlines()
+
+
+def standalone(export, *arguments):
+    others = "sys.modules.update(dict.fromkeys(['tensorflow', 'keras', 'onnx', 'scipy', 'absl']))\n"
+    script = others + "import runpy; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    return printed(script, export.parent, export / "predict.py", *arguments)
 
 
 @pytest.mark.parametrize("fit", ["stretch", "crop", "pad"])
@@ -50,15 +61,54 @@ def test_a_process_without_our_code_reproduces_the_reported_accuracy(fit, tmp_pa
     run = make_run(tmp_path, fit)
     data = Dataset(run / "ingest")
     files = [data.paths("target")[row] for row in data.subset("target", "test").rows]
-    script = ONNXRUNTIME + "print(np.mean([classify(f) == Path(f).parent.name for f in sys.argv[1:]]))"
-    label, accuracy = printed(script, tmp_path, *files)
-    assert label == "green"
-    assert 0.4 < float(accuracy) == read_json(run / "evaluate/metrics.json")["target"]["accuracy"] < 0.9
+    rows = list(csv.reader(standalone(run / "export", *files)))[1:]
+    accuracy = np.mean([Path(path).parent.name == label for path, label, _ in rows])
+    assert 0.4 < accuracy == read_json(run / "evaluate/metrics.json")["target"]["accuracy"] < 0.9
+    assert standalone(run / "export", "--check")[0].startswith("passed: pixels differ by up to 0 levels")
+
+
+def test_the_script_reads_files_as_predict_does(tmp_path, capsys):
+    export = release.make_export(tmp_path, classes=("=1+1", "-1", "a;b"))
+    noise, folder = np.random.default_rng(0).integers(0, 256, (30, 20, 4), np.uint8), tmp_path / "odd"
+    noise[:10, :, 0], exif = 255, Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    folder.mkdir()
+    Image.fromarray(noise).save(folder / "alpha.png")
+    Image.fromarray(noise[..., 0].astype(np.uint16) * 250).save(folder / "deep.png")
+    Image.fromarray(noise[..., :3]).save(folder / "turned.jpg", exif=exif)
+    Image.new("RGB", (9, 9), "green").convert("P").save(folder / "palette.gif")
+    Image.new("RGB", (9, 9), "blue").convert("CMYK").save(folder / "print.jpg")
+    (folder / "notes.txt").write_text("no image")
+    assert predict.main([f"--model={export}", str(folder)]) == 0
+    ours, theirs = (
+        list(csv.reader(x)) for x in (capsys.readouterr().out.splitlines(), standalone(export, folder))
+    )
+    assert len(ours) == 6 and [row[:2] for row in ours] == [row[:2] for row in theirs]
+    assert [float(row[2]) for row in ours[1:]] == pytest.approx(
+        [float(row[2]) for row in theirs[1:]], abs=1e-5
+    )
+
+
+def test_the_check_catches_a_resizer_without_antialiasing(tmp_path, monkeypatch):
+    model, resize = Model(release.make_export(tmp_path)), Image.Image.resize
+    model.check()
+    monkeypatch.setattr(
+        Image.Image, "resize", lambda image, size, _: resize(image, size, Image.Resampling.NEAREST)
+    )
+    with pytest.raises(SystemExit, match="failed"):
+        model.check()
+
+
+def test_the_card_gives_the_verdict_and_names_stay_text(tmp_path):
+    export = release.make_export(tmp_path, classes=("<b>", "[a](b)", "x\n# y"))
+    card = (export / "MODEL_CARD.md").read_text("utf-8")
+    assert r"x \# y, \<b\>, \[a\](b)" in card
+    assert "(`check`)" in card and "18 test images is 83.3% (95% interval 60.8% to 94.2%)" in card
 
 
 def test_the_saved_model_loads_without_our_code(tmp_path):
     make_run(tmp_path, "stretch")
-    assert printed(ONNXRUNTIME + SAVED_MODEL, tmp_path) == ["green", "green"]
+    assert printed(SAVED_MODEL, tmp_path) == ["green"]
 
 
 def test_exporting_another_classifier(tmp_path, monkeypatch, capsys):

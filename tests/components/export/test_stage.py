@@ -3,6 +3,7 @@ import pytest
 
 from components.core.errors import GateError, InputError
 from components.core.files import read_json
+from components.data.store import Dataset
 from components.export import STAGE
 from components.export.int8 import compare
 from export import Classifier, write_onnx
@@ -29,7 +30,9 @@ def test_a_model_at_its_limits_is_exported_without_leftovers(run, tmp_path):
     (tmp_path / "saved_model/half").write_text("from a killed attempt")
     run_stage(STAGE, run, tmp_path, min_accuracy=0.75, max_parameters=21, max_latency_ms=1e6)
     assert {path.name for path in tmp_path.iterdir()} == {
-        *("model.onnx", "saved_model", "model.json", "labels.txt", "reference.npz", "summary.json")
+        *("model.onnx", "saved_model", "model.json", "labels.txt", "reference.npz", "summary.json"),
+        *("predict.py", "MODEL_CARD.md", "statistics.npz"),
+        *("reference.png", "reference_input.png", "reference.json"),
     }
     assert not (tmp_path / "saved_model/half").exists()
     card = read_json(tmp_path / "model.json")
@@ -46,6 +49,8 @@ def test_a_model_at_its_limits_is_exported_without_leftovers(run, tmp_path):
     ("flags", "message"),
     [
         ({"min_accuracy": 0.8}, r"0.7500 \(6 of 8 images\)"),  # the test split would pass, with 0.83
+        ({"min_accuracy": 0.76}, "too few labels to be sure"),
+        ({"require_verdict": "ship"}, r"(?s)the verdict is check.*Next: .*python -m pipeline"),
         ({"max_parameters": 20}, "21 parameters"),
         ({"max_latency_ms": 1e-6}, "95th percentile"),
     ],
@@ -54,6 +59,25 @@ def test_a_model_past_a_limit_is_blocked(run, tmp_path, flags, message):
     with pytest.raises(GateError, match=message):
         run_stage(STAGE, run, tmp_path, **flags)
     assert not (tmp_path / "model.json").exists()
+
+
+def test_a_gate_says_when_it_rests_on_few_labels(run, tmp_path):
+    run_stage(STAGE, run, tmp_path, min_accuracy=0.1, require_verdict="check")
+    assert read_json(tmp_path / "summary.json")["warnings"] == [
+        "--min_accuracy=0.1 passed on 6 of 8 images. These are too few labels to be sure (95% interval 41% to 93%)."
+    ]
+    plenty = make_export(tmp_path / "plenty", {"min_accuracy": 0.5}, target=TARGET + clean("validation", 20))
+    assert read_json(plenty / "summary.json")["warnings"] == []
+
+
+def test_the_export_gives_the_calibrated_probabilities(tmp_path):
+    target = clean("train") + clean("validation", 15) + rows("validation", 0, 1, 15) + clean("test", 20)
+    folder = make_export(tmp_path, target=target + rows("test", 2, 0))
+    metrics, data = read_json(tmp_path / "evaluate/metrics.json"), Dataset(tmp_path / "ingest")
+    sure = Classifier(folder / "model.onnx")(data.subset("target", "test").take(size=release.SIZE)).max(1)
+    assert metrics["calibration"]["temperature"] > 1.5
+    assert sure[-1] == pytest.approx(metrics["target"]["mistakes"][0]["probability"], abs=1e-5)
+    assert sure.mean() == pytest.approx(0.75, abs=0.1)  # the validation accuracy
 
 
 def test_one_slow_timing_blocks_nothing(run, tmp_path, monkeypatch):

@@ -33,7 +33,7 @@ class Page(html.parser.HTMLParser):
         return [found[attribute] for _, found in self.tags if attribute in found]
 
     def assert_sound(self):
-        assert all(source.startswith("data:image/png") for source in self.values("src"))
+        assert all(source.startswith("data:image/") for source in self.values("src"))
         assert {link.removeprefix("#") for link in self.values("href")} <= set(self.values("id"))
         assert not re.search(r"https?:|url\(|@import|<script", self.source)
         assert not re.search(r"\b(None|nan|inf)\b|&lt;(svg|figure)", re.sub(r'src="[^"]*"', "", self.source))
@@ -81,8 +81,18 @@ def full_run(tmp_path_factory):
 
 
 def test_the_verdict_comes_first(full_run):
-    verdict = Page(full_run).text.partition(" Data Cells ")[0]
-    for fact in ("83.3%", "60.8% to 94.2%", "15 of 18", "21 parameters", "95th percentile", "INT8", "odd"):
+    text = Page(full_run).text
+    titles = (
+        "Check it before",
+        "What does it answer",
+        "Where does it fail",
+        "What should I do",
+        "Reduction cell",
+    )
+    assert sorted(titles, key=text.index) == list(titles)
+    verdict = text.partition(" Answers Failures ")[0]
+    assert "by only 18 test labels" in verdict and "python -m pipeline.evaluate" in verdict
+    for fact in ("83.3%", "61% to 94%", "15 of 18", "21 parameters", "95th percentile", "INT8", "odd"):
         assert fact in verdict
     assert "75.0%, meets the floor of 50.0%" in verdict
 
@@ -96,12 +106,32 @@ def test_every_stage_shows_and_names_stay_text(full_run):
         "1 failed 9 2 (chosen) 0.875 0.05",
         "5 8 1,234 – chosen",
         f"{MARKUP} taken for red",
-        "search 5 0 tune 4 3 retrain 6 6 evaluate (scores only) 12 26 export (gates) 0 8",
+        "search 5 0 tune 4 3 retrain 6 6 evaluate (temperature) 0 8 evaluate (scores only) 12 26 export (gates) 0 8",
         "python -m pipeline.run --stage=all keras 3.0.1",
     ):
         assert fact in page.text
     assert "red 5 2 green 5" in page.text  # rows of the confusion matrix
     assert {"Reduction cell", "Loss", "Architecture", "Target, by class"} <= set(page.values("aria-label"))
+
+
+def test_the_gallery_shows_each_answers_surest_and_most_doubtful_images(full_run):
+    shelf = Page(full_run).source.partition("<h4>green ")[2].partition("<h4>")[0]
+    rows = [int(row) for row in re.findall(r'alt="target/(\d+).png"', shelf)]
+    assert rows == [30, 29, 23, 22, 9, 8, 3, 2]  # later rows are surer
+    assert shelf.count("is red") == 2
+
+
+def test_small_moves_of_the_operations_look_small(full_run):
+    chart = Page(full_run).source.partition("probabilities moved")[2].partition("</svg>")[0]
+    assert ">0%<" in chart and ">100%<" in chart
+
+
+def test_a_run_without_a_verdict_still_gets_its_page(tmp_path):
+    make_export(tmp_path, assess=False)
+    shutil.rmtree(tmp_path / "evaluate/predictions")
+    page = Page(tmp_path)
+    page.assert_sound()
+    assert "This run has no verdict" in page.text
 
 
 def test_a_search_without_a_latent_space_or_bound(full_run, tmp_path):
@@ -117,7 +147,7 @@ def test_a_search_without_a_latent_space_or_bound(full_run, tmp_path):
 @pytest.mark.parametrize(
     ("target", "answers"),
     [
-        (release.unlabeled(TARGET), "Of 8 validation images green 50.0%"),
+        (release.unlabeled(TARGET), "validation 8 0 test 18 0"),
         (rows("train", None, 0), "validation unknown"),
     ],
 )
@@ -125,7 +155,7 @@ def test_without_labels_search_tuning_or_int8(target, answers, tmp_path):
     make_export(tmp_path, target=target)
     page = Page(tmp_path)
     page.assert_sound()
-    assert "Accuracy on the target Unknown" in page.text and answers in page.text
+    assert "Estimated accuracy on the target" in page.text and answers in page.text
     assert not re.search("Search|Tuning|INT8", page.text)
 
 

@@ -1,0 +1,109 @@
+"""From stored predictions to the temperature and the verdict. Test labels reach only the second."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from components.assessment import calibration, estimate, shares, verdict
+from components.assessment.metrics import Predictions, wilson_interval
+from components.assessment.powered import Range, powered_range
+from components.assessment.signs import Signs
+from components.assessment.stored import Stored
+from components.data.store import NO_LABEL
+from components.data.teacher import Teacher
+
+_MOST_FITTED = 2000
+_ESTIMATE_WORTH = 20  # in labels
+_FEWEST_A_CLASS = 5
+_SWELLING, _THREEFOLD_SWELLING = 0.2, 0.1  # in shares of all answers
+
+Warnings = Sequence[tuple[str, str]]
+
+
+def assess(
+    stored: Stored, teacher: Teacher | None, trained: Mapping[str, Any], warnings: Warnings, remarks: Warnings
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The calibration and the verdict. `trained` is retrain's summary."""
+    signs = Signs.of(stored, teacher, learned_source=trained["on"] != "target")
+    estimated = estimate.without_labels(signs) if stored.data.served_domain(stored.head) == "target" else None
+    calibrated = _calibration(stored, estimated)
+    stored = dataclasses.replace(stored, temperature=calibrated["temperature"])
+    test = stored.usable("target", "test")
+    labels = int(test.scored.sum())
+    silent, swollen = _silent_and_swollen(stored, trained) if estimated else ([], None)
+    evidence = verdict.Evidence(
+        estimated,
+        tested=_tested(test, stored.usable("target", "validation")) if labels else None,
+        labels=labels,
+        majority=_majority(stored, test),
+        source=signs.source,
+        teacher=signs.teacher,
+        views=signs.views,
+        unrecognized=_unrecognized(stored, test, signs),
+        silent=silent,
+        swollen=swollen,
+        warnings=warnings,
+        remarks=remarks,
+    )
+    photographs = stored.data.picks.flip  # they keep their class in a mirror
+    for_advice = {"untaught_photographs": photographs and teacher is None, "steps": trained["steps"]}
+    return calibrated, verdict.decide(evidence) | for_advice | {"signs": dataclasses.asdict(signs)}
+
+
+def _calibration(stored: Stored, estimated: Range | None) -> dict[str, Any]:
+    domain = stored.data.served_domain(stored.head)
+    validation = stored.usable(domain, "validation")
+    known = np.flatnonzero(validation.scored & (validation.labels < len(stored.head)))[:_MOST_FITTED]
+    if len(known) >= calibration.FEWEST_LABELS:
+        found = calibration.fitted_to_labels(
+            stored.logits(domain, "validation")[known], validation.labels[known]
+        )
+        return {"temperature": found, "fitted_to": "labels", "labels": len(known)}
+    if estimated is None:
+        return {"temperature": 1.0, "fitted_to": None, "labels": 0}
+    right = validation.right[validation.scored]
+    accuracy = (right.sum() + _ESTIMATE_WORTH * estimated.accuracy) / (len(right) + _ESTIMATE_WORTH)
+    found = calibration.fitted_to_accuracy(stored.logits("target", stored.held_out)[:_MOST_FITTED], accuracy)
+    return {"temperature": found, "fitted_to": "estimate", "labels": len(right)}
+
+
+def _tested(test: Predictions, validation: Predictions) -> Range:
+    held_out = test + validation
+    unlabeled = held_out.confidence[held_out.labels == NO_LABEL]
+    return powered_range(test.right[test.scored], test.confidence[test.scored], unlabeled)
+
+
+def _majority(stored: Stored, test: Predictions) -> tuple[str, float]:
+    """Among the test labels if they are enough, else in the source."""
+    labels, names = test.labels[test.scored], test.names
+    if len(labels) < verdict.ENOUGH_LABELS:
+        labels, names = stored.data.subset("source", "train").labeled.labels, stored.data.classes
+    counts = np.bincount(labels)
+    return names[counts.argmax()], float(counts.max() / len(labels))
+
+
+def _unrecognized(stored: Stored, test: Predictions, signs: Signs) -> list[str]:
+    held_out = [test + stored.usable("target", "validation")]
+    if signs.source and test.scored.sum() < verdict.ENOUGH_LABELS:
+        held_out.append(stored.usable("source", "test") + stored.usable("source", "validation"))
+    scores = (item for predictions in held_out for item in predictions.per_class().items())
+    return sorted({name for name, each in scores if each["count"] >= _FEWEST_A_CLASS and not each["recall"]})
+
+
+def _silent_and_swollen(
+    stored: Stored, trained: Mapping[str, Any]
+) -> tuple[list[str], tuple[str, float, float] | None]:
+    data, head = stored.data, stored.head
+    found = trained.get("target_shares") or shares.estimate(stored.usable("target", "train").predicted, head)
+    source = data.subset("source", "train").relabeled(data.classes, head).labeled.labels
+    if not len(source):
+        return found["absent"] or [], None
+    usual = dict(zip(head, (np.bincount(source, minlength=len(head)) / len(source)).tolist(), strict=True))
+    name = max(head, key=lambda each: found["shares"][each] - usual[each])
+    share, images = found["shares"][name], found["images"]
+    excess = share - usual[name]
+    swells = excess >= _SWELLING or (excess >= _THREEFOLD_SWELLING and share >= 3 * usual[name])
+    beyond_chance = wilson_interval(share * images, images)[0] > usual[name]
+    return found["absent"] or [], (name, share, usual[name]) if swells and beyond_chance else None

@@ -1,0 +1,47 @@
+"""Passes stored images through the final network, a batch at a time."""
+
+from collections.abc import Callable, Iterator
+
+import keras
+import numpy as np
+
+from components.core.errors import RunError
+from components.data.store import Subset
+from components.data.teacher import Teacher
+from export.head import last_dense
+from export.serving import serving_function
+from export.signature import OUTPUT
+
+_PIXELS_A_BATCH = 2**18
+
+Outputs = tuple[np.ndarray, np.ndarray]  # features and logits
+
+
+class Passes:
+    """With `teacher`, the model is a head on it, and plain images have passed that already."""
+
+    def __init__(self, model: keras.Model, teacher: Teacher | None = None) -> None:
+        dense = last_dense(model)
+        both = keras.layers.Concatenate(name="features_and_logits")([dense.input, dense.output])
+        self.size, self._classes = model.input_shape[1], dense.units
+        self.batch_size = int(np.clip(_PIXELS_A_BATCH // self.size**2, 8, 256))
+        self._serve = serving_function(keras.Model(model.input, both))
+        self._plain: Callable[[Subset], Outputs] = lambda batch: self.pixels(batch.take(size=self.size))
+        if teacher:
+            head, stored = keras.Model(model.get_layer("head.norm_0").input, both), teacher.embeddings()
+            self._plain = lambda batch: self._split(head(stored[batch.domain][batch.rows].astype(np.float32)))
+
+    def batches(self, subset: Subset) -> Iterator[Subset]:
+        return (subset[start : start + self.batch_size] for start in range(0, len(subset), self.batch_size))
+
+    def plain(self, batch: Subset) -> Outputs:
+        return self._plain(batch)
+
+    def pixels(self, images: np.ndarray) -> Outputs:
+        return self._split(self._serve(images)[OUTPUT])
+
+    def _split(self, output: keras.KerasTensor) -> Outputs:
+        both = np.asarray(output)
+        if not np.isfinite(both).all():
+            raise RunError("The final network's outputs are not finite. Retrain at a lower learning rate.")
+        return both[:, : -self._classes], both[:, -self._classes :]

@@ -1,0 +1,55 @@
+"""What the people who deploy the model need beside it: a script, a test image and a model card."""
+
+import re
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from components.assessment.advice import TITLES
+from components.core.files import write_json, write_text
+from components.core.text import number, percent, size
+from components.data.images import Preprocessing, load_image
+from components.data.store import DOMAINS, Dataset
+from export.inference import Classifier
+
+_LEAST_HEIGHT = 601
+
+
+def write(folder: Path, card: dict[str, Any], metrics: dict[str, Any], data: Dataset) -> None:
+    write_text(folder / "predict.py", resources.files("export").joinpath("standalone.py").read_text("utf-8"))
+    _write_reference(folder, Preprocessing.from_dict(card["preprocessing"]))
+    environment = jinja2.Environment(
+        undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters.update(percent=percent, number=number, size=size, text=_as_text)
+    template = environment.from_string(Path(__file__).with_name("model_card.md").read_text("utf-8"))
+    names = {domain: Path(data.summary[domain]["name"]).name for domain in DOMAINS}
+    write_text(folder / "MODEL_CARD.md", template.render(card, metrics=metrics, names=names, titles=TITLES))
+
+
+def _write_reference(folder: Path, preprocessing: Preprocessing) -> None:
+    image = folder / "reference.png"
+    _rings(max(_LEAST_HEIGHT, 2 * preprocessing.resize + 1)).save(image)
+    pixels = preprocessing.center(load_image(image, preprocessing))
+    Image.fromarray(pixels).save(folder / "reference_input.png")
+    [probabilities] = Classifier(folder / "model.onnx", threads=1)(pixels[None]).tolist()
+    write_json(
+        folder / "reference.json", {"probabilities": probabilities, "tolerance": 0.01, "pixel_tolerance": 2}
+    )
+
+
+def _rings(height: int) -> Image.Image:
+    """Ever finer rings about another point in each color. Shrunk without antialiasing, they give moiré."""
+    rows, columns = np.indices((height, 4 * height // 3), np.float32) / height
+    centers = (0.2, 0.2), (0.7, 0.5), (0.4, 1.1)
+    rings = [np.sin(height * ((rows - y) ** 2 + (columns - x) ** 2)) > 0 for y, x in centers]
+    return Image.fromarray(np.stack(rings, -1).astype(np.uint8) * 255)
+
+
+def _as_text(name: str) -> str:
+    """Markdown shows the result as it is, on one line."""
+    return re.sub(r"[\\`*_\[\]<>|&#~!$@]|(?<=\w):(?=//)", r"\\\g<0>", " ".join(name.split()))

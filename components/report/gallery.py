@@ -1,0 +1,61 @@
+"""Images by the class that the model gives them: the surest, and the most doubtful."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from components.assessment.metrics import Predictions
+from components.data.store import NO_LABEL
+
+_MOST_CLASSES, _EACH = 20, 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Shelf:
+    name: str
+    share: float
+    surest: list[int]  # positions among the predictions
+    doubtful: list[int]
+
+
+def arrange(predictions: Predictions) -> list[Shelf]:
+    """The commonest answers first."""
+    counts, shelves = np.bincount(predictions.predicted), []
+    for answer in np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))]:
+        own = np.flatnonzero(predictions.predicted == answer)
+        order = own[np.argsort(-predictions.confidence[own], kind="stable")].tolist()
+        cut = min(_EACH, (len(order) + 1) // 2)
+        share = len(own) / len(predictions.predicted)
+        shelves.append(Shelf(predictions.names[answer], share, order[:cut], order[cut:][-_EACH:]))
+    return shelves
+
+
+def positions(shelves: Iterable[Shelf]) -> set[int]:
+    return {position for shelf in shelves for position in shelf.surest + shelf.doubtful}
+
+
+def filled(
+    shelves: Iterable[Shelf], predictions: Predictions, picture: Callable[[int], tuple[str, str]]
+) -> list[dict[str, Any]]:
+    """For the template. `picture` gives an image's data URI and its path."""
+
+    def tile(position: int) -> dict[str, Any]:
+        (uri, path), label = picture(position), predictions.labels[position]
+        wrong = (
+            label != NO_LABEL and predictions.scored[position] and label != predictions.predicted[position]
+        )
+        probability = float(predictions.confidence[position])
+        return {
+            "uri": uri,
+            "path": path,
+            "probability": probability,
+            "label": wrong and predictions.names[label],
+        }
+
+    return [
+        dataclasses.asdict(shelf)
+        | {"surest": list(map(tile, shelf.surest)), "doubtful": list(map(tile, shelf.doubtful))}
+        for shelf in shelves
+    ]

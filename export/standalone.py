@@ -1,0 +1,100 @@
+"""Classifies images with the model in this folder. It needs only onnxruntime, Pillow and NumPy.
+
+python predict.py one.jpg two.png    prints CSV: path,label,probability
+python predict.py --check            tests this installation on reference.png
+"""
+
+import argparse
+import csv
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from PIL import Image, ImageOps
+
+
+class Model:
+    def __init__(self, folder: Path = Path(__file__).parent) -> None:
+        card = json.loads((folder / "model.json").read_text("utf-8"))
+        self.folder, self.classes, self.steps = folder, card["classes"], card["preprocessing"]
+        self.session = onnxruntime.InferenceSession((folder / "model.onnx").read_bytes())
+
+    def pixels(self, path: Path) -> np.ndarray:
+        """The model's input. Pillow antialiases as it shrinks; a resizer that does not changes answers."""
+        side, size, background = self.steps["resize"], self.steps["size"], tuple(self.steps["background"])
+        with Image.open(path) as opened:
+            image = ImageOps.exif_transpose(opened)
+        if image.mode.startswith("I;16"):
+            image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
+        elif image.mode in ("I", "F"):
+            raise ValueError("only 8 and 16 bits a channel can be read")
+        behind, bilinear = Image.new("RGBA", image.size, background), Image.Resampling.BILINEAR
+        image = Image.alpha_composite(behind, image.convert("RGBA")).convert("RGB")
+        if self.steps["fit"] == "crop":
+            image = ImageOps.fit(image, (side, side), bilinear)
+        elif self.steps["fit"] == "pad":
+            width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
+            inner, image = image.resize((width, height), bilinear), Image.new("RGB", (side, side), background)
+            image.paste(inner, ((side - width) // 2, (side - height) // 2))
+        else:
+            image = image.resize((side, side), bilinear)
+        start = (side - size) // 2
+        return np.asarray(image)[start : start + size, start : start + size]
+
+    def probabilities(self, path: Path) -> np.ndarray:
+        return self.session.run(["probabilities"], {"images": self.pixels(path)[None]})[0][0]
+
+    def check(self) -> None:
+        """The pixels are compared too, since a sure answer can hide a wrong resizer."""
+        image, expected = (
+            self.folder / "reference.png",
+            json.loads((self.folder / "reference.json").read_bytes()),
+        )
+        with Image.open(self.folder / "reference_input.png") as wanted:
+            levels = np.abs(self.pixels(image).astype(int) - np.asarray(wanted)).max()
+        gap = np.abs(self.probabilities(image) - expected["probabilities"]).max()
+        found = f"pixels differ by up to {levels} levels, and probabilities by {gap:.1g}"
+        if levels > expected["pixel_tolerance"] or gap > expected["tolerance"]:
+            sys.exit(f"failed: {found}")
+        print(f"passed: {found}")
+
+
+def as_text(name: str, guard: str) -> str:
+    """Keeps a spreadsheet from running a name as a formula."""
+    return guard + name if re.match(r"\s*[-=+@－＝＋＠](?![\d.]*$)", name) else name
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--check", action="store_true")
+    parser.add_argument("images", nargs="*", type=Path)
+    given, model, status = parser.parse_args(), Model(), 0
+    if given.check:
+        model.check()
+        return 0
+    if not given.images:
+        parser.error("give image files, or --check")
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    print("path,label,probability")
+    for path in (file for each in given.images for file in _files(each)):
+        try:
+            found = model.probabilities(path)
+        except (OSError, ValueError) as error:
+            print(f"skipped {str(path)!r}: {error}", file=sys.stderr)
+            status = 2 if path in given.images else status
+            continue
+        row = as_text(str(path), "./"), as_text(model.classes[found.argmax()], "'"), f"{found.max():.6f}"
+        dialect = "unix" if re.search(r"[;\t\r]", "".join(row)) else "excel"  # the first quotes every cell
+        csv.writer(sys.stdout, dialect, lineterminator="\n").writerow(row)
+    return status
+
+
+def _files(path: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, path.rglob("[!.]*"))) if path.is_dir() else [path]
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,5 @@
+import sys
+
+from pipeline.evaluate import main
+
+sys.exit(main())

@@ -1,0 +1,103 @@
+"""Passes a data set through an export, and keeps a few numbers of each image."""
+
+import dataclasses
+import zipfile
+from collections.abc import Collection, Iterator
+from typing import Self
+
+import numpy as np
+
+from components.assessment import drift, looks
+from components.assessment.metrics import Predictions
+from components.core import console
+from components.core.errors import InputError
+from components.core.text import printable, some
+from components.data.classes import class_key, spellings
+from components.data.listing import Entry, Listing
+from components.data.store import NO_LABEL
+from export.inference import Classifier, Inspector
+from pipeline.engine.shipped import Shipped, model_file
+
+
+class Examiner(Shipped):
+    """An export, with the statistics of its target where it has any."""
+
+    def __init__(self, name: str, threads: int | None) -> None:
+        file = model_file(name)
+        statistics = file.with_name(drift.FILE)
+        known = file.name in ("model.onnx", "model.int8.onnx") and statistics.exists()
+        # The statistics of the features are the float model's.
+        super().__init__(file, threads, Inspector if known and file.name == "model.onnx" else Classifier)
+        try:
+            self.reference = drift.Reference.load(statistics) if known else None
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{statistics} is damaged ({error}). Restore it, or remove it.") from None
+        if self.reference and len(self.reference.answers) != len(self.classes):
+            raise InputError(f"{statistics} belongs to another model. Restore this one's, or remove it.")
+
+    def examine(self, images: np.ndarray) -> tuple[np.ndarray, drift.Traits]:
+        """The probabilities, and the traits that `reference` can judge."""
+        if self.reference is None:
+            return self.classifier(images), {}
+        if not isinstance(self.classifier, Inspector):
+            return self.classifier(images), looks.measure(images)
+        probabilities, features = self.classifier.inspect(images)
+        own = {"novelty": self.reference.subspace.novelty(features), "confidence": probabilities.max(1)}
+        return probabilities, looks.measure(images) | own
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    listing: Listing
+    places: list[int]  # of its images in the listing
+    paths: list[str]
+    predictions: Predictions
+    traits: drift.Traits
+    skipped: list[dict[str, str]]
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, listing: Listing, examiner: Examiner, split: str | None) -> Self:
+        names = {class_key(name): name for name in examiner.classes}
+        foreign = {key: spelled[0] for key, spelled in spellings(listing.labels).items() if key not in names}
+        index = {key: position for position, key in enumerate(names | foreign)}
+        places, paths, labels, skipped, splits, parts = [], [], [], [], set(), []
+
+        def skip(item: tuple[int, Entry], reason: str) -> None:
+            if item[1].expected:
+                console.warn(printable(f"skipped {item[1].path}: {reason}"))
+                skipped.append({"path": item[1].path, "reason": reason})
+
+        wanted = (item for item in enumerate(listing.entries()) if split in (None, item[1].split))
+        with console.progress("evaluate", listing.count, " images") as bar:
+            for items, images in examiner.batches(wanted, lambda item: item[1].load(), skip):
+                probabilities, traits = examiner.examine(images)
+                parts.append({"predicted": probabilities.argmax(1), "sure": probabilities.max(1), **traits})
+                for place, each in items:
+                    places.append(place)
+                    paths.append(each.path)
+                    labels.append(index[class_key(each.label)] if each.label else NO_LABEL)
+                    splits.add(each.split)
+                bar.update(items[-1][0] + 1 - bar.n)
+        if not parts:
+            raise InputError(f"it holds no readable image{f' in a {split} split' if split else ''}.")
+        traits, head = drift.joined(parts), len(names)
+        answers = traits.pop("predicted"), traits.pop("sure").astype(float)
+        predictions = Predictions(tuple((names | foreign).values()), head, np.array(labels), *answers)
+        warnings = [*listing.warnings, *_warnings(predictions, list(foreign.values()), splits)]
+        return cls(listing, places, paths, predictions, traits, skipped, warnings)
+
+    def pixels(self, positions: Collection[int], examiner: Examiner) -> dict[int, np.ndarray]:
+        """Reads some of the images again."""
+        wanted = {self.places[position]: position for position in positions}
+        entries = enumerate(self.listing.entries())
+        return {wanted[place]: examiner.pixels(each.load()) for place, each in entries if place in wanted}
+
+
+def _warnings(predictions: Predictions, foreign: list[str], splits: set[str | None]) -> Iterator[str]:
+    if foreign and predictions.scored.any():
+        yield f"The model lacks the classes {some(foreign, repr)}. Their images count as mistakes."
+    elif foreign:
+        yield f"No label is a class of the model, so there is no accuracy: {some(foreign, repr)}."
+    if "train" in splits and len(splits) > 1:
+        yield "All splits are scored together. If the model learned from this data, add --split=test."

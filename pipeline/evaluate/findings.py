@@ -1,0 +1,51 @@
+"""What `pipeline.evaluate` found, as it prints it with --json."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from components.assessment import calibration, drift
+from components.assessment.powered import powered_range
+from components.data.store import NO_LABEL
+from pipeline.evaluate.batch import Batch
+
+_UNUSUAL = 16
+
+
+def of(batch: Batch, reference: drift.Reference | None) -> dict[str, Any]:
+    predictions = batch.predictions
+    scored, unlabeled = predictions.scored, predictions.confidence[predictions.labels == NO_LABEL]
+    powered = None
+    if scored.any() and len(unlabeled):
+        powered = powered_range(predictions.right[scored], predictions.confidence[scored], unlabeled)
+    return {
+        **predictions.score(),
+        "images": len(scored),
+        "powered": powered and dataclasses.asdict(powered),
+        **_drift(batch, reference),
+        "predicted": predictions.answers(),
+        "calibration_error": calibration.error(predictions),
+        "coverage": calibration.coverage(predictions),
+        **predictions.details(np.arange(len(scored)), batch.paths),
+        "skipped": batch.skipped,
+        "warnings": batch.warnings,
+    }
+
+
+def _drift(batch: Batch, reference: drift.Reference | None) -> dict[str, Any]:
+    if reference is None:
+        reason = f"The export has no statistics of its target ({drift.FILE}). A run with --assess makes them."
+        return {"drift": None, "drift_reasons": [reason], "unusual": []}
+    unusual = [
+        {"row": row, "path": batch.paths[row], "reason": way}
+        for row, way in reference.unusual(batch.traits, _UNUSUAL)
+    ]
+    if len(batch.paths) < drift.FEWEST_IMAGES:
+        reason = f"It takes at least {drift.FEWEST_IMAGES} images."
+        return {"drift": None, "drift_reasons": [reason], "unusual": unusual}
+    predictions = batch.predictions
+    changes = reference.changes(
+        batch.traits, predictions.predicted, predictions.names[: predictions.head_size]
+    )
+    return {"drift": bool(changes), "drift_reasons": changes, "unusual": unusual}
