@@ -20,7 +20,7 @@ def answers(stored: Stored, teacher: Teacher | None, images: Subset) -> np.ndarr
     data = stored.data
     parts = [data.subset(domain, "train").relabeled(data.classes, stored.head).labeled for domain in DOMAINS]
     parts = [part.evenly(_MOST_IMAGES) for part in parts if part]
-    labels = np.concatenate([part.labels for part in parts] or [[]])
+    labels = np.concatenate([part.labels for part in parts] or [np.empty(0)])
     if len(set(labels)) < 2:
         return np.full(len(images), NO_LABEL)
     if teacher:

@@ -1,4 +1,4 @@
-"""Runs the export's own predict.py and the snippets of docs/export.md, on a run whose images came from files."""
+"""Runs the export's own predict.py and the snippets of docs/export.md, on a run of image files."""
 
 import csv
 import re

@@ -64,7 +64,8 @@ def test_a_model_past_a_limit_is_blocked(run, tmp_path, flags, message):
 def test_a_gate_says_when_it_rests_on_few_labels(run, tmp_path):
     run_stage(STAGE, run, tmp_path, min_accuracy=0.1, require_verdict="check")
     assert read_json(tmp_path / "summary.json")["warnings"] == [
-        "--min_accuracy=0.1 passed on 6 of 8 images. These are too few labels to be sure (95% interval 41% to 93%)."
+        "--min_accuracy=0.1 passed on 6 of 8 images. These are too few labels to be sure "
+        "(95% interval 41% to 93%)."
     ]
     plenty = make_export(tmp_path / "plenty", {"min_accuracy": 0.5}, target=TARGET + clean("validation", 20))
     assert read_json(plenty / "summary.json")["warnings"] == []

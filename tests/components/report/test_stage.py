@@ -106,7 +106,8 @@ def test_every_stage_shows_and_names_stay_text(full_run):
         "1 failed 9 2 (chosen) 0.875 0.05",
         "5 8 1,234 – chosen",
         f"{MARKUP} taken for red",
-        "search 5 0 tune 4 3 retrain 6 6 evaluate (temperature) 0 8 evaluate (scores only) 12 26 export (gates) 0 8",
+        "search 5 0 tune 4 3 retrain 6 6 evaluate (temperature) 0 8 "
+        "evaluate (scores only) 12 26 export (gates) 0 8",
         "python -m pipeline.run --stage=all keras 3.0.1",
     ):
         assert fact in page.text
