@@ -114,7 +114,8 @@ def main() -> None:
     sure = [run.stored.usable("target", "validation").confidence.mean() for run in runs]
     print(f"{len(runs)} runs on {len(without)} pairs; the largest error is {100 * errors.max():.1f} points")
     print(
-        f"mean error {100 * errors.mean():.1f}; of the mean confidence, {100 * np.abs(truth - sure).mean():.1f}"
+        f"mean error {100 * errors.mean():.1f}; of the mean confidence, "
+        f"{100 * np.abs(truth - sure).mean():.1f}"
     )
     held, width = sum(x.low <= run.test <= x.high for run, x in judged), np.mean([x.width for x in ranges])
     print(f"the range holds {held}, and is {100 * width:.0f} points wide on average")
