@@ -62,9 +62,9 @@ class Search:
             )
             self._weights = [net.shared.value, *(bank.value for bank in net.banks)]
             self._sgd, self._adam = self._optimizer(dtype), Adam(net.architecture.value, dtype)
+            # The sum of the architecture's gradients, each at unit length, and that of their squares.
+            self.evidence = tf.Variable(tf.zeros((2, *net.architecture.shape)), trainable=False)
         self.variables = [net.architecture.value, *self._weights, *self._sgd.variables, *self._adam.variables]
-        # The sum of the architecture's gradients, each at unit length, and that of their squares.
-        self.evidence = tf.Variable(tf.zeros((2, *net.architecture.shape)), trainable=False)
         self.variables.append(self.evidence)
         # Of the operations, over the fastest one's. Set before the first step.
         self.latencies = np.ones(len(options.operation_names), np.float32)

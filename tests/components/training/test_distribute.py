@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -21,4 +23,4 @@ def test_two_devices_give_one_devices_update(tmp_path):
 @pytest.mark.parametrize("precision", ["float16", "bfloat16"])
 def test_a_run_on_two_devices_in_mixed_precision_ends_in_a_verified_export(tmp_path, precision):
     flags = ["--cpu_replicas=2", f"--mixed_precision={precision}", f"--workdir={tmp_path / 'run'}"]
-    assert "Target accuracy  100.0%" in finish(start(*TINY, *write_domains(tmp_path), *flags))
+    assert re.search(r"Target accuracy +100\.0%", finish(start(*TINY, *write_domains(tmp_path), *flags)))
