@@ -25,12 +25,7 @@ class Model:
     def pixels(self, path: Path) -> np.ndarray:
         """The model's input. Pillow antialiases as it shrinks; a resizer that does not changes answers."""
         side, size, background = self.steps["resize"], self.steps["size"], tuple(self.steps["background"])
-        with Image.open(path) as opened:
-            image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I;16"):
-            image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
-        elif image.mode in ("I", "F"):
-            raise ValueError("only 8 and 16 bits a channel can be read")
+        image = self._decoded(path)
         behind, bilinear = Image.new("RGBA", image.size, background), Image.Resampling.BILINEAR
         image = Image.alpha_composite(behind, image.convert("RGBA")).convert("RGB")
         if self.steps["fit"] == "crop":
@@ -43,6 +38,30 @@ class Model:
             image = image.resize((side, side), bilinear)
         start = (side - size) // 2
         return np.asarray(image)[start : start + size, start : start + size]
+
+    def _decoded(self, path: Path) -> Image.Image:
+        decoding = self.steps.get("decoding", {"jpeg_side": None, "bands": [], "ranges": {}})
+        with Image.open(path) as opened:
+            if decoding["jpeg_side"]:
+                opened.draft(None, (decoding["jpeg_side"],) * 2)
+            tags, layout = dict(getattr(opened, "tag_v2", {})), str([tile[3] for tile in opened.tile])
+            image = ImageOps.exif_transpose(opened)
+        gray = image.mode.startswith(("I", "F"))
+        deep = gray or ";16" in layout or max(tags.get(258, [8])) > 8
+        usual = [0, 65535] if image.mode.startswith("I;16") or not gray else None
+        tones = decoding["ranges"].get("float" if image.mode == "F" else "integer", usual)
+        # Pillow scrambles planes, inverted grays and big-endian values, and keeps 8 bits of a color.
+        odd = tags.get(262) == 0 or tags.get(284) == 2 or ("BF" in layout or "BS" in layout)
+        stacked = tags and (decoding["bands"] or "channels=" in str(tags.get(270)))
+        if stacked or (deep and (odd or not isinstance(tones, list) or not (gray or tones == usual))):
+            raise ValueError("this kind of image needs `adaptnas predict`")
+        if not gray:
+            return image
+        values, (black, white) = np.asarray(image, float), tones
+        values[np.isclose(values, float(tags.get(42113, "nan")), 1e-7, 0) | ~(abs(values) < 1e30)] = black
+        return Image.fromarray(
+            np.rint(((values - black) / (white - black)).clip(0, 1) * 255).astype(np.uint8)
+        )
 
     def probabilities(self, path: Path) -> np.ndarray:
         return self.session.run(["probabilities"], {"images": self.pixels(path)[None]})[0][0]

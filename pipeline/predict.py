@@ -2,7 +2,8 @@
 
     python -m pipeline.predict --model=runs/field/export photos/ one.jpg
 
-Folders are searched to any depth. A file that cannot be read is reported on standard error, and the rest
+It takes image files, folders, and any other data that `run` takes, whose labels it ignores.
+A file that cannot be read is reported on standard error, and the rest
 go on. The exit status is 2 if that file was named on the command line, or if no image was classified.
 """
 
@@ -11,6 +12,7 @@ import dataclasses
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,11 +20,14 @@ import numpy as np
 
 from components.core import console
 from components.core.console import say, warn
-from components.core.errors import InputError
+from components.core.errors import InputError, RunError
 from components.core.options import option
 from components.core.text import printable
-from components.data.folders import walk
-from components.data.images import open_image
+from components.data import parquet, readers
+from components.data.errors import UnreadableImage
+from components.data.images import SUFFIXES
+from components.data.listing import Entry, Location
+from components.data.walking import walk
 from pipeline.engine import flags
 from pipeline.engine.shipped import ModelOptions, Shipped, model_file
 
@@ -51,10 +56,12 @@ def main(argv: list[str] | None = None) -> int:
         options = PredictOptions.from_flags(given)
         if not options.model or not paths or not all(paths):
             raise InputError("Give a model and images, as in: --model=runs/field/export photos/ one.jpg")
-        _predict(Shipped(model_file(options.model), options.threads), list(map(Path, paths)), options)
+        model = Shipped(model_file(options.model), options.threads)
+        with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
+            _predict(model, list(map(Path, paths)), options, Path(scratch))
     except SystemExit:  # after --help
         return 0
-    except InputError as error:
+    except (InputError, RunError) as error:
         say(f"error: {error}")
         return error.status
     except KeyboardInterrupt:
@@ -67,19 +74,18 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def _predict(model: Shipped, paths: list[Path], options: PredictOptions) -> None:
-    named, failed, classified = set(paths), [], 0
+def _predict(model: Shipped, paths: list[Path], options: PredictOptions, scratch: Path) -> None:
+    failed, classified = list[str](), 0
 
-    def skip(file: Path, reason: str) -> None:
-        warn(printable(f"skipped {file}: {reason}"))
-        if file in named:
-            failed.append(file)
+    def skip(entry: Entry, reason: str) -> None:
+        warn(printable(f"skipped {entry.path}: {reason}"))
+        failed.extend([entry.path] * entry.expected)
 
     _print_row("path", *_header(model.classes, options))
-    for files, images in model.batches(_files(paths), open_image, skip):
+    for files, images in model.batches(_entries(paths, options, scratch), lambda entry: entry, skip):
         for file, probabilities in zip(files, model.classifier(images), strict=True):
             # With "./" in front, a path is no formula and still opens.
-            _print_row(_as_text(str(file), "./"), *_answer(probabilities, model.classes, options))
+            _print_row(_as_text(file.path, "./"), *_answer(probabilities, model.classes, options))
         classified += len(files)
         sys.stdout.flush()
     sys.stdout.flush()
@@ -105,9 +111,37 @@ def _answer(probabilities: np.ndarray, classes: Sequence[str], options: PredictO
         yield from (f"{each:.6f}" for each in probabilities)
 
 
-def _files(paths: list[Path]) -> Iterator[Path]:
+def _entries(paths: list[Path], options: PredictOptions, scratch: Path) -> Iterator[Entry]:
+    """Only what the user named is `expected`."""
+    named = {str(path.absolute()) for path in paths}
     for path in paths:
-        yield from walk(path) if os.path.isdir(path) else [path]  # noqa: PTH112 (Path.is_dir may raise)
+        if os.path.isdir(path) and not _has_shards(path):  # noqa: PTH112 (Path.is_dir may raise)
+            yield from (Entry(str(file), file, expected=False) for file in walk(path))
+        elif path.name.lower().endswith(SUFFIXES):
+            yield Entry(str(path), path)
+        else:
+            location = options.location(str(path), Path(tempfile.mkdtemp(dir=scratch)))
+            yield from _data_set(dataclasses.replace(location, labeled=False), named)
+
+
+def _has_shards(folder: Path) -> bool:
+    files = [os.path.relpath(file, folder) for file in console.counted(walk(folder), "listing")]
+    images = sum(file.lower().endswith(SUFFIXES) for file in files)
+    return bool(parquet.shards_among(folder, files, images))
+
+
+def _data_set(location: Location, named: set[str]) -> Iterator[Entry]:
+    path = Path(location.name)
+    try:
+        if not readers.accepts(location):
+            yield Entry(str(path), path)
+            return
+        with readers.reader_for(None, location) as reader:
+            for entry in reader.read(location).entries():
+                if entry.path not in named:  # as with `photos/*`, where a manifest lies among its images
+                    yield dataclasses.replace(entry, expected=False)
+    except (InputError, PermissionError) as error:
+        yield Entry(str(path), UnreadableImage(str(error).removeprefix(f"{path}: ")))
 
 
 def _as_text(name: str, guard: str) -> str:

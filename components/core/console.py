@@ -6,9 +6,12 @@ Work goes on, and keeps its exit status, when nobody reads either.
 import io
 import os
 import sys
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 from tqdm import tqdm
+
+Item = TypeVar("Item")
 
 
 class _Stream:
@@ -74,3 +77,9 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
         maxinterval=max(seconds, 10),
         dynamic_ncols=True,
     )
+
+
+def counted(items: Iterable[Item], title: str) -> Iterable[Item]:
+    """Shows how far a pass has come, once it takes more than a moment."""
+    seconds = 0.2 if sys.stderr.isatty() else 5
+    return tqdm(items, desc=title, unit=" files", file=_ERR, delay=2, mininterval=seconds, leave=False)

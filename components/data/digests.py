@@ -9,6 +9,7 @@ import sqlite3
 import time
 from pathlib import Path
 
+from components.core import console
 from components.core.files import file_digest
 from components.data.listing import Location
 from components.data.readers import reader_for
@@ -31,7 +32,8 @@ def _data_digest(flag: str, location: Location, cache: str) -> str:
     whole = hashlib.sha256()
     with reader_for(flag, location) as reader, contextlib.closing(sqlite3.connect(cache)) as known, known:
         known.execute("CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT)")
-        for fact in reader.identify(location, functools.partial(_file_digest, known)):
+        facts = reader.identify(location, functools.partial(_file_digest, known))
+        for fact in console.counted(facts, f"checking {flag}"):
             whole.update(json.dumps(fact).encode())
     return whole.hexdigest()
 

@@ -2,38 +2,59 @@
 
 import contextlib
 import dataclasses
-import functools
 import io
-import logging
-import warnings
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from components.data import pixels
+from components.data import formats, memory, pixels, rasters
+from components.data.errors import UnreadableImage
+from components.data.pictures import Picture, boxes
+from components.data.rasters import Range, Raster
 
-MAX_PIXELS = 250_000_000
 FITS = ("stretch", "crop", "pad")
 # Content alone decides how a file is read. These only tell which files were meant as images.
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
     *(".heic", ".heif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
 )
-_TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels"
+_PLAIN = ("size", "resize", "fit", "interpolation")
 
 Color = tuple[int, int, int]
+# A file, a file's bytes, an array, or the reason why there is none.
+Content = Path | bytes | Raster | UnreadableImage
 
 
-class UnreadableImage(Exception):
-    """A file gives no image. The message is the reason, without the path."""
+@dataclasses.dataclass(frozen=True)
+class Decoding:
+    """How files become 8-bit RGB."""
 
-    @property
-    def reason(self) -> str:
-        return str(self)
+    jpeg_side: int = 448  # a JPEG is decoded at the smallest scale that leaves both sides this long
+    bands: tuple[int, ...] = ()  # of TIFFs and arrays, from 1
+    # By kind of number. "each" stretches every image on its own.
+    ranges: Mapping[str, Range | str] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        ranges = {kind: x if isinstance(x, str) else tuple(x) for kind, x in values["ranges"].items()}
+        return cls(values["jpeg_side"], tuple(values["bands"]), ranges)
+
+    def to_dict(self) -> dict[str, Any]:
+        ranges = {kind: x if isinstance(x, str) else list(x) for kind, x in self.ranges.items()}
+        return {"jpeg_side": self.jpeg_side, "bands": list(self.bands), "ranges": ranges}
+
+    def range_of(self, raster: Raster) -> Range:
+        if raster.kind is None:
+            return raster.file_range or (0, 255)
+        if isinstance(stored := self.ranges.get(raster.kind), tuple):
+            return stored
+        return (
+            raster.span if stored and raster.span[0] < raster.span[1] else rasters.range_of_one(raster.span)
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,14 +66,18 @@ class Preprocessing:
     fit: str = "stretch"
     interpolation: str = "bilinear"
     background: Color = (255, 255, 255)  # behind transparency, and in the margins of `pad`
+    decoding: Decoding | None = None  # None for that of AdaptNAS 0.1.0
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        known = {field.name: values[field.name] for field in dataclasses.fields(cls)}
-        return cls(**{**known, "background": tuple(known["background"])})
+        decoding = Decoding.from_dict(values["decoding"]) if "decoding" in values else None
+        plain = {key: values[key] for key in _PLAIN}
+        return cls(**plain, background=tuple(values["background"]), decoding=decoding)
 
     def to_dict(self) -> dict[str, Any]:
-        return {**dataclasses.asdict(self), "background": list(self.background)}
+        plain = {key: getattr(self, key) for key in _PLAIN}
+        decoding = {"decoding": self.decoding.to_dict()} if self.decoding else {}
+        return {**plain, "background": list(self.background), **decoding}
 
     def fitted(self, image: Image.Image) -> np.ndarray:
         """An RGB image as uint8 [resize, resize, 3]."""
@@ -73,104 +98,87 @@ class Preprocessing:
         return np.ascontiguousarray(images[..., start : start + self.size, start : start + self.size, :])
 
 
-def load_image(path: Path, preprocessing: Preprocessing) -> np.ndarray:
-    """A file as uint8 [resize, resize, 3]. Raises `UnreadableImage`."""
-    return preprocessing.fitted(to_rgb(open_image(path), preprocessing.background))
+def load_image(content: Content, preprocessing: Preprocessing) -> np.ndarray:
+    """An image as uint8 [resize, resize, 3]. Raises `UnreadableImage`."""
+    with opened(content, preprocessing) as picture:
+        return preprocessing.fitted(picture.rgb)
 
 
-def open_image(path: Path) -> Image.Image:
-    """A file's first frame, upright and at 8 bits a channel. Raises `UnreadableImage`."""
+@contextlib.contextmanager
+def opened(content: Content, preprocessing: Preprocessing) -> Iterator[Picture]:
+    """The first frame, upright. It counts against all threads' memory until the block ends, and no longer."""
+    if isinstance(content, UnreadableImage):
+        raise UnreadableImage(content.reason)
+    with memory.share(lenient=preprocessing.decoding is None) as claim:
+        try:
+            picture = _picture(content, preprocessing, claim)
+            try:
+                yield picture
+            finally:
+                del picture.rgb, picture.original
+        except MemoryError:
+            raise UnreadableImage("too large for the memory that is free") from None
+
+
+def _picture(content: Path | bytes | Raster, preprocessing: Preprocessing, claim: memory.Claim) -> Picture:
+    decoding, notes = preprocessing.decoding, list[str]()
+    original, size = _original(content, decoding, claim, notes)
+    if isinstance(original, Image.Image):
+        image = original
+    elif decoding is None:
+        original = image = pixels.to_image(original.values, *original.file_range or (0, 255))
+    else:
+        if original.pickable and (count := original.values.shape[2]) < max(decoding.bands, default=0):
+            notes.append(f"--ingest_bands has no effect on {count} bands")
+        original = original.with_bands(decoding.bands if original.pickable else ())
+        image = original.image(*decoding.range_of(original))
+        if original.pickable and original.alpha and _mostly_transparent(image):
+            notes.append("most pixels are transparent; if the last band is no alpha, see --ingest_bands")
+    return Picture(_to_rgb(image, preprocessing.background), original, math.sqrt(size[0] * size[1]), notes)
+
+
+def _original(
+    content: Path | bytes | Raster, decoding: Decoding | None, claim: memory.Claim, notes: list[str]
+) -> tuple[Image.Image | Raster, tuple[int, int]]:
+    if isinstance(content, Raster):
+        height, width, _ = content.values.shape
+        claim(height * width, 12 * height * width)
+        return content, (width, height)
     try:
-        with Path(path).open("rb") as file:
-            return decode(file)
+        file = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
     except OSError as error:
         raise UnreadableImage((error.strerror or str(error)).lower()) from None
-
-
-def decode(file: IO[bytes]) -> Image.Image:
-    """`open_image` for a file that is open."""
-    mark = file.read(4)
-    if not mark:
-        raise UnreadableImage("empty file")
-    file.seek(0)
     try:
-        image = _first_frame(file, is_tiff=mark in _TIFF_MARKS)
-        with contextlib.suppress(Exception):  # damaged EXIF data should not cost the picture
-            ImageOps.exif_transpose(image, in_place=True)
-        return _eight_bits(image)
+        with file:
+            if decoding:
+                return formats.decode(file, decoding.jpeg_side, decoding.bands, claim, notes)
+            image = formats.decode_as_at_first(file, claim)
+            return image, image.size
     except UnidentifiedImageError:
         raise UnreadableImage("not an image in a known format") from None
     except Image.DecompressionBombError:
-        raise UnreadableImage(_TOO_LARGE) from None
-    except MemoryError:
+        raise UnreadableImage(memory.TOO_LARGE) from None
+    except (MemoryError, UnreadableImage):
         raise
     except Exception as error:  # each codec fails with types of its own
         raise UnreadableImage(f"truncated or damaged image ({' '.join(str(error).split())})") from None
 
 
-def to_rgb(image: Image.Image, background: Color) -> Image.Image:
+def _mostly_transparent(image: Image.Image) -> bool:
+    return sum(image.getchannel("A").histogram()[:250]) > image.width * image.height / 2
+
+
+def _to_rgb(image: Image.Image, background: Color) -> Image.Image:
     if image.has_transparency_data:
-        behind = Image.new("RGBA", image.size, background)
-        return Image.alpha_composite(behind, image.convert("RGBA")).convert("RGB")
+        rgb = Image.new("RGB", image.size)
+        for box in boxes(image):
+            strip = image.crop(box).convert("RGBA")
+            rgb.paste(
+                Image.alpha_composite(Image.new("RGBA", strip.size, background), strip).convert("RGB"), box
+            )
+        return rgb
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         with contextlib.suppress(ImageCms.PyCMSError):  # a broken profile leaves the plain formula
             srgb = ImageCms.createProfile("sRGB")
             return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-@functools.cache
-def _formats() -> tuple[str, ...]:
-    """Sets Pillow up, and names the formats to try. Some of its others, such as EPS, would run a program."""
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
-    Image.init()
-    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-    # What matters in the libraries' complaints is reported as a file's reason.
-    warnings.filterwarnings("ignore", module=r"PIL\.")
-    for library in ("PIL", "tifffile"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
-    wanted = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
-    return tuple(name for name in wanted if name in Image.OPEN)
-
-
-def _first_frame(file: IO[bytes], is_tiff: bool) -> Image.Image:
-    try:
-        image = Image.open(file, formats=_formats())
-    except UnidentifiedImageError:
-        if not is_tiff:
-            raise
-        return _scientific_tiff(file)
-    _check_size(image.width * image.height)
-    image.load()
-    return image
-
-
-def _scientific_tiff(file: IO[bytes]) -> Image.Image:
-    """Reads the TIFFs that Pillow has no mode for, such as color in floats."""
-    import tifffile
-
-    file.seek(0)
-    with tifffile.TiffFile(file, name="image") as tiff:
-        page = tiff.pages.first
-        _check_size(page.size // page.samplesperpixel)
-        values = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
-        image = pixels.to_image(values, *pixels.tone_range(*pixels.value_range(values)))
-        image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
-        return image
-
-
-def _check_size(count: int) -> None:
-    if count > MAX_PIXELS:
-        raise Image.DecompressionBombError
-
-
-def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion would clip every value above 255 to white."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values = np.asarray(image)
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        return pixels.to_image(values, 0, 65535)
-    return pixels.to_image(values, *pixels.tone_range(*pixels.value_range(values)))

@@ -4,16 +4,8 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from PIL import Image
-
 from components.core.shared_options import RuntimeOptions
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-UNLABELED_NAMES = ("unlabeled", "unlabelled")
+from components.data.images import Content
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +17,13 @@ class Location:
     runtime: RuntimeOptions = dataclasses.field(default_factory=RuntimeOptions)
     labeled: bool = True  # False where labels and splits will be ignored, so doubts about them do not count
     encoding: str | None = None  # of a manifest, where the user names it
+    path_columns: tuple[str, ...] = ()  # likewise: the first of these that a table has
+    label_columns: tuple[str, ...] = ()
+    images: str | None = None  # the folder of a manifest's images
+    images_flag: str = "image_folder"  # which names that
+    ignores_labels: bool = False  # but not the splits
+    max_unreadable: float = 1.0
+    as_at_first: bool = False  # read as AdaptNAS 0.1.0 did, which its runs rely on
 
     @property
     def path(self) -> Path:
@@ -36,7 +35,7 @@ class Entry:
     """One image, not yet decoded."""
 
     path: str
-    load: Callable[[], Image.Image]  # may raise `UnreadableImage`
+    content: Content
     label: str | None = None
     split: str | None = None  # train, validation or test, where the data says
     group: str | None = None

@@ -1,6 +1,5 @@
 """Reads a NumPy `.npz` file, without ever unpickling."""
 
-import functools
 import math
 import re
 import shutil
@@ -13,7 +12,9 @@ import numpy as np
 
 from components.core.errors import InputError
 from components.data import pixels
-from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Location
+from components.data.listing import Entry, Listing, Location
+from components.data.names import SPLIT_NAMES, UNLABELED_NAMES
+from components.data.rasters import Raster
 
 _ROLES = {
     **dict.fromkeys(("x", "images", "image", "imgs", "data", "arr0"), "images"),
@@ -38,15 +39,15 @@ def read(location: Location) -> Listing:
         if ("labels", split) in keys
     }
     names = _class_names(labels, arrays.get(("names", None)), warnings)
-    tones = _tones(images, warnings)
+    tones = _tones(images)
 
     def entries() -> Iterator[Entry]:
         for split, array in images.items():
             for index, values in enumerate(array):
                 label = names.get(labels[split][index]) if split in labels else None
-                load = functools.partial(pixels.to_image, values, *tones[split])
+                content = Raster.of(values, file_range=tones[split])
                 path = f"{location.path}:{keys['images', split]}[{index}]"
-                yield Entry(path, load, label, SPLIT_NAMES.get(split or ""))
+                yield Entry(path, content, label, SPLIT_NAMES.get(split or ""))
 
     return Listing(sum(map(len, images.values())), frozenset(names.values()), entries, tuple(warnings))
 
@@ -115,9 +116,11 @@ def _channels_last(key: str, array: np.ndarray) -> np.ndarray:
             return array
         if array.ndim == 4 and shape[1] in _CHANNELS:
             return array.transpose(0, 2, 3, 1)
+        if array.ndim == 4 and min(shape[1], shape[3]) < shape[2]:  # bands, which the decoder picks from
+            return array if shape[3] < shape[1] else array.transpose(0, 2, 3, 1)
     raise InputError(
         f"{key} has shape {shape} and type {array.dtype}. Images must be numbers, shaped [count, height, "
-        "width] or with 1, 3 or 4 channels, first or last."
+        "width] or with their channels first or last."
     )
 
 
@@ -157,9 +160,7 @@ def _class_names(
     return {value: str(table[int(value)]) for value in values}
 
 
-def _tones(
-    images: dict[str | None, np.ndarray], warnings: list[str]
-) -> dict[str | None, tuple[float, float]]:
+def _tones(images: dict[str | None, np.ndarray]) -> dict[str | None, tuple[float, float]]:
     """Black and white for each array. Arrays of one type share them, so that splits are scaled alike."""
     ranges: dict[np.dtype, tuple[float, float]] = {}
     for array in images.values():
@@ -170,6 +171,4 @@ def _tones(
             low, high = min(low, least), max(high, most)
         ranges[array.dtype] = low, high
     tones = {kind: pixels.tone_range(*span) for kind, span in ranges.items()}
-    for black, white in sorted(set(tones.values()) - {(0, 1), (0, 255)}):
-        warnings.append(f"pixel values are scaled so that {black:g} is black and {white:g} is white.")
     return {split: tones[array.dtype] for split, array in images.items()}

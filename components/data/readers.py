@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 
 from components.core.errors import InputError
+from components.data import manifests
 from components.data.listing import Location
 
 # The first row that accepts a location names its module.
@@ -18,7 +19,9 @@ READERS: dict[str, Callable[[Location], bool]] = {
     "tfds": lambda location: location.name.startswith("tfds:"),
     "folders": lambda location: location.path.is_dir(),
     "npz": lambda location: _is_file(location, ".npz"),
-    "manifests": lambda location: _is_file(location, ".csv", ".tsv", ".txt"),
+    "parquet": lambda location: _is_file(location, ".parquet"),
+    "archives": lambda location: _is_file(location, ".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz"),
+    "manifests": lambda location: _is_file(location, *manifests.SUFFIXES),
 }
 
 
@@ -34,18 +37,22 @@ def reader_for(flag: str | None, location: Location) -> Iterator[ModuleType]:
         raise InputError(f"{given}: no permission for {error.filename}.") from None
 
 
+def accepts(location: Location) -> bool:
+    return any(test(location) for test in READERS.values())
+
+
 def _find(location: Location) -> ModuleType:
-    for module, accepts in READERS.items():
-        if accepts(location):
+    for module, test in READERS.items():
+        if test(location):
             return importlib.import_module(f"components.data.{module}")
     cause = (
         "this kind of file cannot be read" if location.path.exists() else "there is no such file or folder"
     )
     raise InputError(
-        f"{cause}. Give a folder (unpack an archive), a .csv manifest (save a spreadsheet as CSV), an .npz "
-        "file, builtin:NAME or tfds:NAME."
+        f"{cause}. Give a folder, a .zip or .tar archive, a .csv or .jsonl manifest (save a spreadsheet as "
+        "CSV), a .parquet or .npz file, builtin:NAME or tfds:NAME."
     )
 
 
 def _is_file(location: Location, *suffixes: str) -> bool:
-    return location.path.suffix.lower() in suffixes and location.path.is_file()
+    return location.path.name.lower().endswith(suffixes) and location.path.is_file()

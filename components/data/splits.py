@@ -83,9 +83,9 @@ def _carve(
     return np.isin(groups, taken)
 
 
-def thinned(splits: np.ndarray, strata: np.ndarray, most: int) -> np.ndarray:
-    """Marks `most` images: first one of each stratum in each split, training foremost, then in proportion."""
+def thinned(splits: np.ndarray, strata: np.ndarray, most: int, favored: np.ndarray) -> np.ndarray:
+    """Marks `most` images: one of each stratum in each split, then the favored, each lot in proportion."""
     _, cells, sizes = np.unique(strata * len(SPLITS) + splits, return_inverse=True, return_counts=True)
-    kept = np.zeros(len(splits), bool)
-    kept[np.lexsort((splits, ranks(cells) / sizes[cells]))[:most]] = True
+    places, kept = ranks(cells) / sizes[cells], np.zeros(len(splits), bool)
+    kept[np.lexsort((splits, places, ~favored & (places > 0)))[:most]] = True
     return kept

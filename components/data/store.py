@@ -114,6 +114,7 @@ class Dataset:
             key: summary[key] for key in ("classes", "preprocessing", "sizes", "picks") if key in summary
         }
         facts |= {domain: summary[domain]["classes"] for domain in DOMAINS}
+        facts |= {"source_ranges": summary["source"]["ranges"]} if "ranges" in summary["source"] else {}
         return facts | {"size_given": "image_size" not in summary.get("pick_reasons", ())}
 
     @property
@@ -162,6 +163,13 @@ class Dataset:
         if self._size is None:
             return first
         return first | {"size": self._size, "resize": self.facts["sizes"][str(self._size)]}
+
+    def preprocessing_of(self, domain: str) -> dict[str, Any]:
+        """The domains differ in their ranges of values. `preprocessing` has the target's."""
+        steps = self.preprocessing
+        if domain == "target" or "source_ranges" not in self.facts:
+            return steps
+        return steps | {"decoding": steps["decoding"] | {"ranges": self.facts["source_ranges"]}}
 
     @property
     def image_size(self) -> int:

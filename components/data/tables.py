@@ -5,6 +5,7 @@ import csv
 import dataclasses
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,9 +13,13 @@ from typing import Any, TextIO
 import charset_normalizer
 
 from components.core.errors import InputError
+from components.data.images import SUFFIXES
 
 MAX_BYTES = 2**30
 _DELIMITERS = (",", ";", "\t", "|")
+_SPACE = " "
+_UP_TO_SUFFIX = re.compile(rf'(.*?(?:{"|".join(map(re.escape, SUFFIXES))})"?)(?=\s|$)', re.IGNORECASE)
+_NUMBER = re.compile(r"-?[\d.]+")
 _TOP_LINES = 100  # searched for the header
 WESTERN = "cp1252"
 # Left free, charset-normalizer garbles short Western files.
@@ -31,7 +36,11 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not blank, each with its line number and its trimmed cells."""
-        with _open(self.path, self.encoding) as file:
+        with opened(self.path, self.encoding) as file:
+            if self.delimiter == _SPACE:
+                lines = itertools.islice(enumerate(file, 1), self.start, None)
+                yield from ((line, cells) for line, text in lines if any(cells := _trimmed(_spaced(text))))
+                return
             reader, line = _reader(itertools.islice(file, self.start, None), self.delimiter), self.start + 1
             try:
                 for cells in reader:
@@ -52,35 +61,53 @@ def check_encoding(name: str | None) -> None:
 
 
 def open_table(
-    path: Path,
-    is_data: Callable[[list[str]], bool],
-    rate_header: Callable[[list[str]], int],
-    encoding: str | None = None,
+    path: Path, encoding: str, is_image: Callable[[str], bool], rate_header: Callable[[list[str]], int]
 ) -> Table:
-    """Finds a file's delimiter, and its first row below any title. `encoding` serves if it is not Unicode.
+    """Finds a file's delimiter, and its first row below any title.
 
-    That row is the best header above the first row of data, or the row of data if nothing is rated above 0.
+    That row is the best header above the first that names an image, or that one if nothing is rated above 0.
     """
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**30} GiB. Drop the unused columns.")
-    encoding = _encoding(path, encoding)
-    best = (0, 0, 0), _DELIMITERS[0]
-    with _open(path, encoding) as file:
+    best, widest, above = ((0, 0, 0), ""), ((0, 0), _DELIMITERS[0]), dict[str, list[str]]()
+    with opened(path, encoding) as file:
         for start in range(_TOP_LINES):
             line = file.readline(csv.field_size_limit() // 2)
             readings = {each: _trimmed(next(_reader(iter([line]), each), [])) for each in _DELIMITERS}
-            if data := [each for each, cells in readings.items() if is_data(cells)]:
-                if not best[0][0]:
-                    return Table(path, encoding, max(data, key=lambda each: len(readings[each])), start)
-                break
+            data = [each for each, cells in readings.items() if any(map(is_image, cells))]
+            if not data and any(map(is_image, line.split())) and not line.startswith("#"):
+                readings[_SPACE] = _trimmed(_spaced(line))
+                data = [_SPACE] if is_image(readings[_SPACE][0]) and not best[0][0] else []
+            if data:
+                if best[0][0]:
+                    break
+                delimiter = max(data, key=lambda each: len(readings[each]))
+                # A header in the user's own words is as wide as the rows.
+                header = above.get(delimiter, [])
+                named = len(header) == len(readings[delimiter]) > 2 and all(header)
+                return Table(path, encoding, delimiter, start - named)
             for delimiter, cells in readings.items():
                 if (rank := (rate_header(cells), start, len(cells))) > best[0] and rank[0]:
                     best = rank, delimiter
-    return Table(path, encoding, best[1], best[0][1])
+                if delimiter != _SPACE and (width := (sum(map(bool, cells)), -start)) > widest[0]:
+                    widest = width, delimiter
+            above = readings
+        if best[0][0]:
+            return Table(path, encoding, best[1], best[0][1])
+    # Neither names nor suffixes to go by: a list of ids.
+    return Table(path, encoding, widest[1] if widest[0][0] > 1 else _SPACE, -widest[0][1])
+
+
+def _spaced(line: str) -> list[str]:
+    """Paths and labels may hold spaces, so the path ends at its suffix, or else at the last space."""
+    match = _UP_TO_SUFFIX.match(line)
+    cells = [match[1], line[match.end() :]] if match else line.rsplit(None, 1)
+    words = cells[1].split() if match else []
+    # "class 3" is one label, but "3 0" and "cat 0 0 31 31" are several columns.
+    several = sum(bool(_NUMBER.fullmatch(word)) for word in words) > 1
+    return [cells[0].strip('"'), *words] if several else [cell.strip().strip('"') for cell in cells]
 
 
 @contextlib.contextmanager
-def _open(path: Path, encoding: str) -> Iterator[TextIO]:
+def opened(path: Path, encoding: str) -> Iterator[TextIO]:
     try:
         with path.open(encoding=encoding, newline="") as file:
             yield file
@@ -96,7 +123,10 @@ def _trimmed(cells: list[str]) -> list[str]:
     return [cell.strip(_PADDING).strip() for cell in cells]
 
 
-def _encoding(path: Path, named: str | None) -> str:
+def encoding_of(path: Path, named: str | None) -> str:
+    """`named` serves if the file is not Unicode."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**30} GiB. Drop the unused columns.")
     # Lists of paths look messy in any encoding, so the library's scores rule nothing out and only break ties.
     candidates = _UNICODE if named else [*_UNICODE, WESTERN]
     readings = charset_normalizer.from_path(path, cp_isolation=candidates, threshold=math.inf)

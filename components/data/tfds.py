@@ -1,20 +1,16 @@
 """Reads `tfds:NAME` through tensorflow-datasets, which downloads what is not yet in TFDS_DATA_DIR."""
 
 import contextlib
-import functools
-import io
 import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from components.core.errors import InputError
 from components.core.runtime import start_tensorflow
-from components.data.images import decode
-from components.data.listing import SPLIT_NAMES, UNLABELED_NAMES, Entry, Listing, Location
+from components.data.listing import Entry, Listing, Location
+from components.data.names import SPLIT_NAMES, UNLABELED_NAMES
 
 TIMEOUT_SECONDS = 15.0
 
@@ -47,18 +43,13 @@ def read(location: Location) -> Listing:
             )
             for index, example in enumerate(examples.as_numpy_iterator()):
                 name = names[example[label]] if label and example[label] >= 0 else None
-                load = functools.partial(_decode, example[image])
-                yield Entry(f"{location.name}/{split}[{index}]", load, name, SPLIT_NAMES.get(split))
+                yield Entry(f"{location.name}/{split}[{index}]", example[image], name, SPLIT_NAMES.get(split))
 
     unused = ", ".join(sorted(set(info.splits) - set(splits)))
     count = sum(info.splits[split].num_examples for split in splits)
     return Listing(
         count, frozenset(names), entries, (f"these splits are not used: {unused}.",) if unused else ()
     )
-
-
-def _decode(data: bytes) -> Image.Image:
-    return decode(io.BytesIO(data))
 
 
 def _prepared(location: Location) -> Any:

@@ -40,7 +40,7 @@ def run(context: Context) -> None:
         fold_temperature(model, metrics["calibration"]["temperature"])
         shutil.copyfile(context.inputs["evaluate"] / drift.FILE, folder / drift.FILE)
     data = data.at(model.input_shape[1])
-    usage = {"classes": head, "preprocessing": data.preprocessing}
+    usage = {"classes": head, "preprocessing": data.preprocessing_of(domain)}
     onnx_path = folder / "model.onnx"
     converter = write_onnx(
         model, onnx_path, metadata={key: json.dumps(value) for key, value in usage.items()}

@@ -1,6 +1,8 @@
 """Decodes both domains, splits them and stores them for the other stages."""
 
+import contextlib
 import dataclasses
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,20 +10,21 @@ from pathlib import Path
 from PIL import ImageColor
 
 from components.core.errors import InputError
-from components.core.options import Options, option
+from components.core.options import option
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
 from components.core.stage import Settings, Stage
 from components.data.digests import data_digest
-from components.data.images import FITS, Preprocessing
+from components.data.images import FITS, Decoding, Preprocessing
 from components.data.listing import Location
+from components.data.options import ManifestOptions
+from components.data.rasters import KINDS, Range
 from components.data.store import DOMAINS
-from components.data.tables import check_encoding
 
-_KINDS = "a folder, a .csv manifest, an .npz file, builtin:mnist5k, builtin:optdigits or tfds:NAME"
+_KINDS = "a folder, an archive, a manifest, a .parquet or .npz file, builtin:NAME or tfds:NAME"
 
 
 @dataclasses.dataclass(frozen=True)
-class IngestOptions(Options):
+class IngestOptions(ManifestOptions):
     """The data, and how its images are prepared."""
 
     prefix = "ingest_"
@@ -43,11 +46,15 @@ class IngestOptions(Options):
         hashed=False,
         path=True,
     )
-    manifest_encoding: str | None = option(
+    source_images: str | None = option(
         None,
-        "The encoding of manifests that are neither Unicode nor Windows-1252, such as cp1251 or gbk.",
-        flag="manifest_encoding",
-        legacy=None,
+        "The folder of the images that the source's manifest lists, where they are not found beside it.",
+        flag="source_images",
+        hashed=False,
+        path=True,
+    )
+    target_images: str | None = option(
+        None, "Likewise for the target's manifest.", flag="target_images", hashed=False, path=True
     )
     target_labels: str = option(
         "all",
@@ -74,6 +81,20 @@ class IngestOptions(Options):
         1.0, "The central share of the square's side that the model sees outside training.", low=0.25, high=1
     )
     background: str = option("white", "The color behind transparency and of padding: a name or #rrggbb.")
+    bands: str | None = option(
+        None,
+        "The bands of TIFFs and arrays to use, from 1: one for gray, or three for red, green and blue.",
+        legacy=None,
+    )
+    range: str | None = option(
+        None,
+        "The values that are black and white in images of more than 8 bits, as in 280,320; or `each`, which "
+        "stretches every image on its own. By default from each domain's training images.",
+        legacy=None,
+    )
+    version: int = option(
+        2, "1 reads layouts and decodes images as AdaptNAS 0.1.0 did.", low=1, high=2, legacy=1
+    )
     color_matters: bool | None = option(
         None,
         "Color or brightness tells classes apart, so training keeps them; by default from the data.",
@@ -89,7 +110,11 @@ class IngestOptions(Options):
             raise InputError(
                 f"--target_labels must be all, none, ignore or at least 1; got {self.target_labels!r}."
             )
-        check_encoding(self.manifest_encoding)
+        if self.version == 1 and (self.bands or self.range):
+            raise InputError(
+                "--ingest_bands and --ingest_range need --ingest_version=2, which may move splits."
+            )
+        self.decoding()
         try:
             ImageColor.getrgb(self.background)
         except ValueError:
@@ -112,11 +137,46 @@ class IngestOptions(Options):
         return {"source": self.source, "target": self.target, **more}
 
     def location(self, flag: str, scratch: Path, runtime: RuntimeOptions) -> Location:
-        return Location(self.data()[flag], scratch, runtime, flag in DOMAINS, self.manifest_encoding)
+        return dataclasses.replace(
+            self.located(self.data()[flag], scratch, runtime),
+            labeled=flag in DOMAINS,
+            images={"source": self.source_images, "target": self.target_images}.get(flag),
+            images_flag="source_images" if flag == "source" else "target_images",
+            ignores_labels=(flag, self.target_labels) == ("target", "ignore"),
+            max_unreadable=self.max_unreadable,
+            as_at_first=self.version == 1,
+        )
 
-    def preprocessing(self, size: int) -> Preprocessing:
+    def preprocessing(self, size: int, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
+        """`ranges` are those found in a domain, which --ingest_range overrules."""
         red, green, blue, *_ = ImageColor.getrgb(self.background)
-        return Preprocessing(size, round(size / self.crop_fraction), self.fit, background=(red, green, blue))
+        resize, decoding = round(size / self.crop_fraction), self.decoding(ranges)
+        return Preprocessing(size, resize, self.fit, background=(red, green, blue), decoding=decoding)
+
+    def decoding(self, ranges: Mapping[str, Range] | None = None) -> Decoding | None:
+        if self.version == 1:
+            return None
+        # The same for every size up to 224, so that the splits do not depend on it.
+        jpeg_side = round(2 * max(224, self.image_size or 0) / self.crop_fraction)
+        given = dict.fromkeys(KINDS, _range(self.range)) if self.range else None
+        return Decoding(jpeg_side, _bands(self.bands) if self.bands else (), given or ranges or {})
+
+
+def _bands(text: str) -> tuple[int, ...]:
+    bands = [each.strip() for each in text.split(",")]
+    if len(bands) not in (1, 3) or not all(re.fullmatch(r"[1-9][0-9]{0,4}", each) for each in bands):
+        raise InputError(f"--ingest_bands must be one or three numbers from 1, as in 4,3,2; got {text!r}.")
+    return tuple(map(int, bands))
+
+
+def _range(text: str) -> Range | str:
+    if text == "each":
+        return text
+    with contextlib.suppress(ValueError):
+        black, white = map(float, text.split(","))
+        if -math.inf < black < white < math.inf:
+            return black, white
+    raise InputError(f"--ingest_range must be `each` or two rising numbers, as in 280,320; got {text!r}.")
 
 
 def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from components.core.errors import InputError, RunError
+from components.core.text import printable, size
 from components.data.classes import MAX_CLASSES, spellings
 from components.data.listing import Listing
 from components.data.splits import TEST, TRAIN
@@ -25,11 +26,14 @@ def check_listing(listing: Listing) -> None:
         )
 
 
-def check_source_classes(name: str, labels: Sequence[str] | frozenset[str]) -> None:
+def check_source_classes(
+    name: str, labels: Sequence[str] | frozenset[str], hints: Sequence[str] = ()
+) -> None:
     if len(classes := spellings(labels)) < 2:
         raise InputError(
             f"--source={name}: it has {f'only the class {listed(classes)}' if classes else 'no labels'}, and "
             "needs images of two classes or more. Put them in a folder for each class, or give labels."
+            + "".join(f"\n  {printable(hint)}" for hint in hints)
         )
 
 
@@ -37,8 +41,8 @@ def check_space(folder: Path, images: int, kept: int, sides: Sequence[int]) -> N
     needed, free = (images + kept) * sum(3 * side * side for side in sides), shutil.disk_usage(folder).free
     if needed > free:
         raise RunError(
-            f"Storing {images:,} images at {listed(sides)} px needs {needed / 1e9:,.1f} GB for a while, and "
-            f"the disk has {free / 1e9:,.1f} GB free. Make room, give another --workdir or lower "
+            f"Storing {images:,} images at {listed(sides)} px needs {size(needed)} for a while, and "
+            f"the disk has {size(free)} free. Make room, give another --workdir or lower "
             "--image_size."
             + (" With --pretrained=none, only the first size is stored." if len(sides) > 1 else "")
         )

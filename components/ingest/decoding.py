@@ -2,9 +2,7 @@
 
 import collections
 import dataclasses
-import hashlib
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -15,13 +13,27 @@ import numpy as np
 from components.core import console
 from components.core.errors import InputError
 from components.data.classes import folded
-from components.data.images import Preprocessing, UnreadableImage, to_rgb
+from components.data.errors import UnreadableImage
+from components.data.images import Preprocessing, opened
 from components.data.listing import Entry, Listing
+from components.data.pictures import digest
+from components.data.rasters import KINDS
 from components.data.store import NO_LABEL, SPLITS
 from components.ingest import IngestOptions
 
 NO_GROUP = -1
-_FACTS = np.dtype([("hash", "S16"), ("side", "f4"), ("label", "i4"), ("split", "i1"), ("group", "i4")])
+# `hash` orders and splits the images. `held` and `shown` tell them apart before and after decoding.
+_OF_IMAGE = [
+    ("hash", "S16"),
+    ("held", "S16"),
+    ("shown", "S16"),
+    ("side", "f4"),
+    ("look", "i1"),
+    ("kind", "i1"),
+]
+_FACTS = np.dtype([*_OF_IMAGE, ("span", "f8", 2), ("label", "i4"), ("split", "i1"), ("group", "i4")])
+FINE, FLAT, ERASED = range(3)  # looks
+NO_KIND = -1
 _SAMPLE = 64
 _CHUNK = 32  # images in a thread's task
 
@@ -35,16 +47,22 @@ class Decoded:
     paths: list[str]
     labels: list[str]  # what `facts["label"]` points into, as the data spells them
     skipped: list[dict[str, str]]
+    notes: dict[str, list[int]]  # the rows of which the decoder had something to say
 
 
 class _Image(NamedTuple):
     pixels: bytes
-    hash: bytes
     side: float
+    facts: tuple[object, ...]  # those of `_FACTS` up to the span
+    notes: list[str]
 
 
 def decode(
-    listings: Mapping[str, Listing], pixels: Path, options: IngestOptions, sizes: Sequence[int], threads: int
+    listings: Mapping[str, Listing],
+    pixels: Path,
+    options: IngestOptions,
+    ways: Sequence[Preprocessing],
+    threads: int,
 ) -> Decoded:
     """Decodes the listings of one domain, which are keyed by their flags."""
     facts = np.zeros(sum(listing.count for listing in listings.values()), _FACTS)
@@ -52,10 +70,11 @@ def decode(
     skipped: list[dict[str, str]] = []
     labels: dict[str, int] = {}
     groups: dict[str, int] = {}
+    notes = collections.defaultdict(list)
     with pixels.open("wb") as file:
         for flag, listing in listings.items():
             first, faults = len(paths), []
-            results = _in_parallel(listing.entries(), options, sizes, threads)
+            results = _in_parallel(listing.entries(), ways, options.seed, threads)
             with console.progress(f"reading {flag}", listing.count, " images") as bar:
                 for entry, image in results:
                     bar.update()
@@ -68,29 +87,27 @@ def decode(
                         continue
                     label = labels.setdefault(entry.label, len(labels)) if entry.label else NO_LABEL
                     group = groups.setdefault(folded(entry.group), len(groups)) if entry.group else NO_GROUP
-                    facts[len(paths)] = (
-                        image.hash,
-                        image.side,
-                        label,
-                        SPLITS.index(entry.split or "train"),
-                        group,
-                    )
+                    facts[len(paths)] = (*image.facts, label, SPLITS.index(entry.split or "train"), group)
+                    for note in image.notes:
+                        notes[note].append(len(paths))
                     paths.append(entry.path)
                     file.write(image.pixels)
             _check_readable(flag, len(paths) - first, faults, options)
-    return Decoded(pixels, facts[: len(paths)], paths, list(labels), skipped)
+    return Decoded(pixels, facts[: len(paths)], paths, list(labels), skipped, notes)
 
 
 def first_sides(listing: Listing, options: IngestOptions, threads: int) -> list[float]:
     """The sides of the first few images."""
-    results = _in_parallel(itertools.islice(listing.entries(), _CHUNK), options, [1], threads)
+    results = _in_parallel(
+        itertools.islice(listing.entries(), _CHUNK), [options.preprocessing(1)], 0, threads
+    )
     return [image.side for _, image in results if not isinstance(image, str)]
 
 
 def try_sample(flag: str, listing: Listing, options: IngestOptions) -> None:
     """Refuses a listing of which too many images, taken evenly from all of it, cannot be read."""
     sample = itertools.islice(listing.entries(), 0, None, max(1, listing.count // _SAMPLE))
-    results = list(_in_parallel(sample, options, [1], threads=1))
+    results = list(_in_parallel(sample, [options.preprocessing(1)], 0, threads=1))
     unread = [(entry, image) for entry, image in results if isinstance(image, str)]
     faults = [{"path": entry.path, "reason": reason} for entry, reason in unread if entry.expected]
     _check_readable(flag, len(results) - len(unread), faults, options)
@@ -109,13 +126,12 @@ def _check_readable(flag: str, readable: int, faults: list[dict[str, str]], opti
 
 
 def _in_parallel(
-    entries: Iterator[Entry], options: IngestOptions, sizes: Sequence[int], threads: int
+    entries: Iterator[Entry], ways: Sequence[Preprocessing], seed: int, threads: int
 ) -> Iterator[tuple[Entry, _Image | str]]:
     """Each entry with its image or the reason for none, in order. Pillow works outside the GIL."""
-    ways = [options.preprocessing(size) for size in sizes]
 
     def task(chunk: list[Entry]) -> list[tuple[Entry, _Image | str]]:
-        return [(entry, _decode(entry, ways, options.seed)) for entry in chunk]
+        return [(entry, _decode(entry, ways, seed)) for entry in chunk]
 
     pool = ThreadPoolExecutor(threads)
     pending: collections.deque[Future] = collections.deque()
@@ -132,11 +148,15 @@ def _in_parallel(
 
 def _decode(entry: Entry, ways: Sequence[Preprocessing], seed: int) -> _Image | str:
     try:
-        image = to_rgb(entry.load(), ways[0].background)
+        with opened(entry.content, ways[0]) as picture:
+            fitted, raster = [way.fitted(picture.rgb) for way in ways], picture.measured
+            # Hashed before any size or range, so that neither duplicates nor splits depend on those.
+            shown = digest(picture.rgb, seed)
+            held = digest(picture.original, seed) if raster or picture.see_through else shown
+            flat = picture.looks_flat(max(fitted, key=len))
+            look = ERASED if flat and picture.has_content() else FLAT if flat else FINE
+            measured = (KINDS.index(raster.kind), raster.span) if raster else (NO_KIND, (0, 0))
+            facts = (held if raster else shown, held, shown, picture.side, look, *measured)
+            return _Image(b"".join(each.tobytes() for each in fitted), picture.side, facts, picture.notes)
     except UnreadableImage as error:
         return error.reason
-    # Hashed before resizing, so that neither duplicates nor splits depend on the image size.
-    digest = hashlib.sha256(f"{seed} {image.size}".encode())
-    digest.update(image.tobytes())
-    side = math.sqrt(image.width * image.height)
-    return _Image(b"".join(way.fitted(image).tobytes() for way in ways), digest.digest()[:16], side)

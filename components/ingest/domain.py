@@ -39,10 +39,7 @@ class Domain:
 
     def usable_labels(self, per_class: int | None) -> np.ndarray:
         """All labels, or only those of each class's first `per_class` training images."""
-        if per_class is None:
-            return self.labels
-        labels = np.where(self.splits == TRAIN, self.labels, NO_LABEL)
-        return np.where(ranks(labels) < per_class, labels, NO_LABEL).astype(np.int32)
+        return _usable(self.labels, self.splits, per_class)
 
     def write(self, folder: Path, sides: Mapping[str, int], usable_labels: np.ndarray) -> None:
         """`sides` names the file for each size, in the order in which an image's copies were decoded."""
@@ -74,13 +71,25 @@ class Domain:
         }
 
 
+def _usable(labels: np.ndarray, splits: np.ndarray, per_class: int | None) -> np.ndarray:
+    if per_class is None:
+        return labels
+    labels = np.where(splits == TRAIN, labels, NO_LABEL)
+    return np.where(ranks(labels) < per_class, labels, NO_LABEL).astype(np.int32)
+
+
 def _image(pixels: BinaryIO, offset: int, side: int) -> np.ndarray:
     pixels.seek(offset)
     return np.frombuffer(pixels.read(3 * side * side), np.uint8).reshape(1, side, side, 3)
 
 
-def arrange(decoded: Decoded, classes: Mapping[str, int], stratified: bool, most: int | None) -> Domain:
-    """Merges copies, splits and thins a domain. Unless `stratified`, no image's class affects any of it."""
+def arrange(
+    decoded: Decoded, classes: Mapping[str, int], stratified: bool, most: int | None, favored: int | None
+) -> Domain:
+    """Merges copies, splits and thins a domain. Unless `stratified`, no hidden label affects any of it.
+
+    Thinning spares `favored` training labels of each class, or with None all labels.
+    """
     facts = decoded.facts
     table = np.array([*(classes[class_key(label)] for label in decoded.labels), NO_LABEL], np.int32)
     found_labels = table[facts["label"]]
@@ -94,7 +103,7 @@ def arrange(decoded: Decoded, classes: Mapping[str, int], stratified: bool, most
         warnings.append(f"{across} held-out images have copies outside their split; the copies are dropped.")
     strata = labels if stratified else np.minimum(labels, 0)
     splits, more = splitting.assign(given, _related(picture, facts["group"]), strata)
-    kept = splitting.thinned(splits, strata, most or len(rows))
+    kept = splitting.thinned(splits, strata, most or len(rows), _usable(labels, splits, favored) != NO_LABEL)
     return Domain(
         decoded,
         rows[kept],

@@ -1,6 +1,5 @@
 """`--target_classes`: leaves out the source's images of classes that the target is known to lack."""
 
-import csv
 import dataclasses
 import difflib
 from collections.abc import Iterator
@@ -8,14 +7,12 @@ from collections.abc import Iterator
 from components.core.errors import InputError
 from components.data.classes import class_key, spellings
 from components.data.listing import Entry, Listing
+from components.data.options import comma_list
 from components.ingest.checks import listed
 
 
 def narrowed(source: Listing, usable_target_labels: frozenset[str], text: str) -> Listing:
-    """`text` is a row of CSV, so a name with a comma goes in quotation marks."""
-    names = [
-        name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()
-    ]
+    names = comma_list(text)
     keys, known = set(map(class_key, names)), spellings(source.labels | usable_target_labels)
     for name in (name for name in names if class_key(name) not in known):
         near = [known[key][0] for key in difflib.get_close_matches(class_key(name), known, 1)]

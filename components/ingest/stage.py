@@ -17,13 +17,14 @@ from components.core.stage import Context, Settings
 from components.core.text import printable
 from components.data.classes import spellings
 from components.data.listing import Entry, Listing
+from components.data.rasters import Range
 from components.data.readers import reader_for
 from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
-from components.ingest import IngestOptions, checks, decoding, known_classes, overview, picks
+from components.ingest import IngestOptions, checks, decoding, known_classes, overview, picks, tones
 from components.ingest.domain import Domain, arrange
 
-_MOST_THREADS = 16  # each holds a whole decoded photograph
+_MOST_THREADS = 16
 
 
 def run(context: Context) -> None:
@@ -67,13 +68,14 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
     while sizes != wanted:
         size, further = sizes = wanted
         files = {size: "images.npy"} | {each: f"images_{each}.npy" for each in further if each != size}
-        domains, names = _read(listings, scratch, options, list(files), threads)
+        domains, names, ranges = _read(listings, scratch, options, list(files), threads)
         sides, summaries = {file: options.preprocessing(each).resize for each, file in files.items()}, {}
         for name, domain in domains.items():
             usable = domain.usable_labels(options.labels_per_class if name == "target" else None)
             domain.write(folder / name, sides, usable)
             labeled = int(np.count_nonzero(usable != NO_LABEL))
             summaries[name] = {"name": options.data()[name], "labeled": labeled, **domain.summary(names)}
+            summaries[name] |= {"ranges": ranges[name]} if ranges[name] else {}
         side = picks.typical_side(each.fact("side")[each.splits == TRAIN] for each in domains.values())
         picked, why = picks.pick(
             Dataset(folder).subset("source", "train").labeled, size, options.color_matters
@@ -83,6 +85,8 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
     warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
     for name, domain in domains.items():
         warnings += (f"{name}: {text}" for text in checks.domain_warnings(domain, names))
+        if options.version > 1:
+            warnings += (f"{name}: {text}" for text in tones.warnings(domain, ranges[name]))
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
     doubts = list(checks.doubts(domains))
     reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
@@ -90,7 +94,7 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
         why["pretrained"] = f"{reason}; --pretrained={TEACHER} overrules"
     summary: dict[str, Any] = {
         "classes": names,
-        "preprocessing": options.preprocessing(size).to_dict(),
+        "preprocessing": options.preprocessing(size, ranges["target"]).to_dict(),
         **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
         "picks": dataclasses.asdict(picked),
         "pick_reasons": reasons | why,
@@ -113,11 +117,13 @@ def _list(scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> dic
         location.scratch.mkdir(parents=True)
         with reader_for(flag, location) as reader:
             listing = reader.read(location)
-            if not location.labeled or (flag, options.target_labels) == ("target", "ignore"):
+            if not location.labeled or location.ignores_labels:
                 listing = _without_labels(listing, keep_splits=location.labeled)
             checks.check_listing(listing)
         listings[flag] = listing
-    checks.check_source_classes(options.data()["source"], listings["source"].labels)
+    checks.check_source_classes(
+        options.data()["source"], listings["source"].labels, listings["source"].warnings
+    )
 
     # One folder of any name, such as `photos`, is how unlabeled images usually come.
     source, target = (spellings(listings[each].labels) for each in DOMAINS)
@@ -143,24 +149,39 @@ def _without_labels(listing: Listing, keep_splits: bool) -> Listing:
 
 def _read(
     listings: Mapping[str, Listing], scratch: Path, options: IngestOptions, sizes: list[int], threads: int
-) -> tuple[dict[str, Domain], list[str]]:
-    """Both domains, and the names of their classes: the source's, then those that only the target has."""
+) -> tuple[dict[str, Domain], list[str], dict[str, dict[str, Range]]]:
+    """Both domains; their classes, the source's and then the target's own; and their ranges of values."""
     count = sum(listing.count for listing in listings.values())
     kept = min(count, len(DOMAINS) * (options.max_images or count))
     checks.check_space(scratch, count, kept, [options.preprocessing(size).resize for size in sizes])
     names: dict[str, str] = {}
-    domains = {}
-    for name in DOMAINS:
+    domains, ranges = {}, dict[str, dict[str, Range]]()
+
+    def decode(name: str) -> decoding.Decoded:
         own = {flag: listing for flag, listing in listings.items() if flag.startswith(name)}
-        decoded = decoding.decode(own, scratch / f"{name}.raw", options, sizes, threads)
+        ways = [options.preprocessing(size, ranges.get(name)) for size in sizes]
+        return decoding.decode(own, scratch / f"{name}.raw", options, ways, threads)
+
+    def arranged(name: str, decoded: decoding.Decoded) -> Domain:
+        classes = {key: index for index, key in enumerate(names)}
+        favored = 0 if options.version == 1 else None if name == "source" else options.labels_per_class
+        return arrange(decoded, classes, name == "source", options.max_images, favored)
+
+    for name in DOMAINS:
+        decoded = decode(name)
         if name == "source":
             checks.check_source_classes(options.data()[name], decoded.labels)
         for key, variants in spellings(decoded.labels).items():
             names.setdefault(key, variants[0])
-        classes = {key: index for index, key in enumerate(names)}
-        domains[name] = arrange(decoded, classes, stratified=name == "source", most=options.max_images)
+        domains[name] = arranged(name, decoded)
+        # The range follows the training images, so it is known only now. The splits do not depend on it.
+        ranges[name] = {} if options.range else ranges.get("source", {}) | tones.ranges_of(domains[name])
+        if ranges[name] and (decoded.facts["kind"] != decoding.NO_KIND).any():
+            domains[name] = arranged(name, decode(name))
+        if options.version > 1:
+            tones.check(f"--{name}={options.data()[name]}", domains[name].decoded, options.max_unreadable)
     if (domains["source"].labels[domains["source"].splits == TRAIN] == NO_LABEL).all():
         raise InputError(
             f"--source={options.source}: its train split has no labels. Label some of its images."
         )
-    return domains, list(names.values())
+    return domains, list(names.values()), ranges

@@ -9,27 +9,38 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image
 
 from components.core.console import warn
 from components.core.errors import InputError
-from components.core.options import Options, option
+from components.core.options import option
 from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
-from components.data.images import Preprocessing, UnreadableImage, to_rgb
+from components.core.text import printable
+from components.data.errors import UnreadableImage
+from components.data.images import Content, Preprocessing, opened
+from components.data.listing import Entry, Location
+from components.data.options import ManifestOptions
 from export.inference import Classifier
 from pipeline.engine.folder import RunFolder
 
 _BATCH_SIZE = 32
-_MOST_DECODERS = 8  # each holds a whole photograph
+_MOST_DECODERS = 8
+_ERASED = "decoded as in training, it is one flat color, so its answer means nothing"
 
 Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(frozen=True)
-class ModelOptions(Options):
+class ModelOptions(ManifestOptions):
     model: str | None = option(None, "An export folder, a run folder, or an .onnx file of an export.")
     threads: int | None = option(None, "CPU threads; by default one for each usable core.", low=1, high=4096)
+    image_folder: str | None = option(
+        None, "The folder of a manifest's images, where they are not beside it."
+    )
+
+    def location(self, name: str, scratch: Path) -> Location:
+        plain = self.located(name, scratch, RuntimeOptions(threads=self.threads))
+        return dataclasses.replace(plain, images=self.image_folder)
 
 
 def model_file(name: str) -> Path:
@@ -63,30 +74,38 @@ class Shipped:
         except (OSError, ValueError) as error:
             raise InputError(f"{str(error).rstrip('. ')}. Give --model an intact export.") from None
 
-    def pixels(self, image: Image.Image) -> np.ndarray:
+    def pixels(self, content: Content) -> tuple[np.ndarray, list[str]]:
+        """The model's input, and what the decoder has to say of it."""
         steps = self._preprocessing
-        return steps.center(steps.fitted(to_rgb(image, steps.background)))
+        with opened(content, steps) as picture:
+            fitted = steps.fitted(picture.rgb)
+            erased = steps.decoding and picture.looks_flat(fitted) and picture.has_content()
+            return steps.center(fitted), picture.notes + [_ERASED] * bool(erased)
 
     def batches(
-        self, items: Iterable[Item], load: Callable[[Item], Image.Image], skip: Callable[[Item, str], None]
+        self, items: Iterable[Item], entry_of: Callable[[Item], Entry], skip: Callable[[Item, str], None]
     ) -> Iterator[tuple[list[Item], np.ndarray]]:
         """The items that can be read, with their pixels. `skip` gets each other one, and the reason."""
 
-        def read(item: Item) -> np.ndarray | str:
+        def read(item: Item) -> tuple[np.ndarray, list[str]] | str:
             try:
-                return self.pixels(load(item))
+                return self.pixels(entry_of(item).content)
             except UnreadableImage as error:
                 return error.reason
 
-        rest = iter(items)
+        rest, said = iter(items), set[str]()
         with ThreadPoolExecutor(self._decoders) as pool:
             while batch := list(itertools.islice(rest, _BATCH_SIZE)):
                 readable, images = [], []
-                for item, image in zip(batch, pool.map(read, batch), strict=True):
-                    if isinstance(image, str):
-                        skip(item, image)
-                    else:
-                        readable.append(item)
-                        images.append(image)
+                for item, found in zip(batch, pool.map(read, batch), strict=True):
+                    if isinstance(found, str):
+                        skip(item, found)
+                        continue
+                    readable.append(item)
+                    images.append(found[0])
+                    for note in found[1]:
+                        if note not in said or note == _ERASED:
+                            warn(printable(f"{entry_of(item).path}: {note}."))
+                            said.add(note)
                 if images:
                     yield readable, np.stack(images)

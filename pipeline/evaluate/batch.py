@@ -70,7 +70,7 @@ class Batch:
 
         wanted = (item for item in enumerate(listing.entries()) if split in (None, item[1].split))
         with console.progress("evaluate", listing.count, " images") as bar:
-            for items, images in examiner.batches(wanted, lambda item: item[1].load(), skip):
+            for items, images in examiner.batches(wanted, lambda item: item[1], skip):
                 probabilities, traits = examiner.examine(images)
                 parts.append({"predicted": probabilities.argmax(1), "sure": probabilities.max(1), **traits})
                 for place, each in items:
@@ -91,7 +91,7 @@ class Batch:
         """Reads some of the images again."""
         wanted = {self.places[position]: position for position in positions}
         entries = enumerate(self.listing.entries())
-        return {wanted[place]: examiner.pixels(each.load()) for place, each in entries if place in wanted}
+        return {wanted[place]: examiner.pixels(each.content)[0] for place, each in entries if place in wanted}
 
 
 def _warnings(predictions: Predictions, foreign: list[str], splits: set[str | None]) -> Iterator[str]:

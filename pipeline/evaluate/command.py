@@ -13,12 +13,9 @@ from pathlib import Path
 from components.core.console import show, warn
 from components.core.errors import InputError
 from components.core.options import option
-from components.core.shared_options import RuntimeOptions
 from components.core.text import printable
-from components.data.listing import Location
 from components.data.readers import reader_for
 from components.data.store import SPLITS
-from components.data.tables import check_encoding
 from pipeline.engine import entry, flags
 from pipeline.engine.shipped import ModelOptions
 
@@ -30,7 +27,6 @@ class EvaluateOptions(ModelOptions):
     json: bool = option(False, "Prints JSON in place of the table.")
     page: str | None = option(None, "Also writes a self-contained HTML page, with pictures, to this file.")
     split: str | None = option(None, "Only this split, where the data has its own.", choices=SPLITS)
-    manifest_encoding: str | None = option(None, "As for `run`.")
 
 
 SECTIONS: flags.Sections = {"evaluate (the command)": [EvaluateOptions]}
@@ -42,15 +38,13 @@ def main(argv: list[str] | None = None) -> None:
     options = EvaluateOptions.from_flags(given)
     if not options.model or len(names) != 1 or not names[0]:
         raise InputError("Give a model and one data set, as in: --model=runs/field/export next_week/")
-    check_encoding(options.manifest_encoding)
     page = _page_file(options.page) if options.page else None
     from pipeline.evaluate import findings, showing  # slow to import
     from pipeline.evaluate.batch import Batch, Examiner
 
     examiner = Examiner(options.model, options.threads)
     with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
-        runtime = RuntimeOptions(threads=options.threads)
-        location = Location(names[0], Path(scratch), runtime, encoding=options.manifest_encoding)
+        location = options.location(names[0], Path(scratch))
         with reader_for(None, location) as reader:
             batch = Batch.of(reader.read(location), examiner, options.split)
         found = findings.of(batch, examiner.reference)

@@ -145,3 +145,12 @@ def test_a_closed_pipe_ends_it_quietly(export):
     with os.fdopen(writing, "wb") as pipe:
         done = in_a_process(f"--model={export}", "photos", stdout=pipe)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_it_reads_what_run_reads(run, export):
+    shutil.make_archive("packed", "zip", "photos")
+    Path("photos/list.csv").write_text("id\na\nb\n")
+    expected = [row[1:] for row in run(f"--model={export}", "photos")[1]]
+    for data in (["packed.zip"], ["photos/list.csv"], ["photos/a.jpg", "photos/list.csv"]):
+        status, rows, _ = run(f"--model={export}", *data)
+        assert (status, [row[1:] for row in rows]) == (0, expected)

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from components.data import folders
-from components.data.images import UnreadableImage
+from components.core.errors import InputError
+from components.data import folders, walking
 from components.data.listing import Location
 
 
@@ -28,7 +28,7 @@ def test_walk_sorts_and_passes_over_litter_and_loops(tmp_path):
         (root / name).symlink_to(target)
     (tmp_path / "elsewhere/back").symlink_to(root)
     os.mkfifo(root / "pipe.jpg")
-    found = [path.relative_to(root).as_posix() for path in folders.walk(root)]
+    found = [path.relative_to(root).as_posix() for path in walking.walk(root)]
     assert found == ["a/1.jpg", "a/deep/3.jpg", "b/2.jpg", "c/4.jpg", "dead.jpg"]
 
 
@@ -50,20 +50,152 @@ LAYOUTS = {
     "vehicles": {"bus/1.jpg": ("bus", None), "train/day/2.jpg": ("train", None)},
 }
 
+NO = (None, None)
 
-@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-def test_layouts(tmp_path, layout):
+
+def pets(*places):
+    """A cat and a dog in each folder, with the split that it stands for."""
+    return {f"{folder}/{pet}/1.jpg": (pet, split) for folder, split in places for pet in ("cat", "dog")}
+
+
+LATER_LAYOUTS = {
+    "doubled": pets(("training_set/training_set", "train"), ("test_set/test_set", "test")),
+    "doubled plainly": pets(("train/train", "train"), ("test/test", "test")),
+    "prefixed": pets(("seg_train/seg_train", "train"), ("seg_test/seg_test", "test"))
+    | {"seg_pred/seg_pred/1.jpg": NO},
+    "camel case and years": pets(("TrainData", "train"), ("val2017", "validation"), ("Test Images", "test")),
+    "run together": pets(("trainset", "train"), ("testingdata", "test")),
+    "own words": pets(("pets_train", "train"), ("final_test", "test")),
+    "parts": pets(("train_1", "train"), ("train_2", "train")),
+    "wrappers at every level": pets(("a/b/train/images/all", "train"), ("a/b/test/jpg", "test")),
+    "a flat test folder": pets(("train/train", "train")) | {"test1/test1/1.jpg": (None, "test")},
+    "a dummy class": pets(("train", "train")) | {"test/unknown/1.jpg": (None, "test")},
+    "one class in a split": pets(("train", "train")) | {"test/cat/day/1.jpg": ("cat", "test")},
+    "a cover picture": pets(("photos", None)) | {"cover.jpg": NO},
+    "no label": pets(("set", None)) | {"set/no_label/1.jpg": NO, "set/Unlabeled images/1.jpg": NO},
+    "splits inside classes": {
+        f"{pet}/{split}/1.jpg": (pet, split) for pet in ("cat", "dog") for split in ("train", "test")
+    },
+    "kinds of train": {f"{name}/1.jpg": (name, None) for name in ("freight_train", "test tube", "contest")},
+    "only such kinds": {f"{name}/1.jpg": (name, None) for name in ("freight_train", "test_tube")},
+    "trains in splits": {
+        f"{split}/{name}/1.jpg": (name, split) for split in ("train", "test") for name in ("train", "bus")
+    },
+}
+
+
+def read(root, **facts):
+    return folders.read(Location(str(root), root, **facts))
+
+
+def found_in(listing, root):
+    return {os.path.relpath(each.path, root): (each.label, each.split) for each in listing.entries()}
+
+
+@pytest.mark.parametrize(
+    ("name", "as_at_first"),
+    [*((name, True) for name in LAYOUTS), *((name, False) for name in LAYOUTS | LATER_LAYOUTS)],
+)
+def test_layouts(tmp_path, name, as_at_first):
+    layout = (LAYOUTS | LATER_LAYOUTS)[name]
     touch(tmp_path, *layout)
-    listing = folders.read(Location(str(tmp_path), tmp_path))
-    found = {os.path.relpath(each.path, tmp_path): (each.label, each.split) for each in listing.entries()}
-    assert found == layout
+    listing = read(tmp_path, as_at_first=as_at_first)
+    assert found_in(listing, tmp_path) == layout
     assert listing.count == len(layout)
     assert listing.labels == {label for label, _ in layout.values()} - {None}
 
 
+def test_an_old_run_keeps_its_reading(tmp_path):
+    touch(tmp_path, *LATER_LAYOUTS["doubled"], "no_label/1.jpg")
+    assert read(tmp_path, as_at_first=True).labels == {"training_set", "test_set", "no_label"}
+
+
+def test_classes_whose_subfolders_repeat_get_a_warning(tmp_path):
+    touch(tmp_path, *pets(("monday", None), ("friday", None)))
+    (warning,) = read(tmp_path).warnings
+    assert "'friday', 'monday' are read as classes, but the subfolders 'cat', 'dog' repeat" in warning
+
+
 def test_other_folders_beside_the_splits_are_no_classes(tmp_path):
     touch(tmp_path, "train/cat/1.jpg", "test/cat/2.jpg", "figures/plot.png")
-    listing = folders.read(Location(str(tmp_path), tmp_path))
+    listing = read(tmp_path)
     assert listing.labels == {"cat"}
-    with pytest.raises(UnreadableImage, match="outside the train"):
-        next(listing.entries()).load()
+    assert "outside the train" in next(listing.entries()).content.reason
+
+
+def test_the_depth_is_limited(tmp_path):
+    touch(tmp_path, "a/" * 100 + "1.jpg")
+    assert len(list(walking.walk(tmp_path))) == 1
+    touch(tmp_path, "a/" * 101 + "1.jpg")
+    with pytest.raises(InputError, match="more than 100 deep"):
+        read(tmp_path)
+
+
+LABEL_FILES = {
+    "a file in each split": (
+        {
+            "train/metadata.csv": "file_name,label\n1.jpg,cat\n",
+            "test/metadata.jsonl": '{"file_name": "1.jpg", "label": "dog"}',
+        },
+        {"train/1.jpg": ("cat", "train"), "train/2.jpg": (None, "train"), "test/1.jpg": ("dog", "test")},
+    ),
+    "one-hot": (
+        {"_classes.csv": "filename, Unlabeled, cat, dog\n1.jpg, 0, 0, 1\n2.jpg, 1, 0, 0\n3.jpg, 0, 0, 0\n"},
+        {"1.jpg": ("dog", None), "2.jpg": NO, "3.jpg": NO},
+    ),
+    "boxes": (
+        {"val/val_annotations.txt": "1.jpg\tn2\t0\t0\t9\t9\n"},
+        {f"train/{x}/images/1.jpg": (x, "train") for x in ("n1", "n2")}
+        | {"val/images/1.jpg": ("n2", "validation")},
+    ),
+    "ids by split": (
+        {"train.csv": "id,label\n1,cat\n2,dog\n", "test.csv": "id\n1\n"},
+        {
+            "train_images/1.jpg": ("cat", "train"),
+            "train_images/2.jpg": ("dog", "train"),
+            "test_images/1.jpg": (None, "test"),
+        },
+    ),
+    "folders that are no classes": (
+        {"labels.csv": "id,label\n1,cat\n2,dog\n3,dog\n"},
+        {
+            "part1/1.jpg": ("cat", None),
+            "part1/2.jpg": ("dog", None),
+            "part2/3.jpg": ("dog", None),
+            "part2/4.jpg": NO,
+        },
+    ),
+    "numbered folders": ({"train.txt": "pets/cat/1.jpg 0\npets/dog/1.jpg 1\n"}, pets(("pets", None))),
+    "captions": (
+        {"metadata.csv": "file_name,text\ncat/1.jpg,a cat\n"},
+        {"cat/1.jpg": ("cat", None), "dog/1.jpg": ("dog", None)},
+    ),
+    "predictions": ({"answers.csv": "path,label\n1.jpg,cat\n"}, {"1.jpg": NO}),
+    "a list of classes": ({"labels.txt": "cat\ndog\n"}, {"1.jpg": NO}),
+}
+
+
+@pytest.mark.parametrize(("tables", "expected"), LABEL_FILES.values(), ids=LABEL_FILES)
+def test_label_files(tmp_path, tables, expected):
+    touch(tmp_path, *expected)
+    for name, text in tables.items():
+        (tmp_path / name).write_text(text)
+    listing = read(tmp_path)
+    found = found_in(listing, tmp_path)
+    assert {path: found[path] for path in found if path not in tables} == expected
+    assert listing.count == len(found)
+    assert listing.labels == {label for label, _ in expected.values()} - {None}
+
+
+def test_a_label_file_in_doubt_stops_unless_labels_are_ignored(tmp_path):
+    touch(tmp_path, "1.jpg")
+    (tmp_path / "_classes.csv").write_text("filename,cat,dog\n1.jpg,1,1\n")
+    with pytest.raises(InputError, match=r"_classes\.csv: line 2 has the labels 'cat', 'dog'"):
+        read(tmp_path)
+    assert not read(tmp_path, ignores_labels=True).labels
+
+
+def test_a_label_file_reads_nothing_outside_its_folder(tmp_path):
+    touch(tmp_path, "data/1.jpg", "data/2.jpg", "private.jpg")
+    (tmp_path / "data/labels.csv").write_text("path,label\n1.jpg,a\n2.jpg,b\n../private.jpg,b\n")
+    assert "not in the folder" in list(read(tmp_path / "data").entries())[-1].content.reason

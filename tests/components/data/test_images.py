@@ -1,3 +1,4 @@
+import dataclasses
 import io
 
 import numpy as np
@@ -7,7 +8,8 @@ import tifffile
 from PIL import Image
 
 from components.data import images
-from components.data.images import Preprocessing, UnreadableImage, load_image
+from components.data.errors import UnreadableImage
+from components.data.images import Decoding, Preprocessing
 from tests.components.data.samples import noise, save
 
 AS_IS = Preprocessing(32, 32)
@@ -17,6 +19,18 @@ CORNERS = np.kron([[[200, 0, 0], [0, 200, 0]], [[0, 0, 200], [200, 200, 200]]], 
     "u1"
 )
 pillow_heif.register_heif_opener()
+
+
+DECODINGS = [None]
+
+
+@pytest.fixture(autouse=True, params=[None, Decoding()], ids=["as at first", "present"])
+def _decoding(request):
+    DECODINGS[0] = request.param
+
+
+def load_image(path, preprocessing):
+    return images.load_image(path, dataclasses.replace(preprocessing, decoding=DECODINGS[0]))
 
 
 def loaded(tmp_path, image, kind, preprocessing=AS_IS, **options):

@@ -94,14 +94,17 @@ def test_plain_lists_need_no_header(read):
     ("content", "message"),
     [
         ("", "no column of image paths"),
-        ("where,label\na.jpg,x\n", "no column of image paths"),
-        ("path,breed\na.jpg,x\n", "'breed' is known as the label"),
+        ("where,label\nhere,x\n", "no column of image paths.*--manifest_path_column"),
+        ("path,breed,coat\na.jpg,x,y\n", "'coat' is known as the label.*--manifest_label_column"),
+        ("path,caption\n" + "".join(f"{n}.jpg,text {n}\n" for n in range(9)), "'caption' is known as"),
+        ("mug/d.png 1 0 1\n", "no header"),
+        ("path,label\nnone.jpg,x\n", "no such file as 'none.jpg'"),
         ("path,class,category\na.jpg,x,y\n", "'class' and 'category' could each be the label"),
         ("a.jpg,x,y\n", "no header"),
         ("title\npath,label\na.jpg,x,y\n", "line 3 has 3 cells"),
         ('path,label\na.jpg,"x\nb.jpg,y\nc.jpg,z', "line 2 .* quotation marks"),
         ("path,label\n,x\n", "line 2 has no path"),
-        ("path,label,split\na.jpg,x,holdout\n", "line 2 has the split 'holdout'"),
+        ("path,label,split\na.jpg,x,spare\n", "line 2 has the split 'spare'"),
         (b"PK\x03\x04\x14\0\0\0\x08", "Save it as CSV"),
         (b"path,label\na.jpg,\x81\n", "not text in"),
     ],
@@ -127,6 +130,7 @@ def test_size_limit(read, monkeypatch):
     ],
 )
 def test_a_file_that_is_not_unicode_warns_until_its_encoding_is_named(tmp_path, label, encoding, garbled):
+    (tmp_path / "a.jpg").touch()
     (tmp_path / "m.csv").write_bytes(
         f"path,label\na.jpg,{label}\nb.jpg,x{label}y{label}\nc.jpg,dog\n".encode(encoding)
     )
@@ -142,6 +146,7 @@ def test_a_file_that_is_not_unicode_warns_until_its_encoding_is_named(tmp_path, 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_named_encoding_leaves_unicode_files_alone(tmp_path, encoding):
+    (tmp_path / "a.jpg").touch()
     (tmp_path / "m.csv").write_bytes("path,label\na.jpg,кошка\n".encode(encoding))
     assert manifests.read(Location(str(tmp_path / "m.csv"), tmp_path, encoding="cp1251")).labels == {"кошка"}
 

@@ -3,6 +3,7 @@ import pytest
 
 from components.core.errors import InputError
 from components.data import npz
+from components.data.images import Decoding, Preprocessing, opened
 from components.data.listing import Location
 from tests.components.data.samples import noise
 
@@ -38,13 +39,22 @@ IMAGES = {
 
 
 @pytest.mark.parametrize(("saved", "expected"), IMAGES.values(), ids=IMAGES)
-def test_images(read, saved, expected):
-    np.testing.assert_array_equal([np.asarray(each.load()) for each in read(x=saved)], expected)
+@pytest.mark.parametrize("version", [1, 2])
+def test_images(read, saved, expected, version):
+    expected = np.broadcast_to(
+        expected if expected.ndim == 4 else expected[..., None], (*expected.shape[:3], 3)
+    )
+    np.testing.assert_array_equal([decoded(each, version) for each in read(x=saved)], expected)
 
 
-def test_a_dark_split_is_scaled_like_the_rest(read):
-    dark = read(x_train=GRAY, x_test=np.ones_like(GRAY))[-1]
-    assert np.asarray(dark.load()).max() == 1
+def decoded(entry, version):
+    with opened(entry.content, Preprocessing(1, 1, decoding=Decoding() if version == 2 else None)) as picture:
+        return np.asarray(picture.rgb)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_dark_split_is_scaled_like_the_rest(read, version):
+    assert decoded(read(x_train=GRAY, x_test=np.ones_like(GRAY))[-1], version).max() == 1
 
 
 @pytest.mark.parametrize(
@@ -80,7 +90,7 @@ def test_keys_and_class_names(read):
         ({"x": GRAY, "y": np.ones((4, 2))}, "not one-hot"),
         ({"x": GRAY, "y": LABELS / 4}, "no classes"),
         ({"x": GRAY, "y": LABELS, "classes": ["a", "b"]}, "from 0 to 1"),
-        ({"x": COLOR[..., :2]}, "1, 3 or 4 channels"),
+        ({"x": COLOR[..., None]}, "channels first or last"),
         ({"x": GRAY, "images": GRAY}, "Keep one"),
         ({"x_train": GRAY, "y": LABELS}, "Name them x_train and y_train"),
         ({"a": GRAY, "b": LABELS}, "are named a, b"),

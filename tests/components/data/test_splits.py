@@ -75,7 +75,7 @@ def test_thinning_keeps_proportions_and_rare_classes():
         np.repeat([TRAIN, VALIDATION, TEST, TRAIN], [700, 100, 200, 1]),
         np.repeat([0, 1], [1000, 1]),
     )
-    kept = thinned(splits, strata, 101)
+    kept = thinned(splits, strata, 101, strata < 0)
     assert counts(splits[kept]) == [71, 10, 20]
     assert kept[-1]
-    assert splits[thinned(splits, strata, 1)].tolist() == [TRAIN]
+    assert splits[thinned(splits, strata, 1, strata < 0)].tolist() == [TRAIN]

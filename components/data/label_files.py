@@ -1,0 +1,108 @@
+"""Applies the label files that lie inside a data folder, such as `metadata.csv`."""
+
+import collections
+import dataclasses
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from components.core.errors import InputError
+from components.core.text import some
+from components.data import names
+from components.data.classes import class_key
+from components.data.columns import NoSuchColumn
+from components.data.errors import UnreadableImage
+from components.data.listing import Entry, Listing, Location
+from components.data.locating import NoImages
+from components.data.manifests import SUFFIXES, Manifest
+
+# Only these are read unasked: a table of any other name may hold predictions.
+_STEMS = re.compile(r"metadata|_classes|(\w*_)?(labels|annotations)|(train|val|valid|test)labels")
+_ABSENT = UnreadableImage("in a label file, but not in the folder")
+
+
+def applied(listing: Listing, files: Sequence[str], location: Location) -> Listing:
+    root, rows, warnings = location.path, dict[str, Entry](), list[str]()
+    tables = [file for file in files if file.lower().endswith(SUFFIXES)]
+    used = set()
+    for file in filter(_is_label_file, tables):
+        try:
+            found, more = _rows(root / file, location, by_class=len(listing.labels) > 1)
+        except (NoSuchColumn, NoImages) as error:
+            if len(listing.labels) < 2 or location.label_columns:
+                warnings.append(f"{file} gives no labels: {error}")
+            continue
+        except InputError as error:
+            if len(listing.labels) < 2:
+                raise InputError(f"{file}: {error}") from None
+            warnings.append(f"{file} is passed over: {error}")
+            continue
+        used.add(str(root / file))
+        rows |= {path: row for path, row in found.items() if row.label or path not in rows}
+        warnings += (f"{file}: {text}" for text in more)
+    unread = [file for file in tables if not _is_label_file(file) and not file.lower().endswith(".txt")]
+    if unread and not rows and not listing.labels:
+        warnings.append(
+            f"{some(unread, most=3)} is not read. If it holds the labels, give it in place of the folder."
+        )
+    if not rows:
+        return dataclasses.replace(listing, warnings=(*listing.warnings, *warnings))
+    return _joined(listing, rows, used, warnings)
+
+
+def _is_label_file(file: str) -> bool:
+    stem = Path(file).stem
+    return bool(_STEMS.fullmatch(stem.casefold().replace("-", "_")) or names.plain_split(stem))
+
+
+def _rows(path: Path, location: Location, by_class: bool) -> tuple[dict[str, Entry], list[str]]:
+    """By path. A column of an unknown name is taken for the label only where nothing else could be."""
+    manifest = Manifest(
+        dataclasses.replace(location, name=str(path), images=None), inside_data=True, guess=not by_class
+    )
+    rows: dict[str, Entry] = {}
+    for entry in manifest.entries():
+        entry = dataclasses.replace(entry, path=os.path.normpath(entry.path))
+        earlier = rows.setdefault(entry.path, entry)
+        if class_key(earlier.label or "") != class_key(entry.label or ""):
+            raise InputError(
+                f"it gives {Path(entry.path).name} the labels {earlier.label!r} and {entry.label!r}. Give "
+                "each image one class, or remove the file."
+            )
+    return rows, list(manifest.warnings)
+
+
+def _joined(listing: Listing, rows: dict[str, Entry], tables: set[str], warnings: list[str]) -> Listing:
+    inside, present = collections.defaultdict(set), set()  # the files' labels in each class folder
+    for entry in listing.entries():
+        if row := rows.get(os.path.normpath(entry.path)):
+            present.add(row.path)
+            if entry.label and row.label:
+                inside[entry.label].add(row.label)
+    # Where the file only numbers the class folders, their names say more.
+    renamed = {label: folder for folder, labels in inside.items() for label in labels}
+    numbered = len(inside) > 1 and len(renamed) == len(inside) == sum(map(len, inside.values()))
+    renamed = renamed if numbered and all(map(str.isdecimal, renamed)) else {}
+    no_classes = {
+        folder
+        for folder, labels in inside.items()
+        if class_key(folder) not in (class_key(renamed.get(label, label)) for label in labels)
+    }
+    if len(listing.labels) > 1 and no_classes:
+        warnings.append(f"its label files overrule the folders {some(sorted(no_classes), repr, 4)}.")
+    absent = [row for row in rows.values() if row.path not in present]
+
+    def entries() -> Iterator[Entry]:
+        for entry in listing.entries():
+            label = None if entry.label in no_classes else entry.label
+            if row := rows.get(os.path.normpath(entry.path)):
+                label = renamed.get(row.label, row.label) if row.label else label
+                yield Entry(entry.path, row.content, label, row.split or entry.split, row.group)
+            elif entry.path not in tables:
+                yield dataclasses.replace(entry, label=label)
+        yield from (Entry(row.path, _ABSENT) for row in absent)
+
+    labels = frozenset(entry.label for entry in entries() if entry.label and entry.expected)
+    count = listing.count - len(tables) + len(absent)
+    return Listing(count, labels, entries, (*listing.warnings, *warnings))

@@ -1,0 +1,180 @@
+"""Tells which of a data set's folders are wrappers, splits and classes, from those that hold images."""
+
+import collections
+import dataclasses
+from collections.abc import Collection, Iterator
+
+from components.core.text import some
+from components.data import names
+from components.data.names import SPLIT_NAMES, UNLABELED_NAMES
+
+Parts = tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    label: str | None = None
+    split: str | None = None
+    outside: bool = False  # beside the splits, and none of them
+
+
+class Layout:
+    def __init__(self, homes: Collection[Parts], labeled: bool) -> None:
+        self.warnings: list[str] = []
+        self._depth = _wrapper_depth(homes)
+        inner = {home[self._depth :] for home in homes}
+        below = _below(inner)
+        self._splits = _split_folders(below) if labeled else {}
+        classes = _classes(below, self._splits)
+        self._depths = {top: _depth_in_split(below[top], classes) for top in self._splits}
+        self._splits_inside = not self._splits and _splits_inside(below)
+        self._no_classes = self._lone_folders(below, classes)
+        if not self._splits and not self._splits_inside:
+            self.warnings += _doubts(below)
+
+    def place(self, folders: Parts) -> Place:
+        parts = folders[self._depth :]
+        if not self._splits or not parts:
+            return Place(
+                _label(parts), names.plain_split(parts[1]) if self._splits_inside and parts[1:] else None
+            )
+        top = parts[0]
+        if top not in self._splits:
+            return Place(outside=not names.is_to_predict(top))
+        return Place(
+            None if top in self._no_classes else _label(parts[1 + self._depths[top] :]), self._splits[top]
+        )
+
+    def _lone_folders(self, below: dict[str, set[Parts]], classes: set[str]) -> set[str]:
+        """The splits like `test/test/` and `test/unknown/`, whose one folder is only there to hold images."""
+        found = set()
+        for top in self._splits:
+            labels = {_label(home[self._depths[top] :]) or "" for home in below[top]} - {""}
+            if len(labels) == 1 and (label := labels.pop()) not in classes:
+                if names.split_in(label) == self._splits[top]:
+                    found.add(top)
+                elif classes:
+                    found.add(top)
+                    self.warnings.append(
+                        f"{top}/{label} is no class of another split, so it counts as unlabeled."
+                    )
+        return found
+
+
+def _below(homes: Collection[Parts]) -> dict[str, set[Parts]]:
+    below = collections.defaultdict(set)
+    for home in filter(None, homes):
+        below[home[0]].add(home[1:])
+    return dict(sorted(below.items()))
+
+
+def _label(parts: Parts) -> str | None:
+    name = parts[0] if parts else ""
+    return name if name.strip() and name.casefold() != "images" and not names.is_unlabeled(name) else None
+
+
+def _wrapper_depth(homes: Collection[Parts], classes: Collection[str] | None = None) -> int:
+    """How many single folders wrap the rest. With `classes` this is inside a split, whose name may recur."""
+    depth = 0
+    while len(below := _below([home[depth:] for home in homes])) == 1:
+        ((name, inside),) = below.items()
+        ends_here = name.casefold() in SPLIT_NAMES if classes is None else name in classes
+        # A cover picture may lie beside a wrapper, or in it.
+        loose = () in inside or any(len(home) == depth for home in homes)
+        if ends_here or names.is_unlabeled(name) or inside == {()} or (loose and len(inside - {()}) < 2):
+            break
+        depth += 1
+    return depth
+
+
+def _depth_in_split(homes: set[Parts], classes: set[str]) -> int:
+    """A chain of single folders that leads to no known class, as in `cat/day/`, begins with the class."""
+    depth = _wrapper_depth(homes, classes)
+    inside = _below([home[depth:] for home in homes])
+    if len(inside) > 1 or inside.keys() & classes:
+        return depth
+    chain = max(homes, key=len)[:depth]
+    return next((at for at, name in enumerate(chain) if _label((name,)) and not names.split_in(name)), depth)
+
+
+def _classes(below: dict[str, set[Parts]], splits: Collection[str]) -> set[str]:
+    """Those of the splits that have several."""
+    found: set[str] = set()
+    for top in splits:
+        depth = _wrapper_depth(below[top], ())
+        labels = {_label(home[depth:]) or "" for home in below[top]} - {""}
+        found |= labels if len(labels) > 1 else set()
+    return found
+
+
+def _split_folders(below: dict[str, set[Parts]]) -> dict[str, str]:
+    """`train` beside `bus` is a class, and so is `freight_train` beside `test_tube`."""
+    tops = [top for top in below if not names.is_to_predict(top)]
+    splits = {top: split for top in tops if (split := names.split_in(top))}
+    plain = {top: split for top, split in splits.items() if not names.rest_of(top)}
+    several = len(set(splits.values())) > 1
+    if len(splits) == len(tops):
+        alike = several and len(set(map(names.rest_of, splits))) == 1
+        return splits if plain == splits or alike or _repeated(below, splits) else {}
+    nested = any(any(below[top]) for top in plain)
+    if len(set(plain.values())) > 1 and nested:
+        return splits if _repeated(below, splits) else plain
+    return splits if several and _repeated(below, splits) and not _repeated(below, tops) else {}
+
+
+def _subfolders(homes: set[Parts]) -> set[str]:
+    depth = _wrapper_depth(homes, ())
+    return {_label(home[depth:]) or "" for home in homes} - {""}
+
+
+def _repeated(below: dict[str, set[Parts]], tops: Collection[str]) -> bool:
+    """Whether the folders have two or more subfolders in common, leaving aside those that have none."""
+    inside = [each for top in tops if (each := _subfolders(below[top]))]
+    return len(inside) > 1 and len(set.intersection(*inside)) > 1
+
+
+def _splits_inside(below: dict[str, set[Parts]]) -> bool:
+    """As in `cat/train/` and `cat/test/`."""
+    splits = {names.plain_split(home[0]) for homes in below.values() for home in homes if home}
+    return len(splits) > 1 and None not in splits
+
+
+def _doubts(below: dict[str, set[Parts]]) -> Iterator[str]:
+    classes = [top for top in below if _label((top,))]
+    yield from (
+        f"the folder {top!r} is read as a class, not as a split." for top in classes if names.plain_split(top)
+    )
+    counts = collections.Counter(name for top in classes for name in _subfolders(below[top]))
+    if repeated := sorted(name for name, count in counts.items() if count > 1):
+        yield (
+            f"the folders {some(classes, repr, 4)} are read as classes, but the subfolders "
+            f"{some(repeated, repr, 4)} repeat in them. If those are the classes, give one of the outer "
+            "folders, or name these train, validation and test."
+        )
+
+
+class FirstLayout:
+    """That of AdaptNAS 0.1.0."""
+
+    def __init__(self, homes: Collection[Parts], labeled: bool) -> None:
+        self.warnings: list[str] = []
+        self._depth = 0
+        while homes and all(len(home) > self._depth + 1 for home in homes):
+            level = {home[self._depth] for home in homes}
+            if len(level) > 1 or level.pop().casefold() in SPLIT_NAMES:
+                break
+            self._depth += 1
+        inner = [home[self._depth :] for home in homes]
+        tops = {home[0].casefold() for home in inner if home} - set(UNLABELED_NAMES)
+        splits = tops & SPLIT_NAMES.keys()
+        nested = any(len(home) > 1 and home[0].casefold() in splits for home in inner)
+        self._by_split = labeled and bool(splits) and (splits == tops or (len(splits) > 1 and nested))
+
+    def place(self, folders: Parts) -> Place:
+        parts, split = folders[self._depth :], None
+        if self._by_split and parts:
+            if not (split := SPLIT_NAMES.get(parts[0].casefold())):
+                return Place(outside=parts[0].casefold() not in UNLABELED_NAMES)
+            parts = parts[1:]
+        is_class = parts and parts[0].strip() and parts[0].casefold() not in (*UNLABELED_NAMES, "images")
+        return Place(parts[0] if is_class else None, split)

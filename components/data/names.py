@@ -1,0 +1,52 @@
+"""The names that people give to splits, and to images without a label."""
+
+import functools
+import re
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+UNLABELED_NAMES = ("unlabeled", "unlabelled")
+
+_SPLIT_WORDS = SPLIT_NAMES | {
+    "trainval": "train",
+    **dict.fromkeys(("validating", "eval", "evaluation"), "validation"),
+    "holdout": "test",
+}
+_FILLERS = r"(?:data|set|images?|imgs?|split|files?|folder|dir|photos?|pics?|samples?)"
+_WORD = re.compile(f"{_FILLERS}*({'|'.join(_SPLIT_WORDS)})?{_FILLERS}*")
+_UNLABELED = re.compile(rf"(unlabell?ed|nolabels?|notlabell?ed|withoutlabels?|unannotated){_FILLERS}*")
+_TO_PREDICT = {"pred", "predict", "prediction", "predictions", "inference"}
+
+
+def split_in(name: str) -> str | None:
+    """The one split that a name mentions, as `seg_train`, `TestSet` and `val2017` do."""
+    matches = map(_WORD.fullmatch, _words(name))
+    found = {_SPLIT_WORDS[match[1]] for match in matches if match and match[1]}
+    return found.pop() if len(found) == 1 else None
+
+
+def rest_of(name: str) -> tuple[str, ...]:
+    """The words that say something else than a split: `seg` of `seg_train_2`, and none of `training_set`."""
+    return tuple(word for word in _words(name) if not _WORD.fullmatch(word))
+
+
+@functools.lru_cache(4096)
+def plain_split(name: str) -> str | None:
+    return None if rest_of(name) else split_in(name)
+
+
+@functools.lru_cache(4096)
+def is_unlabeled(name: str) -> bool:
+    return bool(_UNLABELED.fullmatch("".join(_words(name))))
+
+
+def is_to_predict(name: str) -> bool:
+    """Beside splits, such a folder has no labels. Elsewhere it could be a class."""
+    return is_unlabeled(name) or not _TO_PREDICT.isdisjoint(_words(name))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())

@@ -1,0 +1,45 @@
+"""The flags that every command which reads manifests has."""
+
+import csv
+import dataclasses
+from pathlib import Path
+
+from components.core.options import Options, option
+from components.core.shared_options import RuntimeOptions
+from components.data.listing import Location
+from components.data.tables import check_encoding
+
+
+@dataclasses.dataclass(frozen=True)
+class ManifestOptions(Options):
+    """How manifests are read."""
+
+    manifest_encoding: str | None = option(
+        None,
+        "The encoding of manifests that are neither Unicode nor Windows-1252, such as cp1251 or gbk.",
+        flag="manifest_encoding",
+        legacy=None,
+    )
+    path_column: str | None = option(
+        None,
+        "The column that names the images, by name or number; several with commas, where the tables differ.",
+        flag="manifest_path_column",
+        legacy=None,
+    )
+    label_column: str | None = option(
+        None, "Likewise the column of labels.", flag="manifest_label_column", legacy=None
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_encoding(self.manifest_encoding)
+
+    def located(self, name: str, scratch: Path, runtime: RuntimeOptions) -> Location:
+        paths, labels = (comma_list(each or "") for each in (self.path_column, self.label_column))
+        return Location(name, scratch, runtime, True, self.manifest_encoding, paths, labels)
+
+
+def comma_list(text: str) -> tuple[str, ...]:
+    """A row of CSV, so a name with a comma goes in quotation marks."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return tuple(name for row in rows for name in row if name.strip())

@@ -1,0 +1,158 @@
+"""Reads Parquet as the Hugging Face hub stores images: bytes in a column, and class names in the schema."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from components.core.errors import InputError
+from components.core.text import some
+from components.data import columns, names
+from components.data.errors import UnreadableImage
+from components.data.listing import Entry, Listing, Location
+
+_NO_BYTES = UnreadableImage("its row holds no image")
+_ROWS_A_BATCH = 32
+
+
+def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
+    yield digest_of(location.path)
+
+
+def read(location: Location) -> Listing:
+    return read_shards([location.path], location)
+
+
+def shards_among(root: Path, files: Sequence[str], images: int) -> list[Path]:
+    """A folder's Parquet files with images in them, unless it has more images as files."""
+    shards, rows = [], 0
+    for file in files:
+        if file.lower().endswith(".parquet"):
+            try:
+                with _opened(root / file) as table:
+                    if _image_columns(table.schema_arrow):
+                        shards.append(root / file)
+                        rows += table.metadata.num_rows
+            except InputError:
+                if not images:
+                    raise
+    return shards if rows > images else []
+
+
+def read_shards(paths: Sequence[Path], location: Location) -> Listing:
+    shards = [_Shard(path, location) for path in paths]
+    sets = sorted({shard.home for shard in shards})
+    if len(sets) > 1:
+        raise InputError(f"it holds several sets of Parquet files: {some(list(map(str, sets)))}. Give one.")
+
+    def entries() -> Iterator[Entry]:
+        return (entry for shard in shards for entry in shard.entries())
+
+    labels = frozenset(label for shard in shards for label in shard.labels() if label)
+    warnings = tuple(dict.fromkeys(text for shard in shards for text in shard.warnings))
+    return Listing(sum(shard.count for shard in shards), labels, entries, warnings)
+
+
+class _Shard:
+    def __init__(self, path: Path, location: Location) -> None:
+        self._path, self.warnings = path, list[str]()
+        alone, by_folder = (
+            path == location.path,
+            names.split_in(path.parent.name) or names.is_unlabeled(path.parent.name),
+        )
+        self.home = path.parent.parent if by_folder and path.parent != location.path else path.parent
+        self._split = (
+            None if alone else names.split_in(path.stem.split("-0")[0]) or names.split_in(path.parent.name)
+        )
+        with _opened(path) as table:
+            schema, self.count = table.schema_arrow, table.metadata.num_rows
+        images = [name for name in _image_columns(schema) if name in location.path_columns] or _image_columns(
+            schema
+        )
+        images = ["image"] if "image" in images else images
+        if len(images) != 1:
+            raise InputError(
+                f"{path.name} needs one column of images, and has {some(images, repr) or 'none'}. Choose "
+                "with --manifest_path_column; save a table of paths as CSV."
+            )
+        self._image, named = images[0], _class_names(schema)
+        others = [name for name in schema.names if name not in _image_columns(schema)]
+        wanted = location.labeled and not location.ignores_labels
+        self._label = self._label_column(others, list(named), location) if wanted and others else None
+        self._names = named.get(self._label or "")
+
+    def _label_column(self, others: list[str], classes: list[str], location: Location) -> str | None:
+        found = columns.given(others, location.label_columns, "label")
+        if found is None and len(classes) == 1:
+            return classes[0]
+        if found is not None or (found := columns.by_name(others, "label")) is not None:
+            return others[found]
+        if classes:
+            raise InputError(
+                f"the columns {some(classes, repr)} could each be the label. Choose with "
+                "--manifest_label_column."
+            )
+        self.warnings.append(
+            f"none of the columns {some(others, repr)} is known as the label; see --manifest_label_column."
+        )
+        return None
+
+    def labels(self) -> set[str | None]:
+        return {self._name(row[self._label]) for row in self._rows([self._label])} if self._label else set()
+
+    def entries(self) -> Iterator[Entry]:
+        for index, row in enumerate(self._rows([self._image, *filter(None, [self._label])])):
+            image = row[self._image]
+            content = image["bytes"] if isinstance(image, dict) else image
+            label = self._name(row[self._label]) if self._label else None
+            yield Entry(
+                f"{self._path}[{index}]", _NO_BYTES if content is None else content, label, self._split
+            )
+
+    def _rows(self, wanted: list[str]) -> Iterator[dict[str, Any]]:
+        with _opened(self._path) as table:
+            for batch in table.iter_batches(_ROWS_A_BATCH, columns=wanted, use_threads=False):
+                yield from batch.to_pylist()
+
+    def _name(self, value: Any) -> str | None:
+        if value is None or value == -1 or value != value:  # as hidden test labels are stored, or NaN
+            return None
+        if isinstance(value, list | dict) or (self._names and value not in range(len(self._names))):
+            raise InputError(
+                f"{self._path.name} has the label {str(value)[:80]}, which is not one of its classes."
+            )
+        name = str(self._names[int(value)] if self._names else value).strip()
+        return name if name and not names.is_unlabeled(name) else None
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import pyarrow.parquet  # slow to import
+
+    try:
+        with path.open("rb") as file:
+            yield pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(
+            f"{path.name} is not a readable Parquet file ({error}). Download it again."
+        ) from None
+
+
+def _image_columns(schema: Any) -> list[str]:
+    from pyarrow import types
+
+    def is_bytes(kind: Any) -> bool:
+        if types.is_struct(kind):
+            return any(field.name == "bytes" and is_bytes(field.type) for field in kind)
+        return types.is_binary(kind) or types.is_large_binary(kind)
+
+    return [field.name for field in schema if is_bytes(field.type)]
+
+
+def _class_names(schema: Any) -> dict[str, list[Any]]:
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: list(each["names"]) for name, each in features.items() if "names" in each}
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return {}

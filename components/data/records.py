@@ -1,0 +1,111 @@
+"""Reads JSON, JSON Lines and Label Studio's exports as tables."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from components.core.errors import InputError
+from components.data import tables
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+MAX_BYTES = 2**28  # of a file that has to be read whole
+
+
+@dataclasses.dataclass(frozen=True)
+class Records:
+    """Its first row names the keys. In a .json file, a row's number is that of its record."""
+
+    path: Path
+    encoding: str
+    delimiter = ","
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        yield 0, self._keys
+        for number, record in self._records():
+            yield number, [_cell(record.get(key)) for key in self._keys]
+
+    @functools.cached_property
+    def _keys(self) -> list[str]:
+        return list(dict.fromkeys(key for _, record in self._records() for key in record))
+
+    def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, value in self._values():
+            if not isinstance(value, dict):
+                raise InputError(f'line {number} is no record like {{"path": "a.jpg", "label": "cat"}}.')
+            for record in _from_label_studio(value):
+                yield number, record
+
+    def _values(self) -> Iterator[tuple[int, Any]]:
+        with tables.opened(self.path, self.encoding) as file:
+            if self.path.suffix.lower() != ".json" or (
+                _is_record(file.readline(2**20)) and file.readline().strip()
+            ):
+                file.seek(0)
+                yield from (
+                    (number, _parsed(line, number)) for number, line in enumerate(file, 1) if line.strip()
+                )
+                return
+            if self.path.stat().st_size > MAX_BYTES:
+                raise InputError(
+                    f"it is larger than the limit of {MAX_BYTES // 2**20} MiB. Save it as JSON Lines."
+                )
+            file.seek(0)
+            whole = _parsed(file.read(), 1)
+        if isinstance(whole, dict):
+            lists = [each for each in whole.values() if isinstance(each, list)]
+            pairs = [{"path": path, "label": label} for path, label in whole.items()]
+            whole = lists[0] if len(lists) == 1 and isinstance(next(iter(lists[0]), 0), dict) else pairs
+        yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
+
+
+def chosen(cell: str) -> list[str]:
+    """The labels in a cell, where Label Studio writes several as {"choices": [...]}."""
+    if cell.startswith('{"choices"') and _is_record(cell):
+        choices = json.loads(cell)["choices"]
+        return list(map(_cell, choices if isinstance(choices, list) else [choices]))
+    return [cell]
+
+
+def _is_record(text: str) -> bool:
+    try:
+        return isinstance(_parsed(text, 1), dict)
+    except InputError:
+        return False
+
+
+def _parsed(text: str, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = line + getattr(error, "lineno", 1) - 1 if "\n" in text.rstrip() else line
+        raise InputError(f"line {place} is not JSON: {getattr(error, 'msg', error)}.") from None
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(each, str | int) for each in value):
+        return json.dumps({"choices": value}) if value else ""
+    if value is None or isinstance(value, str):
+        return (value or "").strip()
+    return json.dumps(value)
+
+
+def _from_label_studio(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A record for each annotation of a task; predictions are no labels. Other records stay as they are."""
+    if not isinstance(task.get("data"), dict) or not isinstance(task.get("annotations"), list):
+        yield task
+        return
+    try:
+        answers = [
+            [choice for part in each["result"] for choice in part.get("value", {}).get("choices", ())]
+            for each in task["annotations"]
+            if not each.get("was_cancelled")
+        ]
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(
+            f"the annotations of task {task.get('id')} are not as Label Studio writes them."
+        ) from None
+    for choices in answers or [[]]:
+        yield task["data"] | {"label": choices}
