@@ -32,8 +32,11 @@ py_library(
 
 py_library(
     name = "pipeline",
-    srcs = glob(["pipeline/**/*.py"]),
-    data = glob(["pipeline/**/*.html"]),
+    srcs = ["adaptnas.py"] + glob(["pipeline/**/*.py"]),
+    data = glob([
+        "pipeline/**/*.html",
+        "pipeline/**/*.js",
+    ]),
     deps = [":components"],
 )
 

@@ -37,7 +37,13 @@ class Classifier:
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Probabilities, [batch, classes], of uint8 images, [batch, height, width, channels]."""
-        return self._session.run([OUTPUT], {INPUT: images})[0]
+        given = np.asarray(images)
+        if given.dtype != np.uint8 or given.shape[1:] != self.image_shape:
+            raise ValueError(
+                f"Expected uint8 images of shape [batch, {', '.join(map(str, self.image_shape))}]; got "
+                f"{given.dtype} of shape {given.shape}. For paths and images of any size, use adaptnas.load."
+            )
+        return self._session.run([OUTPUT], {INPUT: given})[0]
 
     def _prepared(self, content: bytes) -> bytes:
         return content

@@ -1,4 +1,4 @@
-"""The commands `run`, `predict`, `compare` and `reproduce`, and the presets."""
+"""The commands, the Python interface and the presets."""
 
 __version__ = "0.2.0"
 __all__: list[str] = []

@@ -3,6 +3,8 @@
   run        search for a cell, train it and export the model
   predict    classify image files with an exported model
   evaluate   score an exported model on any data, and check for drift
+  label      pick the target images that are most worth labeling
+  versions   list a run's models, and bring one back
   compare    run AdaptNAS beside its baselines, over several seeds
   reproduce  run a finished run again and check that the result is identical
 
@@ -16,7 +18,7 @@ import sys
 import pipeline
 from components.core import console
 
-COMMANDS = ("run", "predict", "evaluate", "compare", "reproduce")
+COMMANDS = ("run", "predict", "evaluate", "label", "versions", "compare", "reproduce")
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -22,7 +22,7 @@ from components.core import console
 from components.core.console import say, warn
 from components.core.errors import InputError, RunError
 from components.core.options import option
-from components.core.text import printable
+from components.core.text import as_cell, printable
 from components.data import parquet, readers
 from components.data.errors import UnreadableImage
 from components.data.images import SUFFIXES
@@ -30,9 +30,6 @@ from components.data.listing import Entry, Location
 from components.data.walking import walk
 from pipeline.engine import flags
 from pipeline.engine.shipped import ModelOptions, Shipped, model_file
-
-_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠].", re.DOTALL)
-_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +82,7 @@ def _predict(model: Shipped, paths: list[Path], options: PredictOptions, scratch
     for files, images in model.batches(_entries(paths, options, scratch), lambda entry: entry, skip):
         for file, probabilities in zip(files, model.classifier(images), strict=True):
             # With "./" in front, a path is no formula and still opens.
-            _print_row(_as_text(file.path, "./"), *_answer(probabilities, model.classes, options))
+            _print_row(as_cell(file.path, "./"), *_answer(probabilities, model.classes, options))
         classified += len(files)
         sys.stdout.flush()
     sys.stdout.flush()
@@ -106,7 +103,7 @@ def _header(classes: Sequence[str], options: PredictOptions) -> Iterator[str]:
 def _answer(probabilities: np.ndarray, classes: Sequence[str], options: PredictOptions) -> Iterator[str]:
     for rank, index in enumerate(np.argsort(-probabilities, kind="stable")[: options.top_k]):
         withheld = not rank and probabilities[index] < options.min_probability
-        yield from ("" if withheld else _as_text(classes[index], "'"), f"{probabilities[index]:.6f}")
+        yield from ("" if withheld else as_cell(classes[index], "'"), f"{probabilities[index]:.6f}")
     if options.all_probabilities:
         yield from (f"{each:.6f}" for each in probabilities)
 
@@ -142,11 +139,6 @@ def _data_set(location: Location, named: set[str]) -> Iterator[Entry]:
                     yield dataclasses.replace(entry, expected=False)
     except (InputError, PermissionError) as error:
         yield Entry(str(path), UnreadableImage(str(error).removeprefix(f"{path}: ")))
-
-
-def _as_text(name: str, guard: str) -> str:
-    """Puts `guard` before what a spreadsheet would run as a formula. Numbers such as -1 are left alone."""
-    return guard + name if _FORMULA.match(name) and not _NUMBER.fullmatch(name) else name
 
 
 def _print_row(*cells: str) -> None:

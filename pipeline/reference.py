@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator
 
 from components.core.options import Option
-from pipeline import evaluate, predict, reproduce, run
+from pipeline import evaluate, label, predict, reproduce, run, versions
 from pipeline.compare.command import CompareOptions
 from pipeline.engine import flags
 from pipeline.presets import PRESETS
@@ -15,7 +15,7 @@ _INTRODUCTION = """\
 Generated from the options by `python -m pipeline.reference > docs/flags.md`.
 
 `run` takes the flags of every section up to `shared`. `compare` takes those too, with its own in place of
-`--stage`, `--workdir` and `--dry_run`. A [preset](#presets) replaces defaults, and a flag overrides both.
+those of the section `run`. A [preset](#presets) replaces defaults, and a flag overrides both.
 An empty value, as in `--min_accuracy=`, unsets an option."""
 
 
@@ -26,7 +26,7 @@ def markdown() -> str:
 def _blocks() -> Iterator[str]:
     yield _INTRODUCTION
     sections: flags.Sections = {**run.sections(), "compare": [CompareOptions], **reproduce.SECTIONS}
-    sections = {**sections, **predict.SECTIONS, **evaluate.SECTIONS}
+    sections = {**sections, **predict.SECTIONS, **evaluate.SECTIONS, **label.SECTIONS, **versions.SECTIONS}
     for title, groups in sections.items():
         yield f"## {title}"
         for group in groups:

@@ -19,10 +19,11 @@ from components.core.console import say, show
 from components.core.errors import GateError, InputError
 from components.core.options import Options, option
 from components.data.store import Dataset
-from pipeline.engine import child, entry, environment, flags, results, stages
+from pipeline.engine import child, entry, environment, flags, results, stages, versions
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest
+from pipeline.engine.outside import Outside
 from pipeline.engine.plan import Pending, Planner
 from pipeline.engine.recipes import recipe_of
 from pipeline.engine.request import Request, resolve
@@ -49,21 +50,59 @@ def main(argv: list[str] | None = None) -> None:
         raise InputError("Name the run to reproduce, as in --workdir=runs/field.")
     if RunFolder(Path(options.workdir).expanduser()).saved() is None:
         raise InputError(f"{options.workdir} holds no run: it has no run.json. Check --workdir.")
-    request = resolve({"stage": "report", "workdir": options.workdir})
-    if (request.folder.path / "ingest/summary.json").exists():
-        with contextlib.suppress(ValueError):  # an altered file is named below
-            request = request.for_data(Dataset(request.folder.path / "ingest"))
-    manifests = _intact_stages(request)
-    _require_versions(manifests)
+    chain = [_request(Path(options.workdir).expanduser())]
+    while earlier := chain[0].earlier:
+        versions.stored(earlier, chain[0].parent or 0)
+        chain.insert(0, _request(earlier.path))
+    manifests = [_intact_stages(request) for request in chain]
+    for each in manifests:
+        _require_versions(each)
     with _fresh_folder(options.reproduce_into) as again:
-        _require_current(request, again, manifests)
-        # Thread counts decide the order of sums, so stages that had different ones get a process each.
-        for machine, names in itertools.groupby(manifests, lambda name: _machine(manifests[name], options)):
-            batch = {name: manifests[name] for name in names}
-            status = _rerun(request, again, list(batch), *machine)
-            for name, manifest in batch.items():
-                _compare(name, manifest, request.folder, again, status)
-    show(f"Reproduced {request.folder.path}: {', '.join(manifests)} are identical, and every file is intact.")
+        _require_current(chain[-1], again, manifests[-1])
+        # Each link starts from its stored parent, which has just been shown to repeat.
+        for request, own in zip(chain[:-1], manifests, strict=False):
+            say(f"Version {request.folder.path.name}, which this run is an update of:")
+            with tempfile.TemporaryDirectory(dir=again.path) as scratch:
+                _repeat(request, RunFolder(Path(scratch)), own, options, data_may_differ=True)
+        _repeat(chain[-1], again, manifests[-1], options)
+    links = "".join(f" So is version {each.folder.path.name}." for each in reversed(chain[:-1]))
+    path, names = chain[-1].folder.path, ", ".join(manifests[-1])
+    show(f"Reproduced {path}: {names} are identical, and every file is intact.{links}")
+
+
+def _request(folder: Path) -> Request:
+    request = resolve({"stage": "report", "workdir": str(folder)})
+    if (folder / "ingest/summary.json").exists():
+        with contextlib.suppress(ValueError):  # an altered file is named later
+            return request.for_data(Dataset(folder / "ingest"))
+    return request
+
+
+def _repeat(
+    request: Request,
+    again: RunFolder,
+    manifests: dict[str, Manifest],
+    options: ReproduceOptions,
+    data_may_differ: bool = False,
+) -> None:
+    if data_may_differ and not _has_its_data(request, again, manifests["ingest"]):
+        say("ingest: the data has changed since, so its stored images are used")
+        again.borrow("ingest", request.folder.path / "ingest")
+        manifests = {name: each for name, each in manifests.items() if name != "ingest"}
+    # Thread counts decide the order of sums, so stages that had different ones get a process each.
+    for machine, names in itertools.groupby(manifests, lambda name: _machine(manifests[name], options)):
+        batch = {name: manifests[name] for name in names}
+        status = _rerun(request, again, list(batch), *machine)
+        for name, manifest in batch.items():
+            _compare(name, manifest, request.folder, again, status)
+
+
+def _has_its_data(request: Request, again: RunFolder, ingest: Manifest) -> bool:
+    try:
+        found = Outside(dataclasses.replace(request, wanted=("ingest",)), again.cache).digests("ingest")
+    except InputError:
+        return False
+    return found == ingest.recipe.outside
 
 
 def _intact_stages(request: Request) -> dict[str, Manifest]:
@@ -130,6 +169,7 @@ def _fresh_folder(path: str | None) -> Iterator[RunFolder]:
     folder = Path(path).expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Give --reproduce_into a new one.")
+    folder.mkdir(parents=True, exist_ok=True)
     yield RunFolder(folder)
 
 

@@ -2,21 +2,28 @@
 
   python -m pipeline.run --stage=all
   python -m pipeline.run --stage=all --source=catalog/ --target=field/ --workdir=runs/field
-  python -m pipeline.run --stage=export --workdir=runs/field
+  python -m pipeline.run --workdir=runs/field --target_labels_from=picks.csv
 
-The same command resumes an interrupted run. A preset replaces many of the defaults below.
+The same command resumes an interrupted run.
 """
 
 import sys
+import time
 
 from components.core import cluster, console
-from pipeline.engine import child, entry, flags, stages, workers
+from pipeline.engine import child, entry, flags, stages, updates, versions, workers
 from pipeline.engine.driver import drive
 from pipeline.engine.dry_run import dry_run
 from pipeline.engine.folder import locked
 from pipeline.engine.plan import check
 from pipeline.engine.request import PresetOptions, RunOptions, resolve
 from pipeline.engine.summary import summarize
+from pipeline.engine.timing import Clock
+
+MAIN_FLAGS = (
+    *("source", "target", "workdir", "stage", "preset", "target_labels", "max_minutes", "max_latency_ms"),
+    *("target_labels_from", "update", "require_verdict", "threads"),
+)
 
 
 def sections() -> flags.Sections:
@@ -25,21 +32,27 @@ def sections() -> flags.Sections:
 
 @entry.command
 def main(argv: list[str] | None = None) -> None:
+    started = time.monotonic()
     child.end_with_parent()
-    given = flags.parse(argv, sections(), __doc__)
+    given = flags.parse(argv, sections(), __doc__, MAIN_FLAGS)
     request, place = resolve(given, child.reproduced_run()), cluster.current()
+    child.tell_parent(workdir=str(request.folder.path.absolute()))
     check(request, request.wanted, None)
+    clock = Clock(None if request.reproduces else request.options.get("max_minutes"), started)
     if RunOptions.from_flags(given).dry_run:
-        console.show(dry_run(request))
+        console.show(dry_run(request, given))
     elif not place.chief:
         workers.follow(request)
     else:
         with locked(request.folder.path):
+            request, parent = updates.settled(request, given, request.folder.cache)
+            if parent:
+                versions.keep(request.folder, parent)
             if place.size == 1:
-                plan = drive(request)
+                plan = drive(request, clock)
             else:
                 with workers.leading(request) as announce:
-                    plan = drive(request, announce)
+                    plan = drive(request, clock, announce)
             console.show(summarize(request, plan))
 
 

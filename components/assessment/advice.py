@@ -13,7 +13,7 @@ from components.assessment.verdict import GOOD, SHIP
 from components.core.shared_options import STEM, TEACHER
 
 TITLES = {"ship": "Ship it", "check": "Check it before you ship", "do_not_ship": "Do not ship it"}
-_SORT = "Sort {} random images of the target into labeled/, with a folder for each class,"
+_THEN = "Label them in picks.html, then add --target_labels_from=picks.csv to the run's command."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +30,10 @@ def next_step(verdict: Mapping[str, Any], command: str, options: Mapping[str, An
     def evaluate(advice: str, data: str) -> Step:
         return Step(advice, shlex.join(["python", "-m", "pipeline.evaluate", f"--model={workdir}", data]))
 
+    def label(advice: str, count: int, tests: int) -> Step:
+        flags = [f"--workdir={workdir}", f"--count={count}", f"--test_count={tests}", "--output=picks.csv"]
+        return Step(f"{advice} {_THEN}", shlex.join(["python", "-m", "pipeline.label", *flags]))
+
     def again(advice: str, **flags: Any) -> Step:
         kept = [word for word in shlex.split(command) if word.partition("=")[0][2:] not in flags]
         return Step(advice, shlex.join([*kept, *(f"--{flag}={value}" for flag, value in flags.items())]))
@@ -45,7 +49,7 @@ def next_step(verdict: Mapping[str, Any], command: str, options: Mapping[str, An
         )
         return evaluate(advice, target)
     if found["accuracy"] >= GOOD or (verdict["labels"] and found["high"] - found["low"] > 0.3):
-        return evaluate(f"{_SORT.format(100)} and score the model on them.", "labeled/")
+        return label("Pick images that teach the model, and random ones that score it.", 50, 100)
     if verdict["untaught_photographs"] and not any(stage == "teach" for stage, _ in evidence["warnings"]):
         advice = "Photographs need a pretrained network."
         return again(advice, pretrained=TEACHER, pretrained_stem=STEM, image_size="")
@@ -54,6 +58,4 @@ def next_step(verdict: Mapping[str, Any], command: str, options: Mapping[str, An
         return again(advice, max_latency_ms="", max_parameters="")
     if weak("source") or weak("teacher") or verdict["labels"]:
         return again("Train for longer.", retrain_steps=4 * verdict["steps"])
-    advice = f"{_SORT.format('300 or more')} and learn from them."
-    more = {"target": "labeled/", "target_unlabeled": target, "target_labels": "all"}
-    return again(advice, **more, workdir=f"{workdir}-labeled")
+    return label("It needs labels from the target. Pick the images that teach it most.", 200, 50)

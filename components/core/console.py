@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 Item = TypeVar("Item")
+WATCHED = "ADAPTNAS_WATCHED"  # set where standard error is a pipe that someone watches
 
 
 class _Stream:
@@ -66,7 +67,7 @@ def warn(message: str) -> None:
 
 def progress(title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
     """A bar with the time left. In a log file it is redrawn only twice a minute."""
-    seconds = 0.2 if sys.stderr.isatty() else 30
+    seconds = 0.2 if sys.stderr.isatty() else 1 if WATCHED in os.environ else 30
     return tqdm(
         desc=title,
         total=total,

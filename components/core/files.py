@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -45,6 +46,15 @@ def write_rows(path: Path, count: int, chunks: Iterable[np.ndarray]) -> None:
                 header = np.lib.format.header_data_from_array_1_0(chunk)
                 np.lib.format.write_array_header_1_0(file, header | {"shape": (count, *chunk.shape[1:])})
             file.write(chunk.tobytes())
+
+
+def link_or_copy(source: str | Path, destination: str | Path) -> None:
+    """For files that never change."""
+    Path(destination).unlink(missing_ok=True)
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy2(source, destination)
 
 
 def read_json(path: Path) -> Any:

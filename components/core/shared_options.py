@@ -97,6 +97,27 @@ class VerdictOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
+class TimeOptions(Options):
+    """How long a run may take."""
+
+    max_minutes: float | None = option(
+        None, "A limit on the whole run's time. Each stage is sized to it.", low=0, legacy=None
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class UpdateOptions(Options):
+    """Updates."""
+
+    update_share: float = option(
+        0.15, "An update's steps, as a share of the first retraining's.", low=0.001, high=100, legacy=0.15
+    )
+    accept_worse: bool = option(
+        False, "Exports an update even if it is worse than the model that it replaces.", hashed=False
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class RuntimeOptions(Options):
     """How the machine is used. These are recorded, but changing them reruns nothing."""
 

@@ -2,12 +2,15 @@
 
 import dataclasses
 import importlib
-from collections.abc import Callable, Collection, Mapping
+import math
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from components.core.files import read_json, read_progress, write_json
 from components.core.options import Options
+from components.core.speed import Speed
 from components.data.store import Dataset
 
 Group = TypeVar("Group", bound=Options)
@@ -30,6 +33,26 @@ class Settings:
 
 
 @dataclasses.dataclass(frozen=True)
+class Round:
+    """The run's copy of a file that --target_labels_from named."""
+
+    file: Path
+    new: bool  # in this command, so all that it names must exist
+
+
+@dataclasses.dataclass(frozen=True)
+class Allowance:
+    """A stage's share of --max_minutes. What follows from it is a `clocked` choice."""
+
+    deadline: float = math.inf  # by `time.monotonic`
+    of_usual: float = math.inf  # the share of its usual time that this is
+
+    @property
+    def seconds(self) -> float:
+        return self.deadline - time.monotonic()
+
+
+@dataclasses.dataclass(frozen=True)
 class Context:
     """One stage's view of a run."""
 
@@ -43,6 +66,9 @@ class Context:
     version: int = 1  # of the algorithm to run: an old one where the stage is resumed or repeated
     replayed: Callable[[str], Path | None] = lambda name: None  # a file of the copy that is being repeated
     reproducing: bool = False  # so a gate that reads a clock stays open
+    parent: Path | None = None  # in an update, the version that it continues, with a folder for each stage
+    rounds: Sequence[Round] = ()
+    allowance: Allowance = Allowance()
 
     @property
     def data(self) -> Dataset:
@@ -57,6 +83,7 @@ class Context:
         path = self.folder / file
         if read_progress(path) is None:
             earlier = self.replayed(file)
+            path.parent.mkdir(exist_ok=True)
             write_json(path, read_json(earlier) if earlier else decide())
         return read_json(path)
 
@@ -69,6 +96,18 @@ class Estimate:
     memory_bytes: int | None = None
     note: str = ""
     stands_in: bool = False  # it left in its folder what the later stages' estimates read
+
+
+@dataclasses.dataclass(frozen=True)
+class Forecast:
+    """A stage's seconds, from its options and the machine's speed alone."""
+
+    usual: float
+    least: float = math.inf  # to which --max_minutes can cut it
+    claim: float = 1  # on time that is short
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "least", min(self.least, self.usual))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,6 +141,10 @@ class Stage:
     # stage runs whenever one that reads it is named.
     applies: Callable[[Settings, Dataset | None], bool] | None = None
     foresees: Callable[[Settings], bool] | None = None  # whether `foresee` has anything to do
+    forecast: Callable[[Context, Speed], Forecast] | None = None  # only `ingest` is sure to be an input
+    continues: bool = False  # in an update it starts from `Context.parent`
+    inherited: bool = False  # an update takes it over as it is
+    fixed: tuple[str, ...] = ()  # patterns of the flags that an update cannot change
     tensorflow: bool = True
     distributed: bool = False  # every worker of a cluster runs it
     caches: bool = False  # it uses `Context.cache`, which is emptied when no such stage is left to run

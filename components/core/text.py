@@ -1,9 +1,12 @@
 """Figures, names and tables as messages and pages show them."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 _NONE = "–"
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠].", re.DOTALL)
+_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def percent(share: float | None) -> str:
@@ -40,6 +43,11 @@ def duration(seconds: float | None) -> str:
 def printable(text: str) -> str:
     """Keeps the control characters in a file's name from acting on the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def as_cell(name: str, guard: str) -> str:
+    """Puts `guard` before what a spreadsheet would run as a formula. Numbers such as -1 are left alone."""
+    return guard + name if _FORMULA.match(name) and not _NUMBER.fullmatch(name) else name
 
 
 def some(names: Sequence[str], spell: Callable[[str], str] = printable, most: int = 12) -> str:

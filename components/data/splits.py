@@ -83,6 +83,13 @@ def _carve(
     return np.isin(groups, taken)
 
 
+def continued(splits: np.ndarray, groups: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    """`splits`, except that an image keeps its `earlier` one (-1 if it is new), and a new one joins its group."""
+    of_group = np.full(groups.max() + 1, -1, np.int8)
+    np.maximum.at(of_group, groups, earlier)
+    return np.select([earlier >= 0, of_group[groups] >= 0], [earlier, of_group[groups]], splits)
+
+
 def thinned(splits: np.ndarray, strata: np.ndarray, most: int, favored: np.ndarray) -> np.ndarray:
     """Marks `most` images: one of each stratum in each split, then the favored, each lot in proportion."""
     _, cells, sizes = np.unique(strata * len(SPLITS) + splits, return_inverse=True, return_counts=True)

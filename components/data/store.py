@@ -3,7 +3,8 @@
 Each domain's folder holds, row for row: `images.npy` (uint8, [n, side, side, 3]), `splits.npy` (an index into
 `SPLITS`), `labels.npy` (the labels a run may use), `scoring_labels.npy` (those and the hidden ones) and
 `paths.json`. A label is an index into `Dataset.classes`, or `NO_LABEL`. For pretrained networks, each further
-input size has an `images_<size>.npy`, made from the originals just as `predict` would.
+input size has an `images_<size>.npy`, made from the originals just as `predict` would. In an update,
+`origins.npy` has each image's row in the version before, or -1.
 """
 
 import dataclasses
@@ -197,6 +198,9 @@ class Dataset:
         suffix = f"_{self._size}" if self._size else ""
         images = np.load(self.folder / domain / f"images{suffix}.npy", mmap_mode="r")
         return Subset(images, np.arange(len(images)), np.broadcast_to(NO_LABEL, len(images)), domain)
+
+    def origins(self, domain: str) -> np.ndarray:
+        return np.load(self.folder / domain / "origins.npy")
 
     def paths(self, domain: str) -> list[str]:
         """Where each row came from."""

@@ -87,4 +87,6 @@ STAGE = Stage(
     reads_only={"search": one_file("architecture.json")},
     outside_inputs=_digests,
     tensorflow=False,
+    inherited=True,
+    fixed=("genotype", "derive_*"),
 )

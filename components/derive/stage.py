@@ -33,6 +33,8 @@ def run(context: Context) -> None:
         logits, operations = np.array([found[kind] for kind in KINDS]), found["operations"]
         genotype, origin = Genotype.derive(logits[0], logits[1], operations, options.max_skips), "search"
         others = rivals.of_a_search(logits, operations, options.max_skips, generator(seed, "derive/rivals"))
+        if not found.get("searched", True):  # the first rival is a chain, which wins most races
+            origin, genotype = next(iter(others))
     write_json(context.folder / "genotype.json", genotype.to_dict())
     count = SEARCHED_RIVALS * (origin == "search") if options.rivals is None else options.rivals
     if context.version > 1 and (entered := rivals.first_new(others, genotype, count)):

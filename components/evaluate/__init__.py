@@ -8,6 +8,7 @@ from components.core.shared_options import VerdictOptions
 from components.core.stage import Part, Settings, Stage
 from components.data.store import scored_part
 from components.data.teacher import taught_part
+from components.training import forecasts
 
 CHOOSERS = ("search", "tune")  # read only for their warnings
 
@@ -35,4 +36,6 @@ STAGE = Stage(
         **{name: _with_doubts(name) for name in CHOOSERS},
     },
     ignores=_ignored,
+    forecast=forecasts.evaluate,
+    continues=True,
 )

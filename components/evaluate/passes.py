@@ -1,11 +1,14 @@
 """Passes stored images through the final network, a batch at a time."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
 
 import keras
 import numpy as np
 
 from components.core.errors import RunError
+from components.core.files import read_json
 from components.data.store import Subset
 from components.data.teacher import Teacher
 from export.head import last_dense
@@ -21,7 +24,7 @@ class Passes:
     """With `teacher`, the model is a head on it, and plain images have passed that already."""
 
     def __init__(self, model: keras.Model, teacher: Teacher | None = None) -> None:
-        dense = last_dense(model)
+        self.model, dense = model, last_dense(model)
         both = keras.layers.Concatenate(name="features_and_logits")([dense.input, dense.output])
         self.size, self._classes = model.input_shape[1], dense.units
         self.batch_size = int(np.clip(_PIXELS_A_BATCH // self.size**2, 8, 256))
@@ -30,6 +33,16 @@ class Passes:
         if teacher:
             head, stored = keras.Model(model.get_layer("head.norm_0").input, both), teacher.embeddings()
             self._plain = lambda batch: self._split(head(stored[batch.domain][batch.rows].astype(np.float32)))
+
+    @classmethod
+    def of(cls, retrain: Path, teacher: Teacher | None) -> tuple[Self, dict[str, Any]]:
+        """Those of a retrain stage's model, and that stage's summary."""
+        model, trained = (
+            keras.saving.load_model(retrain / "model.keras", compile=False),
+            read_json(retrain / "summary.json"),
+        )
+        embedded = teacher and "stem" in trained and teacher.stem_from(trained["stem"]) == teacher.stem
+        return cls(model, teacher if embedded else None), trained
 
     def batches(self, subset: Subset) -> Iterator[Subset]:
         return (subset[start : start + self.batch_size] for start in range(0, len(subset), self.batch_size))

@@ -3,18 +3,17 @@
 import dataclasses
 import time
 
-import keras
 import numpy as np
 
 from components.assessment import drift, verdict
 from components.assessment.assess import assess
 from components.assessment.stored import Stored
-from components.core.files import read_json, write_json
+from components.core.files import write_json
 from components.core.shared_options import VerdictOptions
 from components.core.stage import Context, Estimate
 from components.data.store import DOMAINS
 from components.data.teacher import Teacher
-from components.evaluate import CHOOSERS, doubts, recording, scores
+from components.evaluate import CHOOSERS, before, doubts, recording, scores
 from components.evaluate.passes import Passes
 from models.cost import multiply_adds, parameters
 
@@ -22,10 +21,9 @@ _TYPICAL_START, _TYPICAL_PIXELS_A_SECOND = 3, 3e5  # for 5 cells of 8 channels o
 
 
 def run(context: Context) -> None:
-    model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
-    trained, teacher = read_json(context.inputs["retrain"] / "summary.json"), Teacher.among(context.inputs)
-    embedded = teacher and "stem" in trained and teacher.stem_from(trained["stem"]) == teacher.stem
-    passes = Passes(model, teacher if embedded else None)
+    teacher = Teacher.among(context.inputs)
+    passes, trained = Passes.of(context.inputs["retrain"], teacher)
+    model = passes.model
     stored = Stored(context.folder, context.data.at(passes.size), tuple(trained["classes"]))
     recording.record(passes, stored)
     metrics = {"parameters": parameters(model), "multiply_adds": multiply_adds(model), "classes": stored.head}
@@ -39,6 +37,8 @@ def run(context: Context) -> None:
         write_json(context.folder / verdict.FILE, found)
         metrics["calibration"] = calibration
     metrics |= scores.scores(stored, teacher)
+    if context.parent:
+        metrics["update"] = before.comparison(context.parent, stored, teacher)
     write_json(context.folder / "metrics.json", metrics)
     write_json(context.folder / "summary.json", {"warnings": scores.warnings(metrics)})
 
@@ -54,7 +54,7 @@ def estimate(context: Context) -> Estimate:
         seconds = _TYPICAL_START + count * data.image_size**2 / _TYPICAL_PIXELS_A_SECOND
         return Estimate(seconds, note="typical of 5 cells of 8 channels; not timed")
     marks = [time.monotonic()]
-    passes = Passes(keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False))
+    passes = Passes.of(context.inputs["retrain"], None)[0]
     images = data.at(passes.size).subset("source", "train")[: passes.batch_size]
     for _ in range(2):  # the first call also traces
         passes.plain(images)

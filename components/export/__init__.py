@@ -4,10 +4,11 @@ import dataclasses
 
 from components.core.errors import InputError
 from components.core.options import Options, option
-from components.core.shared_options import BudgetOptions, VerdictOptions
+from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
 from components.core.stage import Settings, Stage, one_file
 from components.data.store import Dataset, usable_part
 from components.data.teacher import taught_part
+from components.training import forecasts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,9 +55,11 @@ def without_labels(domain: str) -> InputError:
 
 STAGE = Stage(
     "export",
-    options=(ExportOptions, BudgetOptions, VerdictOptions),
+    options=(ExportOptions, BudgetOptions, VerdictOptions, UpdateOptions),
     reads=("ingest", "teach", "derive", "retrain", "evaluate"),
     reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
+    ignores=lambda settings: ("update_share",),
     check=check,
     stays=True,
+    forecast=forecasts.export,
 )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from components.assessment import promotion
 from components.assessment.advice import Step
 from components.assessment.verdict import ENOUGH_LABELS, VERDICTS
 from components.core.errors import GateError
@@ -24,6 +25,19 @@ def check_verdict(found: Mapping[str, Any], required: str, step: Step) -> None:
             f"Next: {step.advice}\n  {step.command}",
         ]
         raise GateError("\n".join(lines))
+
+
+def check_update(update: Mapping[str, Any] | None, insisted: bool) -> list[str]:
+    if not update or not update["worse"]:
+        return []
+    if insisted:
+        return [f"The model is worse than version {update['parent']}, and was exported by --accept_worse."]
+    lines = [
+        f"Export blocked. {promotion.headline(update)}",
+        *(f"  {each}" for each in promotion.figures(update)),
+        "The earlier export stays. Check the new labels and images; to insist, add --accept_worse.",
+    ]
+    raise GateError("\n".join(lines))
 
 
 def check_accuracy(metrics: dict[str, Any], domain: str, floor: float | None) -> list[str]:

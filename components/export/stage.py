@@ -12,7 +12,7 @@ import numpy as np
 from components.assessment import advice, drift, verdict
 from components.core.errors import GateError
 from components.core.files import read_json, write_json, write_text
-from components.core.shared_options import BudgetOptions, VerdictOptions
+from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
 from components.core.stage import Context, Estimate
 from components.data.store import DOMAINS, Dataset
 from components.data.teacher import Teacher
@@ -32,6 +32,8 @@ def run(context: Context) -> None:
     head = tuple(metrics["classes"])
     domain, assessed = data.served_domain(head), _checked_verdict(context)
     warnings = gates.check_accuracy(metrics, domain, options.min_accuracy)
+    insisted = context.settings[UpdateOptions].accept_worse or context.reproducing
+    warnings += gates.check_update(metrics.get("update"), insisted)
     gates.check_parameters(metrics["parameters"], budget)
 
     shutil.rmtree(folder / "saved_model", ignore_errors=True)  # a killed save leaves temporary files in it

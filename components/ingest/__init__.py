@@ -197,5 +197,10 @@ STAGE = Stage(
     spare=("contact_sheet.png",),
     outside_inputs=_digests,
     try_outside=_try_data,
+    continues=True,
+    fixed=(
+        *("image_size", "pretrained*", "ingest_seed", "ingest_fit", "ingest_crop_fraction"),
+        *("ingest_background", "ingest_bands", "ingest_range", "ingest_version", "ingest_color_matters"),
+    ),
     tensorflow=False,
 )

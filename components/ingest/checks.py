@@ -55,11 +55,15 @@ def domain_warnings(domain: Domain, names: Sequence[str]) -> Iterator[str]:
             yield f"the labels {listed(variants)} are read as one class."
     if skipped := domain.decoded.skipped:
         yield f"{len(skipped)} files are skipped; ingest/summary.json lists them with the reasons."
-    labeled = domain.labels != NO_LABEL
+    labeled = (domain.labels != NO_LABEL) & ~domain.given
     if labeled.any() and not (domain.splits[labeled] == TEST).any():
         yield "it has too few images or groups for a test split, so it gets no accuracy."
     trained = set(domain.labels[domain.splits == TRAIN].tolist()) - {NO_LABEL}
-    if trained and (untrained := [names[each] for each in domain.classes if each not in trained]):
+    if (
+        labeled.any()
+        and trained
+        and (untrained := [names[each] for each in domain.classes if each not in trained])
+    ):
         yield f"these classes have no training image: {listed(untrained)}."
 
 
@@ -72,7 +76,7 @@ def pair_warnings(
             "The domains have no class name in common, so they count as different tasks. "
             "If the target's names are not classes, use --target_labels=ignore."
         )
-    elif target.classes:
+    elif target.decoded.labels:
         for name, own, other in (("source", source, target), ("target", target, source)):
             if only := sorted(set(own.classes) - set(other.classes)):
                 yield f"These classes are only in the {name}: {listed([names[each] for each in only])}."
@@ -97,6 +101,8 @@ def doubts(domains: Mapping[str, Domain]) -> Iterator[str]:
     tested, trained = target.fact("hash")[target.splits == TEST], source.fact("hash")[source.splits == TRAIN]
     if leaked := np.isin(tested, trained).sum():
         yield f"{leaked} target test images are source training images too, inflating accuracy."
+    if target.leaked:
+        yield f"{target.leaked} held-out target images were training images before, inflating accuracy."
 
 
 def listed(names: Sequence[object] | Mapping[str, object], most: int = 10) -> str:

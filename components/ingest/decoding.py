@@ -1,9 +1,11 @@
 """Decodes a domain in parallel into a scratch file, keeping only a few facts about each image in memory."""
 
 import collections
+import contextlib
 import dataclasses
+import hashlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +14,10 @@ import numpy as np
 
 from components.core import console
 from components.core.errors import InputError
+from components.core.files import file_digest
 from components.data.classes import folded
 from components.data.errors import UnreadableImage
-from components.data.images import Preprocessing, opened
+from components.data.images import Content, Preprocessing, opened
 from components.data.listing import Entry, Listing
 from components.data.pictures import digest
 from components.data.rasters import KINDS
@@ -23,7 +26,10 @@ from components.ingest import IngestOptions
 
 NO_GROUP = -1
 # `hash` orders and splits the images. `held` and `shown` tell them apart before and after decoding.
+# `file` and `stored` are digests of what was read and what is kept, by which an update knows them.
 _OF_IMAGE = [
+    ("file", "S16"),
+    ("stored", "S16"),
     ("hash", "S16"),
     ("held", "S16"),
     ("shown", "S16"),
@@ -50,11 +56,18 @@ class Decoded:
     notes: dict[str, list[int]]  # the rows of which the decoder had something to say
 
 
-class _Image(NamedTuple):
+class Image(NamedTuple):
     pixels: bytes
     side: float
     facts: tuple[object, ...]  # those of `_FACTS` up to the span
     notes: list[str]
+
+
+Known = Callable[[bytes], Image | None]  # by a file's digest
+
+
+def short_digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:15] + b"."  # NumPy would drop a NUL at the end
 
 
 def decode(
@@ -63,6 +76,7 @@ def decode(
     options: IngestOptions,
     ways: Sequence[Preprocessing],
     threads: int,
+    known: Known | None = None,
 ) -> Decoded:
     """Decodes the listings of one domain, which are keyed by their flags."""
     facts = np.zeros(sum(listing.count for listing in listings.values()), _FACTS)
@@ -74,7 +88,7 @@ def decode(
     with pixels.open("wb") as file:
         for flag, listing in listings.items():
             first, faults = len(paths), []
-            results = _in_parallel(listing.entries(), ways, options.seed, threads)
+            results = _in_parallel(listing.entries(), ways, options.seed, threads, known)
             with console.progress(f"reading {flag}", listing.count, " images") as bar:
                 for entry, image in results:
                     bar.update()
@@ -126,12 +140,16 @@ def _check_readable(flag: str, readable: int, faults: list[dict[str, str]], opti
 
 
 def _in_parallel(
-    entries: Iterator[Entry], ways: Sequence[Preprocessing], seed: int, threads: int
-) -> Iterator[tuple[Entry, _Image | str]]:
+    entries: Iterator[Entry],
+    ways: Sequence[Preprocessing],
+    seed: int,
+    threads: int,
+    known: Known | None = None,
+) -> Iterator[tuple[Entry, Image | str]]:
     """Each entry with its image or the reason for none, in order. Pillow works outside the GIL."""
 
-    def task(chunk: list[Entry]) -> list[tuple[Entry, _Image | str]]:
-        return [(entry, _decode(entry, ways, seed)) for entry in chunk]
+    def task(chunk: list[Entry]) -> list[tuple[Entry, Image | str]]:
+        return [(entry, _decode(entry, ways, seed, known)) for entry in chunk]
 
     pool = ThreadPoolExecutor(threads)
     pending: collections.deque[Future] = collections.deque()
@@ -146,7 +164,10 @@ def _in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
-def _decode(entry: Entry, ways: Sequence[Preprocessing], seed: int) -> _Image | str:
+def _decode(entry: Entry, ways: Sequence[Preprocessing], seed: int, known: Known | None) -> Image | str:
+    file = _file_digest(entry.content)
+    if known and file and (image := known(file)):
+        return image
     try:
         with opened(entry.content, ways[0]) as picture:
             fitted, raster = [way.fitted(picture.rgb) for way in ways], picture.measured
@@ -156,7 +177,16 @@ def _decode(entry: Entry, ways: Sequence[Preprocessing], seed: int) -> _Image | 
             flat = picture.looks_flat(max(fitted, key=len))
             look = ERASED if flat and picture.has_content() else FLAT if flat else FINE
             measured = (KINDS.index(raster.kind), raster.span) if raster else (NO_KIND, (0, 0))
+            pixels = b"".join(each.tobytes() for each in fitted)
             facts = (held if raster else shown, held, shown, picture.side, look, *measured)
-            return _Image(b"".join(each.tobytes() for each in fitted), picture.side, facts, picture.notes)
+            return Image(pixels, picture.side, (file, short_digest(pixels), *facts), picture.notes)
     except UnreadableImage as error:
         return error.reason
+
+
+def _file_digest(content: Content) -> bytes:
+    """Empty for an array, which has no decoding to save, and for what cannot be read."""
+    if isinstance(content, Path):
+        with contextlib.suppress(OSError, ValueError):
+            return short_digest(file_digest(content).encode())
+    return short_digest(content) if isinstance(content, bytes) else b""

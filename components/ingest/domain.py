@@ -11,12 +11,14 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from components.core.files import write_json, write_rows
+from components.core.files import link_or_copy, write_json, write_rows
 from components.data import splits as splitting
 from components.data.classes import class_key
 from components.data.splits import TRAIN
 from components.data.store import NO_LABEL, SPLITS, ranks
 from components.ingest.decoding import NO_GROUP, Decoded
+from components.ingest.earlier import Earlier
+from components.ingest.given import NO_PURPOSE, Given
 
 OVER_THE_CAP = "beyond --ingest_max_images"
 
@@ -33,13 +35,22 @@ class Domain:
     duplicates: int
     over_the_cap: np.ndarray
     warnings: list[str]
+    given: np.ndarray  # whether --target_labels_from gave the label
+    earlier: Earlier | None
+    origins: np.ndarray  # the rows in `earlier`, or -1
+
+    @property
+    def leaked(self) -> int:
+        """How many held-out images the earlier version trained on."""
+        before = self.earlier.splits[self.origins] if self.earlier else self.splits
+        return int(np.count_nonzero((self.origins >= 0) & (before == TRAIN) & (self.splits != TRAIN)))
 
     def fact(self, name: str) -> np.ndarray:
         return self.decoded.facts[name][self.rows]
 
     def usable_labels(self, per_class: int | None) -> np.ndarray:
-        """All labels, or only those of each class's first `per_class` training images."""
-        return _usable(self.labels, self.splits, per_class)
+        """All labels, or only those of each class's first `per_class` training images and those given."""
+        return np.where(self.given, self.labels, _usable(self.labels, self.splits, per_class))
 
     def write(self, folder: Path, sides: Mapping[str, int], usable_labels: np.ndarray) -> None:
         """`sides` names the file for each size, in the order in which an image's copies were decoded."""
@@ -47,12 +58,17 @@ class Domain:
         folder.mkdir()
         starts = np.cumsum([0, *(3 * side * side for side in sides.values())]).tolist()
         for (name, side), start in zip(sides.items(), starts, strict=False):
+            if self.earlier and np.array_equal(self.origins, range(len(self.earlier.splits))):
+                link_or_copy(self.earlier.folder / name, folder / name)
+                continue
             with self.decoded.pixels.open("rb", buffering=0) as pixels:
                 offsets = (int(row) * starts[-1] + start for row in self.rows)
                 write_rows(folder / name, len(self.rows), (_image(pixels, at, side) for at in offsets))
         np.save(folder / "splits.npy", self.splits)
         np.save(folder / "labels.npy", usable_labels)
         np.save(folder / "scoring_labels.npy", self.labels)
+        if self.earlier:
+            np.save(folder / "origins.npy", self.origins)
         write_json(folder / "paths.json", [self.decoded.paths[row] for row in self.rows])
 
     def summary(self, names: Sequence[str]) -> dict[str, Any]:
@@ -66,6 +82,8 @@ class Domain:
             **dict(zip(SPLITS, counts.sum(0).tolist(), strict=True)),
             "unlabeled": int(np.count_nonzero(~labeled)),
             "duplicates": self.duplicates,
+            **({"given": int(self.given.sum())} if self.given.any() else {}),
+            **({"new": int(np.count_nonzero(self.origins < 0))} if self.earlier else {}),
             "per_class": {names[i]: dict(zip(SPLITS, counts[i].tolist(), strict=True)) for i in self.classes},
             "skipped": self.decoded.skipped + capped,
         }
@@ -84,7 +102,13 @@ def _image(pixels: BinaryIO, offset: int, side: int) -> np.ndarray:
 
 
 def arrange(
-    decoded: Decoded, classes: Mapping[str, int], stratified: bool, most: int | None, favored: int | None
+    decoded: Decoded,
+    classes: Mapping[str, int],
+    stratified: bool,
+    most: int | None,
+    favored: int | None,
+    earlier: Earlier | None = None,
+    labeled: Given | None = None,
 ) -> Domain:
     """Merges copies, splits and thins a domain. Unless `stratified`, no hidden label affects any of it.
 
@@ -102,17 +126,34 @@ def arrange(
     if across := len(np.unique(picture[facts["split"] != given[picture]])):
         warnings.append(f"{across} held-out images have copies outside their split; the copies are dropped.")
     strata = labels if stratified else np.minimum(labels, 0)
-    splits, more = splitting.assign(given, _related(picture, facts["group"]), strata)
-    kept = splitting.thinned(splits, strata, most or len(rows), _usable(labels, splits, favored) != NO_LABEL)
+    groups = _related(picture, facts["group"])
+    splits, more = splitting.assign(given, groups, strata)
+    origins = earlier.origins(facts["stored"][rows]) if earlier else np.full(len(rows), -1)
+    if earlier:
+        splits = splitting.continued(splits, groups, np.where(origins < 0, -1, earlier.splits[origins]))
+    named = np.flatnonzero(labeled.labels != NO_LABEL) if labeled else []
+    chosen = np.isin(np.arange(len(rows)), picture[named])
+    usable = chosen | (_usable(labels, splits, favored) != NO_LABEL)
+    kept = splitting.thinned(splits, strata, most or len(rows), usable)
+    # Given labels come last, so that they move no other image.
+    if labeled:
+        purposes, more = labeled.purposes[named], more + labeled.warnings
+        labels[picture[named]] = labeled.labels[named]
+        splits[picture[named]] = np.where(purposes == NO_PURPOSE, splits[picture[named]], purposes)
+    if earlier and (gone := len(earlier.splits) - np.count_nonzero(origins[kept] >= 0)):
+        more.append(f"{gone:,} images of the version before are no longer among its images.")
     return Domain(
         decoded,
         rows[kept],
         splits[kept],
         labels[kept],
-        classes=sorted(set(table[:-1].tolist())),
+        classes=sorted({*table[:-1].tolist(), *labels[chosen].tolist()}),
         duplicates=len(facts) - len(rows),
         over_the_cap=np.sort(rows[~kept]),
         warnings=warnings + more,
+        given=chosen[kept],
+        earlier=earlier,
+        origins=origins[kept],
     )
 
 

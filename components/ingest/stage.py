@@ -1,7 +1,9 @@
 """Lists, decodes, splits and stores both domains, then says what it found."""
 
 import dataclasses
+import math
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,24 +16,26 @@ from components.core.files import write_json
 from components.core.runtime import thread_count
 from components.core.shared_options import TEACHER, PretrainedOptions, RuntimeOptions
 from components.core.stage import Context, Settings
-from components.core.text import printable
+from components.core.text import duration, printable
 from components.data.classes import spellings
 from components.data.listing import Entry, Listing
 from components.data.rasters import Range
 from components.data.readers import reader_for
 from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
-from components.ingest import IngestOptions, checks, decoding, known_classes, overview, picks, tones
+from components.ingest import IngestOptions, checks, decoding, given, known_classes, overview, picks, tones
 from components.ingest.domain import Domain, arrange
+from components.ingest.earlier import FACTS, Earlier
 
 _MOST_THREADS = 16
+_QUICK_SECONDS = 120  # a shorter ingest is finished first, after which the least time is known better
 
 
 def run(context: Context) -> None:
     scratch = context.folder / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)
     try:
-        _ingest(context.folder, scratch, context.settings)
+        _ingest(context, scratch)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -43,14 +47,18 @@ def try_data(settings: Settings, scratch: Path) -> None:
         decoding.try_sample(flag, listing, options)
 
 
-def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
-    options, runtime, pretrained = (
-        settings[IngestOptions],
-        settings[RuntimeOptions],
-        settings[PretrainedOptions],
+def _ingest(context: Context, scratch: Path) -> None:
+    folder, options, runtime = (
+        context.folder,
+        context.settings[IngestOptions],
+        context.settings[RuntimeOptions],
     )
+    pretrained, before = (
+        context.settings[PretrainedOptions],
+        context.parent and Dataset(context.parent / "ingest"),
+    )
+    given.check_readable(context.rounds, options.manifest_encoding)
     listings, threads = _list(scratch, options, runtime), min(thread_count(runtime), _MOST_THREADS)
-
     count = sum(min(each.count, options.max_images or each.count) for each in listings.values())
 
     def objection(side: float, mirrors: bool) -> str | None:
@@ -58,17 +66,19 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
         return picks.objection_to_pretrained(side, count, mirrors) if by_data else None
 
     def sizes_for(side: float, mirrors: bool) -> tuple[int, tuple[int, ...]]:
+        if before:
+            return before.image_size, tuple(map(int, before.facts.get("sizes", ())))
         plain = pretrained.pretrained == "none" or objection(side, mirrors)
         return options.image_size or picks.image_size(side)[0], () if plain else picks.PRETRAINED_SIZES
 
     # The sizes follow the training images, which are known only after decoding. A guess from the first few
     # nearly always saves a second pass.
-    side = picks.typical_side(decoding.first_sides(listings[each], options, threads) for each in DOMAINS)
+    side = 0 if before else picks.typical_side(_first_sides(context, listings[x], threads) for x in DOMAINS)
     sizes, wanted = None, sizes_for(side, mirrors=False)
     while sizes != wanted:
         size, further = sizes = wanted
         files = {size: "images.npy"} | {each: f"images_{each}.npy" for each in further if each != size}
-        domains, names, ranges = _read(listings, scratch, options, list(files), threads)
+        domains, names, ranges = _read(context, listings, scratch, list(files), threads)
         sides, summaries = {file: options.preprocessing(each).resize for each, file in files.items()}, {}
         for name, domain in domains.items():
             usable = domain.usable_labels(options.labels_per_class if name == "target" else None)
@@ -77,9 +87,8 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
             summaries[name] = {"name": options.data()[name], "labeled": labeled, **domain.summary(names)}
             summaries[name] |= {"ranges": ranges[name]} if ranges[name] else {}
         side = picks.typical_side(each.fact("side")[each.splits == TRAIN] for each in domains.values())
-        picked, why = picks.pick(
-            Dataset(folder).subset("source", "train").labeled, size, options.color_matters
-        )
+        source = Dataset(folder).subset("source", "train").labeled
+        picked, why = (before.picks, {}) if before else picks.pick(source, size, options.color_matters)
         wanted = sizes_for(side, picked.flip)
 
     warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
@@ -97,16 +106,30 @@ def _ingest(folder: Path, scratch: Path, settings: Settings) -> None:
         "preprocessing": options.preprocessing(size, ranges["target"]).to_dict(),
         **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
         "picks": dataclasses.asdict(picked),
-        "pick_reasons": reasons | why,
+        "pick_reasons": before.summary.get("pick_reasons", {}) if before else reasons | why,
         "warnings": [printable(text) for text in warnings + doubts],
         "doubts": doubts,
         **summaries,
     }
     write_json(folder / "summary.json", summary)
+    np.savez(folder / FACTS, source=domains["source"].decoded.facts, target=domains["target"].decoded.facts)
     overview.contact_sheet(Dataset(folder)).save(folder / "contact_sheet.png")
     console.say(overview.table(summary))
     for text in summary["warnings"]:
         console.warn(text)
+
+
+def _first_sides(context: Context, listing: Listing, threads: int) -> list[float]:
+    """Their time also shows a limit that not even the decoding would meet."""
+    started, sides = time.monotonic(), decoding.first_sides(listing, context.settings[IngestOptions], threads)
+    seconds = (time.monotonic() - started) / max(1, len(sides)) * listing.count / threads
+    if seconds > max(context.allowance.seconds, _QUICK_SECONDS):
+        raise InputError(
+            f"--max_minutes is too short: reading {listing.count:,} images alone takes about "
+            f"{duration(seconds)}. Allow at least --max_minutes={math.ceil(seconds / 30)}, or give fewer "
+            "images."
+        )
+    return sides
 
 
 def _list(scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> dict[str, Listing]:
@@ -148,24 +171,31 @@ def _without_labels(listing: Listing, keep_splits: bool) -> Listing:
 
 
 def _read(
-    listings: Mapping[str, Listing], scratch: Path, options: IngestOptions, sizes: list[int], threads: int
+    context: Context, listings: Mapping[str, Listing], scratch: Path, sizes: list[int], threads: int
 ) -> tuple[dict[str, Domain], list[str], dict[str, dict[str, Range]]]:
     """Both domains; their classes, the source's and then the target's own; and their ranges of values."""
-    count = sum(listing.count for listing in listings.values())
+    options, count = context.settings[IngestOptions], sum(listing.count for listing in listings.values())
     kept = min(count, len(DOMAINS) * (options.max_images or count))
     checks.check_space(scratch, count, kept, [options.preprocessing(size).resize for size in sizes])
     names: dict[str, str] = {}
-    domains, ranges = {}, dict[str, dict[str, Range]]()
+    before = context.parent and Dataset(context.parent / "ingest")
+    earlier = {name: Earlier(before, name, sizes) for name in DOMAINS} if before else {}
+    domains, ranges = {}, {name: _ranges_in(before, name) for name in DOMAINS} if before else {}
 
     def decode(name: str) -> decoding.Decoded:
         own = {flag: listing for flag, listing in listings.items() if flag.startswith(name)}
         ways = [options.preprocessing(size, ranges.get(name)) for size in sizes]
-        return decoding.decode(own, scratch / f"{name}.raw", options, ways, threads)
+        known = earlier[name].image if earlier else None
+        return decoding.decode(own, scratch / f"{name}.raw", options, ways, threads, known)
 
     def arranged(name: str, decoded: decoding.Decoded) -> Domain:
         classes = {key: index for index, key in enumerate(names)}
         favored = 0 if options.version == 1 else None if name == "source" else options.labels_per_class
-        return arrange(decoded, classes, name == "source", options.max_images, favored)
+        rounds = context.rounds if name == "target" else ()
+        labeled = given.Given.of(rounds, decoded.paths, names, options.manifest_encoding) if rounds else None
+        return arrange(
+            decoded, classes, name == "source", options.max_images, favored, earlier.get(name), labeled
+        )
 
     for name in DOMAINS:
         decoded = decode(name)
@@ -175,9 +205,10 @@ def _read(
             names.setdefault(key, variants[0])
         domains[name] = arranged(name, decoded)
         # The range follows the training images, so it is known only now. The splits do not depend on it.
-        ranges[name] = {} if options.range else ranges.get("source", {}) | tones.ranges_of(domains[name])
-        if ranges[name] and (decoded.facts["kind"] != decoding.NO_KIND).any():
-            domains[name] = arranged(name, decode(name))
+        if not before:
+            ranges[name] = {} if options.range else ranges.get("source", {}) | tones.ranges_of(domains[name])
+            if ranges[name] and (decoded.facts["kind"] != decoding.NO_KIND).any():
+                domains[name] = arranged(name, decode(name))
         if options.version > 1:
             tones.check(f"--{name}={options.data()[name]}", domains[name].decoded, options.max_unreadable)
     if (domains["source"].labels[domains["source"].splits == TRAIN] == NO_LABEL).all():
@@ -185,3 +216,7 @@ def _read(
             f"--source={options.source}: its train split has no labels. Label some of its images."
         )
     return domains, list(names.values()), ranges
+
+
+def _ranges_in(data: Dataset, domain: str) -> dict[str, Range]:
+    return {kind: (low, high) for kind, (low, high) in data.summary[domain].get("ranges", {}).items()}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from components.assessment import advice, verdict
+from components.assessment import advice, promotion, verdict
 from components.assessment.stored import Stored
 from components.core.files import read_json, write_json
 from components.core.stage import Context, Estimate
@@ -24,10 +24,15 @@ def run(context: Context) -> None:
     summaries = {name: read_json(folder / "summary.json") for name, folder in inputs.items()}
     metrics = read_json(inputs["evaluate"] / "metrics.json")
     search, race = inputs.get("search"), summaries.get("tune", {}).get("race")
+    if search and not summaries["search"]["steps"]:  # --max_minutes left no time for it
+        search = None
+        del summaries["search"]
     model = read_json(inputs["export"] / "model.json")
     data = data.at(model["preprocessing"]["size"])
     provenance, decided = context.provenance, inputs["evaluate"] / verdict.FILE
     found = read_json(decided) if decided.exists() else None
+    update = metrics.get("update")
+    searched_data = None if context.parent else data  # the search's points are rows of the first version
     temperature = metrics.get("calibration", {}).get("temperature", 1)
     shelves, answered = _gallery(Stored(inputs["evaluate"], data, tuple(metrics["classes"]), temperature))
     write_page(
@@ -41,6 +46,7 @@ def run(context: Context) -> None:
         race_plot=race_plot(race) if race else None,
         provenance=provenance,
         verdict=found,
+        update=update and (promotion.headline(update), promotion.figures(update)),
         few_labels=verdict.ENOUGH_LABELS,
         titles=advice.TITLES,
         step=found
@@ -59,7 +65,7 @@ def run(context: Context) -> None:
         ],
         search_charts=curves.training_charts(search) if search else [],
         operation_charts=curves.operation_charts(search) if search else [],
-        latent_plots=latent_plots(search, data) if search else [],
+        latent_plots=latent_plots(search, searched_data) if search and searched_data else [],
         retrain_charts=curves.training_charts(inputs["retrain"]),
     )
     write_json(context.folder / "summary.json", {"warnings": []})

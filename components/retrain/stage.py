@@ -1,20 +1,30 @@
 """Runs the retraining and writes the final model."""
 
+import dataclasses
 import time
+from typing import Any
+
+import numpy as np
 
 from components.assessment import shares
 from components.core import console
 from components.core.files import read_json, write_json
 from components.core.randomness import generator
-from components.core.shared_options import RuntimeOptions
+from components.core.shared_options import RuntimeOptions, TimeOptions
 from components.core.stage import Context, Estimate
-from components.retrain import collapse
-from components.training import distribute, estimates, loop, student
+from components.data.map_feed import MOST_VIEWS
+from components.data.store import DOMAINS
+from components.retrain import collapse, continuing
+from components.training import distribute, estimates, forecasts, loop, student
 from components.training.options import RetrainOptions
+from components.training.pace import Pace
+from components.training.problem import expected_problem
 from components.training.retraining import Retraining
 from components.training.stems import Stems
 
 _CHECKED_IMAGES, _COUNTED_IMAGES = 512, 2048
+_STRETCH = 8  # how far --max_minutes may lengthen a training
+_MAPS_SHARE = 0.4  # of its time
 
 
 def run(context: Context) -> None:
@@ -27,7 +37,8 @@ def run(context: Context) -> None:
         if context.chief:
             title = stem or f"{problem.spec.stem} stem"
             console.say(f"retrain: on {problem.on}, adaptation {problem.adaptation}, {title}")
-        history = loop.train(task, "retrain", context.folder, context.chief, seconds)
+        pace = Pace.of(context, required=[problem.survey_steps - 1])
+        history = loop.train(task, "retrain", context.folder, context.chief, seconds, pace)
         if not context.chief:
             return
         task.model().save(context.folder / "model.keras")
@@ -67,6 +78,9 @@ def run(context: Context) -> None:
         "target_shares": found,
         "warnings": warnings,
     }
+    if context.parent:
+        earlier = read_json(context.parent / "retrain/summary.json")
+        summary["first_steps"] = earlier.get("first_steps", earlier["steps"])
     write_json(context.folder / "summary.json", summary)
     for warning in warnings:
         console.warn(warning)
@@ -82,4 +96,34 @@ def estimate(context: Context) -> Estimate:
 
 def _retraining(context: Context, stems: Stems | None) -> Retraining:
     choice = read_json(context.inputs["tune"] / "choice.json") if "tune" in context.inputs else {}
-    return student.retraining(context, context.settings[RetrainOptions], choice, stems, distribute.strategy())
+    options, views = context.settings[RetrainOptions], MOST_VIEWS
+    if context.parent:
+        views = continuing.VIEWS
+        options = continuing.options_for(
+            student.chosen_options(options, choice), forecasts.update_steps(context)
+        )
+        choice = {key: value for key, value in choice.items() if key != "retrain_learning_rate"}
+    elif context.settings[TimeOptions].max_minutes is not None and not (stems and stems.rehearsal):
+        options, views = _for_the_time(context, options, choice, stems)
+    task = student.retraining(context, options, choice, stems, distribute.strategy(), most_views=views)
+    if context.parent:
+        continuing.start_from(task, context.parent / "retrain")
+    return task
+
+
+def _for_the_time(
+    context: Context, options: RetrainOptions, choice: dict[str, Any], stems: Stems | None
+) -> tuple[RetrainOptions, int]:
+    """More steps than the time will hold, unless they were given or gain nothing; and the views it affords."""
+    if choice["retrain_cells"] and not options.steps:
+        steps = expected_problem(options, context.data).length.steps
+        options = dataclasses.replace(options, steps=_STRETCH * steps)
+    if not stems or "stem" not in choice or stems.teacher.stem_from(choice["stem"]) == stems.teacher.stem:
+        return options, 1 if "stem" in choice else MOST_VIEWS
+
+    def views() -> int:
+        images = sum(len(context.data.subset(domain, "train")) for domain in DOMAINS)
+        seconds = images * stems.maps(stems.teacher.stem_from(choice["stem"])).seconds_an_image()
+        return int(np.clip(_MAPS_SHARE * context.allowance.seconds / seconds, 1, MOST_VIEWS))
+
+    return options, context.clocked("views.json", views)

@@ -1,10 +1,11 @@
 """Searches a normal and a reduction cell in a supernet."""
 
-from components.core.shared_options import RuntimeOptions, SeedOptions
+from components.core.shared_options import RuntimeOptions, SeedOptions, TimeOptions
 from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
 from components.data.teacher import taught_part
 from components.search.problem import SearchProblem
+from components.training import forecasts
 from components.training.options import LOGS, PrecisionOptions
 from components.training.search_options import BoundOptions, SearchOptions
 
@@ -20,11 +21,14 @@ def _check(settings: Settings, data: Dataset | None) -> None:
 
 STAGE = Stage(
     "search",
-    (SearchOptions, BoundOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
+    (SearchOptions, BoundOptions, SeedOptions, PrecisionOptions, RuntimeOptions, TimeOptions),
     reads=("ingest", "teach"),
     reads_only={"ingest": usable_part, "teach": taught_part},
     spare=(*LOGS, "latent.json"),
     check=_check,
     distributed=True,
     caches=True,
+    forecast=forecasts.search,
+    inherited=True,
+    fixed=("search_*",),
 )

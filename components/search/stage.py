@@ -3,23 +3,34 @@
 import dataclasses
 import time
 
+import numpy as np
+
 from components.core import cluster, console
 from components.core.files import write_json
 from components.core.shared_options import RuntimeOptions, SeedOptions
 from components.core.stage import Context, Estimate
+from components.data.store import DOMAINS
 from components.search import health, latency
 from components.search.analysis import Analysis
 from components.search.retrained import RetrainedSearch
 from components.search.task import Search
 from components.training import distribute, estimates, loop
 from components.training.options import PrecisionOptions
+from components.training.pace import Pace
 from components.training.search_options import BoundOptions, SearchOptions
 from components.training.stems import Stems
 from components.training.student import map_seconds
+from models.genotype import edge_count
+
+_LEAST_SHARE = 0.6  # of its usual time; with less, tracing would take most of it
 
 
 def run(context: Context) -> None:
     options, folder = context.settings[SearchOptions], context.folder
+    pace = Pace.of(context)
+    if pace and context.clocked("skipped.json", lambda: context.allowance.of_usual < _LEAST_SHARE):
+        _skip(context)
+        return
     with loop.explained_failures(options):
         search = _search(context)
         problem, analysis = search.problem, Analysis(search, context.data)
@@ -30,7 +41,7 @@ def run(context: Context) -> None:
         if options.latency_weight and cluster.current().size == 1:
             search.latencies[:] = context.clocked("latencies.json", lambda: latency.relative(search))
         history = loop.train(
-            search, "search", folder, context.chief, context.settings[RuntimeOptions].checkpoint_seconds
+            search, "search", folder, context.chief, context.settings[RuntimeOptions].checkpoint_seconds, pace
         )
         if not context.chief:
             return
@@ -62,6 +73,17 @@ def run(context: Context) -> None:
     write_json(folder / "summary.json", summary)
     for warning in warnings:
         console.warn(warning)
+
+
+def _skip(context: Context) -> None:
+    options = context.settings[SearchOptions]
+    even = np.zeros((edge_count(options.nodes), len(options.operation_names))).tolist()
+    architecture = {"operations": options.operation_names, "normal": even, "reduce": even, "searched": False}
+    write_json(context.folder / "architecture.json", architecture)
+    write_json(
+        context.folder / "summary.json", {"steps": 0, "labels": dict.fromkeys(DOMAINS, 0), "warnings": []}
+    )
+    console.say("search: --max_minutes leaves too little time for one")
 
 
 def estimate(context: Context) -> Estimate:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from components.core.errors import Unavailable
-from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.shared_options import PretrainedOptions, RuntimeOptions, TimeOptions
 from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
+from components.training import forecasts
 
 
 def _applies(settings: Settings, data: Dataset | None) -> bool:
@@ -29,11 +30,13 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
 
 STAGE = Stage(
     "teach",
-    (PretrainedOptions, RuntimeOptions),
+    (PretrainedOptions, RuntimeOptions, TimeOptions),
     reads=("ingest",),
     reads_only={"ingest": usable_part},
     version=2,
     oldest_version=2,
     outside_inputs=_digests,
     applies=_applies,
+    forecast=forecasts.teach,
+    continues=True,
 )

@@ -1,9 +1,10 @@
 """Embeds both domains and writes the target's soft labels, or says why the run trains from scratch."""
 
 import dataclasses
+import functools
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,29 @@ from threadpoolctl import threadpool_limits
 
 from components.core import console
 from components.core.errors import InputError, Unavailable
-from components.core.files import file_digest, write_json, write_rows
+from components.core.files import file_digest, link_or_copy, write_json, write_rows
 from components.core.runtime import thread_count
-from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.shared_options import PretrainedOptions, RuntimeOptions, TimeOptions
 from components.core.stage import Context, Estimate
 from components.data import probes
 from components.data.maps import Cache, Maps
 from components.data.store import DOMAINS, Dataset, Subset
+from components.data.teacher import Teacher
 from components.teach import fitness, hub, labeling
+from components.training.forecasts import SMALLEST_TEACHER
 from models.pretrained.network import WEIGHTS, Pretrained, Stem
 
 _CHUNK = 32  # images between saves
+_OLD_CHUNK = 512
+_LABELING_SECONDS = 8
 
 
 def run(context: Context) -> None:
     started = time.monotonic()
-    summary = _offline(context) if context.outside["pretrained"] == Unavailable.MARK else _teach(context)
+    if context.parent:
+        summary = _continued(context, Teacher(context.parent / "teach"))
+    else:
+        summary = _offline(context) if context.outside["pretrained"] == Unavailable.MARK else _teach(context)
     write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
     shutil.rmtree(context.folder / "scratch", ignore_errors=True)
     for warning in summary["warnings"]:
@@ -79,17 +87,37 @@ def _begin(context: Context) -> tuple[Maps, dict[str, Any]]:
             "sha256": file_digest(folder / WEIGHTS),
         }
         _check_builds(flag, network, min(data.sizes))
-    teacher = networks["pretrained"]
-    stem = Stem(teacher, teacher.depth, data.teacher_size, pooled=True)
-    threads = thread_count(context.settings[RuntimeOptions])
-    maps = Maps(stem, data, Cache(context.folder / "scratch"), threads)
+    maps = _maps(context, networks["pretrained"], data.teacher_size)
+    if context.settings[TimeOptions].max_minutes is not None:
+        size = context.clocked("size.json", lambda: _affordable_size(context, maps))
+        maps = maps if size == maps.stem.size else _maps(context, maps.stem.network, size)
+    summary = {"used": True, "networks": facts, "size": maps.stem.size, **_known(data)}
+    return maps, summary | {"seconds_an_image": maps.seconds_an_image(), "warnings": warnings}
+
+
+def _maps(context: Context, network: Pretrained, size: int) -> Maps:
+    stem, threads = (
+        Stem(network, network.depth, size, pooled=True),
+        thread_count(context.settings[RuntimeOptions]),
+    )
+    return Maps(stem, context.data, Cache(context.folder / "scratch"), threads)
+
+
+def _affordable_size(context: Context, largest: Maps) -> int:
+    """The work grows with an image's area."""
+    data, full = context.data, largest.stem.size
+    seconds = sum(len(data.everything(domain)) for domain in DOMAINS) * largest.seconds_an_image()
+    sizes = [size for size in data.sizes if SMALLEST_TEACHER <= size <= full]
+    left = context.allowance.seconds - _LABELING_SECONDS
+    return max((size for size in sizes if seconds * (size / full) ** 2 <= left), default=sizes[0])
+
+
+def _known(data: Dataset) -> dict[str, Any]:
     source, target = _training_images(data)
-    labels = {"source": len(source), "target": len(target.labeled)}
     classes = [data.classes[label] for label in np.union1d(source.labels, target.labeled.labels)]
     if len(classes) < 2:
         raise InputError(f"The training images show only the class {classes[0]!r}. Give some of another.")
-    summary = {"used": True, "networks": facts, "size": stem.size, "classes": classes, "labels": labels}
-    return maps, summary | {"seconds_an_image": maps.seconds_an_image(), "warnings": warnings}
+    return {"classes": classes, "labels": {"source": len(source), "target": len(target.labeled)}}
 
 
 def _check_builds(flag: str, network: Pretrained, size: int) -> None:
@@ -125,16 +153,55 @@ def _teach(context: Context) -> dict[str, Any]:
                 return _unused(f"{found} The model is trained from scratch; --pretrained={name} overrules.")
             summary["warnings"].append(f"{found} --pretrained=none may do better.")
 
-    subsets, classes = [], tuple(summary["classes"])
-    for domain, train in zip(DOMAINS, _training_images(data), strict=True):
+    for domain in DOMAINS:
         everything, path = data.everything(domain), folder / f"{domain}_embeddings.npy"
         write_rows(path, len(everything), _embedded(maps, everything, f"embedding the {domain}"))
-        subsets.append(dataclasses.replace(train.relabeled(data.classes, classes), images=np.load(path, "r")))
-    source, target = subsets
+    _label(context, summary["classes"])
+    return summary
+
+
+def _continued(context: Context, earlier: Teacher) -> dict[str, Any]:
+    """Embeds only the images that are new, and labels the whole target again."""
+    if not earlier.summary["used"]:
+        return earlier.summary
+    data = context.data
+    for flag in earlier.networks:
+        shutil.copytree(
+            earlier.folder / flag, context.folder / flag, copy_function=link_or_copy, dirs_exist_ok=True
+        )
+    maps = functools.cache(lambda: _maps(context, earlier.stem.network, earlier.stem.size))
+
+    def rows(domain: str, stored: np.ndarray) -> Iterator[np.ndarray]:
+        origins, everything = data.origins(domain), data.everything(domain)
+        with console.progress(
+            f"embedding what is new in the {domain}", int((origins < 0).sum()), " images"
+        ) as bar:
+            for start in range(0, len(origins), _OLD_CHUNK):
+                part = slice(start, start + _OLD_CHUNK)
+                chunk, new = stored[origins[part]], origins[part] < 0
+                if new.any():
+                    chunk[new] = maps().take(everything[part][new]).reshape(new.sum(), -1)
+                    bar.update(new.sum())
+                yield chunk
+
+    for domain, stored in earlier.embeddings().items():
+        write_rows(
+            context.folder / f"{domain}_embeddings.npy", len(data.everything(domain)), rows(domain, stored)
+        )
+    summary = earlier.summary | _known(data)
+    _label(context, summary["classes"])
+    return summary
+
+
+def _label(context: Context, classes: Sequence[str]) -> None:
+    data, embeddings = context.data, Teacher(context.folder).embeddings()
+    source, target = (
+        dataclasses.replace(train.relabeled(data.classes, tuple(classes)), images=embeddings[train.domain])
+        for train in _training_images(data)
+    )
     with threadpool_limits(1):  # so that the labels do not depend on the thread count
         soft = labeling.soft_labels(source, target, len(classes))
-        write_rows(folder / "soft_labels.npy", len(target.images), soft)
-    return summary
+        write_rows(context.folder / "soft_labels.npy", len(target.images), soft)
 
 
 def _embedded(maps: Maps, subset: Subset, title: str) -> Iterator[np.ndarray]:

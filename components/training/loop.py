@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import math
 import statistics
 import time
@@ -17,6 +18,7 @@ from components.core.errors import RunError
 from components.training import checkpoint
 from components.training.history import History, Line, TensorBoard
 from components.training.options import Length, TrainingOptions
+from components.training.pace import TIMED, TRACED, Pace
 
 CURVE_POINTS = 25
 _PREFETCHED = 2
@@ -44,7 +46,12 @@ class Task(Protocol):
 
 
 def train(
-    task: Task, title: str, folder: Path | None, chief: bool = True, checkpoint_seconds: float = 30
+    task: Task,
+    title: str,
+    folder: Path | None,
+    chief: bool = True,
+    checkpoint_seconds: float = 30,
+    pace: Pace | None = None,
 ) -> History:
     """Runs `task` to its end, from the checkpoint in `folder` if any. Without a folder nothing is saved."""
     history = checkpoint.restore(folder, task.variables) if folder else History()
@@ -53,11 +60,12 @@ def train(
     steps, per_epoch = task.length.steps, task.length.steps_per_epoch
     curve_steps = {math.ceil(steps * (point + 1) / CURVE_POINTS) for point in range(CURVE_POINTS)}
     if history.step:
-        console.say(f"{title}: resuming after step {history.step} of {steps}")
+        console.say(f"{title}: resuming after step {history.step}{f' of {steps}' * (not pace)}")
 
     saved_at = last = time.monotonic()
-    with explained_failures(task.options), console.progress(title, steps, "step", history.step) as bar:
-        for inputs in prefetched(task, range(history.step, steps)):
+    total, unit, done = (100, "%", 0) if pace else (steps, "step", history.step)
+    with explained_failures(task.options), console.progress(title, total, unit, done) as bar:
+        for step, inputs in _remaining(task, history, pace, curve_steps):
             metrics = {name: value.numpy().tolist() for name, value in task.step(inputs).items()}
             _check_finite(metrics, task.options, history.step, folder)
             history.step += 1
@@ -65,10 +73,8 @@ def train(
             history.epochs.add(metrics)
             history.curves.add(metrics)
 
-            ends_epoch, on_curve = (
-                history.step % per_epoch == 0 or history.step == steps,
-                history.step in curve_steps,
-            )
+            ends = step + 1 == steps
+            ends_epoch, on_curve = history.step % per_epoch == 0 or ends, step + 1 in curve_steps
             if ends_epoch or on_curve:
                 facts = {
                     "step": history.step,
@@ -82,15 +88,25 @@ def train(
                     bar.set_postfix(loss=f"{history.curves.lines[-1]['loss']:.3f}", refresh=False)
                 if on_curve and board:
                     board.add(history.curves.lines[-1])
-            if output and (last - saved_at >= checkpoint_seconds or history.step == steps):
+            if output and (last - saved_at >= checkpoint_seconds or ends):
                 checkpoint.save(output, task.variables, history)
                 history.write(output)
                 saved_at = time.monotonic()
-            bar.update()
+            bar.update(total * (step + 1) // steps - bar.n)
     if output:
         history.write(output)
         (output / checkpoint.PREVIOUS).unlink(missing_ok=True)
     return history
+
+
+def _remaining(task: Task, history: History, pace: Pace | None, ends: set[int]) -> Iterator[tuple[int, Any]]:
+    """The steps that `history` has yet to count, with their inputs."""
+    steps, passed = task.length.steps, 0
+    for start, stop in itertools.pairwise(sorted({0, *ends, min(TRACED, steps), min(TIMED, steps)})):
+        chosen = pace.thinned(range(start, stop), steps, history) if pace else range(start, stop)
+        rest = chosen[history.step - passed :]
+        passed += len(chosen)
+        yield from zip(rest, prefetched(task, rest), strict=True)
 
 
 def time_steps(task: Task, steps: Iterable[int]) -> tuple[float, float]:
@@ -104,7 +120,7 @@ def time_steps(task: Task, steps: Iterable[int]) -> tuple[float, float]:
     return seconds[0], statistics.median(seconds[2:])
 
 
-def prefetched(task: Task, steps: range) -> Iterator[Any]:
+def prefetched(task: Task, steps: Iterable[int]) -> Iterator[Any]:
     with ThreadPoolExecutor(1) as pool:
         ahead: collections.deque[Future[Any]] = collections.deque()
         for step in steps:

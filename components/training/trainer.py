@@ -93,6 +93,10 @@ class Trainer:
         self.inference = Inference(network, self.weights, problem, start.seed, size)
         self.restart(options)
 
+    def start_from(self, values: Mapping[str, np.ndarray]) -> None:
+        self._start = dataclasses.replace(self._start, values=values)
+        self.restart(self.options)
+
     def restart(self, options: RetrainOptions) -> None:
         """Goes back to the first step without tracing again.
 

@@ -4,10 +4,11 @@ import dataclasses
 
 from components.core.errors import InputError
 from components.core.options import Options, option
-from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions
+from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions, TimeOptions
 from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
 from components.data.teacher import taught_part
+from components.training import forecasts
 from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.problem import check_retraining, expected_problem
 from components.training.rivals import cells_part
@@ -71,7 +72,7 @@ def _check(settings: Settings, data: Dataset | None) -> None:
 
 STAGE = Stage(
     "tune",
-    (TuneOptions, BudgetOptions, RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions),
+    (TuneOptions, BudgetOptions, RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions, TimeOptions),
     reads=("ingest", "teach", "derive"),
     reads_only={"ingest": usable_part, "teach": taught_part, "derive": cells_part},
     spare=("trials.json", "heats.json", "losses.json"),
@@ -79,4 +80,7 @@ STAGE = Stage(
     check=_check,
     foresees=lambda settings: settings[BudgetOptions].limited,
     caches=True,
+    forecast=forecasts.tune,
+    inherited=True,
+    fixed=("tune_*",),
 )

@@ -10,7 +10,7 @@ from typing import Any
 from components.core import console
 from components.core.files import read_json
 from components.core.randomness import generator
-from components.core.shared_options import BudgetOptions
+from components.core.shared_options import BudgetOptions, TimeOptions
 from components.core.stage import Context
 from components.training import distribute, estimates
 from components.training.options import Length, RetrainOptions
@@ -61,6 +61,9 @@ def on_learned_stem(context: Context, stems: Stems | None) -> dict[str, Any]:
     options, tune = context.settings[RetrainOptions], context.settings[TuneOptions]
     problem = RetrainProblem.make(options, context.data, stems.teacher if stems else None)
     steps, cells = trial_steps(context, problem), cells_of(context)
+    limited, afforded = context.settings[TimeOptions].max_minutes is not None, context.allowance.of_usual
+    if limited:
+        cells = cells[: context.clocked("count.json", lambda: max(1, int(min(1, afforded) * len(cells))))]
     sizer = Sizer(problem.spec, tune, context.settings[BudgetOptions], timed=len(cells) > 1)
     course = track.Track(
         steps, functools.partial(trial, context, stems, problem), context.folder / "losses.json"
@@ -74,7 +77,7 @@ def on_learned_stem(context: Context, stems: Stems | None) -> dict[str, Any]:
         return entries[races[-1]["winner"] if len(entries) > 1 else 0]
 
     best = best_of(context.clocked("cells.json", lambda: sizer.entries(cells)))
-    if sizer.limits.limited:
+    if sizer.limits.limited and (not limited or context.clocked("more.json", lambda: afforded > 0.5)):
         cell = next(each for each in cells if each.genotype.to_dict() == best["choice"]["genotype"])
         best = best_of([best, *context.clocked("depths.json", lambda: sizer.other_depths(cell, best))])
     labels = track.without_guesses(problem).labels if races else {"source": 0, "target": 0}

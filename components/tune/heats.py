@@ -5,15 +5,16 @@ import functools
 import gc
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
 
 from components.core import console
 from components.core.files import read_progress, write_json
-from components.core.shared_options import BudgetOptions
+from components.core.shared_options import BudgetOptions, TimeOptions
 from components.core.stage import Context
+from components.data.store import DOMAINS
 from components.training import distribute, loop
 from components.training.options import Length, RetrainOptions
 from components.training.problem import RetrainProblem, genotype_of
@@ -25,10 +26,17 @@ from models.genotype import Genotype
 from models.network import on_stem
 
 _TYPICAL_TRIAL_SECONDS = {False: 8, True: 50}  # without cells and with, maps aside
+_TYPICAL_IMAGES = 1400
+_LEAST_SHARE = 0.4  # of its usual time; with less, timing the contestants would take most of it
 
 
 def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
     """The winner's `choice` and the `race` for the summary. None if no pretrained stem fits the budget."""
+    given, own = context.settings[TuneOptions], Contestant(stems.teacher.stem)
+    free = not (_limits(context).limited or given.needs_cells) and own.stem.size in context.data.input_sizes
+    if free and not _has_time(context, "race", lambda: context.allowance.of_usual > _LEAST_SHARE):
+        console.say(f"tune: --max_minutes leaves no time for a race, so the model is {own}")
+        return {"choice": own.choice()}
     entered = context.clocked("contestants.json", lambda: entrants(context, stems))
     if not entered:
         return None
@@ -44,10 +52,24 @@ def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
             console.say(f"tune: {course.score} {outcome['score']:.1%}")
         return {**each, **outcomes[each["title"]]}
 
-    results, limited = list(map(result, entered)), _limits(context).limited
+    def affordable(each: Mapping[str, Any]) -> bool:
+        """Retraining needs the winner's maps of all other images too."""
+        images = sum(len(context.data.everything(domain)) for domain in DOMAINS)
+        return _trial_seconds(each, stems, images) < context.allowance.seconds
+
+    if context.settings[TimeOptions].max_minutes is not None:
+        entered.sort(key=lambda each: _trial_seconds(each, stems, _TYPICAL_IMAGES, threads=1))
+    results, limited = [], _limits(context).limited
+    for index, each in enumerate(entered):
+        if not index or _has_time(context, str(index), functools.partial(affordable, each)):
+            results.append(result(each))
     best, cell_races = race.winner(results, limited), []
-    if context.settings[TuneOptions].race and results[best]["choice"]["retrain_cells"]:
-        rivals = context.clocked("rivals.json", lambda: _rivals(context, stems, entered[best]))
+    leader = next(each for each in entered if each["title"] == results[best]["title"])
+    raced = given.race and leader["choice"]["retrain_cells"]
+    if raced and _has_time(
+        context, "cells", lambda: context.allowance.seconds > 3 * _TYPICAL_TRIAL_SECONDS[True]
+    ):
+        rivals = context.clocked("rivals.json", lambda: _rivals(context, stems, leader))
         if len(rivals) > 1:
             cell_races.append(_race_cells(context, stems, course, rivals))
             # A low training loss on few images may be rote, so the winner must also pass a trial.
@@ -69,6 +91,19 @@ def choose(context: Context, stems: Stems) -> dict[str, Any] | None:
     return {"choice": results[best]["choice"], "race": summary, "cell_races": cell_races, "labels": labels}
 
 
+def _has_time(context: Context, what: str, decide: Callable[[], bool]) -> bool:
+    return context.settings[TimeOptions].max_minutes is None or context.clocked(f"pace/{what}.json", decide)
+
+
+def _trial_seconds(
+    entrant: Mapping[str, Any], stems: Stems, images: int, threads: int | None = None
+) -> float:
+    cells = bool(entrant["choice"]["retrain_cells"])
+    embedded = stems.teacher.stem_from(entrant["choice"]["stem"]) == stems.teacher.stem
+    passes = 0 if embedded else images * (race.VIEWS if cells else 1)
+    return passes * entrant["latency_ms"] / 1000 / (threads or stems.threads) + _TYPICAL_TRIAL_SECONDS[cells]
+
+
 def entrants(context: Context, stems: Stems) -> list[dict[str, Any]]:
     """The contestants that fit the budget, with their costs."""
     found = _fitting(context, stems, _limits(context))
@@ -84,7 +119,10 @@ def _fitting(
 ) -> list[dict[str, Any]]:
     tune = context.settings[TuneOptions]
     costs = functools.cache(functools.partial(_costs, context, stems, limits, genotype_of(context)))
-    room = Limits(sizes or context.data.input_sizes, tune.max_cells, tune.max_channels, limits.limited)
+    sizes = sizes or context.data.input_sizes
+    if context.settings[TimeOptions].max_minutes is not None:  # which may have shrunk the teacher's images
+        sizes = [size for size in sizes if size <= stems.teacher.stem.size]
+    room = Limits(sizes, tune.max_cells, tune.max_channels, limits.limited)
     return [
         {"title": str(each), "choice": each.choice(), **dataclasses.asdict(costs(each))}
         for each in lineup(list(stems.teacher.networks.values()), room, lambda each: costs(each).fits)
@@ -141,12 +179,7 @@ def rehearse(context: Context, stems: Stems) -> tuple[dict[str, Any], float, int
     if not found:
         return None
     images = len(course.problem.source or ()) + len(course.problem.target or ()) + len(course.judged)
-    seconds = time.perf_counter() - started
-    for each in found:
-        cells = bool(each["choice"]["retrain_cells"])
-        embedded = stems.teacher.stem_from(each["choice"]["stem"]) == stems.teacher.stem
-        passes = 0 if embedded else images * (race.VIEWS if cells else 1)
-        seconds += passes * each["latency_ms"] / 1000 / stems.threads + _TYPICAL_TRIAL_SECONDS[cells]
+    seconds = time.perf_counter() - started + sum(_trial_seconds(each, stems, images) for each in found)
     dearest = max(found, key=lambda each: (each["choice"]["retrain_cells"], each["multiply_adds"]))
     return dearest["choice"], seconds, len(found)
 

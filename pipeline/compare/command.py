@@ -28,6 +28,16 @@ from pipeline.engine.recipes import recipe_for
 from pipeline.engine.request import PresetOptions, Request, pair_name, resolve
 
 Arms = dict[str, list[Request]]
+_MAIN_FLAGS = (
+    "source",
+    "target",
+    "workdir",
+    "compare_arms",
+    "seeds",
+    "compare_jobs",
+    "preset",
+    "max_latency_ms",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,13 +77,15 @@ def sections() -> flags.Sections:
 
 @entry.command
 def main(argv: list[str] | None = None) -> None:
-    given = flags.parse(argv, sections(), __doc__)
+    given = flags.parse(argv, sections(), __doc__, _MAIN_FLAGS)
     command = shlex.join(["python", "-m", "pipeline.compare", *flags.arguments(given)])
     options, base = CompareOptions.from_flags(given), resolve(given)
     if base.options["search_method"] in ("source", "target"):
         raise InputError(
             "The arms `source` and `target` set that --search_method. Pick them with --compare_arms."
         )
+    if base.options.get("max_minutes") is not None:
+        raise InputError("Arms must train for equal steps, so --max_minutes cannot size them. Set the steps.")
     check(base, base.wanted, None)
     root = base.folder.path if options.workdir else Path("runs", f"{pair_name(base.options)}-comparison")
     if options.jobs > 1 and base.runtime.threads is None:

@@ -1,6 +1,7 @@
 """`pipeline.run` in a process of its own, which ends when its parent does."""
 
 import contextlib
+import json
 import os
 import site
 import subprocess
@@ -15,12 +16,13 @@ from pipeline.engine.folder import RunFolder
 
 MODULE = "pipeline.run"
 _IS_CHILD, _REPRODUCES = "ADAPTNAS_CHILD", "ADAPTNAS_REPRODUCES"
+NEWS = "ADAPTNAS_NEWS"  # names a file for `tell_parent`
 
 
 @contextlib.contextmanager
 def start(
     values: Mapping[str, Any],
-    log: IO[bytes] | None = None,
+    log: IO[bytes] | int | None = None,
     variables: Mapping[str, str] | None = None,
     reproduces: RunFolder | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
@@ -34,7 +36,11 @@ def start(
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, (root, environment.get("PYTHONPATH"))))
     # -P keeps the working folder, which may have a `models/` of its own, off the import path.
     command = [sys.executable, "-P", "-m", MODULE, *flags.arguments(values)]
-    streams = {"stdin": subprocess.PIPE, "stdout": log or subprocess.DEVNULL, "stderr": log}
+    streams = {
+        "stdin": subprocess.PIPE,
+        "stdout": log or subprocess.DEVNULL,
+        "stderr": log and subprocess.STDOUT,
+    }
     # In a session of its own, so that Ctrl-C reaches the parent alone and is reported once.
     with subprocess.Popen(command, env=environment, start_new_session=True, **streams) as process:  # type: ignore[call-overload]
         yield process
@@ -43,6 +49,13 @@ def start(
 def reproduced_run() -> RunFolder | None:
     """What `start` was given. No flag says it, since a repetition skips the gates that read a clock."""
     return RunFolder(Path(os.environ[_REPRODUCES])) if _REPRODUCES in os.environ else None
+
+
+def tell_parent(**news: str) -> None:
+    """Adds a line of JSON to the file that the parent has named, if any."""
+    if NEWS in os.environ:
+        with Path(os.environ[NEWS]).open("a") as file:
+            file.write(json.dumps(news) + "\n")
 
 
 def end_with_parent() -> None:

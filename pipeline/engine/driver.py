@@ -1,5 +1,7 @@
 """Brings the wanted stages of a run up to date."""
 
+import dataclasses
+import functools
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -8,18 +10,20 @@ from typing import Any
 
 from components.core import runtime
 from components.core.console import say, warn
-from components.core.stage import Context
+from components.core.speed import Speed
+from components.core.stage import Allowance, Context, Forecast
 from components.core.text import duration
 from components.data.store import Dataset
-from pipeline.engine import environment, recipes, stages
+from pipeline.engine import environment, recipes, stages, updates, versions
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import Saved
 from pipeline.engine.manifest import Manifest
 from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
+from pipeline.engine.timing import Clock
 
 
-def drive(request: Request, announce: Callable[[str], None] = lambda name: None) -> Plan:
+def drive(request: Request, clock: Clock, announce: Callable[[str], None] = lambda name: None) -> Plan:
     """Runs what is pending and returns the state of every stage. The caller holds the folder's lock.
 
     `announce` is told each stage that starts, once its partial folder is ready.
@@ -27,26 +31,43 @@ def drive(request: Request, announce: Callable[[str], None] = lambda name: None)
     folder = request.folder
     planner = Planner(request, folder.cache)
     plan = planner.accepted_plan()
-    fresh = set()
+    fresh, speed = set(), functools.cache(lambda: Speed.measure(runtime.thread_count(request.runtime)))
+
+    def forecasts() -> dict[str, Forecast]:
+        ways = {name: way for name in pending(request, plan) if (way := stages.get(name).forecast)}
+        return {
+            name: way(context_for(request, name, folder.path, plan), speed()) for name, way in ways.items()
+        }
 
     def finished(name: str, state: Copy | Pending) -> Copy:
         if isinstance(state, Copy):
             return state
         fresh.add(name)
-        return _work(request, name, state, plan, announce)
+        allowance = clock.allowance(name, {} if name == "ingest" or clock.minutes is None else forecasts())
+        return _work(request, name, state, plan, announce, allowance)
 
     # A new ingest stays in its partial folder until the checks pass, so a refusal leaves the run as it was.
     ingest = finished("ingest", plan["ingest"])
     plan = planner.plan(ingest) if fresh else plan
     request = planner.request
     check(request, pending(request, plan), Dataset(ingest.path))
+    if not request.reproduces:
+        clock.announce(forecasts())
     foresee(request, plan, folder.path)
-    domains, predates = dict(ingest.manifest.recipe.outside), list(request.predates)
-    folder.save(Saved(request.command, request.preset, request.flags, request.options, domains, predates))
+    updates.keep_round(request)
+    history = list(request.predates), request.parent, list(request.rounds)
+    domains = dict(ingest.manifest.recipe.outside)
+    folder.save(Saved(request.command, request.preset, request.flags, request.options, domains, *history))
 
     for name in (name for name in request.stages if name in request.needed):
         done = finished(name, planner.state(name, plan))
-        if done.path != folder.path / name:
+        if name in request.inherited:
+            say(f"{name}: kept from version {request.parent}")
+            if request.earlier and done.path.is_relative_to(request.earlier.path):
+                done = Copy(folder.borrow(name, done.path), done.manifest)
+            if done.path != folder.path / name:
+                _install(request, done)
+        elif done.path != folder.path / name:
             if name not in fresh:
                 say(f"{name}: unchanged, taken back from {done.path.relative_to(folder.path)}")
             _install(request, done)
@@ -61,6 +82,8 @@ def drive(request: Request, announce: Callable[[str], None] = lambda name: None)
             folder.mark_current(name)
     if not any(stages.get(name).caches and isinstance(state, Pending) for name, state in plan.items()):
         shutil.rmtree(folder.stages_cache, ignore_errors=True)
+    if request.parent and not request.reproduces and (version := versions.in_use(folder)):
+        versions.keep(folder, version)
     return plan
 
 
@@ -83,6 +106,8 @@ def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bo
         "options": request.options,
         "environment": environment.describe(request.runtime),
         "fingerprints": {each: done[each].manifest.fingerprint for each in earlier if each in done},
+        **({"parent": request.parent} if request.parent else {}),
+        **({"rounds": request.rounds} if request.rounds else {}),
     }
     state = found if isinstance(found := plan.get(name), Pending) else Pending(None)
     return Context(
@@ -96,10 +121,19 @@ def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bo
         version=state.recipe.version if state.recipe else stages.get(name).version,
         replayed=state.precedent.intact_file if state.precedent else lambda name: None,
         reproducing=request.reproduces is not None,
+        parent=request.earlier.path if request.earlier else None,
+        rounds=request.label_files,
     )
 
 
-def _work(request: Request, name: str, state: Pending, plan: Plan, announce: Callable[[str], None]) -> Copy:
+def _work(
+    request: Request,
+    name: str,
+    state: Pending,
+    plan: Plan,
+    announce: Callable[[str], None],
+    allowance: Allowance,
+) -> Copy:
     """Runs a stage in its partial folder, and seals it there."""
     assert state.recipe, "the stages that it reads are done"
     stage, partial, start = stages.get(name), request.folder.partial(name), time.monotonic()
@@ -107,11 +141,14 @@ def _work(request: Request, name: str, state: Pending, plan: Plan, announce: Cal
         runtime.start_tensorflow(request.runtime)
     here, attempt = environment.describe(request.runtime), state.attempt
     request.folder.begin(state.recipe, here, attempt)
-    say(f"{name}: {'resuming' if attempt else 'running'}{f', because {state.why}' if state.why else ''}")
+    why = f", because {state.why}" if state.why else ""
+    why = f", as an update of version {request.parent}" if request.parent else why
+    say(f"{name}: {'resuming' if attempt else 'running'}{why}")
     if attempt and (changes := environment.differences(attempt.manifest.environment, here)):
         warn(f"{name} began elsewhere ({'; '.join(changes)}), so its result may not repeat bit for bit.")
     announce(name)
-    stage.run(context_for(request, name, partial, {**plan, name: state}))
+    context = context_for(request, name, partial, {**plan, name: state})
+    stage.run(dataclasses.replace(context, allowance=allowance))
     manifest = Manifest(state.recipe, here).seal(partial)
     say(f"{name}: done in {duration(time.monotonic() - start)}")
     return Copy(partial, manifest)
@@ -121,7 +158,7 @@ def _install(request: Request, done: Copy) -> None:
     """Moves a finished stage into place, once what no longer fits has made way or been marked."""
     folder, name = request.folder, done.manifest.recipe.stage
     recipes.restate_readers(folder, name)
-    outdated = recipes.outdated_by(done, folder, request.left_out)
+    outdated = recipes.outdated_by(done, request)
     for each in filter(request.keeps_in_place, outdated):
         folder.mark_outdated(each, "the data" if name == "ingest" else f"the run's {name} stage")
     leaving = [each for each in reversed(outdated) if not request.keeps_in_place(each)]

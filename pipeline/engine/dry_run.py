@@ -5,7 +5,9 @@ import os
 import shutil
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from components.core import runtime
 from components.core.console import say
@@ -13,7 +15,7 @@ from components.core.errors import InputError
 from components.core.stage import Context, Estimate
 from components.core.text import duration, size, table
 from components.data.store import Dataset
-from pipeline.engine import stages
+from pipeline.engine import stages, updates
 from pipeline.engine.copies import Copy
 from pipeline.engine.driver import context_for, foresee
 from pipeline.engine.manifest import Manifest, Recipe
@@ -21,7 +23,7 @@ from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
 
 
-def dry_run(request: Request) -> str:
+def dry_run(request: Request, given: Mapping[str, Any]) -> str:
     """Returns the plan as a table. All writing goes to a scratch folder."""
     os.environ.pop("TF_CONFIG", None)  # the timings are this machine's, and no other worker is waited for
     with _scratch(request.folder.path) as name:
@@ -29,6 +31,11 @@ def dry_run(request: Request) -> str:
         if request.folder.cache.is_dir():
             large = shutil.ignore_patterns(request.folder.stages_cache.name)
             shutil.copytree(request.folder.cache, scratch / "cache", ignore=large)
+        request, parent = updates.settled(request, given, scratch / "cache")
+        if parent:
+            raise InputError(
+                "--dry_run cannot rehearse an update. The update itself says how long it will take."
+            )
         planner = Planner(request, scratch / "cache")
         plan, estimates = planner.accepted_plan(), dict[str, Estimate | None]()
         ingest = first = plan["ingest"]
@@ -96,5 +103,7 @@ def _table(request: Request, plan: Plan, estimates: dict[str, Estimate | None]) 
             rows.append((name, "run", duration(estimate.seconds), memory, note))
     total = sum(estimate.seconds for estimate in estimates.values() if estimate)
     rows.append(("total", "", duration(total), "", ""))
+    if minutes := request.options.get("max_minutes"):
+        rows.append(("", "", "", "", f"--max_minutes={minutes:g} will size the stages anew"))
     title = f"Dry run for {request.folder.path}: every check passed, and nothing was changed."
     return f"{title}\n{table(rows)}"

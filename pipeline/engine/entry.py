@@ -10,6 +10,7 @@ from collections.abc import Callable
 from components.core import console, runtime
 from components.core.console import say
 from components.core.errors import GateError, InputError, RunError
+from pipeline.engine import child
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORBIDDEN = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -33,16 +34,14 @@ def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
             return 1
         except Exception as error:
             if cause := _full_disk(error):
-                say(f"error: The disk is full ({cause}). Free some space: the same command resumes.")
+                _fail(f"The disk is full ({cause}). Free some space: the same command resumes.")
                 return 1
             if isinstance(error, OSError) and error.errno in _FORBIDDEN and error.filename:
-                say(
-                    f"error: Cannot use {error.filename}: {error.strerror}. Allow it, and repeat the command."
-                )
+                _fail(f"Cannot use {error.filename}: {error.strerror}. Allow it, and repeat the command.")
                 return InputError.status
             if not isinstance(error, RunError):
                 raise
-            say(f"error: {error}")
+            _fail(str(error))
             return error.status
         finally:
             if handler is not None:
@@ -50,6 +49,11 @@ def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
         return 0
 
     return main
+
+
+def _fail(message: str) -> None:
+    say(f"error: {message}")
+    child.tell_parent(error=message)
 
 
 def failure(status: int, message: str) -> RunError:

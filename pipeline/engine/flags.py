@@ -49,27 +49,29 @@ def define(sections: Sections) -> flags.FlagValues:
     return registry
 
 
-def parse(argv: list[str] | None, sections: Sections, usage: str | None) -> dict[str, Any]:
-    """The flags that were given, checked, by name. `--help` prints and exits."""
-    given, rest = parse_with_arguments(argv, sections, usage)
+def parse(
+    argv: list[str] | None, sections: Sections, usage: str | None, main: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The flags that were given, checked, by name. `--help` prints the `main` ones, if any, and exits."""
+    given, rest = parse_with_arguments(argv, sections, usage, main)
     if rest:
         raise InputError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value; see --help.")
     return given
 
 
 def parse_with_arguments(
-    argv: list[str] | None, sections: Sections, usage: str | None
+    argv: list[str] | None, sections: Sections, usage: str | None, main: Sequence[str] = ()
 ) -> tuple[dict[str, Any], list[str]]:
     """Those, and the arguments that are no flags."""
     argv = sys.argv[1:] if argv is None else argv
     if _HELP.intersection(argv):
-        show(help_text(sections, usage or ""))
+        show(help_text(sections, usage or "", () if "--helpfull" in argv else main))
         raise SystemExit(0)
     registry = define(sections)
     try:
         _, *rest = registry(["adaptnas", *argv])
     except (flags.Error, UnicodeDecodeError) as error:
-        raise InputError(f"{str(error).rstrip('. ')}\nSee --help for the flags.") from None
+        raise InputError(f"{str(error).rstrip('. ')}\nSee --help, or --helpfull for every flag.") from None
     present = (each for each in options_in(*sections.values()) if registry[each.flag].present)
     return {each.flag: each.checked(registry[each.flag].value) for each in present}, rest
 
@@ -86,15 +88,21 @@ def arguments(values: Mapping[str, Any]) -> list[str]:
     return [f"--{flag}={spell(value)}" for flag, value in values.items()]
 
 
-def help_text(sections: Sections, usage: str) -> str:
+def help_text(sections: Sections, usage: str, main: Sequence[str] = ()) -> str:
     width = min(shutil.get_terminal_size().columns, 110)
-    lines = [usage.strip(), "", "--flagfile=FILE reads flags from a file. An empty value unsets an option."]
-    for title, groups in sections.items():
+    listed = {title: options_in(groups) for title, groups in sections.items()}
+    hint = "--flagfile=FILE reads flags from a file. An empty value unsets an option."
+    if main:
+        known = {option.flag: option for options in listed.values() for option in options}
+        listed = {"main flags": [known[flag] for flag in main if flag in known]}
+        hint = f"--helpfull lists all {len(known)} flags."
+    lines = [usage.strip()]
+    for title, options in listed.items():
         lines += ["", f"{title}:"]
-        for option in options_in(groups):
+        for option in options:
             lines.append(f"  --{option.flag}{_facts(option)}")
             lines += textwrap.wrap(option.help, width, initial_indent=" " * 6, subsequent_indent=" " * 6)
-    return "\n".join(lines)
+    return "\n".join([*lines, "", hint])
 
 
 def _facts(option: Option) -> str:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,7 @@ from typing import Any
 import filelock
 
 from components.core.errors import InputError
-from components.core.files import read_json, write_json, write_text
+from components.core.files import link_or_copy, read_json, write_json, write_text
 from pipeline.engine import manifest, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.manifest import Manifest, Recipe
@@ -21,6 +20,7 @@ from pipeline.engine.manifest import Manifest, Recipe
 OUTDATED = "OUTDATED.txt"
 _LOCK = ".lock"
 _CACHE = ".cache"
+_VERSIONS = "versions"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Saved:
     options: dict[str, Any]  # all of them, resolved
     domains: dict[str, str]  # digests of the data, by flag
     predates: list[str] = dataclasses.field(default_factory=list)  # options that it keeps at legacy values
+    parent: int | None = None  # the version that it is an update of
+    rounds: list[str] = dataclasses.field(default_factory=list)  # its files of labels, below `labels/`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +53,23 @@ class RunFolder:
     @property
     def shelf(self) -> Path:
         return self.path / "set_aside"
+
+    @property
+    def home(self) -> Path:
+        """Where versions and labels are kept. A version is itself a run folder, and shares its run's."""
+        above = self.path.absolute().parent
+        return above.parent if above.name == _VERSIONS and (above.parent / "run.json").exists() else self.path
+
+    @property
+    def labels(self) -> Path:
+        return self.home / "labels"
+
+    def version(self, number: int) -> "RunFolder":
+        return RunFolder(self.home / _VERSIONS / str(number))
+
+    def versions(self) -> dict[int, "RunFolder"]:
+        found = (int(path.name) for path in (self.home / _VERSIONS).glob("*") if path.name.isdecimal())
+        return {number: self.version(number) for number in sorted(found)}
 
     def partial(self, name: str) -> Path:
         return self.path / f"{name}.partial"
@@ -134,20 +153,20 @@ class RunFolder:
         path = self.path / name / OUTDATED
         return path.read_text("utf-8", "replace").strip() if path.exists() else None
 
-    def borrow(self, name: str, finished: Path) -> None:
+    def borrow(self, name: str, finished: Path) -> Path:
         """Links or copies another run's finished stage to among those set aside, where a run will find it."""
         draft = self.path / ".borrowed"
         shutil.rmtree(draft, ignore_errors=True)
-        shutil.copytree(finished, draft, copy_function=_link_or_copy)
-        self._set_aside(draft, name)
+        link_stage(finished, draft)
+        return self._set_aside(draft, name)
 
-    def _set_aside(self, path: Path, name: str) -> None:
+    def _set_aside(self, path: Path, name: str) -> Path:
         found = Manifest.read(path)
         stem = f"{name}-{found.fingerprint[:12] if found else 'unknown'}"
         suffix = ".partial" if found and not found.finished_at else ""
         places = (self.shelf / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
         self.shelf.mkdir(exist_ok=True)
-        path.rename(next(place for place in places if not place.exists()))
+        return path.rename(next(place for place in places if not place.exists()))
 
 
 @contextlib.contextmanager
@@ -179,8 +198,5 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def _link_or_copy(source: str, destination: str) -> None:
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy2(source, destination)
+def link_stage(finished: Path, to: Path) -> None:
+    shutil.copytree(finished, to, copy_function=link_or_copy, ignore=shutil.ignore_patterns(OUTDATED))

@@ -39,21 +39,26 @@ class Outside:
 
     def refuse_other_domains(self) -> None:
         """Data is the same domain if it has the same place, or the same content in a new place."""
-        if self._saved is None:
+        if self._saved is None or self._request.adopts_data:
             return
         for domain in DOMAINS:
             moved = self._request.options[domain] != self._saved.options[domain]
             if moved and self.digests("ingest").get(domain) != self._saved.domains.get(domain):
                 raise InputError(
                     f"{self._request.folder.path} holds a run with another {domain}. Choose another "
-                    f"--workdir, or go on with that run:\n  {self._saved.command}"
+                    f"--workdir; or add --update, or labels with --target_labels_from; or go on with that "
+                    f"run:\n  {self._saved.command}"
                 )
 
     def _read(self, name: str) -> Mapping[str, str]:
         stage, request = stages.get(name), self._request
         if stage.outside_inputs is None:
             return {}
+        if name != "ingest" and request.earlier and (earlier := request.earlier.in_place(name)):
+            return earlier.manifest.recipe.outside  # an update takes no other networks
         original = request.original(name)
+        if original and name not in request.wanted:
+            return original.manifest.recipe.outside
         if original and Unavailable.MARK in original.manifest.recipe.outside.values():
             return original.manifest.recipe.outside  # a repetition does without what the first run lacked
         # Later stages need only what this one stored, so the originals may be gone or of no use.

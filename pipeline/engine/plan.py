@@ -69,6 +69,8 @@ class Planner:
 
     def state(self, name: str, plan: Plan) -> Copy | Pending:
         """A stage's state, given that of the stages before it."""
+        if name in self.request.inherited:
+            return self._inherited(name)
         reads = self.request.reads(name)
         inputs = {each: state for each in reads if isinstance(state := plan[each], Copy)}
         if waiting := [each for each in reads if each not in inputs]:
@@ -94,6 +96,19 @@ class Planner:
             outside = error.instead
         recipe = recipe_for(self.request, name, outside, inputs)
         return self._finished(recipe) or self._pending(recipe)
+
+    def _inherited(self, name: str) -> Copy:
+        """The run's own copy of the parent's stage, or else that stage itself."""
+        original = self.request.earlier and self.request.earlier.in_place(name)
+        if not original:
+            raise InputError(
+                f"This run is an update of version {self.request.parent}, whose {name} stage is gone. Put it "
+                "back, or choose another --workdir."
+            )
+        alike = (
+            x for x in self.request.folder.copies(name) if x.manifest.content == original.manifest.content
+        )
+        return next((copy for copy in alike if not copy.damage(stages.get(name).spare)), original)
 
     def _finished(self, recipe: Recipe) -> Copy | None:
         """The run's own copy, of any version. Another run's must be as a new one would be."""

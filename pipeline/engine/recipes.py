@@ -15,6 +15,10 @@ def recipe_for(request: Request, name: str, outside: Mapping[str, str], inputs: 
     hashed = (each for group in settings.groups.values() for each in group.hashed().items())
     ignored = stages.get(name).ignores(settings)
     options = {flag: value for flag, value in hashed if flag not in ignored}
+    if request.parent and stages.get(name).continues:
+        options["update"] = f"version {request.parent}"
+    if request.rounds and name == "ingest":
+        options["target_labels_from"] = ", ".join(request.rounds)
     read = {each: read_digest(name, copy) for each, copy in inputs.items()}
     return Recipe(name, stages.get(name).version, options, dict(outside), read)
 
@@ -52,9 +56,9 @@ def restate_readers(folder: RunFolder, name: str) -> None:
                 dataclasses.replace(copy.manifest, recipe=recipe).write(copy.path)
 
 
-def outdated_by(new: Copy, folder: RunFolder, left_out: tuple[str, ...]) -> list[str]:
+def outdated_by(new: Copy, request: Request) -> list[str]:
     """The stages in place that no longer fit once `new` is there, in order."""
-    name = new.manifest.recipe.stage
+    name, folder, left_out = new.manifest.recipe.stage, request.folder, request.left_out
     sound = {each: copy for each in stages.NAMES if each not in left_out and (copy := folder.in_place(each))}
     sound[name] = new
 
@@ -67,6 +71,6 @@ def outdated_by(new: Copy, folder: RunFolder, left_out: tuple[str, ...]) -> list
 
     readers = stages.readers(name)
     for reader in readers:
-        if reader in sound and not fits(sound[reader]):
+        if reader in sound and reader not in request.inherited and not fits(sound[reader]):
             del sound[reader]
     return [each for each in readers if each not in sound and (folder.path / each).exists()]

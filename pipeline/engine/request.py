@@ -12,7 +12,7 @@ from typing import Any
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import RuntimeOptions
-from components.core.stage import Settings
+from components.core.stage import Round, Settings
 from components.data.store import DOMAINS, Dataset
 from components.training.search_options import LATENCY_WEIGHT
 from models.published import PUBLISHED
@@ -55,6 +55,18 @@ class RunOptions(Options):
     dry_run: bool = option(
         False, "Checks the data, builds the networks, times a few steps and prints the plan. Changes nothing."
     )
+    update: bool = option(
+        False, "Continues a finished run on changed data, from its saved options and its model's weights."
+    )
+    target_labels_from: str | None = option(
+        None,
+        "A table of path,label,purpose for target images, as `label` writes it. On a finished run it implies "
+        "--update. The run keeps each such file; an empty value leaves them all out.",
+    )
+
+    @property
+    def updates(self) -> bool:
+        return self.update or bool(self.target_labels_from)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +82,24 @@ class Request:
     asked: frozenset[str] = frozenset(stages.NAMES)  # by `all` or by name, and not only by implication
     idle: tuple[str, ...] = ()  # stages that the data does not need
     reproduces: RunFolder | None = None  # the run whose versions and clocked choices this one replays
+    parent: int | None = None  # the version that this is an update of
+    rounds: tuple[str, ...] = ()  # the files of labels, below `RunFolder.labels`
+    new_round: Path | None = None  # the user's own file of the last of them, until the run has accepted it
+    adopts_data: bool = False  # other data than the folder's is no mistake
+
+    @property
+    def earlier(self) -> RunFolder | None:
+        """The folder of `parent`."""
+        return (self.reproduces or self.folder).version(self.parent) if self.parent else None
+
+    @property
+    def inherited(self) -> tuple[str, ...]:
+        return tuple(name for name in self.stages if self.parent and stages.get(name).inherited)
+
+    @property
+    def label_files(self) -> list[Round]:
+        files = [Round((self.reproduces or self.folder).labels / name, False) for name in self.rounds]
+        return [*files[:-1], Round(self.new_round, True)] if self.new_round else files
 
     def original(self, name: str) -> Copy | None:
         """The stage in the run that is being reproduced."""
@@ -133,14 +163,20 @@ def resolve(given: Mapping[str, Any], reproduces: RunFolder | None = None) -> Re
     named = _named_stages(run.stage)
     folder = RunFolder(Path(run.workdir).expanduser() if run.workdir else _default_workdir(preset, explicit))
     saved = folder.saved()
+    if run.updates and not saved and (run.update or not (preset or explicit.keys() & set(DOMAINS))):
+        raise InputError(f"{folder.path} holds no run to update. Name the finished run with --workdir.")
     kept = _legacy_values(folder, saved)
-    earlier = saved.flags if saved and named else {}
+    goes_on = saved and (named or run.updates)
+    earlier = saved.flags if saved and goes_on else {}
     explicit = {flag: earlier.get(flag, value) for flag, value in kept.items()} | explicit
-    if saved and named:
+    if saved and goes_on:
         preset, own, options = _from_saved(saved, preset, explicit)
     else:
         own, (preset, options) = explicit, _from_preset(preset, explicit)
-    searches = options.get("search_recipe") == "retraining" and (not named or "search" in named)
+    if run.updates and "accept_worse" in own and "accept_worse" not in given:  # it holds for one update
+        del own["accept_worse"]
+        options["accept_worse"] = False
+    searches = options.get("search_recipe") == "retraining" and (not goes_on or "search" in named)
     if searches and "search_latency_weight" not in own:
         options["search_latency_weight"] = LATENCY_WEIGHT * (options["max_latency_ms"] is not None)
     if options.get("pretrained", "none") != "none" or options.get("tune_race"):
@@ -161,7 +197,10 @@ def resolve(given: Mapping[str, Any], reproduces: RunFolder | None = None) -> Re
     # Commands from before such a stage existed do not name it.
     named |= {read for name in named for read in stages.get(name).reads if stages.get(read).applies}
     wanted = tuple(name for name in stages.NAMES if name in (named or stages.NAMES) and name not in left_out)
-    return Request(folder, wanted, preset, own, options, tuple(kept), asked, reproduces=reproduces)
+    request = Request(folder, wanted, preset, own, options, tuple(kept), asked, reproduces=reproduces)
+    if line := reproduces.saved() if reproduces else saved:
+        return dataclasses.replace(request, parent=line.parent, rounds=tuple(line.rounds))
+    return request
 
 
 def pair_name(options: Mapping[str, Any]) -> str:

@@ -1,9 +1,10 @@
 """The lines that close a run. They draw only on stages that are current."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
-from components.assessment import advice, verdict
+from components.assessment import advice, promotion, verdict
 from components.core.files import read_json
 from components.core.text import percent, printable, size, some, table
 from pipeline.engine.copies import Copy
@@ -22,6 +23,12 @@ def summarize(request: Request, plan: Plan) -> str:
     rows.append(("Run folder", str(root)))
     if "evaluate" in current:
         metrics = read_json(current["evaluate"] / "metrics.json")
+        if update := metrics.get("update"):
+            rows.append(("Update", promotion.headline(update)))
+            rows += [("", str(each)) for each in promotion.figures(update)]
+            rows.append(
+                ("Earlier versions", shlex.join(["python", "-m", "pipeline.versions", f"--workdir={root}"]))
+            )
         rows += [
             (f"{domain.title()} accuracy", _accuracy(metrics[domain])) for domain in ("target", "source")
         ]

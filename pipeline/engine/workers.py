@@ -1,6 +1,7 @@
 """Several workers on one run folder. The chief drives the run; the others follow its heartbeat file."""
 
 import contextlib
+import dataclasses
 import itertools
 import threading
 import time
@@ -104,6 +105,8 @@ def _beats(request: Request, last: dict[str, Any] | None) -> Iterator[dict[str, 
 def _join(request: Request, name: str) -> bool:
     """Runs the stage beside the chief. False if the chief's files are not visible here yet."""
     folder = request.folder
+    if saved := folder.saved():  # only the chief has worked out whether this is an update
+        request = dataclasses.replace(request, parent=saved.parent, rounds=tuple(saved.rounds))
     attempt = Manifest.read(folder.partial(name))
     inputs = {each: copy for each in request.reads(name) if (copy := folder.in_place(each))}
     if attempt is None:

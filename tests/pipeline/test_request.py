@@ -133,7 +133,7 @@ def test_a_bad_command_exits_2_with_its_cause_and_leaves_nothing(bench, argument
 
 
 def test_help_lists_each_flag_once_under_its_stage(bench):
-    outcome = bench.call(run.main, "--help")
+    outcome = bench.call(run.main, "--helpfull")
     sections = dict(
         block.split(":\n", 1) for block in outcome.out.split("\n\n") if block.split("\n")[0].endswith(":")
     )

@@ -9,6 +9,7 @@ from pipeline.engine import workers
 from pipeline.engine.driver import drive
 from pipeline.engine.folder import locked
 from pipeline.engine.request import resolve
+from pipeline.engine.timing import Clock
 from tests.pipeline import fakes
 
 DATA = {"source": "a", "target": "b"}
@@ -30,7 +31,7 @@ def launch(bench, monkeypatch):
 
     def lead(request):
         with locked(request.folder.path), workers.leading(request) as announce:
-            drive(request, announce)
+            drive(request, Clock(None, 0), announce)
 
     def launch(chief_flags, worker_flags):
         with concurrent.futures.ThreadPoolExecutor() as pool:

@@ -1,0 +1,28 @@
+"""Which images are most worth a label: k-means, weighted by doubt (CLUE; Prabhu et al., 2021)."""
+
+import warnings
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
+
+_POWER = 4
+_LEAST_WEIGHT = 1e-9  # where the model doubts too few, the rest are only varied
+
+
+def doubtful_and_varied(features: np.ndarray, probabilities: np.ndarray, count: int, seed: int) -> list[int]:
+    """Positions, the weightiest cluster's first."""
+    second, first = np.sort(probabilities.astype(float), 1)[:, -2:].T
+    weights = (1 - first + second) ** _POWER + _LEAST_WEIGHT
+    x = normalize(features.astype(np.float32))
+    x = normalize(x - x.mean(0))
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        clusters = KMeans(count, n_init=1, max_iter=30, random_state=seed).fit(x, sample_weight=weights)
+    picked: list[int] = []
+    for cluster in np.argsort(-np.bincount(clusters.labels_, weights, count), kind="stable"):
+        distances = np.linalg.norm(x - clusters.cluster_centers_[cluster], axis=1)
+        distances[picked] = np.inf
+        picked.append(int(distances.argmin()))
+    return picked

@@ -1,0 +1,47 @@
+"""An update's retraining: short and gentle, from the earlier model's weights."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from components.core.files import read_json
+from components.training.options import RetrainOptions
+from components.training.retraining import Retraining
+
+VIEWS = 3  # the maps of a stem are computed anew
+_RATE, _WARMUP = 0.3, 0.1
+_CLASSIFIER = "head.dense"
+
+
+def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:
+    """The model has learned the source, so one step serves for a survey. It was saved without an auxiliary head."""
+    return dataclasses.replace(
+        options,
+        steps=steps,
+        learning_rate=_RATE * options.learning_rate,
+        warmup=_WARMUP,
+        survey=min(options.survey, 1.5 / steps),
+        auxiliary_weight=0.0,
+    )
+
+
+def start_from(task: Retraining, earlier: Path) -> None:
+    """`earlier` is a retrain stage. A class that is new starts from nothing."""
+    model = keras.saving.load_model(earlier / "model.keras", compile=False)
+    classes, values = read_json(earlier / "summary.json")["classes"], {}
+    for weight in task.network.layers.weights:
+        layer, _, role = weight.name.rpartition(".")
+        if any(layer == each.name for each in model.layers):
+            value = getattr(model.get_layer(layer), role).numpy()
+            is_last = layer.startswith(_CLASSIFIER)
+            values[weight.name] = by_class(value, classes, task.problem.classes) if is_last else value
+    task.start_from(values)
+
+
+def by_class(value: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:
+    places: Mapping[str, int] = {name: index for index, name in enumerate(old)}
+    padded = np.concatenate([value, np.zeros_like(value[..., :1])], -1)
+    return padded[..., [places.get(name, -1) for name in new]]

@@ -1,0 +1,1 @@
+"""What `import adaptnas` gives. Nothing here imports `models`, since users have their own."""

@@ -1,0 +1,89 @@
+"""Turns what a notebook holds into what the readers and the decoder take."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageOps
+
+from components.core.errors import InputError
+from components.core.files import atomic_write
+from components.data import pixels
+from components.data.images import Content
+from components.data.rasters import Raster
+
+Where = str | os.PathLike[str]
+Data = Where | ArrayLike | tuple[ArrayLike, ArrayLike]  # a data flag's value, images, or images and labels
+Picture = Where | Image.Image | np.ndarray
+_CHANNELS = (1, 3, 4)
+
+
+def as_location(data: Data, folder: Path, name: str) -> str:
+    """Arrays are saved in `folder`, under a name that follows their content."""
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data)
+    parts = data if isinstance(data, tuple) and len(data) == 2 else (data,)
+    arrays: dict[str, Any] = {
+        key: _plain(each, name) for key, each in zip("xy", parts, strict=False) if each is not None
+    }
+    whole = hashlib.sha256()
+    for each in arrays.values():
+        whole.update(f"{each.shape} {each.dtype}".encode())
+        whole.update(each.tobytes() if each.dtype.kind == "U" else each.data)
+    path = folder / whole.hexdigest()[:16] / f"{name}.npz"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            np.savez(file, **arrays)
+    return str(path)
+
+
+def _plain(values: Any, name: str) -> np.ndarray:
+    try:
+        array = np.ascontiguousarray(values)
+    except ValueError:
+        raise InputError(f"The images of {name} differ in size. Resize them, or give their folder.") from None
+    if array.dtype != object:
+        return array
+    # As a data frame holds names, with None or NaN for no label.
+    if array.ndim == 1 and all(each is None or isinstance(each, str | int | float) for each in array):
+        return np.array(["" if each is None or each != each else str(each) for each in array])
+    raise InputError(f"{name} must be a path, an array of images, or a tuple of images and labels.")
+
+
+def as_contents(images: Picture | Iterable[Picture]) -> Iterator[tuple[str, Content]]:
+    """Each image with a name for messages."""
+    shape = getattr(images, "shape", ())
+    alone = isinstance(images, str | os.PathLike | Image.Image) or len(shape) == 2
+    alone = alone or (len(shape) == 3 and shape[2] in _CHANNELS)
+    if not alone and not isinstance(images, Iterable):
+        raise InputError(f"Images must be paths, PIL images or arrays; got {type(images).__name__}.")
+    several: Any = [images] if alone else images
+    for index, each in enumerate(several):
+        if isinstance(each, str | os.PathLike):
+            yield os.fspath(each), Path(each).expanduser()
+        else:
+            yield f"image {index}", _raster(_upright(each) if isinstance(each, Image.Image) else each, index)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
+    deep = image.mode.startswith(("I", "F"))
+    return image if deep else image.convert("RGBA" if image.has_transparency_data else "RGB")
+
+
+def _raster(image: Any, index: int) -> Raster:
+    values = np.asarray(image)
+    if values.ndim == 3 and values.shape[0] in _CHANNELS and values.shape[2] not in _CHANNELS:
+        values = values.transpose(1, 2, 0)
+    if values.dtype.kind not in "buif" or values.ndim not in (2, 3) or not values.size:
+        raise InputError(
+            f"image {index} has shape {values.shape} and type {values.dtype}. An image is a path, a PIL "
+            "image, or numbers shaped [height, width] or [height, width, channels]."
+        )
+    tones = None if values.dtype == np.uint8 else pixels.tone_range(*pixels.value_range(values))
+    return Raster.of(values, file_range=tones, pickable=not isinstance(image, Image.Image))

@@ -1,0 +1,133 @@
+"""`pipeline.run` as a function."""
+
+import functools
+import html
+import io
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from components.core import console
+from components.core.errors import InputError
+from components.core.files import read_json, read_json_lines
+from components.core.text import percent, size, table
+from pipeline.api.arrays import Data, Where, as_location
+from pipeline.api.model import Model, load
+from pipeline.engine import child, entry
+
+_LAST_WORDS = 2000  # characters of a crashed run's output
+
+
+class Run:
+    """A run folder, read as it is now. A part whose stage has not run raises `InputError`."""
+
+    def __init__(self, workdir: Where) -> None:
+        self.workdir = Path(workdir).expanduser().absolute()
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """`evaluate/metrics.json`: for example `metrics["target"]["accuracy"]`."""
+        return read_json(self._file("evaluate/metrics.json"))
+
+    @property
+    def verdict(self) -> dict[str, Any]:
+        """`evaluate/verdict.json`: the `verdict`, its `reasons` and the `estimate`."""
+        return read_json(self._file("evaluate/verdict.json"))
+
+    @property
+    def report(self) -> Path:
+        """The report's page."""
+        return self._file("report/index.html")
+
+    @functools.cached_property
+    def model(self) -> Model:
+        """The exported model."""
+        return load(self.workdir)
+
+    def __repr__(self) -> str:
+        return table(self._rows())
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align:left">{1}</{0}>'
+        rows = (
+            cell.format("th", html.escape(key)) + cell.format("td", html.escape(x)) for key, x in self._rows()
+        )
+        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+    def _rows(self) -> list[tuple[str, str]]:
+        rows = []
+        if (self.workdir / "evaluate/verdict.json").exists():
+            rows = [("Verdict", self.verdict["verdict"]), *(("", text) for text in self.verdict["reasons"])]
+        if (self.workdir / "export/model.json").exists():
+            card = read_json(self.workdir / "export/model.json")
+            if (test := card["test"])["count"]:
+                figures = map(percent, (test["accuracy"], *test["interval"]))
+                rows.append(
+                    ("Test accuracy", "{} ({} to {})".format(*figures) + f" of {test['count']:,} images")
+                )
+            rows.append(("Model", f"{size(card['bytes'])}, {card['latency']['median_ms']:.2f} ms an image"))
+        if (self.workdir / "report/index.html").exists():
+            rows.append(("Report", str(self.report)))
+        return [*rows, ("Run folder", str(self.workdir))]
+
+    def _file(self, name: str) -> Path:
+        if not (self.workdir / name).exists():
+            raise InputError(f"{self.workdir} has no {name} yet. Run its stage, or all of them.")
+        return self.workdir / name
+
+
+def fit(
+    source: Data | None = None, target: Data | None = None, workdir: Where | None = None, **flags: Any
+) -> Run:
+    """Does what `python -m pipeline.run` does, to the same bits. The same call resumes it.
+
+    The work runs in a process of its own, so this one's TensorFlow and modules do not matter.
+
+    Args:
+        source: what --source takes, or a tuple of images and labels.
+        target: likewise, or images alone. Arrays are saved in the run folder.
+        workdir: the run folder; by default `runs/<source>-to-<target>`.
+        **flags: any other flag, as in `max_minutes=20` or `update=True`. None unsets one.
+
+    Raises:
+        InputError: a bad flag or bad data.
+        GateError: a gate blocked the export.
+        RunError: any other failure. It is the base of both.
+    """
+    data = {"source": source, "target": target, "target_unlabeled": flags.get("target_unlabeled")}
+    data = {name: each for name, each in data.items() if each is not None}
+    if workdir is None and not all(isinstance(each, str | os.PathLike) for each in data.values()):
+        workdir = "runs/arrays"
+    values = {name: _spelled(value) for name, value in flags.items()} | (
+        {"workdir": workdir} if workdir else {}
+    )
+    for name, each in data.items():
+        values[name] = as_location(each, Path(workdir or "").expanduser() / "arrays", name)
+    with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
+        file, output = Path(scratch, "news"), ""
+        file.touch()
+        with child.start(values, subprocess.PIPE, {child.NEWS: str(file), console.WATCHED: "1"}) as process:
+            assert process.stdout
+            for line in io.TextIOWrapper(process.stdout, "utf-8", "replace", newline=""):
+                print(line, end="", file=sys.stderr, flush=True)
+                output = (output + line)[-_LAST_WORDS:]
+            status = process.wait()
+        news = {key: text for line in read_json_lines(file) for key, text in line.items()}
+    if status:
+        raise entry.failure(
+            status, news.get("error", f"The run ended with status {status}, after:\n{output}")
+        )
+    return Run(news["workdir"])
+
+
+def _spelled(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return ",".join(
+            '"{}"'.format(x.replace('"', '""')) if isinstance(x, str) and "," in x else str(x) for x in value
+        )
+    return value.item() if isinstance(value, np.generic) else value

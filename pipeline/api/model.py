@@ -1,0 +1,76 @@
+"""An exported model, without TensorFlow."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from components.core.errors import InputError
+from components.data.listing import Entry
+from components.data.readers import reader_for
+from pipeline.api.arrays import Data, Picture, Where, as_contents, as_location
+from pipeline.engine.shipped import ModelOptions, Shipped, model_file
+
+
+class Model:
+    """Images are paths, PIL images or arrays, of any size; one alone counts as a list of one.
+
+    They are decoded and resized as in training. One that cannot be read raises `InputError`.
+
+    Attributes:
+        file: the ONNX file.
+        classes: the class names, in the order of the probabilities.
+    """
+
+    def __init__(self, file: Path, threads: int | None = None) -> None:
+        self.file, self._threads, self._shipped = file.absolute(), threads, Shipped(file, threads)
+        self.classes: list[str] = self._shipped.classes
+
+    def __repr__(self) -> str:
+        return f"<adaptnas.Model of {len(self.classes):,} classes, from {self.file}>"
+
+    def predict(self, images: Picture | Iterable[Picture]) -> list[str]:
+        """The likeliest class of each image."""
+        return [self.classes[index] for index in self.probabilities(images).argmax(1)]
+
+    def probabilities(self, images: Picture | Iterable[Picture]) -> np.ndarray:
+        """Float32, [images, classes]."""
+
+        def refuse(entry: Entry, reason: str) -> None:
+            raise InputError(f"{entry.path} cannot be read: {reason}.")
+
+        entries = (Entry(name, content) for name, content in as_contents(images))
+        batches = self._shipped.batches(entries, lambda entry: entry, refuse)
+        found = (self._shipped.classifier(pixels) for _, pixels in batches)
+        return np.concatenate([np.zeros((0, len(self.classes)), np.float32), *found])
+
+    def evaluate(self, data: Data, split: str | None = None) -> dict[str, Any]:
+        """What `pipeline.evaluate --json` prints: `accuracy`, `interval`, `count`, `drift` and more.
+
+        Args:
+            data: as for `fit`'s target, with or without labels.
+            split: `train`, `validation` or `test`, to score only that one.
+        """
+        from pipeline.evaluate import findings  # slow to import
+        from pipeline.evaluate.batch import Batch, Examiner
+
+        examiner = Examiner(str(self.file), self._threads)
+        with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
+            name = as_location(data, Path(scratch), "data")
+            location = ModelOptions(threads=self._threads).location(name, Path(scratch))
+            with reader_for(None, location) as reader:
+                return findings.of(Batch.of(reader.read(location), examiner, split), examiner.reference)
+
+
+def load(path: Where, threads: int | None = None) -> Model:
+    """Opens an export folder, a run folder or an .onnx file of an export.
+
+    Args:
+        threads: CPU threads; by default one for each usable core.
+
+    Raises:
+        InputError: there is no intact export.
+    """
+    return Model(model_file(str(path)), ModelOptions(threads=threads).threads)

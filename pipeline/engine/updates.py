@@ -1,0 +1,88 @@
+"""Decides whether a command is an update, of which version, and with which files of labels."""
+
+import dataclasses
+import fnmatch
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from components.core.console import say
+from components.core.errors import InputError
+from components.core.files import atomic_write, file_digest
+from pipeline.engine import flags, stages, versions
+from pipeline.engine.outside import Outside
+from pipeline.engine.recipes import recipe_for
+from pipeline.engine.request import Request, RunOptions
+from pipeline.engine.versions import Version
+
+
+def settled(request: Request, given: Mapping[str, Any], cache: Path) -> tuple[Request, Version | None]:
+    """The request with its parent and rounds, and that parent if an update begins. Changes no stage."""
+    run = RunOptions.from_flags(given)
+    if run.target_labels_from:
+        request = _with_round(request, run.target_labels_from)
+    elif "target_labels_from" in given:
+        request = dataclasses.replace(request, rounds=(), parent=None)
+    if request.reproduces:
+        return request, None
+    if not run.updates:
+        return request if _still_an_update(request, cache) else dataclasses.replace(
+            request, parent=None
+        ), None
+    if (current := versions.in_use(request.folder)) is None:
+        if run.update:
+            raise InputError(f"{request.folder.path} has no export yet. Finish it with\n  {request.command}")
+        return dataclasses.replace(request, parent=None), None
+
+    if changes := _fixed_changes(request, current.saved.options):
+        raise InputError(
+            f"An update keeps the network and its input, but {'; '.join(changes)}. Leave that out, or train "
+            "anew by the whole command without --update and --target_labels_from."
+        )
+    request = dataclasses.replace(request, parent=current.saved.parent, adopts_data=True)
+    recipe = recipe_for(request, "ingest", Outside(request, cache).digests("ingest"), {})
+    if not recipe.changes_from(current.stages["ingest"].manifest.recipe):
+        say(f"Version {current.number} has all of this data and these labels, so there is nothing to update.")
+        return request, None
+    current.require_intact()
+    return dataclasses.replace(request, parent=current.number), current
+
+
+def round_name(file: Path) -> str:
+    return file_digest(file)[:16] + file.suffix.lower()
+
+
+def keep_round(request: Request) -> None:
+    """The run's own copy lets the user's file change or go."""
+    if request.new_round:
+        copy = request.folder.labels / request.rounds[-1]
+        copy.parent.mkdir(exist_ok=True)
+        with atomic_write(copy) as file:
+            file.write(request.new_round.read_bytes())
+
+
+def _with_round(request: Request, name: str) -> Request:
+    path = Path(name).expanduser().absolute()
+    if not path.is_file():
+        raise InputError(f"--target_labels_from={name} is no file. Give the table that you filled in.")
+    own = round_name(path)
+    if own in request.rounds:
+        return request
+    return dataclasses.replace(request, rounds=(*request.rounds, own), new_round=path)
+
+
+def _still_an_update(request: Request, cache: Path) -> bool:
+    """A plain command on an updated run leaves it so, unless it asks for another network or other data."""
+    saved = request.folder.saved()
+    if not saved or not request.parent or _fixed_changes(request, saved.options):
+        return False
+    return "ingest" not in request.wanted or Outside(request, cache).digests("ingest") == saved.domains
+
+
+def _fixed_changes(request: Request, old: Mapping[str, Any]) -> list[str]:
+    patterns = [pattern for name in stages.NAMES for pattern in stages.get(name).fixed]
+    return [
+        f"--{flag} was {flags.spell(old[flag]) or 'unset'}, now {flags.spell(value) or 'unset'}"
+        for flag, value in request.options.items()
+        if old.get(flag, value) != value and any(fnmatch.fnmatchcase(flag, each) for each in patterns)
+    ]

@@ -1,0 +1,5 @@
+import sys
+
+from pipeline.label import main
+
+sys.exit(main())

@@ -1,0 +1,75 @@
+"""Chooses among a run's unlabeled target images. Hidden labels have no say."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from components.assessment.picks import doubtful_and_varied
+from components.core import console
+from components.core.errors import InputError
+from components.core.randomness import generator
+from components.data.store import NO_LABEL, Dataset, Subset
+from components.data.teacher import Teacher
+from export.inference import Inspector
+from pipeline.engine.folder import RunFolder
+from pipeline.engine.shipped import Shipped, model_file
+
+_MOST_CANDIDATES = 20_000  # stored rows are in no order
+_BATCH = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Pick:
+    row: int
+    purpose: str
+    suggestion: str | None = None
+
+
+def pick(folder: RunFolder, count: int, test_count: int, seed: int, threads: int | None) -> list[Pick]:
+    data = Dataset(folder.path / "ingest")
+
+    def unlabeled(split: str) -> Subset:
+        subset = data.subset("target", split)
+        return subset[subset.labels == NO_LABEL]
+
+    # Validation images have had a say in the choice of network, so they come last.
+    rng, train = generator(seed, "label/test"), unlabeled("train")[:_MOST_CANDIDATES]
+    held_out = np.concatenate([rng.permutation(unlabeled(split).rows) for split in ("test", "validation")])
+    if not min(count, len(train)) + min(test_count, len(held_out)):
+        raise InputError("No such target image is left without a label. Add images with --update first.")
+    for flag, wanted, there, kind in (
+        ("count", count, len(train), "training"),
+        ("test_count", test_count, len(held_out), "held-out"),
+    ):
+        if wanted > there:
+            console.warn(f"--{flag} is {wanted:,}, but only {there:,} {kind} images are without a label.")
+    picks = []
+    if count := min(count, len(train)):
+        features, probabilities, classes = _opinions(folder, train, threads)
+        chosen = doubtful_and_varied(features, probabilities, count, seed)
+        picks = [Pick(int(train.rows[at]), "train", classes[probabilities[at].argmax()]) for at in chosen]
+    return picks + [Pick(int(row), "test") for row in held_out[:test_count]]
+
+
+def _opinions(
+    folder: RunFolder, images: Subset, threads: int | None
+) -> tuple[np.ndarray, np.ndarray, Sequence[str]]:
+    """Features, probabilities and their classes: the teacher's, since a model learns from it, or the model's."""
+    if folder.in_place("teach") and (teacher := Teacher.among({"teach": folder.path / "teach"})):
+        classes = teacher.summary["classes"]
+        return teacher.embeddings()["target"][images.rows], teacher.soft_labels(images.rows, classes), classes
+    model = Shipped(model_file(str(folder.path)), threads, Inspector)
+    assert isinstance(model.classifier, Inspector)
+    size, data = model.classifier.image_shape[0], Dataset(folder.path / "ingest")
+    if size not in data.sizes:
+        raise InputError(
+            f"The export in {folder.path} is of other images than the run holds. Finish the run first."
+        )
+    sized, parts = data.at(size).everything("target")[images.rows], []
+    with console.progress("looking at the target", len(sized), " images") as bar:
+        for start in range(0, len(sized), _BATCH):
+            parts.append(model.classifier.inspect(sized.take(slice(start, start + _BATCH), size)))
+            bar.update(len(parts[-1][0]))
+    probabilities, features = map(np.concatenate, zip(*parts, strict=True))
+    return features, probabilities, model.classes
