@@ -123,11 +123,13 @@ class Raster:
 
 def _without_markers(sample: np.ndarray) -> np.ndarray:
     """A marker counts as one only where it lies far from all else: 0 is also plain black."""
-    marked = np.isin(np.abs(sample), _MARKERS)
+    marked = np.isin(np.abs(sample), _MARKERS) | (sample == -1)
     rest = sample[~marked & ~np.isnan(sample)]
     if not rest.size or not (reach := 4 * np.ptp(rest)):
         return sample
-    return np.where(marked & ((sample < rest.min() - reach) | (sample > rest.max() + reach)), np.nan, sample)
+    # Unlike black and white, -9999 is no picture's own tone, so a smaller gap gives it away.
+    floor = rest.min() - np.where(sample < -1, reach / 16, reach)
+    return np.where(marked & ((sample < floor) | (sample > rest.max() + reach)), np.nan, sample)
 
 
 def range_of_many(spans: np.ndarray) -> Range:

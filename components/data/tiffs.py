@@ -25,6 +25,9 @@ def read(file: IO[bytes], bands: Sequence[int], claim: Claim, notes: list[str]) 
             return None
         if page.dtype is None or page.dtype.kind not in "uif":
             raise UnreadableImage("its values are not real numbers")
+        if _bands_last(series := tiff.series[0]):
+            claim(count := math.prod(series.shape[:2]), max(8 * count, 2 * series.nbytes))
+            return Raster(series.asarray(maxworkers=1))
         planes = _planes(tiff, bands, notes)
         count, size = page.imagewidth * page.imagelength, page.nbytes * len(planes)
         claim(count, max(8 * count, 2 * size))
@@ -48,6 +51,14 @@ def read(file: IO[bytes], bands: Sequence[int], claim: Claim, notes: list[str]) 
         with contextlib.suppress(TypeError, ValueError):
             no_data = float(page.tags.valueof("GDAL_NODATA"))
         return Raster(values, alpha, no_data, int(page.tags.valueof("Orientation", 1)))
+
+
+def _bands_last(series: tifffile.TiffPageSeries) -> bool:
+    """Given [height, width, bands] and no more, tifffile writes a page for each row."""
+    if series.kind != "shaped" or series.axes != "QYX":
+        return False
+    height, width, count = series.shape
+    return count != width and (height == width or 2 * count <= min(height, width))
 
 
 def _planes(tiff: tifffile.TiffFile, bands: Sequence[int], notes: list[str]) -> list[int]:

@@ -182,3 +182,17 @@ def test_what_does_not_fit_is_skipped_with_the_reason(monkeypatch):
     monkeypatch.setattr(images, "_to_rgb", exhausted)
     with pytest.raises(UnreadableImage, match="too large for the memory"):
         decoded(tiff(COLOR))
+
+
+def test_bands_that_were_saved_last_without_saying_so():
+    values = noise(1, (30, 40, 13))
+    np.testing.assert_array_equal(decoded(tiff(values), bands=(4, 3, 2))[0], values[..., [3, 2, 1]])
+    with pytest.raises(UnreadableImage, match="13 bands"):
+        decoded(tiff(values))
+
+
+@pytest.mark.parametrize(("low", "high", "marker"), [(10, 3000, -9999), (10, 10_000, -32768), (290, 310, -1)])
+def test_undeclared_markers_are_no_measurements(low, high, marker):
+    values = np.tile(np.linspace(low, high, 16), (16, 1))
+    values[:4] = marker
+    assert Raster.of(values).span == (low, high)
