@@ -103,6 +103,9 @@ def _listed(location: Location, stack: contextlib.ExitStack) -> Iterator[_Member
                 yield _Member(
                     each.name, each.size, functools.partial(tar.extractfile, each) if each.isreg() else None
                 )
+        # tarfile takes a file that breaks off between members for a whole one.
+        if tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:
+            raise EOFError("it is cut short, as by a broken download")
         return
     # macOS writes UTF-8 without saying so.
     encoding = location.encoding or "utf-8"

@@ -51,18 +51,21 @@ def read_shards(paths: Sequence[Path], location: Location) -> Listing:
 
     labels = frozenset(label for shard in shards for label in shard.labels() if label)
     warnings = tuple(dict.fromkeys(text for shard in shards for text in shard.warnings))
+    by_split = any(shard.split for shard in shards)
+    if strays := [shard.name for shard in shards if by_split and not shard.split and any(shard.labels())]:
+        warnings += (f"these files name no split, and count as training data: {some(strays, most=3)}.",)
     return Listing(sum(shard.count for shard in shards), labels, entries, warnings)
 
 
 class _Shard:
     def __init__(self, path: Path, location: Location) -> None:
-        self._path, self.warnings = path, list[str]()
+        self._path, self.name, self.warnings = path, path.name, list[str]()
         alone, by_folder = (
             path == location.path,
             names.split_in(path.parent.name) or names.is_unlabeled(path.parent.name),
         )
         self.home = path.parent.parent if by_folder and path.parent != location.path else path.parent
-        self._split = (
+        self.split = (
             None if alone else names.split_in(path.stem.split("-0")[0]) or names.split_in(path.parent.name)
         )
         with _opened(path) as table:
@@ -81,10 +84,11 @@ class _Shard:
         wanted = location.labeled and not location.ignores_labels
         self._label = self._label_column(others, list(named), location) if wanted and others else None
         self._names = named.get(self._label or "")
+        self._wanted = [self._image, *(name for name in others if name in (self._label, "split"))]
 
     def _label_column(self, others: list[str], classes: list[str], location: Location) -> str | None:
         found = columns.given(others, location.label_columns, "label")
-        if found is None and len(classes) == 1:
+        if found is None and len(classes) == 1 and "label" not in others:
             return classes[0]
         if found is not None or (found := columns.by_name(others, "label")) is not None:
             return others[found]
@@ -102,13 +106,12 @@ class _Shard:
         return {self._name(row[self._label]) for row in self._rows([self._label])} if self._label else set()
 
     def entries(self) -> Iterator[Entry]:
-        for index, row in enumerate(self._rows([self._image, *filter(None, [self._label])])):
+        for index, row in enumerate(self._rows(self._wanted)):
             image = row[self._image]
             content = image["bytes"] if isinstance(image, dict) else image
             label = self._name(row[self._label]) if self._label else None
-            yield Entry(
-                f"{self._path}[{index}]", _NO_BYTES if content is None else content, label, self._split
-            )
+            split = self.split or names.plain_split(str(row.get("split")))
+            yield Entry(f"{self._path}[{index}]", _NO_BYTES if content is None else content, label, split)
 
     def _rows(self, wanted: list[str]) -> Iterator[dict[str, Any]]:
         with _opened(self._path) as table:

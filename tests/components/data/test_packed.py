@@ -97,3 +97,26 @@ def test_parquet_in_doubt(tmp_path):
     path.write_text("version https://git-lfs")
     with pytest.raises(InputError, match="not a readable Parquet file"):
         read(path)
+
+
+def test_a_tar_that_breaks_off_between_members_is_refused(tmp_path):
+    with tarfile.open(path := tmp_path / "a.tar", "w", format=tarfile.USTAR_FORMAT) as tar:
+        for name in ("a/1.png", "b/1.png"):
+            tar.addfile(tarfile.TarInfo(name), io.BytesIO())
+    path.write_bytes(path.read_bytes()[:600])
+    with pytest.raises(InputError, match="cut short"):
+        read(path)
+
+
+def test_parquet_columns_called_label_and_split_are_just_that(tmp_path):
+    rows = {"image": [b"a", b"b"], "label": ["cat", "dog"], "style": [0, 0], "split": ["train", "test"]}
+    facts = {"huggingface": json.dumps({"info": {"features": {"style": {"names": ["art"]}}}})}
+    pyarrow.parquet.write_table(pyarrow.table(rows, metadata=facts), path := tmp_path / "a.parquet")
+    assert [(each.label, each.split) for each in read(path).entries()] == [("cat", "train"), ("dog", "test")]
+
+
+def test_shards_of_an_unknown_split_get_a_warning(tmp_path):
+    (root := tmp_path / "data").mkdir()
+    for name in ("train", "blurred"):
+        pyarrow.parquet.write_table(pyarrow.table({"image": [b"a"], "label": [0]}), root / f"{name}.parquet")
+    assert "count as training data: blurred.parquet" in read(root).warnings[0]
