@@ -8,7 +8,7 @@ from components.core.errors import InputError
 from components.core.text import some
 from components.data.images import SUFFIXES
 from components.data.listing import Location
-from components.data.names import SPLIT_NAMES
+from components.data.names import SPLIT_NAMES, plain_split
 
 # The names of each column, without case, spaces or punctuation. An earlier pattern wins over a later one.
 _NAMES = {
@@ -37,6 +37,10 @@ Rows = Sequence[Sequence[str]]
 
 class NoSuchColumn(InputError):
     """The table may be about something else than labels."""
+
+
+class UnknownLabel(NoSuchColumn):
+    """The table is about the images, and one of its columns may be their label."""
 
 
 @dataclasses.dataclass
@@ -71,12 +75,20 @@ def named(
         roles["label"] = label
     hot = [at for at in unused() if all(value.casefold() in ON + OFF for value in values[at])]
     # Among columns for each letter, say, one is called `y`.
-    exclusive = len(hot) > 2 and all(sum(row[at].casefold() in ON for at in hot) == 1 for row in sample)
+    exclusive = len(hot) > 2 and {sum(row[at].casefold() in ON for at in hot) for row in sample} == {1}
+    # Roboflow writes nothing but classes, whatever their names.
+    exclusive |= location.path.name == "_classes.csv" and len(hot) > 1 and hot == unused()
     aside = hot if exclusive and "label" not in roles and not location.as_at_first else []
     for role in ("label", "split", "group"):
         free = [name if at in unused() and at not in aside else "" for at, name in enumerate(header)]
         if role not in roles and (found := by_name(free, role)) is not None:
             roles[role] = found
+    if (
+        "split" in roles
+        and _plain(header[at := roles["split"]]) == "dataset"
+        and not any(map(plain_split, values[at]))
+    ):
+        del roles["split"]  # it says where the images are from
     columns, hot = Columns(roles), [at for at in hot if at in unused() and any(values[at])]
     others = [at for at in unused() if not re.fullmatch(r"id|index|unnamed0", _plain(header[at]))]
     if "label" not in roles and len(hot) > 1 and (exclusive or hot == others):
@@ -84,7 +96,7 @@ def named(
     elif "label" not in roles and unused() and wanted:
         # Captions and time stamps do not repeat as classes do.
         if not guess or len(others) != 1 or len(set(values[others[0]])) > max(4, 0.9 * len(sample)):
-            raise NoSuchColumn(
+            raise UnknownLabel(
                 f"none of the columns {some([header[at] for at in unused()], repr)} is known as the label. "
                 "Name it with --manifest_label_column; for images without labels, add an empty column "
                 "`label`."
@@ -119,7 +131,10 @@ def _path(header: Sequence[str], values: Rows, finds: Callable[[str], bool], as_
     pictured = [at for at, cells in enumerate(values) if 2 * sum(map(is_image, cells)) > len(cells)]
     tiers = _tiers(header, "path")
     if len(pictured) == 1 and not as_at_first and not any(pictured[0] in tier for tier in tiers[:1]):
-        return pictured[0]
+        # The other column may name masks, or where the images were downloaded. A bare `id` may count rows.
+        own = [at for at in next(iter(tiers), []) if at not in pictured and _plain(header[at]) != "id"]
+        there = [at for at in own if 2 * sum(map(finds, values[at])) > len(values[at])]
+        return there[0] if there else pictured[0]
     if (found := by_name(header, "path")) is not None:
         return found
     for at, cells in enumerate(values):

@@ -11,26 +11,27 @@ from components.core.errors import InputError
 from components.core.text import some
 from components.data import names
 from components.data.classes import class_key
-from components.data.columns import NoSuchColumn
+from components.data.columns import NoSuchColumn, UnknownLabel
 from components.data.errors import UnreadableImage
 from components.data.listing import Entry, Listing, Location
 from components.data.locating import NoImages
 from components.data.manifests import SUFFIXES, Manifest
 
 # Only these are read unasked: a table of any other name may hold predictions.
-_STEMS = re.compile(r"metadata|_classes|(\w*_)?(labels|annotations)|(train|val|valid|test)labels")
+_STEMS = re.compile(r"_classes|(\w*_)?(metadata|labels|annotations)|(train|val|valid|test)labels")
 _ABSENT = UnreadableImage("in a label file, but not in the folder")
 
 
 def applied(listing: Listing, files: Sequence[str], location: Location) -> Listing:
     root, rows, warnings = location.path, dict[str, Entry](), list[str]()
     tables = [file for file in files if file.lower().endswith(SUFFIXES)]
-    used = set()
+    used, listed = set(), collections.defaultdict[str, set[str]](set)
     for file in filter(_is_label_file, tables):
         try:
             found, more = _rows(root / file, location, by_class=len(listing.labels) > 1)
+            _check_agreement(found, rows)
         except (NoSuchColumn, NoImages) as error:
-            if len(listing.labels) < 2 or location.label_columns:
+            if len(listing.labels) < 2 or location.label_columns or isinstance(error, UnknownLabel):
                 warnings.append(f"{file} gives no labels: {error}")
             continue
         except InputError as error:
@@ -41,14 +42,35 @@ def applied(listing: Listing, files: Sequence[str], location: Location) -> Listi
         used.add(str(root / file))
         rows |= {path: row for path, row in found.items() if row.label or path not in rows}
         warnings += (f"{file}: {text}" for text in more)
+        if split := names.plain_split(re.sub(r"(?i)labels|annotations|metadata", "", Path(file).stem)):
+            listed[split].update(found)
+    if sum(map(len, listed.values())) > len(set().union(*listed.values())):
+        warnings.append("its label files put some images in several splits, so their names set no split.")
+        listed.clear()
+    for split in listed.keys() - {"train"}:
+        rows |= {
+            path: dataclasses.replace(rows[path], split=rows[path].split or split) for path in listed[split]
+        }
     unread = [file for file in tables if not _is_label_file(file) and not file.lower().endswith(".txt")]
+    unread += (file for file in files if file.lower().endswith(".parquet"))
     if unread and not rows and not listing.labels:
         warnings.append(
-            f"{some(unread, most=3)} is not read. If it holds the labels, give it in place of the folder."
+            f"{some(unread, most=3)} is not read. If it holds the labels, give it in place of the folder, "
+            "as CSV or JSON."
         )
     if not rows:
         return dataclasses.replace(listing, warnings=(*listing.warnings, *warnings))
     return _joined(listing, rows, used, warnings)
+
+
+def _check_agreement(found: dict[str, Entry], earlier: dict[str, Entry]) -> None:
+    for path in sorted(found.keys() & earlier.keys()):
+        own, other = found[path].label, earlier[path].label
+        if own and other and class_key(own) != class_key(other):
+            raise InputError(
+                f"it gives {Path(path).name} the label {own!r}, and another label file gives {other!r}. "
+                "Give the right one in place of the folder."
+            )
 
 
 def _is_label_file(file: str) -> bool:
@@ -58,9 +80,7 @@ def _is_label_file(file: str) -> bool:
 
 def _rows(path: Path, location: Location, by_class: bool) -> tuple[dict[str, Entry], list[str]]:
     """By path. A column of an unknown name is taken for the label only where nothing else could be."""
-    manifest = Manifest(
-        dataclasses.replace(location, name=str(path), images=None), inside_data=True, guess=not by_class
-    )
+    manifest = Manifest(dataclasses.replace(location, name=str(path)), inside_data=True, guess=not by_class)
     rows: dict[str, Entry] = {}
     for entry in manifest.entries():
         entry = dataclasses.replace(entry, path=os.path.normpath(entry.path))

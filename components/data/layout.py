@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from components.core.text import some
 from components.data import names
+from components.data.classes import class_key
 from components.data.names import SPLIT_NAMES, UNLABELED_NAMES
 
 Parts = tuple[str, ...]
@@ -23,17 +24,23 @@ class Layout:
         self.warnings: list[str] = []
         self._depth = _wrapper_depth(homes)
         inner = {home[self._depth :] for home in homes}
+        self._wrappers = _side_wrappers(_below(inner))
+        inner = {self._unwrapped(home) for home in homes}
         below = _below(inner)
         self._splits = _split_folders(below) if labeled else {}
         classes = _classes(below, self._splits)
         self._depths = {top: _depth_in_split(below[top], classes) for top in self._splits}
         self._splits_inside = not self._splits and _splits_inside(below)
         self._no_classes = self._lone_folders(below, classes)
-        if not self._splits and not self._splits_inside:
-            self.warnings += _doubts(below)
+        if not self._splits:
+            self.warnings += _doubts(_without_splits(below) if self._splits_inside else below)
+
+    def _unwrapped(self, folders: Parts) -> Parts:
+        parts = folders[self._depth :]
+        return parts[self._wrappers.get(parts[0], 0) :] if parts else parts
 
     def place(self, folders: Parts) -> Place:
-        parts = folders[self._depth :]
+        parts = self._unwrapped(folders)
         if not self._splits or not parts:
             return Place(
                 _label(parts), names.plain_split(parts[1]) if self._splits_inside and parts[1:] else None
@@ -50,7 +57,7 @@ class Layout:
         found = set()
         for top in self._splits:
             labels = {_label(home[self._depths[top] :]) or "" for home in below[top]} - {""}
-            if len(labels) == 1 and (label := labels.pop()) not in classes:
+            if len(labels) == 1 and class_key(label := labels.pop()) not in map(class_key, classes):
                 if names.split_in(label) == self._splits[top]:
                     found.add(top)
                 elif classes:
@@ -87,6 +94,20 @@ def _wrapper_depth(homes: Collection[Parts], classes: Collection[str] | None = N
     return depth
 
 
+def _side_wrappers(below: dict[str, set[Parts]]) -> dict[str, int]:
+    """The depth of a lone wrapper that has a neighbor: `set/train/` beside `test/`, or `labeled/cat/`."""
+    others = [top for top in below if not names.is_unlabeled(top) and not names.plain_split(top)]
+    if len(others) != 1 or len(below) == 1:
+        return {}
+    homes = {(others[0], *home) for home in below[others[0]]}
+    depth = _wrapper_depth(homes)
+    inside = _below([home[depth:] for home in homes])
+    beside = set(map(names.plain_split, below)) - {None}
+    # `bus/day/` beside `train/` is a class, and a second `train/` is a copy of the data.
+    fits = not beside or ("train" not in beside and "train" in _split_folders(inside).values())
+    return {others[0]: depth} if fits else {}
+
+
 def _depth_in_split(homes: set[Parts], classes: set[str]) -> int:
     """A chain of single folders that leads to no known class, as in `cat/day/`, begins with the class."""
     depth = _wrapper_depth(homes, classes)
@@ -108,6 +129,16 @@ def _classes(below: dict[str, set[Parts]], splits: Collection[str]) -> set[str]:
 
 
 def _split_folders(below: dict[str, set[Parts]]) -> dict[str, str]:
+    splits = _named_splits(below)
+    held = [top for top, split in splits.items() if split != "train"]
+    last = [top for top in held if top.casefold().startswith("eval")]
+    # Beside a validation split, and without another test split, `evaluation` is the test.
+    if len(last) < len(held) and "test" not in splits.values():
+        splits |= dict.fromkeys(last, "test")
+    return splits
+
+
+def _named_splits(below: dict[str, set[Parts]]) -> dict[str, str]:
     """`train` beside `bus` is a class, and so is `freight_train` beside `test_tube`."""
     tops = [top for top in below if not names.is_to_predict(top)]
     splits = {top: split for top in tops if (split := names.split_in(top))}
@@ -139,11 +170,21 @@ def _splits_inside(below: dict[str, set[Parts]]) -> bool:
     return len(splits) > 1 and None not in splits
 
 
+def _without_splits(below: dict[str, set[Parts]]) -> dict[str, set[Parts]]:
+    return {top: {home[1:] for home in homes} for top, homes in below.items()}
+
+
 def _doubts(below: dict[str, set[Parts]]) -> Iterator[str]:
     classes = [top for top in below if _label((top,))]
     yield from (
         f"the folder {top!r} is read as a class, not as a split." for top in classes if names.plain_split(top)
     )
+    marked = {top: split for top in classes if names.rest_of(top) and (split := names.split_in(top))}
+    if len(set(marked.values())) > 1 and len(set(map(names.rest_of, marked))) < len(marked):
+        yield (
+            f"the folders {some(list(marked), repr, 4)} are read as classes. If they are splits too, arrange "
+            "them as train/<class> and test/<class>."
+        )
     counts = collections.Counter(name for top in classes for name in _subfolders(below[top]))
     if repeated := sorted(name for name, count in counts.items() if count > 1):
         yield (

@@ -75,6 +75,8 @@ class Locator:
 
     def locate(self, written: str, line: int, label: str | None, split: str | None) -> Path:
         matches = [] if self._base else self._matches(written)
+        if len(matches) > 1:
+            split = split or names.split_in(self._location.path.stem)
         tests = (
             lambda parts: folded(Path(parts[-1]).stem) == folded(Path(written).stem),
             lambda parts: label and class_key(label) in map(class_key, parts[:-1]),

@@ -48,6 +48,10 @@ class Manifest:
             self._columns = columns.named(first, sample, location, self._locator.finds, guess)
         if inside_data and "label" not in self._columns.roles and not self._columns.one_hot:
             raise columns.NoSuchColumn("it has no column of labels.")
+        if inside_data and self._numbers_classes(sample):
+            raise columns.NoSuchColumn(
+                "it seems to number the classes. If not, give it in place of the folder."
+            )
         for line, cells in itertools.islice(self._rows(), _SAMPLE):
             self._row(line, cells)  # a broken table is a better reason than the missing files that follow
         self._locator.settle([path for row in sample if (path := row[self._columns.roles["path"]])], whole)
@@ -60,6 +64,14 @@ class Manifest:
             written, label, split, group = self._row(line, cells)
             path = self._locator.locate(written, line, label, split)
             yield Entry(str(path), path, label, split, group)
+
+    def _numbers_classes(self, sample: list[list[str]]) -> bool:
+        """As `0 cat` and `1 dog` in a labels.txt do, which say nothing of 0.jpg and 1.jpg."""
+        roles = self._columns.roles
+        if "label" not in roles or names.split_in(self._location.path.stem):
+            return False
+        distinct = len({row[roles["label"]] for row in sample}) == len(sample) > 1
+        return distinct and all(row[roles["path"]].isdecimal() for row in sample)
 
     def _is_header(self, first: list[str]) -> bool:
         if isinstance(self._table, records.Records):
@@ -143,4 +155,4 @@ def _open(location: Location) -> tables.Table | records.Records:
     if path.suffix.lower() in records.SUFFIXES:
         return records.Records(path, encoding)
     rate = functools.partial(columns.rate_header, location=location)
-    return tables.open_table(path, encoding, is_image, rate)
+    return tables.open_table(path, encoding, is_image, rate).with_splits()

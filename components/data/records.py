@@ -9,6 +9,7 @@ from typing import Any
 
 from components.core.errors import InputError
 from components.data import tables
+from components.data.columns import NoSuchColumn
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_BYTES = 2**28  # of a file that has to be read whole
@@ -34,7 +35,8 @@ class Records:
     def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, value in self._values():
             if not isinstance(value, dict):
-                raise InputError(f'line {number} is no record like {{"path": "a.jpg", "label": "cat"}}.')
+                fault = NoSuchColumn if number == 1 else InputError  # a list of classes, say
+                raise fault(f'line {number} is no record like {{"path": "a.jpg", "label": "cat"}}.')
             for record in _from_label_studio(value):
                 yield number, record
 
@@ -56,7 +58,10 @@ class Records:
             whole = _parsed(file.read(), 1)
         if isinstance(whole, dict):
             lists = [each for each in whole.values() if isinstance(each, list)]
-            pairs = [{"path": path, "label": label} for path, label in whole.items()]
+            pairs = [
+                (facts if isinstance(facts, dict) else {"label": facts}) | {"path": path}
+                for path, facts in whole.items()
+            ]
             whole = lists[0] if len(lists) == 1 and isinstance(next(iter(lists[0]), 0), dict) else pairs
         yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
 
@@ -66,6 +71,8 @@ def chosen(cell: str) -> list[str]:
     if cell.startswith('{"choices"') and _is_record(cell):
         choices = json.loads(cell)["choices"]
         return list(map(_cell, choices if isinstance(choices, list) else [choices]))
+    if cell.startswith('{"') and _is_record(cell):
+        raise InputError(f"the label {cell[:80]} is a record. Give each image the name of one class.")
     return [cell]
 
 

@@ -14,6 +14,7 @@ import charset_normalizer
 
 from components.core.errors import InputError
 from components.data.images import SUFFIXES
+from components.data.names import SPLIT_NAMES
 
 MAX_BYTES = 2**30
 _DELIMITERS = (",", ";", "\t", "|")
@@ -33,13 +34,14 @@ class Table:
     encoding: str
     delimiter: str
     start: int  # lines above the first row
+    ends_in_split: bool = False  # of a list with spaces: its last word is a column
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not blank, each with its line number and its trimmed cells."""
         with opened(self.path, self.encoding) as file:
             if self.delimiter == _SPACE:
                 lines = itertools.islice(enumerate(file, 1), self.start, None)
-                yield from ((line, cells) for line, text in lines if any(cells := _trimmed(_spaced(text))))
+                yield from ((line, cells) for line, text in lines if any(cells := self._cells(text)))
                 return
             reader, line = _reader(itertools.islice(file, self.start, None), self.delimiter), self.start + 1
             try:
@@ -51,6 +53,24 @@ class Table:
                 raise InputError(
                     f"line {line} cannot be read ({error}). Check its quotation marks."
                 ) from None
+
+    def with_splits(self) -> "Table":
+        """Tells `a.jpg cat test` from `a.jpg freight train`, by the last words of all rows."""
+        if self.delimiter != _SPACE:
+            return self
+        words = set()
+        for _, cells in self.rows():
+            if not cells[0].startswith("#") and cells[-1].casefold() != "split":
+                *label, word = " ".join(cells[1:]).casefold().split() or [""]
+                if not label or word not in SPLIT_NAMES:
+                    return self
+                words.add(word)
+        return dataclasses.replace(self, ends_in_split=bool(words - {"train"}))
+
+    def _cells(self, line: str) -> list[str]:
+        if self.ends_in_split and len(parts := line.rsplit(None, 1)) > 1:
+            return _trimmed([*_spaced(parts[0]), parts[1]])
+        return _trimmed(_spaced(line))
 
 
 def check_encoding(name: str | None) -> None:

@@ -68,6 +68,11 @@ LATER_LAYOUTS = {
     "own words": pets(("pets_train", "train"), ("final_test", "test")),
     "parts": pets(("train_1", "train"), ("train_2", "train")),
     "wrappers at every level": pets(("a/b/train/images/all", "train"), ("a/b/test/jpg", "test")),
+    "a wrapper beside a split": pets(("a/a/train", "train"), ("a/a/valid", "validation"))
+    | {"test/test/1.jpg": (None, "test")},
+    "a wrapper beside unlabeled images": pets(("labeled", None)) | {"unlabeled/1.jpg": NO},
+    "evaluation": pets(("training", "train"), ("validation", "validation"), ("evaluation", "test")),
+    "one class in capitals": pets(("train", "train")) | {"test/Cat/1.jpg": ("Cat", "test")},
     "a flat test folder": pets(("train/train", "train")) | {"test1/test1/1.jpg": (None, "test")},
     "a dummy class": pets(("train", "train")) | {"test/unknown/1.jpg": (None, "test")},
     "one class in a split": pets(("train", "train")) | {"test/cat/day/1.jpg": ("cat", "test")},
@@ -114,6 +119,18 @@ def test_classes_whose_subfolders_repeat_get_a_warning(tmp_path):
     touch(tmp_path, *pets(("monday", None), ("friday", None)))
     (warning,) = read(tmp_path).warnings
     assert "'friday', 'monday' are read as classes, but the subfolders 'cat', 'dog' repeat" in warning
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        pets(*((f"{fold}/{split}", None) for fold in ("a", "b") for split in ("train", "test"))),
+        [f"{split}_{pet}/1.jpg" for split in ("train", "test") for pet in ("cats", "dogs")],
+    ],
+)
+def test_classes_that_look_like_splits_get_a_warning(tmp_path, files):
+    touch(tmp_path, *files)
+    assert "are read as classes" in read(tmp_path).warnings[0]
 
 
 def test_other_folders_beside_the_splits_are_no_classes(tmp_path):
@@ -170,6 +187,24 @@ LABEL_FILES = {
         {"metadata.csv": "file_name,text\ncat/1.jpg,a cat\n"},
         {"cat/1.jpg": ("cat", None), "dog/1.jpg": ("dog", None)},
     ),
+    "splits by the files' names": (
+        {"train.txt": "1.jpg cat\n", "val_labels.csv": "2.jpg,dog\n", "test.txt": "3.jpg cat\n"},
+        {"1.jpg": ("cat", None), "2.jpg": ("dog", "validation"), "3.jpg": ("cat", "test")},
+    ),
+    "folds": (
+        {"train1.txt": "1.jpg cat\n", "test2.txt": "1.jpg cat\n"},
+        {"1.jpg": ("cat", None)},
+    ),
+    "namesakes by split": (
+        {"train.csv": "id,label\n1,cat\n", "test.csv": "id,label\n1,dog\n"},
+        {"pets_train/1.jpg": ("cat", "train"), "pets_test/1.jpg": ("dog", "test")},
+    ),
+    "one-hot with the names of columns": (
+        {"_classes.csv": "filename, X, Y, label\n1.jpg, 0, 1, 0\n2.jpg, 0, 0, 1\n3.jpg, 0, 0, 0\n"},
+        {"1.jpg": ("Y", None), "2.jpg": ("label", None), "3.jpg": NO},
+    ),
+    "numbered classes": ({"labels.txt": "0 cat\n1 dog\n"}, {"0.jpg": NO, "1.jpg": NO}),
+    "classes in JSON": ({"labels.json": '["cat", "dog"]'}, {"1.jpg": NO}),
     "predictions": ({"answers.csv": "path,label\n1.jpg,cat\n"}, {"1.jpg": NO}),
     "a list of classes": ({"labels.txt": "cat\ndog\n"}, {"1.jpg": NO}),
 }
@@ -193,6 +228,28 @@ def test_a_label_file_in_doubt_stops_unless_labels_are_ignored(tmp_path):
     with pytest.raises(InputError, match=r"_classes\.csv: line 2 has the labels 'cat', 'dog'"):
         read(tmp_path)
     assert not read(tmp_path, ignores_labels=True).labels
+
+
+def test_label_files_must_agree(tmp_path):
+    touch(tmp_path, "1.jpg")
+    for name, label in (("coarse", "pet"), ("fine", "cat")):
+        (tmp_path / f"{name}_labels.csv").write_text(f"1.jpg,{label}\n")
+    with pytest.raises(InputError, match="'cat', and another label file gives 'pet'"):
+        read(tmp_path)
+
+
+def test_an_unknown_column_beside_folders_gets_a_warning(tmp_path):
+    touch(tmp_path, "part1/1.jpg", "part2/2.jpg", "part2/3.jpg")
+    (tmp_path / "skin_metadata.csv").write_text("image_id,dx\n1,mel\n2,nv\n3,nv\n")
+    assert "--manifest_label_column" in read(tmp_path).warnings[0]
+    assert read(tmp_path, label_columns=("dx",)).labels == {"mel", "nv"}
+
+
+def test_the_flag_for_images_serves_label_files(tmp_path):
+    touch(tmp_path, "train/1.jpg", "test/1.jpg")
+    (tmp_path / "labels.csv").write_text("id,label\n1,cat\n")
+    found = found_in(read(tmp_path, images=str(tmp_path / "train")), tmp_path)
+    assert found == {"train/1.jpg": ("cat", "train"), "test/1.jpg": (None, "test")}
 
 
 def test_a_label_file_reads_nothing_outside_its_folder(tmp_path):

@@ -40,6 +40,11 @@ def task(key, label):
 FORMS = {
     "spaces": ("list.txt", lines("", "{} {}")),
     "spaces below a header": ("list.txt", lines("path label\n", "{}   {}")),
+    "spaces and splits": ("list.txt", lines("", "{} {} test")),
+    "spaces and splits below a header": ("list.txt", lines("path label split\n", "{} {} val")),
+    "ids beside addresses": ("m.csv", lines("image_id,url,label\n", "{},http://a.example/x{n}.png,{}", IDS)),
+    "where they are from": ("m.csv", lines("path,label,dataset\n", "{},{},vienna")),
+    "a JSON object of records": ("m.json", json.dumps({path: {"label": x} for path, x in FOUND})),
     "in a folder of lists": ("lists/train.txt", lines("", "{} {}")),
     "names alone": ("m.csv", lines("file,label\n", "{}.png,{}", IDS)),
     "ids": ("m.csv", lines("id_code,diagnosis\n", "{},{}", IDS)),
@@ -69,6 +74,14 @@ FORMS = {
 @pytest.mark.parametrize(("name", "text"), FORMS.values(), ids=FORMS)
 def test_forms(read, name, text):
     assert read(name, text) == FOUND
+
+
+def test_a_label_may_end_in_train(read):
+    assert {label for _, label in read("list.txt", lines("", "{} toy train"))} == {"toy train"}
+
+
+def test_a_header_alone_is_an_empty_table(read):
+    assert read("m.csv", "path,label,split,group\n") == []
 
 
 def test_flags_name_the_columns(read):
@@ -117,8 +130,9 @@ def test_wrong_paths_are_refused_from_a_sample(read, tmp_path):
         ("m.json", "[" * 100_000, "is not JSON"),
         ("m.jsonl", "[1]\n", "line 1 is no record"),
         ("m.jsonl", '{"path": "3", "label": ["a", "b"]}', "line 1 has the labels 'a', 'b'"),
+        ("m.jsonl", '{"path": "3", "label": {"name": "a"}}', "is a record"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_bad_records(read, name, text, message):
     with pytest.raises(InputError, match=message):
