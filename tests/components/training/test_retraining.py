@@ -9,6 +9,8 @@ from components.retrain import collapse
 from components.training import loop
 from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
+from components.training.rivals import chain
+from models.operations import COMPACT_SPACE
 from pipeline.presets import PRESETS
 from tests.components.data.samples import ingest
 from tests.components.domains import TINY_CELL, dataset, state, stripes
@@ -75,9 +77,10 @@ def test_adapting_beats_the_source_alone_on_real_digits(tmp_path):
     data = ingest(tmp_path, "builtin:mnist5k", "builtin:optdigits", target_labels="none")
     options, accuracy = RetrainOptions.from_flags(PRESETS["demo"] | {"retrain_steps": 500}), {}
     test = data.scoring_subset("target", "test")
+    cell = chain(np.random.default_rng(0), 2, "conv_3x3", COMPACT_SPACE, 2)  # the kind that wins most races
     for way in ("none", "auto"):
         chosen = dataclasses.replace(options, adaptation=way)
-        task = Retraining(TINY_CELL, chosen, data, 0, tf.distribute.get_strategy())
+        task = Retraining(cell, chosen, data, 0, tf.distribute.get_strategy())
         loop.train(task, "test", None)
         task.model()
         accuracy[way] = (task.probabilities(test).argmax(-1) == test.labels).mean()
