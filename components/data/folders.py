@@ -15,6 +15,7 @@ from components.data.listing import Entry, Listing, Location
 from components.data.walking import walk
 
 _OUTSIDE = UnreadableImage("outside the train, validation and test folders")
+_ASIDE = UnreadableImage("beside the folder that holds the data")
 
 
 def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
@@ -41,10 +42,9 @@ def read(location: Location) -> Listing:
     def entries() -> Iterator[Entry]:
         for file in files:
             path, place = root / file, place_of(_folders(file))
-            expected = not place.outside and (not path.suffix or path.suffix.lower() in SUFFIXES)
-            yield Entry(
-                str(path), _OUTSIDE if place.outside else path, place.label, place.split, None, expected
-            )
+            reason = _ASIDE if place.aside else _OUTSIDE if place.outside else None
+            expected = not reason and (not path.suffix or path.suffix.lower() in SUFFIXES)
+            yield Entry(str(path), reason or path, place.label, place.split, None, expected)
 
     labels = frozenset(label for home in homes if (label := place_of(home).label))
     listing = Listing(len(files), labels, entries, tuple(layout.warnings))

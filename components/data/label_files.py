@@ -26,16 +26,20 @@ def applied(listing: Listing, files: Sequence[str], location: Location) -> Listi
     root, rows, warnings = location.path, dict[str, Entry](), list[str]()
     tables = [file for file in files if file.lower().endswith(SUFFIXES)]
     used, listed = set(), collections.defaultdict[str, set[str]](set)
+    in_parts = len(listing.labels) > 1 and all(map(names.is_part, listing.labels))
+    by_class = len(listing.labels) > 1 and not in_parts
     for file in filter(_is_label_file, tables):
         try:
-            found, more = _rows(root / file, location, by_class=len(listing.labels) > 1)
+            found, more = _rows(root / file, location, by_class)
             _check_agreement(found, rows)
         except (NoSuchColumn, NoImages) as error:
-            if len(listing.labels) < 2 or location.label_columns or isinstance(error, UnknownLabel):
+            if in_parts and isinstance(error, UnknownLabel):
+                raise InputError(f"its folders seem to be parts, not classes. {file}: {error}") from None
+            if not by_class or location.label_columns or isinstance(error, UnknownLabel):
                 warnings.append(f"{file} gives no labels: {error}")
             continue
         except InputError as error:
-            if len(listing.labels) < 2:
+            if not by_class:
                 raise InputError(f"{file}: {error}") from None
             warnings.append(f"{file} is passed over: {error}")
             continue

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Collection, Iterator
 
 from components.core.text import some
@@ -17,11 +18,14 @@ class Place:
     label: str | None = None
     split: str | None = None
     outside: bool = False  # beside the splits, and none of them
+    aside: bool = False  # beside the one folder that holds the data
 
 
 class Layout:
     def __init__(self, homes: Collection[Parts], labeled: bool) -> None:
         self.warnings: list[str] = []
+        self._aside = self._homes_aside(homes) if labeled else set()
+        homes = set(homes) - self._aside
         self._depth = _wrapper_depth(homes)
         inner = {home[self._depth :] for home in homes}
         self._wrappers = _side_wrappers(_below(inner))
@@ -31,15 +35,26 @@ class Layout:
         classes = _classes(below, self._splits)
         self._depths = {top: _depth_in_split(below[top], classes) for top in self._splits}
         self._splits_inside = not self._splits and _splits_inside(below)
-        self._no_classes = self._lone_folders(below, classes)
+        self._no_classes = self._lone_folders(below, classes) | self._batches(below)
         if not self._splits:
             self.warnings += _doubts(_without_splits(below) if self._splits_inside else below)
+
+    def _homes_aside(self, homes: Collection[Parts]) -> set[Parts]:
+        depth = _wrapper_depth(homes)
+        if tops := _beside_the_data(_below([home[depth:] for home in homes])):
+            self.warnings.append(
+                f"the folders {some(tops, repr, 4)} lie beside the data, and are left out. If they hold "
+                "classes, put all classes side by side in one folder."
+            )
+        return {home for home in homes if home[depth:] and home[depth] in tops}
 
     def _unwrapped(self, folders: Parts) -> Parts:
         parts = folders[self._depth :]
         return parts[self._wrappers.get(parts[0], 0) :] if parts else parts
 
     def place(self, folders: Parts) -> Place:
+        if folders in self._aside:
+            return Place(aside=True)
         parts = self._unwrapped(folders)
         if not self._splits or not parts:
             return Place(
@@ -56,7 +71,7 @@ class Layout:
         """The splits like `test/test/` and `test/unknown/`, whose one folder is only there to hold images."""
         found = set()
         for top in self._splits:
-            labels = {_label(home[self._depths[top] :]) or "" for home in below[top]} - {""}
+            labels = self._labels_in(below, top)
             if len(labels) == 1 and class_key(label := labels.pop()) not in map(class_key, classes):
                 if names.split_in(label) == self._splits[top]:
                     found.add(top)
@@ -66,6 +81,49 @@ class Layout:
                         f"{top}/{label} is no class of another split, so it counts as unlabeled."
                     )
         return found
+
+    def _batches(self, below: dict[str, set[Parts]]) -> set[str]:
+        """The held-out splits whose folders are no classes of training, but a series like `trunk00`."""
+        inside = {top: set(map(class_key, self._labels_in(below, top))) for top in self._splits}
+        trained = {name for top in inside if self._splits[top] == "train" for name in inside[top]}
+        found = set()
+        for top, labels in inside.items():
+            if len(trained) < 2 or len(labels) < 2 or labels & trained:
+                continue
+            stem, *others = set(map(_unnumbered, labels))
+            if stem and not others and stem not in map(_unnumbered, trained):
+                found.add(top)
+            self.warnings.append(
+                f"the folders {some(sorted(labels), repr, 3)} in {top} match no class of the training split, "
+                f"and count as {'unlabeled' if top in found else 'further classes'}. Give a class the same "
+                "name in every split."
+            )
+        return found
+
+    def _labels_in(self, below: dict[str, set[Parts]], top: str) -> set[str]:
+        return {_label(home[self._depths[top] :]) or "" for home in below[top]} - {""}
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"\d+", "", name)
+
+
+def _beside_the_data(below: dict[str, set[Parts]]) -> list[str]:
+    """Where one folder holds all classes, the others: `docs/` beside `data/cat/` and `data/dog/`."""
+    tops = [top for top in below if not names.is_to_predict(top)]
+    rest = [top for top in tops if not names.is_aside(top)]
+    mains = rest if len(rest) == 1 else list(filter(names.is_main, rest))
+    if len(mains) != 1:
+        return []
+    (main,) = mains
+    # Neither splits nor two flat folders are left out for a name that they lie beside.
+    rivals = [top for top in rest if top != main and not _repeated(below, (main, top))]
+    if len(rivals) > 1 or any(names.split_in(top) for top in rest if top != main):
+        return []
+    holds_all = len(_subfolders(below[main])) > 1 or (names.is_main(main) and not rivals)
+    # `masks/men/` beside `faces/men/` may well be two classes.
+    twins = not names.is_main(main) and not names.plain_split(main) and _repeated(below, tops)
+    return [top for top in tops if top != main] if holds_all and not twins else []
 
 
 def _below(homes: Collection[Parts]) -> dict[str, set[Parts]]:
@@ -184,6 +242,12 @@ def _doubts(below: dict[str, set[Parts]]) -> Iterator[str]:
         yield (
             f"the folders {some(list(marked), repr, 4)} are read as classes. If they are splits too, arrange "
             "them as train/<class> and test/<class>."
+        )
+    nested = [top for top in below if len(_subfolders(below[top])) > 1 and not names.is_unlabeled(top)]
+    if len(nested) == 1 and len(below) > 1 and () not in below[top := nested[0]]:
+        yield (
+            f"the subfolders {some(sorted(_subfolders(below[top])), repr, 4)} of {top!r} are not read as "
+            "classes. If they are, give that folder."
         )
     counts = collections.Counter(name for top in classes for name in _subfolders(below[top]))
     if repeated := sorted(name for name, count in counts.items() if count > 1):

@@ -19,6 +19,10 @@ _FILLERS = r"(?:data|set|images?|imgs?|split|files?|folder|dir|photos?|pics?|sam
 _WORD = re.compile(f"{_FILLERS}*({'|'.join(_SPLIT_WORDS)})?{_FILLERS}*")
 _UNLABELED = re.compile(rf"(unlabell?ed|nolabels?|notlabell?ed|withoutlabels?|unannotated){_FILLERS}*")
 _TO_PREDICT = {"pred", "predict", "prediction", "predictions", "inference"}
+_MASKS = r"(segmentation)?(mask|segmentation|trimap)s?"
+_ASIDE = re.compile(rf"{_MASKS}|(doc|figure|asset|extra|sample|example|annotation|thumbnail|preview)s?")
+_MAIN = re.compile(r"data(set)?|(jpeg)?images|imgs")
+_PART = re.compile(r"(?:.*[\W_])?(?:part|batch|shard|chunk|images)[\W_]?\d+", re.IGNORECASE)
 
 
 def split_in(name: str) -> str | None:
@@ -46,6 +50,25 @@ def is_unlabeled(name: str) -> bool:
 def is_to_predict(name: str) -> bool:
     """Beside splits, such a folder has no labels. Elsewhere it could be a class."""
     return is_unlabeled(name) or not _TO_PREDICT.isdisjoint(_words(name))
+
+
+def is_main(name: str) -> bool:
+    """Such a folder holds the data, and is hardly a class."""
+    return bool(_MAIN.fullmatch("".join(_words(name))))
+
+
+def is_aside(name: str) -> bool:
+    """Such a folder comes with the data. Among other classes, it is one too."""
+    return bool(_ASIDE.fullmatch("".join(_words(name))))
+
+
+def is_masks(name: str) -> bool:
+    return bool(re.fullmatch(_MASKS, "".join(_words(name))))
+
+
+def is_part(name: str) -> bool:
+    """As downloads are cut up: `part_1` or `images_002`."""
+    return bool(_PART.fullmatch(name))
 
 
 def _words(name: str) -> list[str]:

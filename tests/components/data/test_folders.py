@@ -83,6 +83,15 @@ LATER_LAYOUTS = {
     },
     "kinds of train": {f"{name}/1.jpg": (name, None) for name in ("freight_train", "test tube", "contest")},
     "only such kinds": {f"{name}/1.jpg": (name, None) for name in ("freight_train", "test_tube")},
+    "documents": pets(("data", None)) | {"docs/x.jpg": NO, "assets/x.jpg": NO, "unlabeled/1.jpg": NO},
+    "documents beside any name": pets(("pets", None)) | {"docs/x.jpg": NO},
+    "any name beside the data": pets(("data/train", "train"), ("data/test", "test")) | {"paper/x.jpg": NO},
+    "segmentations": pets(("cub/images", None)) | dict.fromkeys(pets(("cub/segmentations", None)), NO),
+    "masks of flat images": {"images/1.jpg": NO, "annotations/trimaps/1.png": NO},
+    "extra": pets(("train", "train")) | dict.fromkeys([*pets(("extra", None)), "samples/1.jpg"], NO),
+    "batches": pets(("train", "train")) | {f"test/trunk0{n}/1.jpg": (None, "test") for n in (0, 1)},
+    "masks as a class": {f"{name}/1.jpg": (name, None) for name in ("masks", "faces")},
+    "data as a class": {f"{name}/1.jpg": (name, None) for name in ("data", "docs", "code", "art")},
     "trains in splits": {
         f"{split}/{name}/1.jpg": (name, split) for split in ("train", "test") for name in ("train", "bus")
     },
@@ -239,7 +248,7 @@ def test_label_files_must_agree(tmp_path):
 
 
 def test_an_unknown_column_beside_folders_gets_a_warning(tmp_path):
-    touch(tmp_path, "part1/1.jpg", "part2/2.jpg", "part2/3.jpg")
+    touch(tmp_path, "arm/1.jpg", "leg/2.jpg", "leg/3.jpg")
     (tmp_path / "skin_metadata.csv").write_text("image_id,dx\n1,mel\n2,nv\n3,nv\n")
     assert "--manifest_label_column" in read(tmp_path).warnings[0]
     assert read(tmp_path, label_columns=("dx",)).labels == {"mel", "nv"}
@@ -256,3 +265,26 @@ def test_a_label_file_reads_nothing_outside_its_folder(tmp_path):
     touch(tmp_path, "data/1.jpg", "data/2.jpg", "private.jpg")
     (tmp_path / "data/labels.csv").write_text("path,label\n1.jpg,a\n2.jpg,b\n../private.jpg,b\n")
     assert "not in the folder" in list(read(tmp_path / "data").entries())[-1].content.reason
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (LATER_LAYOUTS["segmentations"], "'segmentations' lie beside the data, and are left out"),
+        (LATER_LAYOUTS["batches"], "in test match no class of the training split, and count as unlabeled"),
+        ([*pets(("train", None)), "test/0/1.jpg", "test/1/1.jpg"], "count as further classes"),
+        ([*pets(("pets", None)), "paper/1.jpg"], "'cat', 'dog' of 'pets' are not read as classes"),
+    ],
+)
+def test_folders_in_doubt_get_a_warning(tmp_path, files, message):
+    touch(tmp_path, *files)
+    (warning,) = read(tmp_path).warnings
+    assert message in warning
+
+
+def test_parts_beside_a_table_are_no_classes(tmp_path):
+    touch(tmp_path, "skin_images_part_1/1.jpg", "skin_images_part_2/2.jpg")
+    (tmp_path / "skin_metadata.csv").write_text("image_id,dx,sex\n1,mel,f\n2,nv,m\n")
+    with pytest.raises(InputError, match=r"parts, not classes.*--manifest_label_column"):
+        read(tmp_path)
+    assert read(tmp_path, label_columns=("dx",)).labels == {"mel", "nv"}
