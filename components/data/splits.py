@@ -84,8 +84,14 @@ def _carve(
 
 
 def thinned(splits: np.ndarray, strata: np.ndarray, most: int, favored: np.ndarray) -> np.ndarray:
-    """Marks `most` images: one of each stratum in each split, then the favored, each lot in proportion."""
+    """Marks `most` images: one of each stratum in each split, then the favored, each lot in proportion.
+
+    The favored leave a quarter of the places to the others, since adaptation needs unlabeled images.
+    """
     _, cells, sizes = np.unique(strata * len(SPLITS) + splits, return_inverse=True, return_counts=True)
     places, kept = ranks(cells) / sizes[cells], np.zeros(len(splits), bool)
-    kept[np.lexsort((splits, places, ~favored & (places > 0)))[:most]] = True
+    order, turns = np.lexsort((splits, places)), np.where(favored, 1, 2)
+    turns[order[~favored[order]][: most // 4]] = 0
+    turns[places == 0] = 0
+    kept[np.lexsort((splits, places, turns))[:most]] = True
     return kept

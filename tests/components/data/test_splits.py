@@ -79,3 +79,10 @@ def test_thinning_keeps_proportions_and_rare_classes():
     assert counts(splits[kept]) == [71, 10, 20]
     assert kept[-1]
     assert splits[thinned(splits, strata, 1, strata < 0)].tolist() == [TRAIN]
+
+
+def test_many_labels_leave_a_quarter_to_unlabeled_images():
+    for unlabeled, wanted in ((1000, 25), (10, 10)):
+        strata = np.repeat([0, NO_LABEL], [1000, unlabeled])
+        kept = thinned(split(strata), strata, 100, strata == 0)
+        assert (kept.sum(), kept[1000:].sum()) == (100, wanted)
