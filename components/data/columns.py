@@ -56,6 +56,8 @@ def is_image(cell: str) -> bool:
 
 def rate_header(cells: Sequence[str], location: Location) -> int:
     wanted = set(map(_plain, location.path_columns + location.label_columns))
+    if not location.as_at_first:  # a column's number is also found among numbered labels
+        wanted = {name for name in wanted if not name.isdecimal()}
     return sum(bool(_tiers(cells, role)) for role in _NAMES) + len(wanted.intersection(map(_plain, cells)))
 
 
@@ -65,7 +67,7 @@ def named(
     """`sample` holds some rows in full width. `finds` tells whether a cell names a file."""
     values = [[row[at] for row in sample] for at in range(len(header))]
     path = given(header, location.path_columns, "path")
-    roles = {"path": _path(header, values, finds, location.as_at_first) if path is None else path}
+    roles = {"path": _path(header, values, finds, location) if path is None else path}
 
     def unused() -> list[int]:
         return [at for at, name in enumerate(header) if name and at not in roles.values()]
@@ -108,10 +110,14 @@ def named(
     return columns
 
 
-def unnamed(row: Sequence[str], location: Location, finds: Callable[[str], bool]) -> Columns:
+def unnamed(row: Sequence[str], sample: Rows, location: Location, finds: Callable[[str], bool]) -> Columns:
     """The columns of a manifest without a header, where its first row leaves no doubt."""
     places = range(len(row))
-    paths = [at for at in places if is_image(row[at])] or [at for at in places if finds(row[at])][:1]
+    if not (paths := [at for at in places if is_image(row[at])]):
+        ids = [at for at in places if finds(row[at])]
+        if not location.as_at_first:  # a class's number may name a file too, but it repeats
+            ids.sort(key=lambda at: -sum(map(finds, {each[at] for each in sample})))
+        paths = ids[:1]
     splits = [at for at in places if row[at].casefold() in SPLIT_NAMES and len(row) > 2]
     labels = [at for at in places if at not in paths + splits]
     if len(labels) > 1 and len(words := [at for at in labels if not _is_number(row[at])]) == 1:
@@ -127,10 +133,10 @@ def unnamed(row: Sequence[str], location: Location, finds: Callable[[str], bool]
     return Columns({role: each[0] for role, each in found.items() if each})
 
 
-def _path(header: Sequence[str], values: Rows, finds: Callable[[str], bool], as_at_first: bool) -> int:
+def _path(header: Sequence[str], values: Rows, finds: Callable[[str], bool], location: Location) -> int:
     pictured = [at for at, cells in enumerate(values) if 2 * sum(map(is_image, cells)) > len(cells)]
     tiers = _tiers(header, "path")
-    if len(pictured) == 1 and not as_at_first and not any(pictured[0] in tier for tier in tiers[:1]):
+    if len(pictured) == 1 and not location.as_at_first and not any(pictured[0] in tier for tier in tiers[:1]):
         # The other column may name masks, or where the images were downloaded. A bare `id` may count rows.
         own = [at for at in next(iter(tiers), []) if at not in pictured and _plain(header[at]) != "id"]
         there = [at for at in own if 2 * sum(map(finds, values[at])) > len(values[at])]
@@ -140,7 +146,10 @@ def _path(header: Sequence[str], values: Rows, finds: Callable[[str], bool], as_
     for at, cells in enumerate(values):
         if 2 * len(set(cells)) > len(cells) and 2 * sum(map(finds, cells)) > len(cells):
             return at
-    raise NoSuchColumn(f"it has no column of image paths. Name it with --manifest_path_column. {_NAME_THEM}")
+    raise NoSuchColumn(
+        f"it has no column of image paths, or of ids whose files are found. Name the images' folder with "
+        f"--{location.images_flag}, or the column with --manifest_path_column. {_NAME_THEM}"
+    )
 
 
 def given(header: Sequence[str], wanted: Sequence[str], role: str) -> int | None:

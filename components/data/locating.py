@@ -67,10 +67,25 @@ class Locator:
                 f"{missing[0]!r} in {self._folder}. Correct the paths, or name the images' folder with "
                 f"--{self._location.images_flag}."
             )
+        if self._base is None and not self._location.images and not self._location.as_at_first:
+            self._refuse_masks(sample)
         example = sample[found[self._base].index(True)]
         if self._base != self._folder and len(_parts(example)) > 1:
             self.warnings.append(
                 f"its paths do not hold as written, so files like {example!r} are found by name."
+            )
+
+    def _refuse_masks(self, sample: Sequence[str]) -> None:
+        """Masks have the ids of their images, and may lie nearer to the list."""
+        tops = {
+            parts[0] if len(parts) > 1 and len(_parts(each)) == 1 else ""
+            for each in sample
+            for parts in self._matches(each)
+        }
+        if all(map(names.is_masks, tops)):
+            raise NoImages(
+                f"its ids are found only in {self._folder / min(tops)}, which seems to hold masks. Name the "
+                f"images' folder with --{self._location.images_flag}."
             )
 
     def locate(self, written: str, line: int, label: str | None, split: str | None) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from components.core import console
 from components.core.errors import InputError
 from components.core.text import some
-from components.data import columns, names, records, tables
+from components.data import columns, lists, names, records, tables
 from components.data.classes import as_unicode
 from components.data.columns import is_image
 from components.data.listing import Entry, Listing, Location
@@ -38,12 +38,12 @@ class Manifest:
     def __init__(self, location: Location, inside_data: bool = False, guess: bool = True) -> None:
         """With `guess`, a table's only other column is the label, whatever its name."""
         self._location, self._locator = location, Locator(location, inside_data)
-        self._table, self.warnings = _open(location), dict[str, None]()  # an ordered set
+        self._table, self.warnings = _open(location, self._locator.finds), dict[str, None]()  # an ordered set
         _, first = next(self._table.rows(), (0, []))
         self._width, self._header = len(first), first if self._is_header(first) else None
         sample, whole = self._sample()
         if self._header is None:
-            self._columns = columns.unnamed(first, location, self._locator.finds)
+            self._columns = columns.unnamed(first, sample, location, self._locator.finds)
         else:
             self._columns = columns.named(first, sample, location, self._locator.finds, guess)
         if inside_data and "label" not in self._columns.roles and not self._columns.one_hot:
@@ -150,9 +150,10 @@ class Manifest:
         )
 
 
-def _open(location: Location) -> tables.Table | records.Records:
+def _open(location: Location, finds: Callable[[str], bool]) -> tables.Table | records.Records:
     path, encoding = location.path, tables.encoding_of(location.path, location.encoding)
     if path.suffix.lower() in records.SUFFIXES:
         return records.Records(path, encoding)
     rate = functools.partial(columns.rate_header, location=location)
-    return tables.open_table(path, encoding, is_image, rate).with_splits()
+    table = tables.open_table(path, encoding, is_image, rate)
+    return (table if location.as_at_first else lists.fitted(table, finds)).with_splits()

@@ -18,7 +18,7 @@ from components.data.names import SPLIT_NAMES
 
 MAX_BYTES = 2**30
 _DELIMITERS = (",", ";", "\t", "|")
-_SPACE = " "
+SPACE = " "
 _UP_TO_SUFFIX = re.compile(rf'(.*?(?:{"|".join(map(re.escape, SUFFIXES))})"?)(?=\s|$)', re.IGNORECASE)
 _NUMBER = re.compile(r"-?[\d.]+")
 _TOP_LINES = 100  # searched for the header
@@ -28,6 +28,23 @@ _UNICODE = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _PADDING = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\x1a"
 
 
+Cut = Callable[[str], list[str]]  # a line of a list with spaces into its cells, the path first
+
+
+def _spaced(line: str) -> list[str]:
+    """Paths and labels may hold spaces, so the path ends at its suffix, or else at the last space."""
+    if match := _UP_TO_SUFFIX.match(line):
+        return spaced_cells(match[1], line[match.end() :])
+    return [cell.strip().strip('"') for cell in line.rsplit(None, 1)]
+
+
+def spaced_cells(path: str, rest: str) -> list[str]:
+    # "class 3" is one label, but "3 0" and "cat 0 0 31 31" are several columns.
+    if sum(bool(_NUMBER.fullmatch(word)) for word in rest.split()) > 1:
+        return [path.strip('"'), *rest.split()]
+    return [cell.strip().strip('"') for cell in (path, rest)]
+
+
 @dataclasses.dataclass(frozen=True)
 class Table:
     path: Path
@@ -35,11 +52,12 @@ class Table:
     delimiter: str
     start: int  # lines above the first row
     ends_in_split: bool = False  # of a list with spaces: its last word is a column
+    cut: Cut = _spaced
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not blank, each with its line number and its trimmed cells."""
         with opened(self.path, self.encoding) as file:
-            if self.delimiter == _SPACE:
+            if self.delimiter == SPACE:
                 lines = itertools.islice(enumerate(file, 1), self.start, None)
                 yield from ((line, cells) for line, text in lines if any(cells := self._cells(text)))
                 return
@@ -56,7 +74,7 @@ class Table:
 
     def with_splits(self) -> "Table":
         """Tells `a.jpg cat test` from `a.jpg freight train`, by the last words of all rows."""
-        if self.delimiter != _SPACE:
+        if self.delimiter != SPACE:
             return self
         words = set()
         for _, cells in self.rows():
@@ -69,8 +87,8 @@ class Table:
 
     def _cells(self, line: str) -> list[str]:
         if self.ends_in_split and len(parts := line.rsplit(None, 1)) > 1:
-            return _trimmed([*_spaced(parts[0]), parts[1]])
-        return _trimmed(_spaced(line))
+            return _trimmed([*self.cut(parts[0]), parts[1]])
+        return _trimmed(self.cut(line))
 
 
 def check_encoding(name: str | None) -> None:
@@ -94,8 +112,8 @@ def open_table(
             readings = {each: _trimmed(next(_reader(iter([line]), each), [])) for each in _DELIMITERS}
             data = [each for each, cells in readings.items() if any(map(is_image, cells))]
             if not data and any(map(is_image, line.split())) and not line.startswith("#"):
-                readings[_SPACE] = _trimmed(_spaced(line))
-                data = [_SPACE] if is_image(readings[_SPACE][0]) and not best[0][0] else []
+                readings[SPACE] = _trimmed(_spaced(line))
+                data = [SPACE] if is_image(readings[SPACE][0]) and not best[0][0] else []
             if data:
                 if best[0][0]:
                     break
@@ -107,23 +125,13 @@ def open_table(
             for delimiter, cells in readings.items():
                 if (rank := (rate_header(cells), start, len(cells))) > best[0] and rank[0]:
                     best = rank, delimiter
-                if delimiter != _SPACE and (width := (sum(map(bool, cells)), -start)) > widest[0]:
+                if delimiter != SPACE and (width := (sum(map(bool, cells)), -start)) > widest[0]:
                     widest = width, delimiter
             above = readings
         if best[0][0]:
             return Table(path, encoding, best[1], best[0][1])
     # Neither names nor suffixes to go by: a list of ids.
-    return Table(path, encoding, widest[1] if widest[0][0] > 1 else _SPACE, -widest[0][1])
-
-
-def _spaced(line: str) -> list[str]:
-    """Paths and labels may hold spaces, so the path ends at its suffix, or else at the last space."""
-    match = _UP_TO_SUFFIX.match(line)
-    cells = [match[1], line[match.end() :]] if match else line.rsplit(None, 1)
-    words = cells[1].split() if match else []
-    # "class 3" is one label, but "3 0" and "cat 0 0 31 31" are several columns.
-    several = sum(bool(_NUMBER.fullmatch(word)) for word in words) > 1
-    return [cells[0].strip('"'), *words] if several else [cell.strip().strip('"') for cell in cells]
+    return Table(path, encoding, widest[1] if widest[0][0] > 1 else SPACE, -widest[0][1])
 
 
 @contextlib.contextmanager

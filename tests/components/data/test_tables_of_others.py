@@ -50,6 +50,10 @@ FORMS = {
     "ids": ("m.csv", lines("id_code,diagnosis\n", "{},{}", IDS)),
     "ids without their zeros": ("m.csv", lines("id,label\n", "{},{}", IDS).replace("001", "1")),
     "ids without a header": ("m.csv", lines("", "{};{}", IDS)),
+    "ids and spaces": ("list.txt", lines("# id and class\n", "{} {}", IDS)),
+    "ids, spaces and splits": ("list.txt", lines("", "{} {} test", IDS)),
+    "labels before ids": ("list.txt", lines("", "{1} {0}", IDS)),
+    "labels before names": ("list.txt", lines("label file\n", "{1} {0}.png", IDS)),
     "own names": ("m.csv", lines("Bild;Tier\n", "{};{}")),
     "own names and ids": ("m.csv", lines("Tier;Nummer\n", "{1};{0}", IDS)),
     "own name for the label": ("m.csv", lines("filename,breed\n", "{},{}")),
@@ -137,3 +141,37 @@ def test_wrong_paths_are_refused_from_a_sample(read, tmp_path):
 def test_bad_records(read, name, text, message):
     with pytest.raises(InputError, match=message):
         read(name, text)
+
+
+NUMBERED = {f"images/{n}.png": str(n % 2) for n in range(8)}
+
+
+@pytest.mark.parametrize("row", ["{1},{n}", "{1} {n}", "{n},{1}", "{n} {1}", "{1} {0}"])
+def test_numbered_classes_are_told_from_numbered_images(read, row):
+    assert read("m.txt", lines("", row, NUMBERED), NUMBERED) == list(NUMBERED.items())
+
+
+def test_row_numbers_are_no_labels(read):
+    with pytest.raises(InputError, match="no such file"):
+        read("m.txt", lines("", "{n} {0}", NUMBERED), NUMBERED)
+
+
+def test_a_label_before_a_path_with_spaces(read):
+    assert read("m.txt", lines("", "cat {0}")) == [(path, "cat") for path in FILES]
+
+
+def test_a_late_label_with_a_space(read):
+    planes = {f"{n:07}": "707-320" if n < 150 else "Cessna 172" for n in range(152)}
+    found = read("m.txt", lines("", "{} {}", planes), [f"{name}.jpg" for name in planes])
+    assert found == [(f"{name}.jpg", label) for name, label in planes.items()]
+
+
+def test_ids_with_several_numbers_beside_their_masks(read, tmp_path):
+    files = [f"{folder}/{name}.png" for folder in ("images", "lists/trimaps") for name in ("pug_1", "rex_1")]
+    given = "lists/list.txt", "#Image CLASS-ID SPECIES\n#ID: 1:37\npug_1 2 1 1\nrex_1 3 2 1\n", files
+    with pytest.raises(InputError, match="--manifest_label_column=2"):
+        read(*given)
+    with pytest.raises(InputError, match=r"seems to hold masks.*--image_folder"):
+        read(*given, label_columns=("2",))
+    found = read(*given, label_columns=("2",), images=str(tmp_path / "images"))
+    assert found == [("images/pug_1.png", "2"), ("images/rex_1.png", "3")]
