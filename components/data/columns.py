@@ -29,6 +29,11 @@ _NAMES = {
     "split": ("split", "set|subset|partition|splitname|datasplit", "dataset|usage|phase"),
     "group": ("group", "group(id|name)|groups", "(patient|subject)(id)?"),
 }
+# What tables say about a file, rather than about what it shows.
+_FACTS = re.compile(
+    r"(image|img|file)?(width|height|format|bytes|md5|sha\d*|hash)|(image|img|file)size|[wh]"
+    r"|licen[cs]e(id|name)?|copyright|author|photographer|credit|source|date|time(stamp)?|.*(url|link)"
+)
 ON, OFF = ("1", "1.0", "1,0", "true"), ("0", "0.0", "0,0", "false", "")
 _NAME_THEM = "Start it with a row that names the columns: path,label and, if you have them, split and group."
 
@@ -93,8 +98,11 @@ def named(
         del roles["split"]  # it says where the images are from
     columns, hot = Columns(roles), [at for at in hot if at in unused() and any(values[at])]
     others = [at for at in unused() if not re.fullmatch(r"id|index|unnamed0", _plain(header[at]))]
+    facts = [at for at in others if _FACTS.fullmatch(_plain(header[at])) and not location.as_at_first]
     if "label" not in roles and len(hot) > 1 and (exclusive or hot == others):
         columns.one_hot = {at: header[at] for at in hot}
+    elif "label" not in roles and facts and facts == others and wanted:
+        columns.warnings.append("no column is known as the label; --manifest_label_column names one.")
     elif "label" not in roles and unused() and wanted:
         # Captions and time stamps do not repeat as classes do.
         if not guess or len(others) != 1 or len(set(values[others[0]])) > max(4, 0.9 * len(sample)):

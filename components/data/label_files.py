@@ -9,7 +9,7 @@ from pathlib import Path
 
 from components.core.errors import InputError
 from components.core.text import some
-from components.data import names
+from components.data import names, sidecars
 from components.data.classes import class_key
 from components.data.columns import NoSuchColumn, UnknownLabel
 from components.data.errors import UnreadableImage
@@ -18,14 +18,15 @@ from components.data.locating import NoImages
 from components.data.manifests import SUFFIXES, Manifest
 
 # Only these are read unasked: a table of any other name may hold predictions.
-_STEMS = re.compile(r"_classes|(\w*_)?(metadata|labels|annotations)|(train|val|valid|test)labels")
+_STEMS = re.compile(r"_classes|default|(\w*_)?(metadata|labels|annotations)|(train|val|valid|test)labels")
 _ABSENT = UnreadableImage("in a label file, but not in the folder")
 
 
 def applied(listing: Listing, files: Sequence[str], location: Location) -> Listing:
-    root, rows, warnings = location.path, dict[str, Entry](), list[str]()
+    root, warnings = location.path, list[str]()
+    rows, used = sidecars.read(root, files)
     tables = [file for file in files if file.lower().endswith(SUFFIXES)]
-    used, listed = set(), collections.defaultdict[str, set[str]](set)
+    listed = collections.defaultdict[str, set[str]](set)
     in_parts = len(listing.labels) > 1 and all(map(names.is_part, listing.labels))
     by_class = len(listing.labels) > 1 and not in_parts
     for file in filter(_is_label_file, tables):

@@ -10,7 +10,7 @@ from components.core import console
 from components.core.errors import InputError
 from components.core.text import some
 from components.data import columns, lists, names, records, tables
-from components.data.classes import as_unicode
+from components.data.classes import as_unicode, class_key
 from components.data.columns import is_image
 from components.data.listing import Entry, Listing, Location
 from components.data.locating import Locator
@@ -39,6 +39,7 @@ class Manifest:
         """With `guess`, a table's only other column is the label, whatever its name."""
         self._location, self._locator = location, Locator(location, inside_data)
         self._table, self.warnings = _open(location, self._locator.finds), dict[str, None]()  # an ordered set
+        self._branches: dict[str, list[str]] = {}  # of a taxonomy, by their last name
         _, first = next(self._table.rows(), (0, []))
         self._width, self._header = len(first), first if self._is_header(first) else None
         sample, whole = self._sample()
@@ -47,7 +48,7 @@ class Manifest:
         else:
             self._columns = columns.named(first, sample, location, self._locator.finds, guess)
         if inside_data and "label" not in self._columns.roles and not self._columns.one_hot:
-            raise columns.NoSuchColumn("it has no column of labels.")
+            raise columns.NoSuchColumn("it has no column of labels; --manifest_label_column names one.")
         if inside_data and self._numbers_classes(sample):
             raise columns.NoSuchColumn(
                 "it seems to number the classes. If not, give it in place of the folder."
@@ -117,7 +118,7 @@ class Manifest:
     def _label(self, line: int, cells: list[str], written: str) -> str:
         if self._location.as_at_first:
             return written
-        found = [] if self._columns.one_hot else records.chosen(written)
+        found = [] if self._columns.one_hot else self._leaves(line, written) or records.chosen(written)
         for at, name in self._columns.one_hot.items():
             if cells[at].casefold() not in columns.ON + columns.OFF:
                 raise InputError(f"line {line} has {cells[at]!r} in the column {name!r}. Give 0 or 1.")
@@ -125,6 +126,18 @@ class Manifest:
         if len(found) > 1 and self._location.labeled and not self._location.ignores_labels:
             raise InputError(f"line {line} has the labels {some(found, repr)}. Give each image one class.")
         return found[0] if found else ""
+
+    def _leaves(self, line: int, written: str) -> list[str]:
+        """A taxonomy's last level is the class, so that it can match the other domain's."""
+        branches = records.branches(written)
+        for branch in branches:
+            other = self._branches.setdefault(class_key(branch[-1]), branch)
+            if other != branch and self._location.labeled and not self._location.ignores_labels:
+                raise InputError(
+                    f"line {line} has the label {' > '.join(branch)!r}, which ends as {' > '.join(other)!r} "
+                    "does. Rename one, since the last name is the class."
+                )
+        return [branch[-1] for branch in branches]
 
     def _split_of(self, name: str) -> str | None:
         return (
@@ -153,7 +166,7 @@ class Manifest:
 def _open(location: Location, finds: Callable[[str], bool]) -> tables.Table | records.Records:
     path, encoding = location.path, tables.encoding_of(location.path, location.encoding)
     if path.suffix.lower() in records.SUFFIXES:
-        return records.Records(path, encoding)
+        return records.Records(path, encoding, taxonomies=not location.as_at_first)
     rate = functools.partial(columns.rate_header, location=location)
     table = tables.open_table(path, encoding, is_image, rate)
     return (table if location.as_at_first else lists.fitted(table, finds)).with_splits()

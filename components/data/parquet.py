@@ -9,6 +9,7 @@ from typing import Any
 from components.core.errors import InputError
 from components.core.text import some
 from components.data import columns, names
+from components.data.classes import class_key
 from components.data.errors import UnreadableImage
 from components.data.listing import Entry, Listing, Location
 
@@ -50,6 +51,13 @@ def read_shards(paths: Sequence[Path], location: Location) -> Listing:
         return (entry for shard in shards for entry in shard.entries())
 
     labels = frozenset(label for shard in shards for label in shard.labels() if label)
+    if any(shard.has_minus_one for shard in shards) and not location.as_at_first:
+        if set(map(class_key, labels)) == {"1"}:
+            labels |= {"-1"}
+            for shard in shards:
+                shard.minus_one = "-1"
+        else:
+            shards[0].warnings.append("the label -1 is read as no label.")
     warnings = tuple(dict.fromkeys(text for shard in shards for text in shard.warnings))
     by_split = any(shard.split for shard in shards)
     if strays := [shard.name for shard in shards if by_split and not shard.split and any(shard.labels())]:
@@ -60,6 +68,8 @@ def read_shards(paths: Sequence[Path], location: Location) -> Listing:
 class _Shard:
     def __init__(self, path: Path, location: Location) -> None:
         self._path, self.name, self.warnings = path, path.name, list[str]()
+        self.has_minus_one = False  # among labels without names; known once they are read
+        self.minus_one: str | None = None  # its class: hidden test labels are stored so, and have none
         alone, by_folder = (
             path == location.path,
             names.split_in(path.parent.name) or names.is_unlabeled(path.parent.name),
@@ -119,7 +129,10 @@ class _Shard:
                 yield from batch.to_pylist()
 
     def _name(self, value: Any) -> str | None:
-        if value is None or value == -1 or value != value:  # as hidden test labels are stored, or NaN
+        if value == -1 and not self._names:
+            self.has_minus_one = True
+            return self.minus_one
+        if value is None or value == -1 or value != value:  # hidden, or NaN
             return None
         if isinstance(value, list | dict) or (self._names and value not in range(len(self._names))):
             raise InputError(

@@ -21,6 +21,7 @@ class Records:
 
     path: Path
     encoding: str
+    taxonomies: bool = True
     delimiter = ","
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -37,7 +38,7 @@ class Records:
             if not isinstance(value, dict):
                 fault = NoSuchColumn if number == 1 else InputError  # a list of classes, say
                 raise fault(f'line {number} is no record like {{"path": "a.jpg", "label": "cat"}}.')
-            for record in _from_label_studio(value):
+            for record in _from_label_studio(value, self.taxonomies):
                 yield number, record
 
     def _values(self) -> Iterator[tuple[int, Any]]:
@@ -76,6 +77,16 @@ def chosen(cell: str) -> list[str]:
     return [cell]
 
 
+def branches(cell: str) -> list[list[str]]:
+    """Those in a cell, where Label Studio writes [{"taxonomy": [["animal", "cat"]]}]."""
+    if not cell.startswith('[{"taxonomy"'):
+        return []
+    try:
+        return [list(map(_cell, each)) for part in json.loads(cell) for each in part["taxonomy"] if each]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"the label {cell[:80]} is no taxonomy as Label Studio writes them.") from None
+
+
 def _is_record(text: str) -> bool:
     try:
         return isinstance(_parsed(text, 1), dict)
@@ -99,14 +110,14 @@ def _cell(value: Any) -> str:
     return json.dumps(value)
 
 
-def _from_label_studio(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _from_label_studio(task: dict[str, Any], taxonomies: bool) -> Iterator[dict[str, Any]]:
     """A record for each annotation of a task; predictions are no labels. Other records stay as they are."""
     if not isinstance(task.get("data"), dict) or not isinstance(task.get("annotations"), list):
         yield task
         return
     try:
         answers = [
-            [choice for part in each["result"] for choice in part.get("value", {}).get("choices", ())]
+            _answer([part.get("value", {}) for part in each["result"]], taxonomies)
             for each in task["annotations"]
             if not each.get("was_cancelled")
         ]
@@ -116,3 +127,11 @@ def _from_label_studio(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
         ) from None
     for choices in answers or [[]]:
         yield task["data"] | {"label": choices}
+
+
+def _answer(values: list[dict[str, Any]], taxonomies: bool) -> list[Any]:
+    """In the form that Label Studio's shorter exports have."""
+    choices = [choice for value in values for choice in value.get("choices", ())]
+    return choices or [
+        {"taxonomy": each["taxonomy"]} for each in values if taxonomies and each.get("taxonomy")
+    ]

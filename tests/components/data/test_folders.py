@@ -212,6 +212,13 @@ LABEL_FILES = {
         {"_classes.csv": "filename, X, Y, label\n1.jpg, 0, 1, 0\n2.jpg, 0, 0, 1\n3.jpg, 0, 0, 0\n"},
         {"1.jpg": ("Y", None), "2.jpg": ("label", None), "3.jpg": NO},
     ),
+    "WebDataset": (
+        {"1.cls": "0", "2.cls": "7\n", "3.cls": "-1"},
+        {"1.jpg": ("0", None), "2.jpg": ("7", None), "3.jpg": NO},
+    ),
+    "CVAT": ({"default.txt": "1.jpg\n2.jpg 1\n"}, {"images/1.jpg": NO, "images/2.jpg": ("1", None)}),
+    "widths": ({"metadata.csv": "file_name,width\n1.jpg,640\n"}, {"1.jpg": NO}),
+    "licenses": ({"metadata.csv": "file_name,license\n1.jpg,CC0\n"}, {"1.jpg": NO}),
     "numbered classes": ({"labels.txt": "0 cat\n1 dog\n"}, {"0.jpg": NO, "1.jpg": NO}),
     "classes in JSON": ({"labels.json": '["cat", "dog"]'}, {"1.jpg": NO}),
     "predictions": ({"answers.csv": "path,label\n1.jpg,cat\n"}, {"1.jpg": NO}),

@@ -120,3 +120,12 @@ def test_shards_of_an_unknown_split_get_a_warning(tmp_path):
     for name in ("train", "blurred"):
         pyarrow.parquet.write_table(pyarrow.table({"image": [b"a"], "label": [0]}), root / f"{name}.parquet")
     assert "count as training data: blurred.parquet" in read(root).warnings[0]
+
+
+@pytest.mark.parametrize(("other", "label"), [(1, "-1"), (0, None)])
+def test_minus_one_is_a_class_only_beside_one(tmp_path, other, label):
+    rows = {"image": [b"a", b"b", b"c"], "label": [-1, 1, other]}
+    pyarrow.parquet.write_table(pyarrow.table(rows), path := tmp_path / "a.parquet")
+    listing = read(path)
+    assert (next(listing.entries()).label, len(listing.labels)) == (label, 2)
+    assert bool(listing.warnings) == (label is None)

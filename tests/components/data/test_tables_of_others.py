@@ -175,3 +175,16 @@ def test_ids_with_several_numbers_beside_their_masks(read, tmp_path):
         read(*given, label_columns=("2",))
     found = read(*given, label_columns=("2",), images=str(tmp_path / "images"))
     assert found == [("images/pug_1.png", "2"), ("images/rex_1.png", "3")]
+
+
+def test_a_taxonomy_gives_its_last_level(read):
+    def tasks(*branches):
+        answers = [[{"result": [{"value": {"taxonomy": [branch]}}]}] for branch in branches]
+        return json.dumps(
+            [{"data": {"image": x}, "annotations": y} for x, y in zip(FILES, answers, strict=True)]
+        )
+
+    assert read("m.json", tasks(["pet", "cat"], ["hot dog"], ["pet", "cat"])) == FOUND
+    assert read("m.csv", lines("image;label\n", '{};[{{"taxonomy": [["any", "{}"]]}}]')) == FOUND
+    with pytest.raises(InputError, match="'food > other', which ends as 'pet > other'"):
+        read("m.json", tasks(["pet", "other"], ["food", "other"], ["pet"]))
