@@ -147,6 +147,11 @@ def _path(header: Sequence[str], values: Rows, finds: Callable[[str], bool], loc
     if len(pictured) == 1 and not location.as_at_first and not any(pictured[0] in tier for tier in tiers[:1]):
         # The other column may name masks, or where the images were downloaded. A bare `id` may count rows.
         own = [at for at in next(iter(tiers), []) if at not in pictured and _plain(header[at]) != "id"]
+        addresses = values[pictured[0]]
+        if all("://" in each for each in addresses if each) and 2 * sum(map(finds, addresses)) <= len(
+            addresses
+        ):
+            own = [at for tier in tiers for at in tier if at not in pictured]
         there = [at for at in own if 2 * sum(map(finds, values[at])) > len(values[at])]
         return there[0] if there else pictured[0]
     if (found := by_name(header, "path")) is not None:

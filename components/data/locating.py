@@ -139,10 +139,12 @@ class Locator:
         tries = [parts]
         if _SERVED.match(written):
             tries += [parts[-1:], (_UPLOAD_PREFIX.sub("", parts[-1]),)]
+        uploaded = "/data/upload/" in written and not self._location.as_at_first
+        index, key = (self._uploads, _upload_key) if uploaded else (self._index, class_key)
         for *folders, name in tries:
             stem, suffix = _stem_and_suffix(name)
             wanted, ranked = [folded(each) for each in reversed(folders)], collections.defaultdict(list)
-            for found in self._index.get(class_key(stem), ()):
+            for found in index.get(key(stem), ()):
                 own = [folded(as_unicode(each)) for each in reversed(found[:-1])]
                 if all(map(str.__eq__, wanted, own)) and suffix in ("", _stem_and_suffix(found[-1])[1]):
                     ranked[min(len(wanted), len(own))].append(found)
@@ -161,6 +163,13 @@ class Locator:
         index = collections.defaultdict(list)
         for parts in sorted(found):
             index[class_key(_stem_and_suffix(as_unicode(parts[-1]))[0])].append(parts)
+        return index
+
+    @functools.cached_property
+    def _uploads(self) -> dict[str, list[Parts]]:
+        index = collections.defaultdict(list)
+        for name, found in self._index.items():
+            index[_upload_key(name)] += found
         return index
 
     def _below(self) -> list[Parts]:
@@ -192,6 +201,11 @@ def _parts(written: str) -> Parts:
         path, _, query = written.partition("?")
         written = urllib.parse.parse_qs(query).get("d", [urllib.parse.unquote(path)])[0]
     return tuple(part for part in re.split(r"[/\\]", written) if part not in ("", ".", ".."))
+
+
+def _upload_key(stem: str) -> str:
+    """Label Studio stores `my cat (2)` as `my_cat_2`."""
+    return re.sub(r"[^-\w.]", "", re.sub(r"[ _]+", "_", class_key(stem)))
 
 
 def _stem_and_suffix(name: str) -> tuple[str, str]:

@@ -43,6 +43,7 @@ FORMS = {
     "spaces and splits": ("list.txt", lines("", "{} {} test")),
     "spaces and splits below a header": ("list.txt", lines("path label split\n", "{} {} val")),
     "ids beside addresses": ("m.csv", lines("image_id,url,label\n", "{},http://a.example/x{n}.png,{}", IDS)),
+    "bare ids beside addresses": ("m.csv", lines("id,url,label\n", "{},http://a.example/x{n}.png,{}", IDS)),
     "where they are from": ("m.csv", lines("path,label,dataset\n", "{},{},vienna")),
     "a JSON object of records": ("m.json", json.dumps({path: {"label": x} for path, x in FOUND})),
     "in a folder of lists": ("lists/train.txt", lines("", "{} {}")),
@@ -188,3 +189,15 @@ def test_a_taxonomy_gives_its_last_level(read):
     assert read("m.csv", lines("image;label\n", '{};[{{"taxonomy": [["any", "{}"]]}}]')) == FOUND
     with pytest.raises(InputError, match="'food > other', which ends as 'pet > other'"):
         read("m.json", tasks(["pet", "other"], ["food", "other"], ["pet"]))
+
+
+def test_ids_and_addresses_alone_have_no_labels(read):
+    text = lines("id,url\n", "{},http://a.example/x{n}.png", IDS)
+    assert read("m.csv", text) == [(path, None) for path in FILES]
+
+
+def test_label_studio_rewrites_the_names_of_uploads(read):
+    text = json.dumps([task("my_cat_2", "cat")])
+    assert read("m.json", text, ["my cat (2).png"]) == [("my cat (2).png", "cat")]
+    with pytest.raises(InputError, match="could be"):
+        read("m.json", text, ["my_cat_2.png"])
