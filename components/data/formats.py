@@ -31,12 +31,16 @@ def decode(
     file: IO[bytes], jpeg_side: int, bands: Sequence[int], claim: memory.Claim, notes: list[str]
 ) -> tuple[Image.Image | Raster, tuple[int, int]]:
     """The first frame, and the size that it has in the file."""
+    page = 0
     if is_tiff(file):
         from components.data import tiffs  # slow to import
 
-        if raster := tiffs.read(file, bands, claim, notes):
-            return raster, raster.values.shape[1::-1]
+        if isinstance(found := tiffs.read(file, bands, claim, notes), Raster):
+            return found, found.values.shape[1::-1]
+        page = found
     image = Image.open(file, formats=_formats())
+    if page:
+        image.seek(page)
     size = image.size
     if image.format in ("JPEG", "MPO"):
         image.draft(None, (jpeg_side, jpeg_side))

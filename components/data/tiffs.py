@@ -17,21 +17,26 @@ _MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _ALPHAS: dict[int, str] = {EXTRASAMPLE.UNASSALPHA: "A", EXTRASAMPLE.ASSOCALPHA: "a"}
 
 
-def read(file: IO[bytes], bands: Sequence[int], claim: Claim, notes: list[str]) -> Raster | None:
-    """The first frame. None for palettes, CMYK, YCbCr and fewer than 8 bits, which Pillow reads well."""
+def read(file: IO[bytes], bands: Sequence[int], claim: Claim, notes: list[str]) -> Raster | int:
+    """The first frame, or its page for what Pillow reads well: palettes, CMYK, YCbCr and fewer than 8 bits."""
     with tifffile.TiffFile(file, name="image") as tiff:
-        page = tiff.pages.first
+        series = _main_series(tiff)
+        page = series.keyframe
+        if page.photometric == PHOTOMETRIC.PALETTE and page.bitspersample > 8:
+            return _from_palette(page, claim)
         if page.photometric not in _MEASURED or page.bitspersample < 8:
-            return None
+            if page.is_subifd:
+                raise UnreadableImage("only its thumbnail can be read; save it as a plain TIFF")
+            return page.index
         if page.dtype is None or page.dtype.kind not in "uif":
             raise UnreadableImage("its values are not real numbers")
-        if _bands_last(series := tiff.series[0]):
+        if _bands_last(series):
             claim(count := math.prod(series.shape[:2]), max(8 * count, 2 * series.nbytes))
             return Raster(series.asarray(maxworkers=1))
-        planes = _planes(tiff, bands, notes)
+        planes = _planes(series, bands, notes)
         count, size = page.imagewidth * page.imagelength, page.nbytes * len(planes)
         claim(count, max(8 * count, 2 * size))
-        values = np.asarray(tiff.asarray(key=planes, series=0 if planes != [0] else None, maxworkers=1))
+        values = _values(tiff, series, planes)
         # As [bands, depth, height, width, bands], whichever way the bands are stored.
         values = np.moveaxis(values.reshape(-1, *page.shaped[1:])[:, 0], 0, -1)
         values = values.reshape(page.imagelength, page.imagewidth, -1)
@@ -53,6 +58,41 @@ def read(file: IO[bytes], bands: Sequence[int], claim: Claim, notes: list[str]) 
         return Raster(values, alpha, no_data, int(page.tags.valueof("Orientation", 1)))
 
 
+def _main_series(tiff: tifffile.TiffFile) -> tifffile.TiffPageSeries:
+    """The first, unless that is a thumbnail: marked as one, or a small copy in shape."""
+    first = tiff.series[0].keyframe
+    for series in tiff.series[1:]:
+        page = series.keyframe
+        scale = page.imagewidth / first.imagewidth
+        alike = scale >= 2 and abs(page.imagelength / scale - first.imagelength) <= 1
+        if not page.is_reduced and not page.is_mask and (first.is_reduced or alike):
+            return series
+    return tiff.series[0]
+
+
+def _from_palette(page: tifffile.TiffPage, claim: Claim) -> Raster:
+    """Pillow knows none of more than 256 colors."""
+    claim(page.size, 12 * page.size)
+    colors = np.asarray(page.colormap).T
+    colors = colors >> 8 if colors.max() > 255 else colors  # some writers store bytes
+    values = colors.astype(np.uint8)[page.asarray(maxworkers=1)]
+    return Raster(values, orientation=int(page.tags.valueof("Orientation", 1)), pickable=False)
+
+
+def _values(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries, planes: list[int]) -> np.ndarray:
+    page = series.keyframe
+    if planes == [0]:
+        return page.asarray(maxworkers=1)
+    if not series.is_truncated:
+        return tiff.asarray(key=planes, series=series, maxworkers=1)
+    # ImageJ may describe only the first plane. The others follow it, uncompressed.
+    values = np.empty((len(planes), page.size), series.dtype)
+    for row, plane in zip(values, planes, strict=True):
+        tiff.filehandle.seek(page.dataoffsets[0] + plane * page.nbytes)
+        row[:] = tiff.filehandle.read_array(tiff.byteorder + series.dtype.char, page.size)
+    return values
+
+
 def _bands_last(series: tifffile.TiffPageSeries) -> bool:
     """Given [height, width, bands] and no more, tifffile writes a page for each row."""
     if series.kind != "shaped" or series.axes != "QYX":
@@ -61,9 +101,9 @@ def _bands_last(series: tifffile.TiffPageSeries) -> bool:
     return count != width and (height == width or 2 * count <= min(height, width))
 
 
-def _planes(tiff: tifffile.TiffFile, bands: Sequence[int], notes: list[str]) -> list[int]:
+def _planes(series: tifffile.TiffPageSeries, bands: Sequence[int], notes: list[str]) -> list[int]:
     """The pages that are bands of the first frame: ImageJ's and OME's channels, or all if bands are named."""
-    series, page = tiff.series[0], tiff.pages.first
+    page = series.keyframe
     sizes = {
         axis: size for axis, size in zip(series.axes, series.shape, strict=True) if axis not in page.axes
     }

@@ -34,7 +34,38 @@ def tiff(values, **options):
     return file.getvalue()
 
 
+def after_a_thumbnail(values, mark, **options):
+    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
+        writer.write(COLOR[:4, :5], metadata=None, **mark)
+        writer.write(values, metadata=None, **options)
+    return file.getvalue()
+
+
+PALETTE = np.pad(PLANES.reshape(3, -1), [(0, 0), (65536 - 99, 0)])
 FILES = {
+    "16-bit palette": (
+        tiff(np.arange(65536 - 99, 65536, dtype="u2").reshape(9, 11), colormap=PALETTE),
+        COLOR,
+    ),
+    "ImageJ in one directory": (
+        tiff(
+            np.stack([PLANES, PLANES // 2]),
+            imagej=True,
+            truncate=True,
+            byteorder=">",
+            metadata={"axes": "TCYX"},
+        ),
+        COLOR,
+    ),
+    "a thumbnail": (after_a_thumbnail(COLOR, {"subfiletype": 1}), COLOR),
+    "an unmarked thumbnail": (after_a_thumbnail(COLOR, {}), COLOR),
+    "below a thumbnail": (after_a_thumbnail(COLOR, {"subfiletype": 1, "subifds": 1}), COLOR),
+    "CMYK after a thumbnail": (
+        after_a_thumbnail(
+            np.dstack([255 - COLOR, 0 * COLOR[..., 0]]), {"subfiletype": 1}, photometric="separated"
+        ),
+        COLOR,
+    ),
     "planar": (tiff(PLANES, photometric="rgb", planarconfig="separate"), COLOR),
     "big-endian floats": (tiff(GRAY[..., 0] / np.float32(255), byteorder=">", compression="zlib"), GRAY),
     "LZW floats": (tiff(COLOR / 255, photometric="rgb", compression="lzw", predictor=True), COLOR),
