@@ -9,7 +9,7 @@ from pathlib import Path
 
 from components.core.errors import InputError
 from components.core.text import some
-from components.data import names
+from components.data import names, sidecars
 from components.data.classes import class_key
 from components.data.columns import NoSuchColumn, UnknownLabel
 from components.data.errors import UnreadableImage
@@ -18,24 +18,29 @@ from components.data.locating import NoImages
 from components.data.manifests import SUFFIXES, Manifest
 
 # Only these are read unasked: a table of any other name may hold predictions.
-_STEMS = re.compile(r"_classes|(\w*_)?(metadata|labels|annotations)|(train|val|valid|test)labels")
+_STEMS = re.compile(r"_classes|default|(\w*_)?(metadata|labels|annotations)|(train|val|valid|test)labels")
 _ABSENT = UnreadableImage("in a label file, but not in the folder")
 
 
 def applied(listing: Listing, files: Sequence[str], location: Location) -> Listing:
-    root, rows, warnings = location.path, dict[str, Entry](), list[str]()
+    root, warnings = location.path, list[str]()
+    rows, used = sidecars.read(root, files)
     tables = [file for file in files if file.lower().endswith(SUFFIXES)]
-    used, listed = set(), collections.defaultdict[str, set[str]](set)
+    listed = collections.defaultdict[str, set[str]](set)
+    in_parts = len(listing.labels) > 1 and all(map(names.is_part, listing.labels))
+    by_class = len(listing.labels) > 1 and not in_parts
     for file in filter(_is_label_file, tables):
         try:
-            found, more = _rows(root / file, location, by_class=len(listing.labels) > 1)
+            found, more = _rows(root / file, location, by_class)
             _check_agreement(found, rows)
         except (NoSuchColumn, NoImages) as error:
-            if len(listing.labels) < 2 or location.label_columns or isinstance(error, UnknownLabel):
+            if in_parts and isinstance(error, UnknownLabel):
+                raise InputError(f"its folders seem to be parts, not classes. {file}: {error}") from None
+            if not by_class or location.label_columns or isinstance(error, UnknownLabel):
                 warnings.append(f"{file} gives no labels: {error}")
             continue
         except InputError as error:
-            if len(listing.labels) < 2:
+            if not by_class:
                 raise InputError(f"{file}: {error}") from None
             warnings.append(f"{file} is passed over: {error}")
             continue

@@ -67,10 +67,25 @@ class Locator:
                 f"{missing[0]!r} in {self._folder}. Correct the paths, or name the images' folder with "
                 f"--{self._location.images_flag}."
             )
+        if self._base is None and not self._location.images and not self._location.as_at_first:
+            self._refuse_masks(sample)
         example = sample[found[self._base].index(True)]
         if self._base != self._folder and len(_parts(example)) > 1:
             self.warnings.append(
                 f"its paths do not hold as written, so files like {example!r} are found by name."
+            )
+
+    def _refuse_masks(self, sample: Sequence[str]) -> None:
+        """Masks have the ids of their images, and may lie nearer to the list."""
+        tops = {
+            parts[0] if len(parts) > 1 and len(_parts(each)) == 1 else ""
+            for each in sample
+            for parts in self._matches(each)
+        }
+        if all(map(names.is_masks, tops)):
+            raise NoImages(
+                f"its ids are found only in {self._folder / min(tops)}, which seems to hold masks. Name the "
+                f"images' folder with --{self._location.images_flag}."
             )
 
     def locate(self, written: str, line: int, label: str | None, split: str | None) -> Path:
@@ -124,10 +139,12 @@ class Locator:
         tries = [parts]
         if _SERVED.match(written):
             tries += [parts[-1:], (_UPLOAD_PREFIX.sub("", parts[-1]),)]
+        uploaded = "/data/upload/" in written and not self._location.as_at_first
+        index, key = (self._uploads, _upload_key) if uploaded else (self._index, class_key)
         for *folders, name in tries:
             stem, suffix = _stem_and_suffix(name)
             wanted, ranked = [folded(each) for each in reversed(folders)], collections.defaultdict(list)
-            for found in self._index.get(class_key(stem), ()):
+            for found in index.get(key(stem), ()):
                 own = [folded(as_unicode(each)) for each in reversed(found[:-1])]
                 if all(map(str.__eq__, wanted, own)) and suffix in ("", _stem_and_suffix(found[-1])[1]):
                     ranked[min(len(wanted), len(own))].append(found)
@@ -146,6 +163,13 @@ class Locator:
         index = collections.defaultdict(list)
         for parts in sorted(found):
             index[class_key(_stem_and_suffix(as_unicode(parts[-1]))[0])].append(parts)
+        return index
+
+    @functools.cached_property
+    def _uploads(self) -> dict[str, list[Parts]]:
+        index = collections.defaultdict(list)
+        for name, found in self._index.items():
+            index[_upload_key(name)] += found
         return index
 
     def _below(self) -> list[Parts]:
@@ -177,6 +201,11 @@ def _parts(written: str) -> Parts:
         path, _, query = written.partition("?")
         written = urllib.parse.parse_qs(query).get("d", [urllib.parse.unquote(path)])[0]
     return tuple(part for part in re.split(r"[/\\]", written) if part not in ("", ".", ".."))
+
+
+def _upload_key(stem: str) -> str:
+    """Label Studio stores `my cat (2)` as `my_cat_2`."""
+    return re.sub(r"[^-\w.]", "", re.sub(r"[ _]+", "_", class_key(stem)))
 
 
 def _stem_and_suffix(name: str) -> tuple[str, str]:
