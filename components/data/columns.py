@@ -8,7 +8,7 @@ from components.core.errors import InputError
 from components.core.text import some
 from components.data.images import SUFFIXES
 from components.data.listing import Location
-from components.data.names import SPLIT_NAMES
+from components.data.names import SPLIT_NAMES, plain_split
 
 # The names of each column, without case, spaces or punctuation. An earlier pattern wins over a later one.
 _NAMES = {
@@ -29,6 +29,11 @@ _NAMES = {
     "split": ("split", "set|subset|partition|splitname|datasplit", "dataset|usage|phase"),
     "group": ("group", "group(id|name)|groups", "(patient|subject)(id)?"),
 }
+# What tables say about a file, rather than about what it shows.
+_FACTS = re.compile(
+    r"(image|img|file)?(width|height|format|bytes|md5|sha\d*|hash)|(image|img|file)size|[wh]"
+    r"|licen[cs]e(id|name)?|copyright|author|photographer|credit|source|date|time(stamp)?|.*(url|link)"
+)
 ON, OFF = ("1", "1.0", "1,0", "true"), ("0", "0.0", "0,0", "false", "")
 _NAME_THEM = "Start it with a row that names the columns: path,label and, if you have them, split and group."
 
@@ -37,6 +42,10 @@ Rows = Sequence[Sequence[str]]
 
 class NoSuchColumn(InputError):
     """The table may be about something else than labels."""
+
+
+class UnknownLabel(NoSuchColumn):
+    """The table is about the images, and one of its columns may be their label."""
 
 
 @dataclasses.dataclass
@@ -52,6 +61,8 @@ def is_image(cell: str) -> bool:
 
 def rate_header(cells: Sequence[str], location: Location) -> int:
     wanted = set(map(_plain, location.path_columns + location.label_columns))
+    if not location.as_at_first:  # a column's number is also found among numbered labels
+        wanted = {name for name in wanted if not name.isdecimal()}
     return sum(bool(_tiers(cells, role)) for role in _NAMES) + len(wanted.intersection(map(_plain, cells)))
 
 
@@ -61,7 +72,7 @@ def named(
     """`sample` holds some rows in full width. `finds` tells whether a cell names a file."""
     values = [[row[at] for row in sample] for at in range(len(header))]
     path = given(header, location.path_columns, "path")
-    roles = {"path": _path(header, values, finds, location.as_at_first) if path is None else path}
+    roles = {"path": _path(header, values, finds, location) if path is None else path}
 
     def unused() -> list[int]:
         return [at for at, name in enumerate(header) if name and at not in roles.values()]
@@ -71,20 +82,31 @@ def named(
         roles["label"] = label
     hot = [at for at in unused() if all(value.casefold() in ON + OFF for value in values[at])]
     # Among columns for each letter, say, one is called `y`.
-    exclusive = len(hot) > 2 and all(sum(row[at].casefold() in ON for at in hot) == 1 for row in sample)
+    exclusive = len(hot) > 2 and {sum(row[at].casefold() in ON for at in hot) for row in sample} == {1}
+    # Roboflow writes nothing but classes, whatever their names.
+    exclusive |= location.path.name == "_classes.csv" and len(hot) > 1 and hot == unused()
     aside = hot if exclusive and "label" not in roles and not location.as_at_first else []
     for role in ("label", "split", "group"):
         free = [name if at in unused() and at not in aside else "" for at, name in enumerate(header)]
         if role not in roles and (found := by_name(free, role)) is not None:
             roles[role] = found
+    if (
+        "split" in roles
+        and _plain(header[at := roles["split"]]) == "dataset"
+        and not any(map(plain_split, values[at]))
+    ):
+        del roles["split"]  # it says where the images are from
     columns, hot = Columns(roles), [at for at in hot if at in unused() and any(values[at])]
     others = [at for at in unused() if not re.fullmatch(r"id|index|unnamed0", _plain(header[at]))]
+    facts = [at for at in others if _FACTS.fullmatch(_plain(header[at])) and not location.as_at_first]
     if "label" not in roles and len(hot) > 1 and (exclusive or hot == others):
         columns.one_hot = {at: header[at] for at in hot}
+    elif "label" not in roles and facts and facts == others and wanted:
+        columns.warnings.append("no column is known as the label; --manifest_label_column names one.")
     elif "label" not in roles and unused() and wanted:
         # Captions and time stamps do not repeat as classes do.
         if not guess or len(others) != 1 or len(set(values[others[0]])) > max(4, 0.9 * len(sample)):
-            raise NoSuchColumn(
+            raise UnknownLabel(
                 f"none of the columns {some([header[at] for at in unused()], repr)} is known as the label. "
                 "Name it with --manifest_label_column; for images without labels, add an empty column "
                 "`label`."
@@ -96,10 +118,14 @@ def named(
     return columns
 
 
-def unnamed(row: Sequence[str], location: Location, finds: Callable[[str], bool]) -> Columns:
+def unnamed(row: Sequence[str], sample: Rows, location: Location, finds: Callable[[str], bool]) -> Columns:
     """The columns of a manifest without a header, where its first row leaves no doubt."""
     places = range(len(row))
-    paths = [at for at in places if is_image(row[at])] or [at for at in places if finds(row[at])][:1]
+    if not (paths := [at for at in places if is_image(row[at])]):
+        ids = [at for at in places if finds(row[at])]
+        if not location.as_at_first:  # a class's number may name a file too, but it repeats
+            ids.sort(key=lambda at: -sum(map(finds, {each[at] for each in sample})))
+        paths = ids[:1]
     splits = [at for at in places if row[at].casefold() in SPLIT_NAMES and len(row) > 2]
     labels = [at for at in places if at not in paths + splits]
     if len(labels) > 1 and len(words := [at for at in labels if not _is_number(row[at])]) == 1:
@@ -115,17 +141,28 @@ def unnamed(row: Sequence[str], location: Location, finds: Callable[[str], bool]
     return Columns({role: each[0] for role, each in found.items() if each})
 
 
-def _path(header: Sequence[str], values: Rows, finds: Callable[[str], bool], as_at_first: bool) -> int:
+def _path(header: Sequence[str], values: Rows, finds: Callable[[str], bool], location: Location) -> int:
     pictured = [at for at, cells in enumerate(values) if 2 * sum(map(is_image, cells)) > len(cells)]
     tiers = _tiers(header, "path")
-    if len(pictured) == 1 and not as_at_first and not any(pictured[0] in tier for tier in tiers[:1]):
-        return pictured[0]
+    if len(pictured) == 1 and not location.as_at_first and not any(pictured[0] in tier for tier in tiers[:1]):
+        # The other column may name masks, or where the images were downloaded. A bare `id` may count rows.
+        own = [at for at in next(iter(tiers), []) if at not in pictured and _plain(header[at]) != "id"]
+        addresses = values[pictured[0]]
+        if all("://" in each for each in addresses if each) and 2 * sum(map(finds, addresses)) <= len(
+            addresses
+        ):
+            own = [at for tier in tiers for at in tier if at not in pictured]
+        there = [at for at in own if 2 * sum(map(finds, values[at])) > len(values[at])]
+        return there[0] if there else pictured[0]
     if (found := by_name(header, "path")) is not None:
         return found
     for at, cells in enumerate(values):
         if 2 * len(set(cells)) > len(cells) and 2 * sum(map(finds, cells)) > len(cells):
             return at
-    raise NoSuchColumn(f"it has no column of image paths. Name it with --manifest_path_column. {_NAME_THEM}")
+    raise NoSuchColumn(
+        f"it has no column of image paths, or of ids whose files are found. Name the images' folder with "
+        f"--{location.images_flag}, or the column with --manifest_path_column. {_NAME_THEM}"
+    )
 
 
 def given(header: Sequence[str], wanted: Sequence[str], role: str) -> int | None:

@@ -2,10 +2,12 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Collection, Iterator
 
 from components.core.text import some
 from components.data import names
+from components.data.classes import class_key
 from components.data.names import SPLIT_NAMES, UNLABELED_NAMES
 
 Parts = tuple[str, ...]
@@ -16,24 +18,44 @@ class Place:
     label: str | None = None
     split: str | None = None
     outside: bool = False  # beside the splits, and none of them
+    aside: bool = False  # beside the one folder that holds the data
 
 
 class Layout:
     def __init__(self, homes: Collection[Parts], labeled: bool) -> None:
         self.warnings: list[str] = []
+        self._aside = self._homes_aside(homes) if labeled else set()
+        homes = set(homes) - self._aside
         self._depth = _wrapper_depth(homes)
         inner = {home[self._depth :] for home in homes}
+        self._wrappers = _side_wrappers(_below(inner))
+        inner = {self._unwrapped(home) for home in homes}
         below = _below(inner)
         self._splits = _split_folders(below) if labeled else {}
         classes = _classes(below, self._splits)
         self._depths = {top: _depth_in_split(below[top], classes) for top in self._splits}
         self._splits_inside = not self._splits and _splits_inside(below)
-        self._no_classes = self._lone_folders(below, classes)
-        if not self._splits and not self._splits_inside:
-            self.warnings += _doubts(below)
+        self._no_classes = self._lone_folders(below, classes) | self._batches(below)
+        if not self._splits:
+            self.warnings += _doubts(_without_splits(below) if self._splits_inside else below)
+
+    def _homes_aside(self, homes: Collection[Parts]) -> set[Parts]:
+        depth = _wrapper_depth(homes)
+        if tops := _beside_the_data(_below([home[depth:] for home in homes])):
+            self.warnings.append(
+                f"the folders {some(tops, repr, 4)} lie beside the data, and are left out. If they hold "
+                "classes, put all classes side by side in one folder."
+            )
+        return {home for home in homes if home[depth:] and home[depth] in tops}
+
+    def _unwrapped(self, folders: Parts) -> Parts:
+        parts = folders[self._depth :]
+        return parts[self._wrappers.get(parts[0], 0) :] if parts else parts
 
     def place(self, folders: Parts) -> Place:
-        parts = folders[self._depth :]
+        if folders in self._aside:
+            return Place(aside=True)
+        parts = self._unwrapped(folders)
         if not self._splits or not parts:
             return Place(
                 _label(parts), names.plain_split(parts[1]) if self._splits_inside and parts[1:] else None
@@ -49,8 +71,8 @@ class Layout:
         """The splits like `test/test/` and `test/unknown/`, whose one folder is only there to hold images."""
         found = set()
         for top in self._splits:
-            labels = {_label(home[self._depths[top] :]) or "" for home in below[top]} - {""}
-            if len(labels) == 1 and (label := labels.pop()) not in classes:
+            labels = self._labels_in(below, top)
+            if len(labels) == 1 and class_key(label := labels.pop()) not in map(class_key, classes):
                 if names.split_in(label) == self._splits[top]:
                     found.add(top)
                 elif classes:
@@ -59,6 +81,49 @@ class Layout:
                         f"{top}/{label} is no class of another split, so it counts as unlabeled."
                     )
         return found
+
+    def _batches(self, below: dict[str, set[Parts]]) -> set[str]:
+        """The held-out splits whose folders are no classes of training, but a series like `trunk00`."""
+        inside = {top: set(map(class_key, self._labels_in(below, top))) for top in self._splits}
+        trained = {name for top in inside if self._splits[top] == "train" for name in inside[top]}
+        found = set()
+        for top, labels in inside.items():
+            if len(trained) < 2 or len(labels) < 2 or labels & trained:
+                continue
+            stem, *others = set(map(_unnumbered, labels))
+            if stem and not others and stem not in map(_unnumbered, trained):
+                found.add(top)
+            self.warnings.append(
+                f"the folders {some(sorted(labels), repr, 3)} in {top} match no class of the training split, "
+                f"and count as {'unlabeled' if top in found else 'further classes'}. Give a class the same "
+                "name in every split."
+            )
+        return found
+
+    def _labels_in(self, below: dict[str, set[Parts]], top: str) -> set[str]:
+        return {_label(home[self._depths[top] :]) or "" for home in below[top]} - {""}
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"\d+", "", name)
+
+
+def _beside_the_data(below: dict[str, set[Parts]]) -> list[str]:
+    """Where one folder holds all classes, the others: `docs/` beside `data/cat/` and `data/dog/`."""
+    tops = [top for top in below if not names.is_to_predict(top)]
+    rest = [top for top in tops if not names.is_aside(top)]
+    mains = rest if len(rest) == 1 else list(filter(names.is_main, rest))
+    if len(mains) != 1:
+        return []
+    (main,) = mains
+    # Neither splits nor two flat folders are left out for a name that they lie beside.
+    rivals = [top for top in rest if top != main and not _repeated(below, (main, top))]
+    if len(rivals) > 1 or any(names.split_in(top) for top in rest if top != main):
+        return []
+    holds_all = len(_subfolders(below[main])) > 1 or (names.is_main(main) and not rivals)
+    # `masks/men/` beside `faces/men/` may well be two classes.
+    twins = not names.is_main(main) and not names.plain_split(main) and _repeated(below, tops)
+    return [top for top in tops if top != main] if holds_all and not twins else []
 
 
 def _below(homes: Collection[Parts]) -> dict[str, set[Parts]]:
@@ -87,6 +152,20 @@ def _wrapper_depth(homes: Collection[Parts], classes: Collection[str] | None = N
     return depth
 
 
+def _side_wrappers(below: dict[str, set[Parts]]) -> dict[str, int]:
+    """The depth of a lone wrapper that has a neighbor: `set/train/` beside `test/`, or `labeled/cat/`."""
+    others = [top for top in below if not names.is_unlabeled(top) and not names.plain_split(top)]
+    if len(others) != 1 or len(below) == 1:
+        return {}
+    homes = {(others[0], *home) for home in below[others[0]]}
+    depth = _wrapper_depth(homes)
+    inside = _below([home[depth:] for home in homes])
+    beside = set(map(names.plain_split, below)) - {None}
+    # `bus/day/` beside `train/` is a class, and a second `train/` is a copy of the data.
+    fits = not beside or ("train" not in beside and "train" in _split_folders(inside).values())
+    return {others[0]: depth} if fits else {}
+
+
 def _depth_in_split(homes: set[Parts], classes: set[str]) -> int:
     """A chain of single folders that leads to no known class, as in `cat/day/`, begins with the class."""
     depth = _wrapper_depth(homes, classes)
@@ -108,6 +187,16 @@ def _classes(below: dict[str, set[Parts]], splits: Collection[str]) -> set[str]:
 
 
 def _split_folders(below: dict[str, set[Parts]]) -> dict[str, str]:
+    splits = _named_splits(below)
+    held = [top for top, split in splits.items() if split != "train"]
+    last = [top for top in held if top.casefold().startswith("eval")]
+    # Beside a validation split, and without another test split, `evaluation` is the test.
+    if len(last) < len(held) and "test" not in splits.values():
+        splits |= dict.fromkeys(last, "test")
+    return splits
+
+
+def _named_splits(below: dict[str, set[Parts]]) -> dict[str, str]:
     """`train` beside `bus` is a class, and so is `freight_train` beside `test_tube`."""
     tops = [top for top in below if not names.is_to_predict(top)]
     splits = {top: split for top in tops if (split := names.split_in(top))}
@@ -139,11 +228,27 @@ def _splits_inside(below: dict[str, set[Parts]]) -> bool:
     return len(splits) > 1 and None not in splits
 
 
+def _without_splits(below: dict[str, set[Parts]]) -> dict[str, set[Parts]]:
+    return {top: {home[1:] for home in homes} for top, homes in below.items()}
+
+
 def _doubts(below: dict[str, set[Parts]]) -> Iterator[str]:
     classes = [top for top in below if _label((top,))]
     yield from (
         f"the folder {top!r} is read as a class, not as a split." for top in classes if names.plain_split(top)
     )
+    marked = {top: split for top in classes if names.rest_of(top) and (split := names.split_in(top))}
+    if len(set(marked.values())) > 1 and len(set(map(names.rest_of, marked))) < len(marked):
+        yield (
+            f"the folders {some(list(marked), repr, 4)} are read as classes. If they are splits too, arrange "
+            "them as train/<class> and test/<class>."
+        )
+    nested = [top for top in below if len(_subfolders(below[top])) > 1 and not names.is_unlabeled(top)]
+    if len(nested) == 1 and len(below) > 1 and () not in below[top := nested[0]]:
+        yield (
+            f"the subfolders {some(sorted(_subfolders(below[top])), repr, 4)} of {top!r} are not read as "
+            "classes. If they are, give that folder."
+        )
     counts = collections.Counter(name for top in classes for name in _subfolders(below[top]))
     if repeated := sorted(name for name, count in counts.items() if count > 1):
         yield (

@@ -9,6 +9,7 @@ from typing import Any
 
 from components.core.errors import InputError
 from components.data import tables
+from components.data.columns import NoSuchColumn
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_BYTES = 2**28  # of a file that has to be read whole
@@ -20,6 +21,7 @@ class Records:
 
     path: Path
     encoding: str
+    taxonomies: bool = True
     delimiter = ","
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -34,8 +36,9 @@ class Records:
     def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, value in self._values():
             if not isinstance(value, dict):
-                raise InputError(f'line {number} is no record like {{"path": "a.jpg", "label": "cat"}}.')
-            for record in _from_label_studio(value):
+                fault = NoSuchColumn if number == 1 else InputError  # a list of classes, say
+                raise fault(f'line {number} is no record like {{"path": "a.jpg", "label": "cat"}}.')
+            for record in _from_label_studio(value, self.taxonomies):
                 yield number, record
 
     def _values(self) -> Iterator[tuple[int, Any]]:
@@ -56,7 +59,10 @@ class Records:
             whole = _parsed(file.read(), 1)
         if isinstance(whole, dict):
             lists = [each for each in whole.values() if isinstance(each, list)]
-            pairs = [{"path": path, "label": label} for path, label in whole.items()]
+            pairs = [
+                (facts if isinstance(facts, dict) else {"label": facts}) | {"path": path}
+                for path, facts in whole.items()
+            ]
             whole = lists[0] if len(lists) == 1 and isinstance(next(iter(lists[0]), 0), dict) else pairs
         yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
 
@@ -66,7 +72,19 @@ def chosen(cell: str) -> list[str]:
     if cell.startswith('{"choices"') and _is_record(cell):
         choices = json.loads(cell)["choices"]
         return list(map(_cell, choices if isinstance(choices, list) else [choices]))
+    if cell.startswith('{"') and _is_record(cell):
+        raise InputError(f"the label {cell[:80]} is a record. Give each image the name of one class.")
     return [cell]
+
+
+def branches(cell: str) -> list[list[str]]:
+    """Those in a cell, where Label Studio writes [{"taxonomy": [["animal", "cat"]]}]."""
+    if not cell.startswith('[{"taxonomy"'):
+        return []
+    try:
+        return [list(map(_cell, each)) for part in json.loads(cell) for each in part["taxonomy"] if each]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"the label {cell[:80]} is no taxonomy as Label Studio writes them.") from None
 
 
 def _is_record(text: str) -> bool:
@@ -92,14 +110,14 @@ def _cell(value: Any) -> str:
     return json.dumps(value)
 
 
-def _from_label_studio(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _from_label_studio(task: dict[str, Any], taxonomies: bool) -> Iterator[dict[str, Any]]:
     """A record for each annotation of a task; predictions are no labels. Other records stay as they are."""
     if not isinstance(task.get("data"), dict) or not isinstance(task.get("annotations"), list):
         yield task
         return
     try:
         answers = [
-            [choice for part in each["result"] for choice in part.get("value", {}).get("choices", ())]
+            _answer([part.get("value", {}) for part in each["result"]], taxonomies)
             for each in task["annotations"]
             if not each.get("was_cancelled")
         ]
@@ -109,3 +127,11 @@ def _from_label_studio(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
         ) from None
     for choices in answers or [[]]:
         yield task["data"] | {"label": choices}
+
+
+def _answer(values: list[dict[str, Any]], taxonomies: bool) -> list[Any]:
+    """In the form that Label Studio's shorter exports have."""
+    choices = [choice for value in values for choice in value.get("choices", ())]
+    return choices or [
+        {"taxonomy": each["taxonomy"]} for each in values if taxonomies and each.get("taxonomy")
+    ]

@@ -34,7 +34,38 @@ def tiff(values, **options):
     return file.getvalue()
 
 
+def after_a_thumbnail(values, mark, **options):
+    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
+        writer.write(COLOR[:4, :5], metadata=None, **mark)
+        writer.write(values, metadata=None, **options)
+    return file.getvalue()
+
+
+PALETTE = np.pad(PLANES.reshape(3, -1), [(0, 0), (65536 - 99, 0)])
 FILES = {
+    "16-bit palette": (
+        tiff(np.arange(65536 - 99, 65536, dtype="u2").reshape(9, 11), colormap=PALETTE),
+        COLOR,
+    ),
+    "ImageJ in one directory": (
+        tiff(
+            np.stack([PLANES, PLANES // 2]),
+            imagej=True,
+            truncate=True,
+            byteorder=">",
+            metadata={"axes": "TCYX"},
+        ),
+        COLOR,
+    ),
+    "a thumbnail": (after_a_thumbnail(COLOR, {"subfiletype": 1}), COLOR),
+    "an unmarked thumbnail": (after_a_thumbnail(COLOR, {}), COLOR),
+    "below a thumbnail": (after_a_thumbnail(COLOR, {"subfiletype": 1, "subifds": 1}), COLOR),
+    "CMYK after a thumbnail": (
+        after_a_thumbnail(
+            np.dstack([255 - COLOR, 0 * COLOR[..., 0]]), {"subfiletype": 1}, photometric="separated"
+        ),
+        COLOR,
+    ),
     "planar": (tiff(PLANES, photometric="rgb", planarconfig="separate"), COLOR),
     "big-endian floats": (tiff(GRAY[..., 0] / np.float32(255), byteorder=">", compression="zlib"), GRAY),
     "LZW floats": (tiff(COLOR / 255, photometric="rgb", compression="lzw", predictor=True), COLOR),
@@ -182,3 +213,17 @@ def test_what_does_not_fit_is_skipped_with_the_reason(monkeypatch):
     monkeypatch.setattr(images, "_to_rgb", exhausted)
     with pytest.raises(UnreadableImage, match="too large for the memory"):
         decoded(tiff(COLOR))
+
+
+def test_bands_that_were_saved_last_without_saying_so():
+    values = noise(1, (30, 40, 13))
+    np.testing.assert_array_equal(decoded(tiff(values), bands=(4, 3, 2))[0], values[..., [3, 2, 1]])
+    with pytest.raises(UnreadableImage, match="13 bands"):
+        decoded(tiff(values))
+
+
+@pytest.mark.parametrize(("low", "high", "marker"), [(10, 3000, -9999), (10, 10_000, -32768), (290, 310, -1)])
+def test_undeclared_markers_are_no_measurements(low, high, marker):
+    values = np.tile(np.linspace(low, high, 16), (16, 1))
+    values[:4] = marker
+    assert Raster.of(values).span == (low, high)

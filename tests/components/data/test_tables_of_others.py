@@ -40,11 +40,21 @@ def task(key, label):
 FORMS = {
     "spaces": ("list.txt", lines("", "{} {}")),
     "spaces below a header": ("list.txt", lines("path label\n", "{}   {}")),
+    "spaces and splits": ("list.txt", lines("", "{} {} test")),
+    "spaces and splits below a header": ("list.txt", lines("path label split\n", "{} {} val")),
+    "ids beside addresses": ("m.csv", lines("image_id,url,label\n", "{},http://a.example/x{n}.png,{}", IDS)),
+    "bare ids beside addresses": ("m.csv", lines("id,url,label\n", "{},http://a.example/x{n}.png,{}", IDS)),
+    "where they are from": ("m.csv", lines("path,label,dataset\n", "{},{},vienna")),
+    "a JSON object of records": ("m.json", json.dumps({path: {"label": x} for path, x in FOUND})),
     "in a folder of lists": ("lists/train.txt", lines("", "{} {}")),
     "names alone": ("m.csv", lines("file,label\n", "{}.png,{}", IDS)),
     "ids": ("m.csv", lines("id_code,diagnosis\n", "{},{}", IDS)),
     "ids without their zeros": ("m.csv", lines("id,label\n", "{},{}", IDS).replace("001", "1")),
     "ids without a header": ("m.csv", lines("", "{};{}", IDS)),
+    "ids and spaces": ("list.txt", lines("# id and class\n", "{} {}", IDS)),
+    "ids, spaces and splits": ("list.txt", lines("", "{} {} test", IDS)),
+    "labels before ids": ("list.txt", lines("", "{1} {0}", IDS)),
+    "labels before names": ("list.txt", lines("label file\n", "{1} {0}.png", IDS)),
     "own names": ("m.csv", lines("Bild;Tier\n", "{};{}")),
     "own names and ids": ("m.csv", lines("Tier;Nummer\n", "{1};{0}", IDS)),
     "own name for the label": ("m.csv", lines("filename,breed\n", "{},{}")),
@@ -69,6 +79,14 @@ FORMS = {
 @pytest.mark.parametrize(("name", "text"), FORMS.values(), ids=FORMS)
 def test_forms(read, name, text):
     assert read(name, text) == FOUND
+
+
+def test_a_label_may_end_in_train(read):
+    assert {label for _, label in read("list.txt", lines("", "{} toy train"))} == {"toy train"}
+
+
+def test_a_header_alone_is_an_empty_table(read):
+    assert read("m.csv", "path,label,split,group\n") == []
 
 
 def test_flags_name_the_columns(read):
@@ -117,9 +135,69 @@ def test_wrong_paths_are_refused_from_a_sample(read, tmp_path):
         ("m.json", "[" * 100_000, "is not JSON"),
         ("m.jsonl", "[1]\n", "line 1 is no record"),
         ("m.jsonl", '{"path": "3", "label": ["a", "b"]}', "line 1 has the labels 'a', 'b'"),
+        ("m.jsonl", '{"path": "3", "label": {"name": "a"}}', "is a record"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_bad_records(read, name, text, message):
     with pytest.raises(InputError, match=message):
         read(name, text)
+
+
+NUMBERED = {f"images/{n}.png": str(n % 2) for n in range(8)}
+
+
+@pytest.mark.parametrize("row", ["{1},{n}", "{1} {n}", "{n},{1}", "{n} {1}", "{1} {0}"])
+def test_numbered_classes_are_told_from_numbered_images(read, row):
+    assert read("m.txt", lines("", row, NUMBERED), NUMBERED) == list(NUMBERED.items())
+
+
+def test_row_numbers_are_no_labels(read):
+    with pytest.raises(InputError, match="no such file"):
+        read("m.txt", lines("", "{n} {0}", NUMBERED), NUMBERED)
+
+
+def test_a_label_before_a_path_with_spaces(read):
+    assert read("m.txt", lines("", "cat {0}")) == [(path, "cat") for path in FILES]
+
+
+def test_a_late_label_with_a_space(read):
+    planes = {f"{n:07}": "707-320" if n < 150 else "Cessna 172" for n in range(152)}
+    found = read("m.txt", lines("", "{} {}", planes), [f"{name}.jpg" for name in planes])
+    assert found == [(f"{name}.jpg", label) for name, label in planes.items()]
+
+
+def test_ids_with_several_numbers_beside_their_masks(read, tmp_path):
+    files = [f"{folder}/{name}.png" for folder in ("images", "lists/trimaps") for name in ("pug_1", "rex_1")]
+    given = "lists/list.txt", "#Image CLASS-ID SPECIES\n#ID: 1:37\npug_1 2 1 1\nrex_1 3 2 1\n", files
+    with pytest.raises(InputError, match="--manifest_label_column=2"):
+        read(*given)
+    with pytest.raises(InputError, match=r"seems to hold masks.*--image_folder"):
+        read(*given, label_columns=("2",))
+    found = read(*given, label_columns=("2",), images=str(tmp_path / "images"))
+    assert found == [("images/pug_1.png", "2"), ("images/rex_1.png", "3")]
+
+
+def test_a_taxonomy_gives_its_last_level(read):
+    def tasks(*branches):
+        answers = [[{"result": [{"value": {"taxonomy": [branch]}}]}] for branch in branches]
+        return json.dumps(
+            [{"data": {"image": x}, "annotations": y} for x, y in zip(FILES, answers, strict=True)]
+        )
+
+    assert read("m.json", tasks(["pet", "cat"], ["hot dog"], ["pet", "cat"])) == FOUND
+    assert read("m.csv", lines("image;label\n", '{};[{{"taxonomy": [["any", "{}"]]}}]')) == FOUND
+    with pytest.raises(InputError, match="'food > other', which ends as 'pet > other'"):
+        read("m.json", tasks(["pet", "other"], ["food", "other"], ["pet"]))
+
+
+def test_ids_and_addresses_alone_have_no_labels(read):
+    text = lines("id,url\n", "{},http://a.example/x{n}.png", IDS)
+    assert read("m.csv", text) == [(path, None) for path in FILES]
+
+
+def test_label_studio_rewrites_the_names_of_uploads(read):
+    text = json.dumps([task("my_cat_2", "cat")])
+    assert read("m.json", text, ["my cat (2).png"]) == [("my cat (2).png", "cat")]
+    with pytest.raises(InputError, match="could be"):
+        read("m.json", text, ["my_cat_2.png"])
