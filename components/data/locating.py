@@ -167,7 +167,7 @@ class Locator:
 
     @functools.cached_property
     def _uploads(self) -> dict[str, list[Parts]]:
-        index = collections.defaultdict(list)
+        index: dict[str, list[Parts]] = collections.defaultdict(list)
         for name, found in self._index.items():
             index[_upload_key(name)] += found
         return index

@@ -18,7 +18,7 @@ _ALPHAS: dict[int, str] = {EXTRASAMPLE.UNASSALPHA: "A", EXTRASAMPLE.ASSOCALPHA: 
 
 
 def read(file: IO[bytes], bands: Sequence[int], claim: Claim, notes: list[str]) -> Raster | int:
-    """The first frame, or its page for what Pillow reads well: palettes, CMYK, YCbCr and fewer than 8 bits."""
+    """The first frame, or its page for what Pillow reads well: palettes, CMYK, YCbCr and under 8 bits."""
     with tifffile.TiffFile(file, name="image") as tiff:
         series = _main_series(tiff)
         page = series.keyframe
