@@ -84,7 +84,7 @@ def _carve(
 
 
 def continued(splits: np.ndarray, groups: np.ndarray, earlier: np.ndarray) -> np.ndarray:
-    """`splits`, except that an image keeps its `earlier` one (-1 if it is new), and a new one joins its group."""
+    """`splits`, but an image keeps its `earlier` one (-1 if it is new), and a new one joins its group."""
     of_group = np.full(groups.max() + 1, -1, np.int8)
     np.maximum.at(of_group, groups, earlier)
     return np.select([earlier >= 0, of_group[groups] >= 0], [earlier, of_group[groups]], splits)

@@ -131,7 +131,7 @@ def arrange(
     origins = earlier.origins(facts["stored"][rows]) if earlier else np.full(len(rows), -1)
     if earlier:
         splits = splitting.continued(splits, groups, np.where(origins < 0, -1, earlier.splits[origins]))
-    named = np.flatnonzero(labeled.labels != NO_LABEL) if labeled else []
+    named = np.flatnonzero(labeled.labels != NO_LABEL if labeled else [])
     chosen = np.isin(np.arange(len(rows)), picture[named])
     usable = chosen | (_usable(labels, splits, favored) != NO_LABEL)
     kept = splitting.thinned(splits, strata, most or len(rows), usable)

@@ -17,7 +17,7 @@ _CLASSIFIER = "head.dense"
 
 
 def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:
-    """The model has learned the source, so one step serves for a survey. It was saved without an auxiliary head."""
+    """The model knows the source, so one step serves for a survey. It was saved with no auxiliary head."""
     return dataclasses.replace(
         options,
         steps=steps,

@@ -114,7 +114,7 @@ def _retraining(context: Context, stems: Stems | None) -> Retraining:
 def _for_the_time(
     context: Context, options: RetrainOptions, choice: dict[str, Any], stems: Stems | None
 ) -> tuple[RetrainOptions, int]:
-    """More steps than the time will hold, unless they were given or gain nothing; and the views it affords."""
+    """More steps than the time holds, unless they were given or gain nothing; and the views it affords."""
     if choice["retrain_cells"] and not options.steps:
         steps = expected_problem(options, context.data).length.steps
         options = dataclasses.replace(options, steps=_STRETCH * steps)

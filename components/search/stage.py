@@ -20,7 +20,7 @@ from components.training.pace import Pace
 from components.training.search_options import BoundOptions, SearchOptions
 from components.training.stems import Stems
 from components.training.student import map_seconds
-from models.genotype import edge_count
+from models.genotype import candidate_edges
 
 _LEAST_SHARE = 0.6  # of its usual time; with less, tracing would take most of it
 
@@ -77,7 +77,7 @@ def run(context: Context) -> None:
 
 def _skip(context: Context) -> None:
     options = context.settings[SearchOptions]
-    even = np.zeros((edge_count(options.nodes), len(options.operation_names))).tolist()
+    even = np.zeros((len(candidate_edges(options.nodes)), len(options.operation_names))).tolist()
     architecture = {"operations": options.operation_names, "normal": even, "reduce": even, "searched": False}
     write_json(context.folder / "architecture.json", architecture)
     write_json(

@@ -57,7 +57,7 @@ def _plain(values: Any, name: str) -> np.ndarray:
 
 def as_contents(images: Picture | Iterable[Picture]) -> Iterator[tuple[str, Content]]:
     """Each image with a name for messages."""
-    shape = getattr(images, "shape", ())
+    shape: tuple[int, ...] = getattr(images, "shape", ())
     alone = isinstance(images, str | os.PathLike | Image.Image) or len(shape) == 2
     alone = alone or (len(shape) == 3 and shape[2] in _CHANNELS)
     if not alone and not isinstance(images, Iterable):

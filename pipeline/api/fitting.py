@@ -99,8 +99,8 @@ def fit(
         GateError: a gate blocked the export.
         RunError: any other failure. It is the base of both.
     """
-    data = {"source": source, "target": target, "target_unlabeled": flags.get("target_unlabeled")}
-    data = {name: each for name, each in data.items() if each is not None}
+    named = {"source": source, "target": target, "target_unlabeled": flags.get("target_unlabeled")}
+    data = {name: each for name, each in named.items() if each is not None}
     if workdir is None and not all(isinstance(each, str | os.PathLike) for each in data.values()):
         workdir = "runs/arrays"
     values = {name: _spelled(value) for name, value in flags.items()} | (

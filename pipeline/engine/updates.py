@@ -26,9 +26,8 @@ def settled(request: Request, given: Mapping[str, Any], cache: Path) -> tuple[Re
     if request.reproduces:
         return request, None
     if not run.updates:
-        return request if _still_an_update(request, cache) else dataclasses.replace(
-            request, parent=None
-        ), None
+        parent = request.parent if _still_an_update(request, cache) else None
+        return dataclasses.replace(request, parent=parent), None
     if (current := versions.in_use(request.folder)) is None:
         if run.update:
             raise InputError(f"{request.folder.path} has no export yet. Finish it with\n  {request.command}")

@@ -55,7 +55,7 @@ def main(argv: list[str] | None = None) -> None:
     tests = sum(each.purpose == "test" for each in picks)
     show(
         f"Picked {len(picks) - tests:,} images to learn from, and {tests:,} to score by.\n"
-        f"Label them in {output.with_suffix('.html')} and save, or fill in {output} with a spreadsheet. Then:\n"
+        f"Label them in {output.with_suffix('.html')} and save, or fill in {output} in a spreadsheet. Then:\n"
         f"  {shlex.join(words)}"
     )
 

@@ -55,7 +55,7 @@ def pick(folder: RunFolder, count: int, test_count: int, seed: int, threads: int
 def _opinions(
     folder: RunFolder, images: Subset, threads: int | None
 ) -> tuple[np.ndarray, np.ndarray, Sequence[str]]:
-    """Features, probabilities and their classes: the teacher's, since a model learns from it, or the model's."""
+    """Features, probabilities and their classes: the teacher's, as a model learns from it, or its own."""
     if folder.in_place("teach") and (teacher := Teacher.among({"teach": folder.path / "teach"})):
         classes = teacher.summary["classes"]
         return teacher.embeddings()["target"][images.rows], teacher.soft_labels(images.rows, classes), classes
