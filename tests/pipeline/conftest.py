@@ -15,3 +15,11 @@ def bench(tmp_path, monkeypatch, capfd):
     Path("a").write_text("source images")
     Path("b").write_text("target images")
     return Bench(capfd)
+
+
+@pytest.fixture(scope="session")
+def flat_run(tmp_path_factory):
+    """A finished run on a flat folder of stripes, to be copied before it is changed."""
+    from tests.pipeline.real import FlatRun
+
+    return FlatRun(tmp_path_factory.mktemp("flat"))

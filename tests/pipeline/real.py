@@ -1,11 +1,14 @@
 """Real runs, as small as they can be."""
 
+import csv
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from pipeline.engine.results import COMPARED, first_difference
 from tests.components.domains import stripes
@@ -53,6 +56,40 @@ def write_domains(folder, shuffle_target_labels=False):
             labels = np.random.default_rng(0).permutation(labels)
         np.savez(folder / f"{name}.npz", x_train=images.astype(np.uint8), y_train=labels)
     return [f"--{name}={folder / name}.npz" for name in ("source", "target")]
+
+
+class FlatRun:
+    """The target's file names begin with their classes."""
+
+    FLAGS = (*TINY, "--genotype=random", "--retrain_channels=8", "--threads=1")
+
+    def __init__(self, folder):
+        self.workdir, self.source, self.target = folder / "run", folder / "source", folder / "target"
+        self.write(self.source, 150, seed=0, pattern="{}/{}.png")
+        self.write(self.target, 150, seed=1)
+        data = [f"--source={self.source}", f"--target={self.target}"]
+        self.output = finish(start(*self.FLAGS, *data, f"--workdir={self.workdir}"))
+
+    @staticmethod
+    def write(folder, count, seed, pattern="{}-{}.png"):
+        for index, (image, label) in enumerate(zip(*stripes(count, seed), strict=True)):
+            path = folder / pattern.format(("across", "down")[label], index)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image.astype(np.uint8)).save(path)
+
+    def copy(self, folder):
+        return shutil.copytree(self.workdir, folder / "run")
+
+
+def read_table(file):
+    return list(csv.DictReader(file.read_text("utf-8-sig").splitlines()))
+
+
+def fill_in(file, label=lambda path: Path(path).name.partition("-")[0]):
+    rows = [(row["path"], label(row["path"]), row["purpose"]) for row in read_table(file)]
+    with file.open("w", newline="") as text:
+        csv.writer(text).writerows([("path", "label", "purpose"), *rows])
+    return file
 
 
 def start(*flags, module="pipeline.run", code=None, **variables):

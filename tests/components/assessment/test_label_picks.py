@@ -1,0 +1,16 @@
+import numpy as np
+
+from components.assessment.picks import doubtful_and_varied
+
+
+def test_each_doubtful_kind_gets_a_pick_and_no_sure_one_does():
+    rng, kinds = np.random.default_rng(0), np.repeat(np.arange(6), [200, 20, 10, 300, 300, 300])
+    features = np.eye(8)[kinds] + 0.02 * rng.normal(size=(len(kinds), 8))
+    first = np.where(kinds < 3, 0.55, 0.999)
+    picked = doubtful_and_varied(features, np.stack([first, 1 - first], 1), 3, seed=0)
+    assert kinds[picked].tolist() == [0, 1, 2]
+
+
+def test_no_image_is_picked_twice_even_if_all_are_alike():
+    picked = doubtful_and_varied(np.ones((6, 4)), np.eye(2)[[0] * 6], 6, seed=0)
+    assert sorted(picked) == list(range(6))

@@ -1,0 +1,135 @@
+import csv
+import io
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from components.core.errors import InputError
+from components.core.stage import Context, Round
+from components.data.store import NO_LABEL, SPLITS, Dataset
+from components.ingest import STAGE, decoding
+from tests.components.data.samples import folder, settings
+
+
+class Field:
+    """A source, a flat target of 60 images, and its first ingest."""
+
+    def __init__(self, root, **options):
+        self.root, self.options, self.count = root, options, 0
+        self.source = folder(root / "source", {"cat": 5, "dog": 5, "=sum": 5}, first=1000)
+        self.target = folder(root / "target", {"": 60})
+        self.first = self.ingest()
+
+    def ingest(self, *files, after=None):
+        self.count += 1
+        out = self.root / str(self.count) / "ingest"
+        out.mkdir(parents=True)
+        rounds = [Round(file, file is files[-1]) for file in files]
+        parent = after.folder.parent if after else None
+        given = settings(self.source, self.target, **self.options)
+        STAGE.run(Context(given, out, {}, parent=parent, rounds=rounds))
+        return Dataset(out)
+
+    def table(self, *rows, encoding="utf-8", **dialect):
+        text, file = io.StringIO(), self.root / f"{len(list(self.root.glob('*.csv')))}.csv"
+        csv.writer(text, **dialect).writerows([("path", "label", "purpose"), *rows])
+        file.write_bytes(text.getvalue().encode(encoding))
+        return file
+
+    def names_in(self, split):
+        return sorted(name for name, (own, _) in images(self.first).items() if own == split)
+
+
+def images(data):
+    """Each target image's split and label, by its name."""
+    found, paths = {}, data.paths("target")
+    for split in SPLITS:
+        subset = data.subset("target", split)
+        for row, label in zip(subset.rows, subset.labels, strict=True):
+            found[Path(paths[row]).name] = split, None if label == NO_LABEL else data.classes[label]
+    return found
+
+
+@pytest.fixture
+def field(tmp_path):
+    return Field(tmp_path)
+
+
+def test_rounds_add_up_keep_their_purposes_and_move_no_other_image(field):
+    (one, two, three, *_), (held, *_) = field.names_in("train"), field.names_in("validation")
+    first = field.table((one, "cat", "train"), (two, "dog", ""), (held, "dog", "test"), (three, "", "test"))
+    second = field.table((one, "dog", "train"), (three, "cat", "train"))
+    once = field.ingest(first, after=field.first)
+    expected = images(field.first) | {one: ("train", "cat"), two: ("train", "dog"), held: ("test", "dog")}
+    assert images(once) == expected
+    twice = field.ingest(first, second, after=once)
+    assert images(twice) == expected | {one: ("train", "dog"), three: ("train", "cat")}
+    assert images(field.ingest(first, second)) == images(twice)
+    assert not twice.summary["doubts"]
+
+
+def test_given_labels_count_where_the_others_are_hidden(tmp_path):
+    field = Field(tmp_path, target_labels="none")
+    name = field.names_in("train")[0]
+    assert images(field.ingest(field.table((name, "cat", "train"))))[name] == ("train", "cat")
+
+
+def test_a_training_image_that_becomes_a_test_image_is_a_doubt(field):
+    data = field.ingest(field.table((field.names_in("train")[0], "cat", "test")), after=field.first)
+    assert data.summary["doubts"] == [
+        "1 held-out target images were training images before, inflating accuracy."
+    ]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [{"encoding": "utf-8-sig"}, {"delimiter": ";"}, {"delimiter": "\t", "encoding": "utf-16"}],
+)
+def test_a_spreadsheet_may_have_saved_it(field, saved):
+    rows = [("0.png", " Cat ", "Train"), (r"C:\work\target\1.png", "'=sum", "TEST"), ("", "", "")]
+    found = images(field.ingest(field.table(*rows, **saved)))
+    assert (found["0.png"], found["1.png"]) == (("train", "cat"), ("test", "=sum"))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (("1.png", "dgo", "train"), "line 3 has the label 'dgo', which is no class. The nearest is 'dog'"),
+        (("nowhere.png", "dog", "train"), "line 3 names 'nowhere.png', which is no image of the target"),
+        (("1.png", "dog", "later"), "line 3 has the purpose 'later'"),
+        (("0.png", "dog", "train"), "lines 2 and 3 disagree"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(field, row, message):
+    with pytest.raises(InputError, match=message):
+        field.ingest(field.table(("0.png", "cat", "train"), row))
+
+
+def test_a_table_that_was_not_filled_in_is_refused(field):
+    with pytest.raises(InputError, match="no label is filled in"):
+        field.ingest(field.table(("0.png", "", "train")))
+
+
+def test_an_update_decodes_only_new_files_and_old_ones_keep_their_splits(field, monkeypatch):
+    folder(field.target, {"week2": 25}, first=100)
+    shutil.move(field.target / "0.png", field.target / "week2/moved.png")
+    opened, read = decoding.opened, []
+    monkeypatch.setattr(decoding, "opened", lambda content, way: read.append(content) or opened(content, way))
+    data = field.ingest(after=field.first)
+    assert sorted(int(Path(each).stem) for each in read) == list(range(100, 125))
+    before = images(field.first)
+    before["moved.png"] = before.pop("0.png")
+    assert before.items() < images(data).items()
+    origins = data.origins("target")
+    old, new = (each.everything("target").images for each in (field.first, data))
+    np.testing.assert_array_equal(new[origins >= 0], old[origins[origins >= 0]])
+    assert (data.summary["source"]["new"], data.summary["target"]["new"]) == (0, 25)
+
+
+def test_an_earlier_round_may_name_an_image_that_is_gone(field):
+    first, second = field.table(("0.png", "cat", "train")), field.table(("1.png", "dog", "train"))
+    (field.target / "0.png").unlink()
+    warnings = field.ingest(first, second, after=field.first).summary["warnings"]
+    assert any("1 labels of earlier rounds are left out" in each for each in warnings)

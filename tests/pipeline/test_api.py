@@ -1,0 +1,100 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import adaptnas
+from pipeline import predict
+from pipeline.api.arrays import as_location
+from tests.components.domains import stripes
+from tests.pipeline.real import ROOT, FlatRun, differences
+
+FLAGS = dict(flag[2:].split("=") for flag in FlatRun.FLAGS)
+
+
+@pytest.mark.slow
+def test_fit_gives_the_commands_bits_beside_tensorflow_and_another_models(
+    flat_run, tmp_path, monkeypatch, capsys
+):
+    assert "tensorflow" in sys.modules
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "models.py").write_text("raise ImportError('the user has a models of their own')")
+    run = adaptnas.fit(flat_run.source, flat_run.target, "run", **FLAGS)
+    assert "retrain: 100%" in capsys.readouterr().err
+    assert not differences(flat_run.workdir, run.workdir)
+    assert run.verdict["verdict"] in run._repr_html_()
+    assert run.report.is_file()
+    assert run.metrics["classes"] == run.model.classes == ["across", "down"]
+    with pytest.raises(adaptnas.GateError, match="verdict"):
+        adaptnas.fit(workdir="run", stage="export", require_verdict="ship", min_accuracy=None)
+
+
+@pytest.mark.slow
+def test_a_model_answers_alike_for_paths_pictures_and_arrays(flat_run, capsys):
+    model, paths = adaptnas.load(flat_run.workdir), sorted(flat_run.target.iterdir())[::20]
+    assert predict.main([f"--model={flat_run.workdir}", *map(str, paths)]) == 0
+    printed = [line.split(",")[1] for line in capsys.readouterr().out.splitlines()[1:]]
+    assert model.predict(paths) == printed == [path.name.partition("-")[0] for path in paths]
+    pictures = [Image.open(path).convert("RGB") for path in paths]
+    for others in (pictures, np.stack(pictures), np.stack(pictures) / 255):
+        np.testing.assert_array_equal(model.probabilities(others), model.probabilities(paths))
+    assert model.predict(pictures[0].resize((80, 80), Image.Resampling.NEAREST)) == printed[:1]
+    assert model.probabilities([]).shape == (0, 2)
+    images, labels = stripes(40, seed=5)
+    found = model.evaluate((images.astype(np.uint8), np.array(model.classes)[labels]))
+    assert (found["count"], found["accuracy"] > 0.9) == (40, True)
+    for wrong, message in (
+        ("nowhere.png", "nowhere.png cannot be read"),
+        ([np.zeros(5)], "image 0 has shape"),
+        (7, "got int"),
+    ):
+        with pytest.raises(adaptnas.InputError, match=message):
+            model.predict(wrong)
+
+
+@pytest.mark.slow
+def test_load_needs_no_tensorflow_and_no_models_of_ours(flat_run, tmp_path):
+    (tmp_path / "models.py").write_text("own = True")
+    code = f"""
+import sys, models, adaptnas
+model = adaptnas.load({str(flat_run.workdir)!r})
+model.evaluate({str(flat_run.target)!r})
+print(models.own, "tensorflow" in sys.modules, *model.predict({str(flat_run.target / "down-1.png")!r}))
+"""
+    variables = os.environ | {"PYTHONPATH": str(ROOT)}
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=variables, text=True)
+    assert output.split() == ["True", "False", "down"]
+
+
+def test_fit_takes_arrays(tmp_path):
+    images, labels = stripes(40)
+    images = images.astype(np.uint8)
+    run = adaptnas.fit((images, labels), images[::-1] // 2, tmp_path / "run", stage="ingest")
+    stored = np.load(run.workdir / "ingest/target/labels.npy")
+    assert stored.tolist() == [-1] * 40
+    with pytest.raises(adaptnas.InputError, match="no evaluate/metrics"):
+        assert run.metrics
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [({"max_minute": 3}, "max_minutes"), ({"source": "nowhere", "target": "builtin:optdigits"}, "nowhere")],
+)
+def test_a_mistake_is_an_exception_that_names_it(tmp_path, flags, message):
+    with pytest.raises(adaptnas.InputError, match=message):
+        adaptnas.fit(workdir=tmp_path / "run", **flags)
+    with pytest.raises(adaptnas.InputError):
+        adaptnas.load(tmp_path / "run")
+
+
+def test_arrays_are_saved_by_their_content_and_never_pickled(tmp_path):
+    images = np.zeros((3, 4, 4), np.uint8)
+    labels = np.array(["a", None, float("nan")], object)
+    first = as_location((images, labels), tmp_path, "target")
+    assert first == as_location((images.copy(), ["a", "", ""]), tmp_path, "target")
+    assert first != as_location((images + 1, labels), tmp_path, "target")
+    with pytest.raises(adaptnas.InputError, match="differ in size"):
+        as_location([np.zeros((4, 4)), np.zeros((5, 5))], tmp_path, "target")

@@ -1,0 +1,137 @@
+"""A run's later life: labels, new images, a bad round, and going back."""
+
+import shutil
+import signal
+import tarfile
+
+import pytest
+
+from components.core.files import file_digest, read_json
+from pipeline import label, run, versions
+from tests.pipeline.real import KILLED_IN_A_SAVE, FlatRun, differences, fill_in, finish, start, write_domains
+from tests.pipeline.test_stored_run import ARCHIVE
+
+pytestmark = pytest.mark.slow
+
+
+def picked(workdir, name, *flags):
+    file = workdir.parent / name
+    assert label.main([f"--workdir={workdir}", f"--output={file}", *flags]) == 0
+    return file
+
+
+def model_of(workdir):
+    return file_digest(workdir / "export/model.onnx")
+
+
+@pytest.fixture(scope="module")
+def updated(flat_run, tmp_path_factory):
+    workdir = flat_run.copy(tmp_path_factory.mktemp("updated"))
+    table = fill_in(picked(workdir, "picks.csv", "--count=10", "--test_count=20"))
+    return workdir, table, finish(start(f"--workdir={workdir}", f"--target_labels_from={table}"))
+
+
+def test_labels_continue_the_model_and_show_before_and_after(flat_run, updated):
+    workdir, _, output = updated
+    trained, metrics = (
+        read_json(workdir / "retrain/summary.json"),
+        read_json(workdir / "evaluate/metrics.json"),
+    )
+    assert (trained["steps"], trained["labels"]["target"]) == (18, 10)
+    assert (metrics["target"]["count"], metrics["target"]["accuracy"] > 0.9) == (20, True)
+    assert not differences(flat_run.workdir, workdir, ("derive", "tune"))
+    assert "No worse than version 1 (unverified" in output
+    assert "Accuracy on the target's test images: " in output
+    assert "Before and after" in (workdir / "report/index.html").read_text()
+    assert model_of(workdir / "versions/1") == model_of(flat_run.workdir) != model_of(workdir)
+
+
+def test_no_command_that_is_repeated_trains_again(flat_run, updated, capsys):
+    workdir, table, _ = updated
+    whole = [*FlatRun.FLAGS, f"--source={flat_run.source}", f"--target={flat_run.target}"]
+    for flags in ([f"--target_labels_from={table}"], ["--update"], whole):
+        assert run.main([f"--workdir={workdir}", *flags]) == 0
+        assert ": running" not in capsys.readouterr().err
+
+
+def test_a_refused_update_changes_nothing(updated, tmp_path, capsys):
+    workdir, table, _ = updated
+    saved, wrong = (
+        (workdir / "run.json").read_text(),
+        fill_in(shutil.copy(table, tmp_path / "a.csv"), lambda _: "dwon"),
+    )
+    assert run.main([f"--workdir={workdir}", f"--target_labels_from={wrong}"]) == 2
+    assert "The nearest is 'down'" in capsys.readouterr().err
+    assert run.main([f"--workdir={workdir}", "--update", "--retrain_channels=16"]) == 2
+    assert "--retrain_channels was 8, now 16" in capsys.readouterr().err
+    assert (workdir / "run.json").read_text() == saved
+
+
+def test_a_killed_update_resumes_to_the_same_bits(flat_run, updated, tmp_path):
+    workdir = flat_run.copy(tmp_path)
+    flags = [f"--workdir={workdir}", f"--target_labels_from={updated[1]}"]
+    finish(start(*flags, "--checkpoint_seconds=0", code=KILLED_IN_A_SAVE, FATAL_SAVE="9"), -signal.SIGKILL)
+    assert model_of(workdir) == model_of(flat_run.workdir)
+    assert "resuming after step 8" in finish(start(*flags))
+    assert not differences(updated[0], workdir)
+
+
+def test_new_images_make_a_chain_that_reproduces(flat_run, updated, tmp_path):
+    workdir = shutil.copytree(updated[0], tmp_path / "run")
+    target = shutil.copytree(flat_run.target, tmp_path / "target")
+    FlatRun.write(target / "week2", 40, seed=2)
+    assert "No worse than version 2" in finish(
+        start(f"--workdir={workdir}", f"--target={target}", "--update")
+    )
+    summary = read_json(workdir / "ingest/summary.json")["target"]
+    assert (summary["new"], summary["given"]) == (40, 30)
+    output = finish(start(f"--workdir={workdir}", module="pipeline.reproduce"))
+    assert "So is version 2. So is version 1." in output
+
+
+def test_a_worse_model_is_held_back_until_one_insists_and_can_be_undone(flat_run, tmp_path, capsys):
+    workdir = flat_run.copy(tmp_path)
+    table = fill_in(
+        picked(workdir, "picks.csv", "--count=100"), lambda path: "down" if "across-" in path else "across"
+    )
+    flags = [
+        f"--workdir={workdir}",
+        f"--target_labels_from={table}",
+        "--retrain_on=target",
+        "--update_share=1",
+    ]
+    assert "Export blocked. Worse than version 1" in finish(start(*flags), 3)
+    assert model_of(workdir) == model_of(flat_run.workdir)
+    assert "retrain: unchanged" in finish(start(*flags, "--accept_worse"))
+    assert model_of(workdir) != model_of(flat_run.workdir)
+
+    capsys.readouterr()
+    assert versions.main([f"--workdir={workdir}", "--restore=1"]) == 0
+    assert ["in use" in line for line in capsys.readouterr().out.splitlines()] == [False, True, False]
+    assert not differences(flat_run.workdir, workdir)
+    assert run.main([f"--workdir={workdir}", "--stage=retrain,evaluate,export,report"]) == 0
+    assert ": running" not in capsys.readouterr().err
+
+
+def test_a_run_of_the_first_release_takes_labels(tmp_path):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    workdir, table = tmp_path / "finished", tmp_path / "picks.csv"
+    table.write_text("path,label,purpose\ntarget.npz[x_train][0],0,test\n")
+    flags = [f"--workdir={workdir}", *write_domains(tmp_path / "data"), f"--target_labels_from={table}"]
+    assert "No worse than version 1" in finish(start(*flags))
+    assert read_json(workdir / "ingest/summary.json")["target"]["new"] == 0
+
+
+def test_a_limited_run_reproduces_and_too_short_a_limit_is_refused(flat_run, tmp_path):
+    flags = [
+        *FlatRun.FLAGS,
+        f"--source={flat_run.source}",
+        f"--target={flat_run.target}",
+        f"--workdir={tmp_path}",
+    ]
+    assert "Expected time: about" in flat_run.output
+    assert "the least that would do is --max_minutes=" in finish(start(*flags, "--max_minutes=0.05"), 2)
+    finish(start(*flags, "--max_minutes=10", "--genotype="))
+    assert list((tmp_path / "retrain/pace").iterdir())
+    finish(start(f"--workdir={tmp_path}", module="pipeline.reproduce"))
