@@ -23,8 +23,9 @@ def fitted(table: Table, finds: Callable[[str], bool]) -> Table:
     start, lines = _sample(table)
     if table.delimiter == SPACE:
         table = dataclasses.replace(table, start=start)
-    cuts: list[tables.Cut] = [table.cut if table.delimiter == SPACE else _whole, _id_first]
-    cuts += (cut for cut in (_label_first, _path_last) if not _counts_rows([cut(each)[1] for each in lines]))
+    cuts: list[tables.Cut] = [table.cut if table.delimiter == SPACE else _whole]
+    others = _id_first, _label_first, _path_last
+    cuts += (cut for cut in others if not _counts_rows([cut(each)[1] for each in lines]))
     finds = functools.cache(finds)
 
     def found(cut: tables.Cut) -> int:

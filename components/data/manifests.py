@@ -69,7 +69,7 @@ class Manifest:
     def _numbers_classes(self, sample: list[list[str]]) -> bool:
         """As `0 cat` and `1 dog` in a labels.txt do, which say nothing of 0.jpg and 1.jpg."""
         roles = self._columns.roles
-        if "label" not in roles or names.split_in(self._location.path.stem):
+        if "label" not in roles or self._location.label_columns or names.split_in(self._location.path.stem):
             return False
         distinct = len({row[roles["label"]] for row in sample}) == len(sample) > 1
         return distinct and all(row[roles["path"]].isdecimal() for row in sample)
