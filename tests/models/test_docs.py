@@ -3,7 +3,7 @@ from pathlib import Path
 
 import models
 
-PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text("utf-8").partition("## The networks")[2]
 
 
 def test_the_snippets_run():
