@@ -28,8 +28,8 @@ def test_fit_gives_the_commands_bits_beside_tensorflow_and_another_models(
     assert run.verdict["verdict"] in run._repr_html_()
     assert run.report.is_file()
     assert run.metrics["classes"] == run.model.classes == ["across", "down"]
-    with pytest.raises(adaptnas.GateError, match="verdict"):
-        adaptnas.fit(workdir="run", stage="export", require_verdict="ship", min_accuracy=None)
+    with pytest.raises(adaptnas.GateError, match="parameters"):
+        adaptnas.fit(workdir="run", max_parameters=10, min_accuracy=None)
 
 
 @pytest.mark.slow

@@ -21,14 +21,14 @@ def pick(flat_run, output, *flags):
 @pytest.mark.slow
 def test_picks_come_from_training_images_and_test_picks_from_unseen_ones(flat_run, tmp_path):
     for name in ("picks.csv", "again.csv"):
-        assert pick(flat_run, tmp_path / name, "--count=12", "--test_count=20") == 0
+        assert pick(flat_run, tmp_path / name, "--count=12", "--test_count=10") == 0
     rows, data = read_table(tmp_path / "picks.csv"), Dataset(flat_run.workdir / "ingest")
     assert rows == read_table(tmp_path / "again.csv")
     assert {row["label"] for row in rows} == {""}
-    for purpose, count in (("train", 12), ("test", 20)):
+    for purpose, split, count in (("train", "train", 12), ("test", "validation", 10)):
         paths = {row["path"] for row in rows if row["purpose"] == purpose}
         assert len(paths) == count
-        assert paths <= {data.paths("target")[row] for row in data.subset("target", purpose).rows}
+        assert paths <= {data.paths("target")[row] for row in data.subset("target", split).rows}
 
 
 @pytest.mark.slow

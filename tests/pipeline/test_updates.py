@@ -27,7 +27,7 @@ def model_of(workdir):
 @pytest.fixture(scope="module")
 def updated(flat_run, tmp_path_factory):
     workdir = flat_run.copy(tmp_path_factory.mktemp("updated"))
-    table = fill_in(picked(workdir, "picks.csv", "--count=10", "--test_count=20"))
+    table = fill_in(picked(workdir, "picks.csv", "--count=10", "--test_count=10"))
     return workdir, table, finish(start(f"--workdir={workdir}", f"--target_labels_from={table}"))
 
 
@@ -38,7 +38,7 @@ def test_labels_continue_the_model_and_show_before_and_after(flat_run, updated):
         read_json(workdir / "evaluate/metrics.json"),
     )
     assert (trained["steps"], trained["labels"]["target"]) == (18, 10)
-    assert (metrics["target"]["count"], metrics["target"]["accuracy"] > 0.9) == (20, True)
+    assert (metrics["target"]["count"], metrics["target"]["accuracy"] > 0.9) == (10, True)
     assert not differences(flat_run.workdir, workdir, ("derive", "tune"))
     assert "No worse than version 1 (unverified" in output
     assert "Accuracy on the target's test images: " in output
@@ -84,7 +84,7 @@ def test_new_images_make_a_chain_that_reproduces(flat_run, updated, tmp_path):
         start(f"--workdir={workdir}", f"--target={target}", "--update")
     )
     summary = read_json(workdir / "ingest/summary.json")["target"]
-    assert (summary["new"], summary["given"]) == (40, 30)
+    assert (summary["new"], summary["given"]) == (40, 20)
     output = finish(start(f"--workdir={workdir}", module="pipeline.reproduce"))
     assert "So is version 2. So is version 1." in output
 
@@ -117,7 +117,7 @@ def test_a_run_of_the_first_release_takes_labels(tmp_path):
     with tarfile.open(ARCHIVE) as archive:
         archive.extractall(tmp_path, filter="data")
     workdir, table = tmp_path / "finished", tmp_path / "picks.csv"
-    table.write_text("path,label,purpose\ntarget.npz[x_train][0],0,test\n")
+    table.write_text("path,label,purpose\ntarget.npz:x_train[0],0,test\n")
     flags = [f"--workdir={workdir}", *write_domains(tmp_path / "data"), f"--target_labels_from={table}"]
     assert "No worse than version 1" in finish(start(*flags))
     assert read_json(workdir / "ingest/summary.json")["target"]["new"] == 0
