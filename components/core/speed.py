@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-_REFERENCE_PYTHON, _REFERENCE_PRODUCTS = 0.02, 0.04  # seconds, on one virtual core of an AMD EPYC
+_REFERENCE_PYTHON, _REFERENCE_PRODUCTS = 0.034, 0.034  # seconds, on one virtual core of an AMD EPYC
 _TRIES = 3
 _MOST_THREADS = 16
 _TRAINING_SCALES = 0.6  # small networks gain less from threads than a frozen one's images do
@@ -18,7 +18,7 @@ _TRAINING_SCALES = 0.6  # small networks gain less from threads than a frozen on
 class Speed:
     """The seconds here for one second on the reference core."""
 
-    serial: float = 1  # of Python, such as tracing
+    serial: float = 1  # of work on one thread, such as tracing
     parallel: float = 1  # of arithmetic that all threads share
     training: float = 1
 
@@ -35,8 +35,8 @@ class Speed:
         with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
             one = _timed(lambda: products(0)) / _REFERENCE_PRODUCTS
             shared = _timed(lambda: list(pool.map(products, range(threads)))) / _REFERENCE_PRODUCTS / threads
-        serial = _timed(lambda: {str(number): number for number in range(150_000)}) / _REFERENCE_PYTHON
-        return cls(serial, shared, one * (shared / one) ** _TRAINING_SCALES)
+        python = _timed(lambda: sum(len(str(number)) for number in range(400_000))) / _REFERENCE_PYTHON
+        return cls((python * one) ** 0.5, shared, one * (shared / one) ** _TRAINING_SCALES)
 
 
 def _timed(work: Callable[[], object]) -> float:

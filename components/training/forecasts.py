@@ -17,7 +17,7 @@ from models.spec import STEM_STRIDES, stem_for
 SMALLEST_TEACHER = 84  # px
 _TEACHER_IMAGE = 0.1  # DINOv2-small at 224 px
 _TRACING = 5
-_STEP = 0.055  # 3 cells of 12 channels, on 64 maps of 16 px
+_STEP = 0.085  # 3 cells of 12 channels, on 64 maps of 16 px
 _HEAD_STEP, _STEM_STEP = 0.004, 0.05
 _FEWEST_STEPS = 150
 
@@ -40,7 +40,7 @@ def search(context: Context, speed: Speed) -> Forecast:
     ways = len(options.operation_names) if options.relaxation == "softmax" else 2
     step = _step(options, side) * ways * (options.nodes * (options.nodes + 3) / 10)
     maps = 2 * min(steps * 4 * options.batch_size, _images(context)) * 0.012 * _taught(context)
-    return Forecast(22 * speed.serial + steps * step * speed.training + maps * speed.parallel, 0, claim=0.5)
+    return Forecast(32 * speed.serial + steps * step * speed.training + maps * speed.parallel, 0, claim=0.5)
 
 
 def tune(context: Context, speed: Speed) -> Forecast:
