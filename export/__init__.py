@@ -17,6 +17,7 @@ _MODULES = {
     "write_int8": "quantize",
     "write_onnx": "onnx_model",
     "write_saved_model": "saved_model",
+    "write_tflite": "lite",
 }
 __all__ = [
     "Classifier",
@@ -26,6 +27,7 @@ __all__ = [
     "write_int8",
     "write_onnx",
     "write_saved_model",
+    "write_tflite",
 ]
 
 

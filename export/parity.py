@@ -10,6 +10,7 @@ import onnx
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
+from export import lite
 from export.inference import Classifier
 from export.signature import INPUT, OUTPUT
 
@@ -26,7 +27,7 @@ class ParityError(Exception):
 
 
 def check_parity(model: keras.Model, images: np.ndarray, *paths: str | Path) -> list[float]:
-    """Loads each ONNX file or SavedModel folder again and compares it with `model` at batch 1 and 17.
+    """Loads each ONNX or .tflite file or SavedModel folder and compares it with `model` at batch 1 and 17.
 
     Args:
         images: real uint8 images. Fewer than 17 are repeated.
@@ -50,7 +51,8 @@ def check_parity(model: keras.Model, images: np.ndarray, *paths: str | Path) -> 
 
 def _largest_difference(path: Path, images: np.ndarray, expected: np.ndarray) -> float:
     try:
-        run, ops = _load_saved_model(path) if path.is_dir() else _load_onnx(path)
+        load = _load_saved_model if path.is_dir() else lite.load if path.suffix == ".tflite" else _load_onnx
+        run, ops = load(path)
         outputs = [run(images[:size]) for size in BATCH_SIZES]
     except Exception as error:  # three libraries, with no common base of errors
         raise ParityError(f"{path.name} does not load and run: {error}") from error

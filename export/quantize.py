@@ -49,11 +49,20 @@ def write_int8(source: str | Path, path: str | Path, batches: Iterable[np.ndarra
                 quantized,
                 _Batches(batches),
                 activation_type=quantization.QuantType.QUInt8,
-                op_types_to_quantize=[*_WEIGHTED, *_BETWEEN],
+                op_types_to_quantize=["Conv", "MatMul", *_BETWEEN],  # OpenCV 5.1 fails on a quantized Gemm
                 nodes_to_exclude=_normalization(onnx.load(prepared).graph),
                 **weights,
             )
-        Path(path).write_bytes(quantized.read_bytes())
+        Path(path).write_bytes(_without_unused_opsets(onnx.load(quantized)).SerializeToString())
+
+
+def _without_unused_opsets(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The quantizer imports every domain that it knows, at versions that older runtimes refuse."""
+    used = {"", *(node.domain for node in model.graph.node)}
+    kept = [each for each in model.opset_import if each.domain in used]
+    del model.opset_import[:]
+    model.opset_import.extend(kept)
+    return model
 
 
 def _normalization(graph: onnx.GraphProto) -> list[str]:

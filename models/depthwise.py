@@ -11,6 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from models import device
+
 
 def dimensions(x: tf.Tensor) -> list[Any]:
     """The shape as numbers, or as tensors in a function that serves many shapes."""
@@ -25,7 +27,7 @@ def depthwise_conv(x: tf.Tensor, kernel: tf.Tensor, stride: int, dilation: int) 
         return _forward(x, kernel, "VALID", stride=stride)
     if size == 3 and dilation == 1:
         return _forward(x, kernel, "SAME")
-    if x.dtype != tf.float32 or not on_onednn():
+    if x.dtype != tf.float32 or device.on_gpu() or not on_onednn():
         return _portable(x, kernel, dilation)
 
     @tf.custom_gradient
@@ -43,8 +45,6 @@ def depthwise_conv(x: tf.Tensor, kernel: tf.Tensor, stride: int, dilation: int) 
 def on_onednn() -> bool:
     """Whether convolutions run on oneDNN, told by a dilation, which TensorFlow's own kernel refuses."""
     with tf.init_scope():
-        if tf.config.get_visible_devices("GPU"):
-            return False
         try:
             return (
                 float(_forward(tf.ones([1, 3, 3, 1]), tf.ones([3, 3, 1, 1]), "SAME", dilation=2)[0, 1, 1, 0])

@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from models import device
 from models.depthwise import depthwise_conv, dimensions
 from models.layers import NORM_EPSILON, PIXEL_DEVIATION, PIXEL_MEAN, STANDARDIZE_EPSILON, averaging_window
 from models.names import Names
@@ -93,12 +94,16 @@ class FastLayers(Names):
         return y if maps else tf.reshape(y, x.shape)
 
     def pool(self, x: tf.Tensor, kind: str) -> tf.Tensor:
-        return _max_pool(x) if kind == "max" else tf.nn.avg_pool2d(x, 3, 1, "SAME")
+        if kind != "max":
+            return tf.nn.avg_pool2d(x, 3, 1, "SAME")
+        return tf.nn.max_pool2d(x, 3, 1, "SAME") if device.on_gpu() else _max_pool(x)
 
     def subsample(self, x: tf.Tensor, odd: bool = False) -> tf.Tensor:
-        # A strided slice takes ten times as long as either of these.
+        # On a CPU, a strided slice takes ten times as long as either of these.
         if not odd:
             return tf.nn.avg_pool2d(x, 1, 2, "VALID")
+        if device.on_gpu():
+            return self.subsample(tf.pad(x, [[0, 0], [0, 1], [0, 1], [0, 0]])[:, 1:, 1:])
         corner = tf.tile(tf.constant([0, 0, 0, 1], x.dtype, [2, 2, 1, 1]), [1, 1, self.channels(x), 1])
         return tf.nn.depthwise_conv2d(x, corner, [1, 2, 2, 1], "SAME")
 
@@ -127,6 +132,8 @@ class FastLayers(Names):
 
 
 def _pointwise(x: tf.Tensor, weight: tf.Tensor, filters: int) -> tf.Tensor:
+    if device.on_gpu():
+        return tf.nn.conv2d(x, weight, 1, "VALID")
     *pixels, channels = dimensions(x)
     y = tf.matmul(tf.reshape(x, [-1, channels]), tf.squeeze(weight, [0, 1]))
     return tf.reshape(y, [*pixels, filters])

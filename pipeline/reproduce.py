@@ -193,6 +193,8 @@ def _compare(name: str, manifest: Manifest, first: RunFolder, again: RunFolder, 
         )
     if difference := results.first_difference(name, first.path / name, again.path / name):
         changes = environment.differences(manifest.environment, repeated.environment)
+        if not manifest.environment.get("deterministic", True):
+            changes.append(f"{name} ran with --deterministic=false")
         if manifest.recipe.version != stages.get(name).version:
             changes.append(f"{manifest.release} made it with version {manifest.recipe.version} of {name}")
         cause = (

@@ -124,6 +124,11 @@ class RuntimeOptions(Options):
     threads: int | None = option(
         None, "CPU threads; by default one for each usable core.", low=1, high=4096, hashed=False
     )
+    deterministic: bool = option(
+        True,
+        "Equal bits on every run. Without it a GPU may be faster, and `reproduce` may fail.",
+        hashed=False,
+    )
     checkpoint_seconds: float = option(30.0, "Time between checkpoints in training.", low=0, hashed=False)
     map_cache_gb: float = option(
         4.0, "Disk for a pretrained stem's maps; past it, they are computed as needed.", low=0, hashed=False

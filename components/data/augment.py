@@ -108,6 +108,7 @@ class Augmentation:
         return round(self.size / self.view)
 
     def _resized(self, images: tf.Tensor) -> tf.Tensor:
+        """Only version 1 of the search comes with another size. The op has no GPU kernel."""
         x = tf.cast(images, tf.float32)
         return x if x.shape[1] == self._side else tf.image.resize(x, [self._side] * 2, antialias=True)
 

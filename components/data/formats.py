@@ -124,9 +124,9 @@ def _beyond_pillow(image: ImageFile.ImageFile, file: IO[bytes], claim: memory.Cl
 @functools.cache
 def _formats() -> tuple[str, ...]:
     """Sets Pillow up, and names the formats to try. Some of its others, such as EPS, would run a program."""
-    import pillow_heif
+    import pi_heif
 
-    pillow_heif.register_heif_opener()
+    pi_heif.register_heif_opener()
     Image.init()
     Image.MAX_IMAGE_PIXELS = memory.MAX_PIXELS
     # What matters in the libraries' complaints is reported as a file's reason.

@@ -20,6 +20,7 @@ from components.export import ExportOptions, gates, handover
 from export import parity
 from export.head import fold_temperature
 from export.inference import Classifier
+from export.lite import write_tflite
 from export.onnx_model import write_onnx
 from export.saved_model import write_saved_model
 from export.signature import INPUT, OUTPUT
@@ -48,8 +49,12 @@ def run(context: Context) -> None:
         model, onnx_path, metadata={key: json.dumps(value) for key, value in usage.items()}
     )
     write_saved_model(model, folder / "saved_model")
+    files = {"onnx": onnx_path, "saved_model": folder / "saved_model"}
+    if options.tflite:
+        files["tflite"] = folder / "model.tflite"
+        write_tflite(files["saved_model"], files["tflite"])
     images = _reference_images(data)
-    checked = _check_parity(model, images, folder)
+    checked = _check_parity(model, images, files)
     np.savez(folder / "reference.npz", images=images, probabilities=Classifier(onnx_path, threads=1)(images))
     limit = None if context.reproducing else budget.max_latency_ms
     latency = gates.checked_latency(onnx_path, dataclasses.replace(budget, max_latency_ms=limit))
@@ -149,15 +154,15 @@ def _reference_images(data: Dataset) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _check_parity(model: keras.Model, images: np.ndarray, folder: Path) -> dict[str, Any]:
+def _check_parity(model: keras.Model, images: np.ndarray, files: dict[str, Path]) -> dict[str, Any]:
     try:
-        onnx, saved_model = parity.check_parity(model, images, folder / "model.onnx", folder / "saved_model")
+        differences = parity.check_parity(model, images, *files.values())
     except parity.ParityError as error:
         raise GateError(
             f"Export blocked by the parity check: {error} Try the library versions in requirements.txt."
         ) from error
     return {
-        "largest_difference": {"onnx": onnx, "saved_model": saved_model},
+        "largest_difference": dict(zip(files, differences, strict=True)),
         "batch_sizes": parity.BATCH_SIZES,
         "relative_tolerance": parity.RELATIVE_TOLERANCE,
         "absolute_tolerance": parity.ABSOLUTE_TOLERANCE,

@@ -105,7 +105,8 @@ def _retraining(context: Context, stems: Stems | None) -> Retraining:
         choice = {key: value for key, value in choice.items() if key != "retrain_learning_rate"}
     elif context.settings[TimeOptions].max_minutes is not None and not (stems and stems.rehearsal):
         options, views = _for_the_time(context, options, choice, stems)
-    task = student.retraining(context, options, choice, stems, distribute.strategy(), most_views=views)
+    strategy = distribute.strategy(options.batch_size)
+    task = student.retraining(context, options, choice, stems, strategy, most_views=views)
     if context.parent:
         continuing.start_from(task, context.parent / "retrain")
     return task

@@ -26,6 +26,7 @@ STAGE = Stage(
     reads_only={"ingest": usable_part, "teach": taught_part},
     spare=(*LOGS, "latent.json"),
     check=_check,
+    version=2,  # 1 resized to --search_image_size in every step
     distributed=True,
     caches=True,
     forecast=forecasts.search,

@@ -9,6 +9,7 @@ from components.core import cluster, console
 from components.core.files import write_json
 from components.core.shared_options import RuntimeOptions, SeedOptions
 from components.core.stage import Context, Estimate
+from components.data.resized import Resized
 from components.data.store import DOMAINS
 from components.search import health, latency
 from components.search.analysis import Analysis
@@ -33,7 +34,7 @@ def run(context: Context) -> None:
         return
     with loop.explained_failures(options):
         search = _search(context)
-        problem, analysis = search.problem, Analysis(search, context.data)
+        problem, analysis = search.problem, Analysis(search, search.data)
         stem = str(search.maps.stem) if search.maps else f"{problem.spec.stem} stem"
         if context.chief:
             console.say(f"search: method {problem.method}, task {problem.task}, {stem}")
@@ -104,7 +105,10 @@ def _search(context: Context, rehearsal: bool = False) -> Search:
     settings, options, stems = context.settings, context.settings[SearchOptions], Stems.of(context, rehearsal)
     maps = stems.maps(stems.for_search(options.image_size)) if stems and options.stem == "auto" else None
     seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
-    arguments = options, context.data, seed, distribute.strategy(), dtype, maps
+    data = context.data
+    if options.image_size and not maps and context.version > 1:
+        data = Resized(data, options.image_size, context.folder)
+    arguments = options, data, seed, distribute.strategy(options.batch_size), dtype, maps
     if options.recipe == "paper":
         return Search(*arguments)
     return RetrainedSearch(*arguments, stems.teacher if stems else None)

@@ -40,7 +40,7 @@ class Search:
     ) -> None:
         self._replicas = strategy.num_replicas_in_sync
         options.check_replicas(self._replicas)
-        self.options, self.seed, self.maps = options, seed, maps
+        self.options, self.data, self.seed, self.maps = options, data, seed, maps
         self.problem = problem = SearchProblem.make(options, data, seed, maps.shape if maps else ())
         self.length = problem.length
         fed = options if problem.task == "classes" else dataclasses.replace(options, flip=False)

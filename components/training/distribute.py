@@ -6,22 +6,47 @@ from typing import Any
 
 import tensorflow as tf
 
-from components.core import cluster
+from components.core import cluster, console
+from models import device
+
+_LEAST_SHARE = 16  # images for each GPU; with fewer, batch norm is noisy and the GPU idles
 
 
-@functools.cache
-def strategy() -> tf.distribute.Strategy:
+def strategy(batch_size: int | None = None) -> tf.distribute.Strategy:
     """The process's strategy. In a cluster it must be made before TensorFlow runs anything."""
-    return tf.distribute.MultiWorkerMirroredStrategy() if cluster.current().size > 1 else local_strategy()
+    return _cluster_strategy() if cluster.current().size > 1 else local_strategy(batch_size)
 
 
-@functools.cache
-def local_strategy() -> tf.distribute.Strategy:
-    """For work that one machine does alone."""
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+def local_strategy(batch_size: int | None = None) -> tf.distribute.Strategy:
+    """For work that one machine does alone, on as many GPUs as a batch of this size can feed."""
+    gpus = [each.name for each in tf.config.list_logical_devices("GPU")]
+    devices = gpus or [each.name for each in tf.config.list_logical_devices("CPU")]
     if len(devices) == 1 or cluster.current().size > 1:
         return tf.distribute.get_strategy()
-    return tf.distribute.MirroredStrategy([device.name for device in devices])
+    count = gpus_for(batch_size, len(gpus)) if gpus and batch_size else len(devices)
+    if count < len(devices):
+        _say_once(
+            f"A batch of {batch_size} feeds {count} of the {len(gpus)} GPUs. To use all, give a batch size of "
+            f"{_LEAST_SHARE * len(gpus)} or a multiple."
+        )
+    return _mirrored(tuple(devices[:count])) if count > 1 else tf.distribute.get_strategy()
+
+
+def gpus_for(batch_size: int, available: int) -> int:
+    counts = range(1, min(available, batch_size // _LEAST_SHARE) + 1)
+    return max((count for count in counts if batch_size % count == 0), default=1)
+
+
+@functools.cache
+def _cluster_strategy() -> tf.distribute.Strategy:
+    ways = tf.distribute.experimental.CommunicationImplementation
+    way = ways.NCCL if device.on_gpu() else ways.AUTO
+    options = tf.distribute.experimental.CommunicationOptions(implementation=way)
+    return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
+
+
+_mirrored = functools.cache(tf.distribute.MirroredStrategy)
+_say_once = functools.cache(console.say)
 
 
 def shards(strategy: tf.distribute.Strategy) -> list[slice]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from components.training.distribute import total
+from models import device
 
 MOMENTUM = 0.9
 MAX_GRADIENT_NORM = 5.0
@@ -88,6 +89,8 @@ class Sgd(_Optimizer):
                 after = _unless(skip, before, after)
                 if where is None:
                     variable.assign(after)
+                elif device.on_gpu():
+                    variable.assign(_with_rows(variable, where, after))
                 else:
                     variable.scatter_update(tf.IndexedSlices(after, where))
         return norm
@@ -118,6 +121,12 @@ class Adam(_Optimizer):
         for variable, after in zip([*self._state, self._weight], updates, strict=True):
             variable.assign(_unless(skip, variable, after))
         return norm
+
+
+def _with_rows(matrix: tf.Variable, rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """A scatter as a gather, since a deterministic scatter on a GPU goes through the CPU."""
+    is_row = tf.one_hot(rows, matrix.shape[0], axis=0)
+    return tf.where(tf.reduce_max(is_row, 1, True) > 0, tf.gather(values, tf.argmax(is_row, 1)), matrix)
 
 
 def _unless(skip: tf.Tensor | None, before: tf.Tensor, after: tf.Tensor) -> tf.Tensor:

@@ -121,7 +121,9 @@ def trial(context: Context, stems: Stems | None, problem: RetrainProblem, entry:
     spec = dataclasses.replace(problem.spec, cells=chosen.cells, channels=chosen.channels)
     short = track.without_guesses(dataclasses.replace(problem, spec=spec, length=Length(steps, steps)))
     options = dataclasses.replace(options, drop_path=0.0)
-    return retraining(context, options, entry["choice"], stems, distribute.local_strategy(), short)
+    return retraining(
+        context, options, entry["choice"], stems, distribute.local_strategy(options.batch_size), short
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -157,7 +157,7 @@ def _trial_task(context: Context, stems: Stems | None, choice: dict[str, Any]) -
     )
     # Built with some drop-path, so that the one graph has room for any.
     short = dataclasses.replace(options, steps=steps, drop_path=0.1)
-    return retraining(context, short, choice, stems, distribute.local_strategy())
+    return retraining(context, short, choice, stems, distribute.local_strategy(short.batch_size))
 
 
 def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict[str, Any]:

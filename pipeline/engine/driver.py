@@ -14,7 +14,7 @@ from components.core.speed import Speed
 from components.core.stage import Allowance, Context, Forecast
 from components.core.text import duration
 from components.data.store import Dataset
-from pipeline.engine import environment, recipes, stages, updates, versions
+from pipeline.engine import devices, environment, recipes, stages, updates, versions
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import Saved
 from pipeline.engine.manifest import Manifest
@@ -92,7 +92,7 @@ def foresee(request: Request, plan: Plan, folder: Path) -> None:
     for name in () if request.reproduces else pending(request, plan):
         stage = stages.get(name)
         if stage.foresees and stage.foresees(request.settings(name)):
-            runtime.start_tensorflow(request.runtime)
+            devices.start(request.runtime)
             stage.foresee(context_for(request, name, folder, plan))
 
 
@@ -138,7 +138,7 @@ def _work(
     assert state.recipe, "the stages that it reads are done"
     stage, partial, start = stages.get(name), request.folder.partial(name), time.monotonic()
     if stage.tensorflow:
-        runtime.start_tensorflow(request.runtime)
+        devices.start(request.runtime)
     here, attempt = environment.describe(request.runtime), state.attempt
     request.folder.begin(state.recipe, here, attempt)
     why = f", because {state.why}" if state.why else ""

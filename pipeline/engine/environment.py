@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import platform
-import sys
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
@@ -13,6 +12,7 @@ import pipeline
 from components.core import cluster, runtime
 from components.core.shared_options import RuntimeOptions
 from export import latency
+from pipeline.engine import devices
 
 _LIBRARIES = (
     "tensorflow",
@@ -29,14 +29,16 @@ _LIBRARIES = (
 
 
 def describe(options: RuntimeOptions) -> dict[str, Any]:
-    tf = sys.modules.get("tensorflow")
+    gpus = devices.gpus()
     return {
         "versions": _versions(),
         "system": f"{platform.system()} {platform.machine()}",
         "cpu": latency.cpu_name(),
         "threads": runtime.thread_count(options),
         "onednn": os.environ.get("TF_ENABLE_ONEDNN_OPTS"),
-        "gpus": len(tf.config.list_physical_devices("GPU")) if tf else 0,
+        "gpus": len(gpus),
+        "gpu_names": gpus,
+        "deterministic": options.deterministic,
         "cpu_replicas": options.cpu_replicas,
         "workers": cluster.current().size,
     }

@@ -32,7 +32,7 @@ def edge(request):
     """The portable kernels are those of a GPU, and of a CPU without oneDNN."""
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "portable":
-            patch.setattr("models.depthwise.on_onednn", lambda: False)
+            patch.setattr("models.device.on_gpu", lambda: True)
         return Edge(tuple(OPERATIONS))
 
 

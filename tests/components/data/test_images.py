@@ -1,8 +1,8 @@
 import dataclasses
 import io
+from pathlib import Path
 
 import numpy as np
-import pillow_heif
 import pytest
 import tifffile
 from PIL import Image
@@ -18,7 +18,6 @@ GRAY_RAMP = np.rint(RAMP * 255)[..., None]
 CORNERS = np.kron([[[200, 0, 0], [0, 200, 0]], [[0, 0, 200], [200, 200, 200]]], np.ones((16, 16, 1))).astype(
     "u1"
 )
-pillow_heif.register_heif_opener()
 
 
 DECODINGS = [None]
@@ -42,17 +41,23 @@ def assert_corners(found, expected=CORNERS):
     np.testing.assert_allclose(found[8::16, 8::16], expected[8::16, 8::16], atol=12)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF", "PPM"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM"])
 def test_formats_are_told_by_content(tmp_path, kind):
     assert_corners(loaded(tmp_path, Image.fromarray(CORNERS), kind))
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
 @pytest.mark.parametrize(("orientation", "stored"), [(6, np.rot90(CORNERS)), (2, CORNERS[:, ::-1])])
 def test_orientation_is_applied_once(tmp_path, kind, orientation, stored):
     exif = Image.Exif()
     exif[0x0112] = orientation
     assert_corners(loaded(tmp_path, Image.fromarray(stored), kind, exif=exif.tobytes()))
+
+
+@pytest.mark.parametrize("name", ["upright", "turned", "mirrored"])
+def test_heic_is_read_and_turned_once(name):
+    """The files hold `CORNERS`, as stored for orientations 1, 6 and 2. Our decoder cannot write them."""
+    assert_corners(load_image(Path(__file__).parents[2] / f"fixtures/{name}.heic", AS_IS).astype(int))
 
 
 def test_damaged_exif_does_not_cost_the_picture(tmp_path):

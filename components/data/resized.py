@@ -1,0 +1,48 @@
+"""A run's images at another size, each resized once, when it is first asked for."""
+
+import dataclasses
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from components.data.store import Dataset, Subset
+
+
+class Resized(Dataset):
+    """For a network whose input is `size`. Its other facts stay those of `data`."""
+
+    def __init__(self, data: Dataset, size: int, scratch: Path) -> None:
+        super().__init__(data.folder)
+        side = round(size / (data.image_size / data.stored_size))
+        self._images = {
+            domain: _Images(data.everything(domain).images, side, scratch) for domain in ("source", "target")
+        }
+
+    def everything(self, domain: str) -> Subset:
+        images: Any = self._images[domain]
+        return dataclasses.replace(super().everything(domain), images=images)
+
+
+class _Images:
+    """Kept in a sparse file without a name, so rows that are never read take no room."""
+
+    def __init__(self, stored: np.ndarray, side: int, scratch: Path) -> None:
+        self._stored, self.shape = stored, (len(stored), side, side, 3)
+        self._done, self._lock = np.zeros(len(stored), bool), threading.Lock()
+        with tempfile.TemporaryFile(dir=scratch if scratch.is_dir() else None) as file:
+            self._kept = np.memmap(file, np.uint8, "w+", shape=self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        with self._lock:
+            for row in np.unique(np.extract(~self._done[rows], rows)):
+                image = Image.fromarray(self._stored[row])
+                self._kept[row] = image.resize(self.shape[1:3], Image.Resampling.BILINEAR)
+                self._done[row] = True
+        return self._kept[rows]

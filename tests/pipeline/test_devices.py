@@ -1,0 +1,28 @@
+import pytest
+
+from pipeline.engine import devices
+
+
+@pytest.fixture
+def smi(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    def install(script):
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+
+    return install
+
+
+def test_an_idle_gpu_is_named_with_the_cure_unless_it_is_hidden(smi, monkeypatch):
+    smi("echo Tesla T4")
+    assert all(text in devices.unused_gpu() for text in ("Tesla T4", "tensorflow[and-cuda]"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    assert devices.unused_gpu() is None
+
+
+def test_no_warning_without_a_gpu(smi):
+    assert devices.unused_gpu() is None
+    smi("echo No devices were found; exit 6")
+    assert devices.unused_gpu() is None
