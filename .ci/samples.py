@@ -19,8 +19,7 @@ def write(model: keras.Model, folder: Path) -> None:
     images = np.random.default_rng(0).integers(256, size=(4, *model.input_shape[1:]), dtype=np.uint8)
     export.write_onnx(model, folder / "model.onnx")
     export.write_int8(folder / "model.onnx", folder / "model.int8.onnx", [images])
-    export.write_saved_model(model, folder / "saved_model")
-    export.write_tflite(folder / "saved_model", folder / "model.tflite")
+    export.write_tflite(model, folder / "model.tflite")
     export.check_parity(model, images, folder / "model.onnx", folder / "model.tflite")
     np.savez(folder / "reference.npz", images=images, probabilities=model(images).numpy())
 

@@ -2,24 +2,45 @@
 
 import contextlib
 import io
+import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
+from export.serving import serving_function
 from export.signature import INPUT, OUTPUT
 
 
-def write_tflite(saved_model: str | Path, path: str | Path) -> None:
-    """Converts the folder that `write_saved_model` wrote. The file has only built-in ops."""
-    with contextlib.redirect_stdout(io.StringIO()):
-        Path(path).write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(saved_model)).convert())
+def write_tflite(model: keras.Model, path: str | Path) -> None:
+    """Writes `model` for one image at a time, in built-in ops. XNNPACK wants fixed shapes."""
+    if any(isinstance(layer, keras.layers.MultiHeadAttention) for layer in model.layers):
+        model = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=_call)
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        tf.saved_model.save(tf.Module(), folder, signatures=serving_function(model, batch=1))
+        Path(path).write_bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+
+
+def _call(layer: keras.Layer, *inputs: Any, **options: Any) -> Any:
+    """Spells attention out in matrix products: the converter gets its einsum wrong for a single query."""
+    plain = len(inputs) == 2 and all(each is None for each in options.values())
+    if not (isinstance(layer, keras.layers.MultiHeadAttention) and plain and inputs[0].ndim == 3):
+        return layer(*inputs, **options)
+    (queries, keys), heads_first = inputs, (0, 2, 1, 3)
+    q = ops.transpose(layer.query_dense(queries), heads_first)
+    k = ops.transpose(layer.key_dense(keys), (0, 2, 3, 1))
+    v = ops.transpose(layer.value_dense(keys), heads_first)
+    mixed = ops.matmul(ops.softmax(ops.matmul(q * layer.key_dim**-0.5, k)), v)
+    return layer.output_dense(ops.transpose(mixed, heads_first))
 
 
 def load(path: Path) -> tuple[Callable[[np.ndarray], np.ndarray], set[str]]:
-    """How to run the file, and the ops in it. XNNPACK cannot resize a transformer, so images go one by one."""
+    """How to run the file, and the ops in it."""
     with warnings.catch_warnings(action="ignore"):  # it points to a package that we would need only for this
         interpreter = tf.lite.Interpreter(model_content=path.read_bytes())
     ops, serve = interpreter._get_ops_details(), interpreter.get_signature_runner()

@@ -19,13 +19,13 @@ def image_shape(model: keras.Model) -> tuple[int, ...]:
     return shapes[0][0][1:]
 
 
-def serving_function(model: keras.Model) -> Any:
+def serving_function(model: keras.Model, batch: int | None = None) -> Any:
     """A `tf.function` from uint8 images to `{"probabilities": ...}`.
 
     The weights go in as constants: such a graph is saved and loaded much sooner than one with a thousand
     variables, and the runtime can fold batch norm into the convolutions.
     """
-    spec = tf.TensorSpec((None, *image_shape(model)), tf.uint8, name=INPUT)
+    spec = tf.TensorSpec((batch, *image_shape(model)), tf.uint8, name=INPUT)
     weights = [(variable, variable.numpy()) for variable in model.weights]
 
     @tf.function(input_signature=[spec], autograph=False)

@@ -52,7 +52,7 @@ def run(context: Context) -> None:
     files = {"onnx": onnx_path, "saved_model": folder / "saved_model"}
     if options.tflite:
         files["tflite"] = folder / "model.tflite"
-        write_tflite(files["saved_model"], files["tflite"])
+        write_tflite(model, files["tflite"])
     images = _reference_images(data)
     checked = _check_parity(model, images, files)
     np.savez(folder / "reference.npz", images=images, probabilities=Classifier(onnx_path, threads=1)(images))

@@ -26,7 +26,7 @@ def local_strategy(batch_size: int | None = None) -> tf.distribute.Strategy:
     count = gpus_for(batch_size, len(gpus)) if gpus and batch_size else len(devices)
     if count < len(devices):
         _say_once(
-            f"A batch of {batch_size} feeds {count} of the {len(gpus)} GPUs. To use all, give a batch size of "
+            f"A batch of {batch_size} feeds {count} of the {len(gpus)} GPUs. To use all, make it "
             f"{_LEAST_SHARE * len(gpus)} or a multiple."
         )
     return _mirrored(tuple(devices[:count])) if count > 1 else tf.distribute.get_strategy()

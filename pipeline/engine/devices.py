@@ -44,6 +44,6 @@ def unused_gpu() -> str | None:
         else "Install the CUDA libraries with `pip install 'tensorflow[and-cuda]'`, or update the driver"
     )
     return (
-        f"This machine has a GPU ({names.splitlines()[0].strip()}) that TensorFlow cannot use, so the run trains "
-        f"on the CPU. {cure}. CUDA_VISIBLE_DEVICES=-1 silences this."
+        f"This machine has a GPU ({names.splitlines()[0].strip()}) that TensorFlow cannot use, so the "
+        f"run trains on the CPU. {cure}. CUDA_VISIBLE_DEVICES=-1 silences this."
     )
