@@ -11,7 +11,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras import ops
 
 from export.serving import serving_function
 from export.signature import INPUT, OUTPUT
@@ -29,14 +28,19 @@ def write_tflite(model: keras.Model, path: str | Path) -> None:
 def _call(layer: keras.Layer, *inputs: Any, **options: Any) -> Any:
     """Spells attention out in matrix products: the converter gets its einsum wrong for a single query."""
     plain = len(inputs) == 2 and all(each is None for each in options.values())
-    if not (isinstance(layer, keras.layers.MultiHeadAttention) and plain and inputs[0].ndim == 3):
+    if not (isinstance(layer, keras.layers.MultiHeadAttention) and plain and len(layer.weights) == 8):
         return layer(*inputs, **options)
-    (queries, keys), heads_first = inputs, (0, 2, 1, 3)
-    q = ops.transpose(layer.query_dense(queries), heads_first)
-    k = ops.transpose(layer.key_dense(keys), (0, 2, 3, 1))
-    v = ops.transpose(layer.value_dense(keys), heads_first)
-    mixed = ops.matmul(ops.softmax(ops.matmul(q * layer.key_dim**-0.5, k)), v)
-    return layer.output_dense(ops.transpose(mixed, heads_first))
+    *projections, kernel, bias = layer.get_weights()
+
+    def heads(x: tf.Tensor, kernel: np.ndarray, bias: np.ndarray) -> tf.Tensor:
+        return tf.transpose(tf.tensordot(x, kernel, 1) + bias, (0, 2, 1, 3))
+
+    def attend(pair: list[tf.Tensor]) -> tf.Tensor:
+        q, k, v = map(heads, (*pair, pair[1]), projections[::2], projections[1::2])
+        mixed = tf.nn.softmax(tf.matmul(q * layer.key_dim**-0.5, k, transpose_b=True)) @ v
+        return tf.tensordot(tf.transpose(mixed, (0, 2, 1, 3)), kernel, 2) + bias
+
+    return keras.layers.Lambda(attend, (*inputs[0].shape[1:-1], len(bias)))(list(inputs))
 
 
 def load(path: Path) -> tuple[Callable[[np.ndarray], np.ndarray], set[str]]:
