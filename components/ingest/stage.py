@@ -178,7 +178,7 @@ def _read(
     kept = min(count, len(DOMAINS) * (options.max_images or count))
     checks.check_space(scratch, count, kept, [options.preprocessing(size).resize for size in sizes])
     names: dict[str, str] = {}
-    before = context.parent and Dataset(context.parent / "ingest")
+    before = Dataset(context.parent / "ingest") if context.parent else None
     earlier = {name: Earlier(before, name, sizes) for name in DOMAINS} if before else {}
     domains, ranges = {}, {name: _ranges_in(before, name) for name in DOMAINS} if before else {}
 
@@ -191,8 +191,11 @@ def _read(
     def arranged(name: str, decoded: decoding.Decoded) -> Domain:
         classes = {key: index for index, key in enumerate(names)}
         favored = 0 if options.version == 1 else None if name == "source" else options.labels_per_class
-        rounds = context.rounds if name == "target" else ()
-        labeled = given.Given.of(rounds, decoded.paths, names, options.manifest_encoding) if rounds else None
+        labeled = None
+        if name == "target" and context.rounds:
+            meant = given.meant_in(before)
+            labeled = given.Given.of(context.rounds, decoded, names, options.manifest_encoding, meant)
+            write_json(context.folder / given.MEANT, labeled.meant)
         return arrange(
             decoded, classes, name == "source", options.max_images, favored, earlier.get(name), labeled
         )

@@ -133,3 +133,21 @@ def test_an_earlier_round_may_name_an_image_that_is_gone(field):
     (field.target / "0.png").unlink()
     warnings = field.ingest(first, second, after=field.first).summary["warnings"]
     assert any("1 labels of earlier rounds are left out" in each for each in warnings)
+
+
+def test_a_label_follows_its_image_and_passes_to_no_other_of_its_name(field):
+    table, second = field.table(("0.png", "cat", "train")), field.table(("1.png", "dog", "train"))
+    once = field.ingest(table, after=field.first)
+    away = shutil.move(field.target / "0.png", field.root)
+    shutil.move(field.target / "2.png", field.target / "0.png")
+    twice = field.ingest(table, second, after=once)
+    assert images(twice)["0.png"][1] is None
+    shutil.move(away, field.target / "renamed.png")
+    found = images(field.ingest(table, second, after=twice))
+    assert (found["0.png"][1], found["renamed.png"]) == (None, ("train", "cat"))
+
+
+def test_the_later_round_wins_among_copies_of_an_image(field):
+    shutil.copy(field.target / "0.png", field.target / "copy.png")
+    rounds = field.table(("copy.png", "cat", "train")), field.table(("0.png", "dog", "train"))
+    assert {label for _, label in images(field.ingest(*rounds)).values()} == {None, "dog"}
