@@ -10,6 +10,7 @@ from components.core.console import say
 from components.core.errors import InputError
 from components.core.files import atomic_write, file_digest
 from pipeline.engine import flags, stages, versions
+from pipeline.engine.copies import Copy
 from pipeline.engine.outside import Outside
 from pipeline.engine.recipes import recipe_for
 from pipeline.engine.request import Request, RunOptions
@@ -40,7 +41,11 @@ def settled(request: Request, given: Mapping[str, Any], cache: Path) -> tuple[Re
         )
     request = dataclasses.replace(request, parent=current.saved.parent, adopts_data=True)
     recipe = recipe_for(request, "ingest", Outside(request, cache).digests("ingest"), {})
-    if not recipe.changes_from(current.stages["ingest"].manifest.recipe):
+    # Left to the plan, other flags would train from scratch, and replace the model unchecked.
+    trained = stages.NAMES[: stages.NAMES.index("evaluate")]
+    own = (copy for name, copy in current.stages.items() if name in trained and name not in request.inherited)
+    retrains = any(_other_options(request, copy) for copy in own)
+    if not retrains and not recipe.changes_from(current.stages["ingest"].manifest.recipe):
         say(f"Version {current.number} has all of this data and these labels, so there is nothing to update.")
         return request, None
     current.require_intact()
@@ -75,7 +80,21 @@ def _still_an_update(request: Request, cache: Path) -> bool:
     saved = request.folder.saved()
     if not saved or not request.parent or _fixed_changes(request, saved.options):
         return False
+    for name in set(request.inherited).intersection(request.wanted):
+        copy = request.folder.version(request.parent).in_place(name)
+        # Such as a new budget, which a stage that is kept would never see.
+        if copy and any(
+            request.options.get(x) != saved.options.get(x) for x in _other_options(request, copy)
+        ):
+            return False
     return "ingest" not in request.wanted or Outside(request, cache).digests("ingest") == saved.domains
+
+
+def _other_options(request: Request, copy: Copy) -> list[str]:
+    """The flags in which the request differs from what the stage was made with."""
+    made = copy.manifest.recipe
+    asked = recipe_for(request, made.stage, {}, {}).options
+    return [flag for flag in {*asked, *made.options} if asked.get(flag) != made.options.get(flag)]
 
 
 def _fixed_changes(request: Request, old: Mapping[str, Any]) -> list[str]:

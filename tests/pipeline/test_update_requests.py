@@ -1,0 +1,44 @@
+"""Which commands begin an update, stay one, or train anew. Nothing is trained here."""
+
+import dataclasses
+import tarfile
+
+import pytest
+
+from pipeline.engine import updates, versions
+from pipeline.engine.folder import RunFolder
+from pipeline.engine.request import resolve
+from tests.pipeline.real import write_domains
+from tests.pipeline.test_stored_run import ARCHIVE
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    write_domains(tmp_path / "data")
+    return RunFolder(tmp_path / "finished")
+
+
+def parent_of(folder, **flags):
+    data = {name: str(folder.path.parent / f"data/{name}.npz") for name in ("source", "target")}
+    given = {**flags, **data, "workdir": str(folder.path)}
+    return updates.settled(resolve(given), given, folder.cache)[0].parent
+
+
+@pytest.mark.parametrize(
+    ("flags", "parent"),
+    [({}, None), ({"export_int8": True}, None), ({"max_minutes": 5}, 1), ({"update_share": 1}, 1)],
+)
+def test_an_update_without_new_data_never_trains_from_scratch(folder, flags, parent):
+    assert parent_of(folder, update=True, **flags) == parent
+
+
+@pytest.mark.parametrize(
+    ("flags", "parent"),
+    [({}, 1), ({"export_int8": True}, 1), ({"max_parameters": 900}, None), ({"max_minutes": 60}, None)],
+)
+def test_the_whole_command_chooses_the_network_anew_under_other_limits(folder, flags, parent):
+    versions.keep(folder, versions.in_use(folder))
+    folder.save(saved := dataclasses.replace(folder.saved(), parent=1))
+    assert parent_of(folder, **{**saved.flags, "preset": saved.preset, **flags}) == parent
