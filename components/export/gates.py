@@ -36,6 +36,8 @@ def check_update(update: Mapping[str, Any] | None, insisted: bool) -> list[str]:
         f"Export blocked. {promotion.headline(update)}",
         *(f"  {each}" for each in promotion.figures(update)),
         "The earlier export stays. Check the new labels and images; to insist, add --accept_worse.",
+        "The new labels stay in the run until a later table corrects them. To drop them, run "
+        f"pipeline.versions with --restore={update['parent']}.",
     ]
     raise GateError("\n".join(lines))
 

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from components.assessment.promotion import Paired, decide
+from components.core.errors import GateError
+from components.export.gates import check_update
 
 
 def paired(count, gained, lost):
@@ -33,3 +35,9 @@ def test_an_equal_model_is_seldom_called_worse():
     rng = np.random.default_rng(0)
     draws = (rng.random((2, 2, 200)) < 0.8 for _ in range(500))
     assert np.mean([decide(None, [Paired.of("", *hits) for hits in each])["worse"] for each in draws]) < 0.06
+
+
+def test_a_refusal_says_how_to_drop_the_labels():
+    update = decide(paired(100, 0, 9), []) | {"parent": 2, "shown": [], "changed": 0.09}
+    with pytest.raises(GateError, match="--restore=2"):
+        check_update(update, insisted=False)
