@@ -48,7 +48,8 @@ def assess(
         remarks=remarks,
     )
     photographs = stored.data.picks.flip  # they keep their class in a mirror
-    for_advice = {"untaught_photographs": photographs and teacher is None, "steps": trained["steps"]}
+    steps = trained.get("first_steps", trained["steps"])  # an update's own are too few to train anew by
+    for_advice = {"untaught_photographs": photographs and teacher is None, "steps": steps}
     return calibrated, verdict.decide(evidence) | for_advice | {"signs": dataclasses.asdict(signs)}
 
 
