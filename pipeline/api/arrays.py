@@ -43,6 +43,8 @@ def as_location(data: Data, folder: Path, name: str) -> str:
 
 
 def _plain(values: Any, name: str) -> np.ndarray:
+    if isinstance(values, list | tuple):
+        values = [_upright(x, at) if isinstance(x, Image.Image) else x for at, x in enumerate(values)]
     try:
         array = np.ascontiguousarray(values)
     except ValueError:
@@ -67,17 +69,24 @@ def as_contents(images: Picture | Iterable[Picture]) -> Iterator[tuple[str, Cont
         if isinstance(each, str | os.PathLike):
             yield os.fspath(each), Path(each).expanduser()
         else:
-            yield f"image {index}", _raster(_upright(each) if isinstance(each, Image.Image) else each, index)
+            image = _upright(each, index) if isinstance(each, Image.Image) else each
+            yield f"image {index}", _raster(image, index)
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
+def _upright(image: Image.Image, index: int) -> Image.Image:
+    try:
+        image = ImageOps.exif_transpose(image)
+    except (OSError, ValueError) as error:  # Pillow reads the file only now
+        raise InputError(f"image {index} cannot be read: {error}.") from None
     deep = image.mode.startswith(("I", "F"))
     return image if deep else image.convert("RGBA" if image.has_transparency_data else "RGB")
 
 
 def _raster(image: Any, index: int) -> Raster:
-    values = np.asarray(image)
+    try:
+        values = np.asarray(image)
+    except ValueError:
+        raise InputError(f"image {index} has rows of different lengths.") from None
     if values.ndim == 3 and values.shape[0] in _CHANNELS and values.shape[2] not in _CHANNELS:
         values = values.transpose(1, 2, 0)
     if values.dtype.kind not in "buif" or values.ndim not in (2, 3) or not values.size:

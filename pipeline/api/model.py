@@ -17,7 +17,8 @@ from pipeline.engine.shipped import ModelOptions, Shipped, model_file
 class Model:
     """Images are paths, PIL images or arrays, of any size; one alone counts as a list of one.
 
-    They are decoded and resized as in training. One that cannot be read raises `InputError`.
+    They are decoded and resized as in training. One that cannot be read raises `InputError`. An array of
+    [3, height, width] is three gray images, so put one with its channels first into a list.
 
     Attributes:
         file: the ONNX file.

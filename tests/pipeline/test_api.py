@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from PIL import Image
 
 import adaptnas
 from pipeline import predict
-from pipeline.api.arrays import as_location
+from pipeline.api.arrays import as_contents, as_location
 from tests.components.domains import stripes
 from tests.pipeline.real import ROOT, FlatRun, differences
 
@@ -98,3 +99,16 @@ def test_arrays_are_saved_by_their_content_and_never_pickled(tmp_path):
     assert first != as_location((images + 1, labels), tmp_path, "target")
     with pytest.raises(adaptnas.InputError, match="differ in size"):
         as_location([np.zeros((4, 4)), np.zeros((5, 5))], tmp_path, "target")
+
+
+def test_pictures_are_saved_by_their_colors(tmp_path):
+    picture = Image.new("RGB", (4, 4), "red").quantize()
+    saved = np.load(as_location([picture, picture.convert("RGB")], tmp_path, "target"))["x"]
+    assert (saved == (255, 0, 0)).all()
+
+
+def test_a_broken_picture_is_named():
+    Image.effect_noise((64, 64), 50).save(file := io.BytesIO(), "JPEG")
+    for broken in (Image.open(io.BytesIO(file.getvalue()[:900])), [[1, 2], [3]]):
+        with pytest.raises(adaptnas.InputError, match="image 0"):
+            list(as_contents([broken]))
