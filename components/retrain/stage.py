@@ -88,13 +88,13 @@ def run(context: Context) -> None:
 
 def estimate(context: Context) -> Estimate:
     started = time.perf_counter()
-    task = _retraining(context, Stems.of(context, rehearsal=True))
+    task = _retraining(context, Stems.of(context, rehearsal=True), rehearsal=True)
     steps, images = task.length.steps, len(task.problem.source or ()) + len(task.problem.target or ())
     maps = student.map_seconds(task.network.feed, images, 2 * steps * task.options.batch_size)
     return estimates.estimate(task, started, steps, further_graphs=1.0, besides=maps)
 
 
-def _retraining(context: Context, stems: Stems | None) -> Retraining:
+def _retraining(context: Context, stems: Stems | None, rehearsal: bool = False) -> Retraining:
     choice = read_json(context.inputs["tune"] / "choice.json") if "tune" in context.inputs else {}
     options, views = context.settings[RetrainOptions], MOST_VIEWS
     if context.parent:
@@ -103,7 +103,7 @@ def _retraining(context: Context, stems: Stems | None) -> Retraining:
             student.chosen_options(options, choice), forecasts.update_steps(context)
         )
         choice = {key: value for key, value in choice.items() if key != "retrain_learning_rate"}
-    elif context.settings[TimeOptions].max_minutes is not None and not (stems and stems.rehearsal):
+    elif context.settings[TimeOptions].max_minutes is not None and not rehearsal:
         options, views = _for_the_time(context, options, choice, stems)
     task = student.retraining(context, options, choice, stems, distribute.strategy(), most_views=views)
     if context.parent:

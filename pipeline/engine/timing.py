@@ -30,6 +30,8 @@ class Clock:
 
     def announce(self, forecasts: Mapping[str, Forecast]) -> None:
         """Says how long the stages to come will take, or refuses a limit that they cannot meet."""
+        if not forecasts:
+            return
         now, usual = time.monotonic(), sum(each.usual for each in forecasts.values())
         least = sum(each.least for each in forecasts.values())
         if now + least > self.deadline:
@@ -43,7 +45,7 @@ class Clock:
                 f"Expected time: up to {duration(self.deadline - now)} more; {duration(usual)} without a "
                 "limit"
             )
-        elif forecasts:
+        else:
             parts = ", ".join(f"{name} {duration(each.usual)}" for name, each in forecasts.items())
             say(f"Expected time: about {duration(usual)} more, on this CPU ({parts})")
 

@@ -37,3 +37,9 @@ def test_too_short_a_limit_names_one_that_is_accepted(capsys):
 def test_a_run_without_a_limit_says_what_it_expects(capsys):
     Clock(None, started=0).announce(FORECASTS)
     assert "Expected time: about 10" in capsys.readouterr().err
+
+
+def test_with_nothing_to_do_no_limit_is_too_short_and_no_time_is_expected(capsys):
+    for minutes in (0.1, 20):
+        Clock(minutes, started=0).announce({})
+    assert not capsys.readouterr().err
