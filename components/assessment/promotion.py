@@ -52,7 +52,9 @@ def decide(labeled: Paired | None, proxies: Sequence[Paired | None]) -> dict[str
 
 def headline(update: Mapping[str, Any]) -> str:
     """`update` is as in metrics.json."""
-    found = "Worse than" if update["worse"] else "No worse than"
+    found = (
+        "Worse than" if update["worse"] else "No worse than" if update["judged_by"] else "Not compared with"
+    )
     basis = (
         "by validation labels"
         if update["verified"]

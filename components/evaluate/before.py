@@ -10,6 +10,7 @@ from components.assessment import promotion
 from components.assessment.metrics import Predictions
 from components.assessment.promotion import Paired
 from components.assessment.stored import Stored
+from components.assessment.verdict import ENOUGH_LABELS
 from components.data.teacher import Teacher
 from components.evaluate.passes import Passes
 
@@ -25,8 +26,8 @@ def comparison(parent: Path, stored: Stored, teacher: Teacher | None) -> dict[st
     )
     as_now = np.array([places.get(name, len(places)) for name in trained["classes"]])
 
-    def answers(domain: str, split: str) -> np.ndarray:
-        batches = passes.batches(stored.data.subset(domain, split)[:_MOST_IMAGES])
+    def answers(domain: str, split: str, most: int = _MOST_IMAGES) -> np.ndarray:
+        batches = passes.batches(stored.data.subset(domain, split)[: min(most, _MOST_IMAGES)])
         return as_now[np.concatenate([np.zeros(0, int), *(passes.plain(x)[1].argmax(1) for x in batches)])]
 
     def paired(
@@ -37,12 +38,15 @@ def comparison(parent: Path, stored: Stored, teacher: Teacher | None) -> dict[st
 
     old, new = answers(domain, "validation"), stored.usable(domain, "validation")
     proxies = []
-    if domain == "target" and trained["on"] != "target":
+    if domain == "target" and not stored.data.classes_differ and trained["on"] != "target":
         source = answers("source", "validation"), stored.usable("source", "validation")
         proxies.append(paired("Accuracy on the source's validation images", *source))
     if domain == "target" and teacher:
-        taught = teacher.soft_labels(stored.data.subset(domain, "validation").rows[: len(old)], stored.names)
-        proxies.append(paired("Agreement with the teacher", old, new, taught.argmax(1)))
+        split = "validation" if len(old) >= ENOUGH_LABELS else "train"  # test picks may have used it up
+        now = stored.usable(domain, split)
+        earlier = old if split == "validation" else answers(domain, split, len(now.predicted))
+        taught = teacher.soft_labels(stored.data.subset(domain, split).rows[: len(earlier)], stored.names)
+        proxies.append(paired("Agreement with the teacher", earlier, now, taught.argmax(1)))
     old_test, test = answers(domain, "test"), stored.scored(domain, "test")
     shown = paired(f"Accuracy on the {domain}'s test images", old_test, test)
     changed = np.concatenate([old != new.predicted[: len(old)], old_test != test.predicted[: len(old_test)]])

@@ -30,6 +30,8 @@ def as_location(data: Data, folder: Path, name: str) -> str:
     arrays: dict[str, Any] = {
         key: _plain(each, name) for key, each in zip("xy", parts, strict=False) if each is not None
     }
+    if "x" not in arrays or arrays["x"].dtype.kind not in "buif":
+        raise InputError(f"{name} must be one path, such as a folder or a manifest, or else images.")
     whole = hashlib.sha256()
     for each in arrays.values():
         whole.update(f"{each.shape} {each.dtype}".encode())

@@ -49,6 +49,9 @@ class Run:
         """The exported model."""
         return load(self.workdir)
 
+    def __fspath__(self) -> str:
+        return str(self.workdir)
+
     def __repr__(self) -> str:
         return table(self._rows())
 

@@ -1,5 +1,6 @@
 """An exported model, without TensorFlow."""
 
+import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -74,4 +75,4 @@ def load(path: Where, threads: int | None = None) -> Model:
     Raises:
         InputError: there is no intact export.
     """
-    return Model(model_file(str(path)), ModelOptions(threads=threads).threads)
+    return Model(model_file(os.fspath(path)), ModelOptions(threads=threads).threads)

@@ -70,9 +70,10 @@ def _with_round(request: Request, name: str) -> Request:
     if not path.is_file():
         raise InputError(f"--target_labels_from={name} is no file. Give the table that you filled in.")
     own = round_name(path)
-    if own in request.rounds:
+    if request.rounds[-1:] == (own,):
         return request
-    return dataclasses.replace(request, rounds=(*request.rounds, own), new_round=path)
+    others = (each for each in request.rounds if each != own)
+    return dataclasses.replace(request, rounds=(*others, own), new_round=path)
 
 
 def _still_an_update(request: Request, cache: Path) -> bool:

@@ -28,7 +28,7 @@ def test_fit_gives_the_commands_bits_beside_tensorflow_and_another_models(
     assert not differences(flat_run.workdir, run.workdir)
     assert run.verdict["verdict"] in run._repr_html_()
     assert run.report.is_file()
-    assert run.metrics["classes"] == run.model.classes == ["across", "down"]
+    assert run.metrics["classes"] == run.model.classes == adaptnas.load(run).classes == ["across", "down"]
     with pytest.raises(adaptnas.GateError, match="parameters"):
         adaptnas.fit(workdir="run", max_parameters=10, min_accuracy=None)
 
@@ -97,6 +97,8 @@ def test_arrays_are_saved_by_their_content_and_never_pickled(tmp_path):
     first = as_location((images, labels), tmp_path, "target")
     assert first == as_location((images.copy(), ["a", "", ""]), tmp_path, "target")
     assert first != as_location((images + 1, labels), tmp_path, "target")
+    with pytest.raises(adaptnas.InputError, match="one path"):
+        as_location(["a.png", "b.png"], tmp_path, "target")
     with pytest.raises(adaptnas.InputError, match="differ in size"):
         as_location([np.zeros((4, 4)), np.zeros((5, 5))], tmp_path, "target")
 

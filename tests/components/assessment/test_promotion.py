@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from components.assessment.promotion import Paired, decide
+from components.assessment.promotion import Paired, decide, headline
 from components.core.errors import GateError
 from components.export.gates import check_update
 
@@ -25,6 +25,10 @@ def test_enough_labels_overrule_the_proxies_and_a_few_do_not():
     for few in (paired(5, 1, 0), None):
         found = decide(few, ruined)
         assert (found["worse"], found["verified"]) == (True, False)
+
+
+def test_without_a_judge_nothing_is_claimed():
+    assert headline(decide(None, [None]) | {"parent": 1, "changed": 0.5}).startswith("Not compared")
 
 
 def test_a_proxy_may_give_a_little():
