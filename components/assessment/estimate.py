@@ -20,7 +20,7 @@ class Constants:
     reach: float  # of the range, in units of `doubt`
 
 
-FITTED = Constants((-2.5, 4.0, 1.5, 0.5), 0.8)
+FITTED = Constants((-2.55, 4.49, 1.51), 0.77)
 
 
 def without_labels(signs: Signs, constants: Constants = FITTED) -> Range:
@@ -35,9 +35,9 @@ def terms(signs: Signs) -> np.ndarray:
     Self-training makes a model sure of whatever it says, so support counts only as far as the mix of answers
     is believable: like the source's, or borne out by the witness.
     """
-    witness, source = (_above_chance(signs, x.value if x else 1) for x in (signs.witness, signs.source))
+    witness = _above_chance(signs, signs.witness.value)
     believable = max(_above_chance(signs, signs.overlap), min(1, witness / _CONVINCING))
-    return np.array([1, _above_chance(signs, signs.support) * believable, witness, source])
+    return np.array([1, _above_chance(signs, signs.support) * believable, witness])
 
 
 def doubt(signs: Signs) -> float:

@@ -15,10 +15,10 @@ from components.training.search_options import SearchOptions
 from models.spec import STEM_STRIDES, stem_for
 
 SMALLEST_TEACHER = 84  # px
-_TEACHER_IMAGE = 0.1  # DINOv2-small at 224 px
+_TEACHER_IMAGE, _RESNET_IMAGE = 0.075, 0.02  # DINOv2-small and ResNet-18, at 224 px
 _TRACING = 5
 _STEP = 0.085  # 3 cells of 12 channels, on 64 maps of 16 px
-_HEAD_STEP, _STEM_STEP = 0.004, 0.05
+_HEAD_STEP, _STEM_STEP = 0.006, 0.05
 _FEWEST_STEPS = 150
 
 
@@ -27,7 +27,7 @@ def teach(context: Context, speed: Speed) -> Forecast:
     if context.parent:
         count = sum(data.summary[domain]["new"] for domain in DOMAINS)
         return Forecast((3 + 7 * bool(count)) * speed.serial + count * _image(context) * speed.parallel)
-    passes = sum(len(data.everything(domain)) for domain in DOMAINS) * _TEACHER_IMAGE * speed.parallel
+    passes = sum(len(data.everything(domain)) for domain in DOMAINS) * _whole_image(context) * speed.parallel
     start = 18 * speed.serial
     # A larger image gains the model more than any other use of the time.
     return Forecast(start + passes, start + passes * (SMALLEST_TEACHER / 224) ** 2, claim=20)
@@ -49,7 +49,9 @@ def tune(context: Context, speed: Speed) -> Forecast:
     trials = given["tune_trials"] * (given["tune_steps"] or steps / 4) * _final_step(context) * speed.training
     budgeted = context.settings[BudgetOptions].limited
     if _taught(context) and options.stem == "auto":
-        race = (110 + 60 * budgeted) * speed.serial + 130 * min(1, _images(context) / 1500) * speed.parallel
+        race = (70 + 40 * budgeted) * speed.serial + 1600 * _whole_image(context) * min(
+            1, _images(context) / 1500
+        ) * speed.parallel
         return Forecast(trials + race, trials + 70 * budgeted * speed.serial)
     rivals = (
         SEARCHED_RIVALS * (not given["genotype"])
@@ -84,7 +86,7 @@ def evaluate(context: Context, speed: Speed) -> Forecast:
 
 
 def export(context: Context, speed: Speed) -> Forecast:
-    seconds = 14 + 150 * _image(context) if _on_teacher(context) else 6
+    seconds = 10 + 150 * _image(context) if _on_teacher(context) else 6
     return Forecast(seconds * (1 + context.provenance["options"]["export_int8"]) * speed.serial)
 
 
@@ -111,7 +113,15 @@ def _taught(context: Context) -> bool:
 def _image(context: Context) -> float:
     """One pass through the teacher. Before `teach` has chosen, a limited run will take a smaller size."""
     teacher, limited = _teacher(context), context.provenance["options"]["max_minutes"] is not None
-    return _TEACHER_IMAGE * ((teacher.summary["size"] if teacher else 168 if limited else 224) / 224) ** 2
+    return (
+        _whole_image(context) * ((teacher.summary["size"] if teacher else 168 if limited else 224) / 224) ** 2
+    )
+
+
+def _whole_image(context: Context) -> float:
+    return (
+        _RESNET_IMAGE if "resnet" in context.provenance["options"]["pretrained"].lower() else _TEACHER_IMAGE
+    )
 
 
 def _images(context: Context) -> int:

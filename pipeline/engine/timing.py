@@ -41,10 +41,8 @@ class Clock:
                 f"would do is --max_minutes={enough:g}. Fewer images (--ingest_max_images) take less."
             )
         if self.minutes is not None:
-            say(
-                f"Expected time: up to {duration(self.deadline - now)} more; {duration(usual)} without a "
-                "limit"
-            )
+            left = duration(self.deadline - now)
+            say(f"Expected time: up to {left} more; the usual work takes about {duration(usual)}")
         else:
             parts = ", ".join(f"{name} {duration(each.usual)}" for name, each in forecasts.items())
             say(f"Expected time: about {duration(usual)} more, on this CPU ({parts})")
