@@ -11,6 +11,7 @@ from components.assessment.powered import Range
 from components.assessment.verdict import Evidence, Share, decide
 from pipeline import evaluate, run
 from pipeline.engine import flags
+from pipeline.label.command import SECTIONS as LABEL_SECTIONS
 
 SOUND = Evidence(
     Range(0.93, 0.85, 0.98), majority=("person", 0.26), source=Share(0.99, 160), views=Share(0.9, 200)
@@ -71,16 +72,12 @@ def test_a_handful_of_labels_is_no_headline():
     ("changes", "untaught", "wanted"),
     [
         ({}, False, {"model": "my run"}),
-        ({"silent": ["dog"]}, False, {"model": "my run"}),
+        ({"silent": ["dog"]}, False, {"workdir": "my run", "test_count": 100}),
         ({"estimated": None}, False, {"target_labels": "ignore"}),
         ({"estimated": LOW}, True, {"pretrained": "facebook/dinov2-small", "image_size": None}),
         ({"estimated": LOW, "teacher": Share(0.5, 99)}, False, {"max_latency_ms": None}),
         ({"estimated": LOW, "source": Share(0.5, 99)}, False, {"retrain_steps": 400, "max_latency_ms": 2}),
-        (
-            {"estimated": LOW},
-            False,
-            {"target": "labeled/", "target_unlabeled": "$(x) y", "workdir": "my run-labeled"},
-        ),
+        ({"estimated": LOW}, False, {"workdir": "my run", "count": 200}),
     ],
 )
 def test_the_next_step_is_a_command_that_parses(changes, untaught, wanted):
@@ -88,6 +85,10 @@ def test_the_next_step_is_a_command_that_parses(changes, untaught, wanted):
     command = shlex.join(["python", "-m", "pipeline.run", *flags.arguments(options)])
     found = verdict_of(**changes) | {"untaught_photographs": untaught, "steps": 100}
     _, _, module, *words = shlex.split(next_step(found, command, options, Path("my run")).command)
-    sections = {"pipeline.run": run.sections(), "pipeline.evaluate": evaluate.SECTIONS}[module]
+    sections = {
+        "pipeline.run": run.sections(),
+        "pipeline.evaluate": evaluate.SECTIONS,
+        "pipeline.label": LABEL_SECTIONS,
+    }[module]
     assert wanted.items() <= flags.parse_with_arguments(words, sections, "")[0].items()
     assert len({word.partition("=")[0] for word in words}) == len(words)
