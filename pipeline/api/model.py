@@ -1,5 +1,6 @@
 """An exported model, without TensorFlow."""
 
+import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,7 +18,8 @@ from pipeline.engine.shipped import ModelOptions, Shipped, model_file
 class Model:
     """Images are paths, PIL images or arrays, of any size; one alone counts as a list of one.
 
-    They are decoded and resized as in training. One that cannot be read raises `InputError`.
+    They are decoded and resized as in training. One that cannot be read raises `InputError`. An array of
+    [3, height, width] is three gray images, so put one with its channels first into a list.
 
     Attributes:
         file: the ONNX file.
@@ -73,4 +75,4 @@ def load(path: Where, threads: int | None = None) -> Model:
     Raises:
         InputError: there is no intact export.
     """
-    return Model(model_file(str(path)), ModelOptions(threads=threads).threads)
+    return Model(model_file(os.fspath(path)), ModelOptions(threads=threads).threads)

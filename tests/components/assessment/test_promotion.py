@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from components.assessment.promotion import Paired, decide
+from components.assessment.promotion import Paired, decide, headline
+from components.core.errors import GateError
+from components.export.gates import check_update
 
 
 def paired(count, gained, lost):
@@ -25,6 +27,10 @@ def test_enough_labels_overrule_the_proxies_and_a_few_do_not():
         assert (found["worse"], found["verified"]) == (True, False)
 
 
+def test_without_a_judge_nothing_is_claimed():
+    assert headline(decide(None, [None]) | {"parent": 1, "changed": 0.5}).startswith("Not compared")
+
+
 def test_a_proxy_may_give_a_little():
     assert not decide(None, [paired(2000, 0, 30)])["worse"]
 
@@ -33,3 +39,9 @@ def test_an_equal_model_is_seldom_called_worse():
     rng = np.random.default_rng(0)
     draws = (rng.random((2, 2, 200)) < 0.8 for _ in range(500))
     assert np.mean([decide(None, [Paired.of("", *hits) for hits in each])["worse"] for each in draws]) < 0.06
+
+
+def test_a_refusal_says_how_to_drop_the_labels():
+    update = decide(paired(100, 0, 9), []) | {"parent": 2, "shown": [], "changed": 0.09}
+    with pytest.raises(GateError, match="--restore=2"):
+        check_update(update, insisted=False)
