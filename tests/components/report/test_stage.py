@@ -91,7 +91,7 @@ def test_the_verdict_comes_first(full_run):
     )
     assert sorted(titles, key=text.index) == list(titles)
     verdict = text.partition(" Answers Failures ")[0]
-    assert "by only 18 test labels" in verdict and "python -m pipeline.evaluate" in verdict
+    assert "by only 18 test labels" in verdict and "python -m pipeline.label" in verdict
     for fact in ("83.3%", "61% to 94%", "15 of 18", "21 parameters", "95th percentile", "INT8", "odd"):
         assert fact in verdict
     assert "75.0%, meets the floor of 50.0%" in verdict
