@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import binom
 
 from components.assessment.verdict import ENOUGH_LABELS
 
@@ -38,6 +37,8 @@ class Paired:
 
     def worse(self, level: float) -> bool:
         """McNemar's exact test, one-sided."""
+        from scipy.stats import binom  # slow to import
+
         return bool(binom.cdf(self.gained, self.gained + self.lost, 0.5) < level)
 
 

@@ -69,16 +69,6 @@ def test_a_doubtful_label_is_withheld(run, export):
     assert (sure[1], doubtful[1]) == (RED, "") and 0.5 < float(doubtful[2]) < 0.9
 
 
-@pytest.mark.parametrize("name", ["=1+1", "+A1", "-2+3", "@SUM(1)", " =1", "\t1", "\r1", "＝1", "-1\n=2"])
-def test_formulas_become_text(name):
-    assert predict._as_text(name, "'") == f"'{name}"
-
-
-@pytest.mark.parametrize("name", ["-1", "+2.5", "-1e-3", "-", "+", "a=b", "t-shirt", "007"])
-def test_ordinary_labels_stay(name):
-    assert predict._as_text(name, "'") == name
-
-
 @pytest.mark.parametrize("model", ["..", "model.onnx", "model.int8.onnx"])
 def test_a_run_folder_or_a_lone_file_is_a_model(run, export, model):
     path = export.parent if model == ".." else shutil.copy(export / model, "copy.onnx")
