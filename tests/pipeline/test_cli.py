@@ -28,7 +28,7 @@ assert not {"tensorflow", "keras", "sklearn", "scipy", "h5py"} & set(sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "--search_method" in done.stdout
+    assert "--max_minutes" in done.stdout and "--search_method" not in done.stdout
 
 
 @pytest.mark.parametrize(("arguments", "status"), [([], 2), (["train"], 2), (["--help"], 0)])
