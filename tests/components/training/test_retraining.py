@@ -75,7 +75,7 @@ def test_the_shipped_model_has_the_targets_statistics_and_no_auxiliary_head(task
 @pytest.mark.slow
 def test_adapting_beats_the_source_alone_on_real_digits(tmp_path):
     data = ingest(tmp_path, "builtin:mnist5k", "builtin:optdigits", target_labels="none")
-    options, accuracy = RetrainOptions.from_flags(PRESETS["demo"] | {"retrain_steps": 500}), {}
+    options, accuracy = RetrainOptions.from_flags(PRESETS["demo"]), {}
     test = data.scoring_subset("target", "test")
     cell = chain(np.random.default_rng(0), 2, "conv_3x3", COMPACT_SPACE, 2)  # the kind that wins most races
     for way in ("none", "auto"):
