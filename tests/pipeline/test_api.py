@@ -30,7 +30,7 @@ def test_fit_gives_the_commands_bits_beside_tensorflow_and_another_models(
     assert run.report.is_file()
     assert run.metrics["classes"] == run.model.classes == adaptnas.load(run).classes == ["across", "down"]
     with pytest.raises(adaptnas.GateError, match="parameters"):
-        adaptnas.fit(workdir="run", max_parameters=10, min_accuracy=None)
+        adaptnas.fit(workdir="run", stage="tune", max_parameters=10, min_accuracy=None)
 
 
 @pytest.mark.slow
