@@ -11,9 +11,14 @@ from components.core.files import read_json
 from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
 
-VIEWS = 3  # the maps of a stem are computed anew
+_VIEWS = 3  # the maps of a stem are computed anew
 _RATE, _WARMUP = 0.3, 0.1
 _CLASSIFIER = "head.dense"
+
+
+def views_after(earlier: Path) -> int:
+    """No more than a time limit left the `earlier` retraining, or the update would outlast it."""
+    return min(_VIEWS, read_json(earlier / "summary.json").get("views", _VIEWS))
 
 
 def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:

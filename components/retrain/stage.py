@@ -12,7 +12,7 @@ from components.core.files import read_json, write_json
 from components.core.randomness import generator
 from components.core.shared_options import RuntimeOptions, TimeOptions
 from components.core.stage import Context, Estimate
-from components.data.map_feed import MOST_VIEWS
+from components.data.map_feed import MOST_VIEWS, MapFeed
 from components.data.store import DOMAINS
 from components.retrain import collapse, continuing
 from components.training import distribute, estimates, forecasts, loop, student
@@ -78,6 +78,8 @@ def run(context: Context) -> None:
         "target_shares": found,
         "warnings": warnings,
     }
+    if pace and isinstance(task.network.feed, MapFeed):
+        summary["views"] = task.network.feed.view_count
     if context.parent:
         earlier = read_json(context.parent / "retrain/summary.json")
         summary["first_steps"] = earlier.get("first_steps", earlier["steps"])
@@ -98,7 +100,7 @@ def _retraining(context: Context, stems: Stems | None, rehearsal: bool = False) 
     choice = read_json(context.inputs["tune"] / "choice.json") if "tune" in context.inputs else {}
     options, views = context.settings[RetrainOptions], MOST_VIEWS
     if context.parent:
-        views = continuing.VIEWS
+        views = continuing.views_after(context.parent / "retrain")
         options = continuing.options_for(
             student.chosen_options(options, choice), forecasts.update_steps(context)
         )

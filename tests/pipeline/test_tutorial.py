@@ -43,3 +43,5 @@ def test_the_week(tmp_path):
     assert all(outputs)
     assert "No worse than version 2" in "".join(outputs)
     assert read_json(tmp_path / "runs/field/versions/3/ingest/summary.json")["target"]["new"] == 30
+    first, last = (read_json(tmp_path / f"runs/field/versions/{n}/retrain/summary.json") for n in (1, 3))
+    assert last["views"] == min(first["views"], 3)
