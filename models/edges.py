@@ -30,12 +30,12 @@ class Edge:
     """The edges of a search space.
 
     Every operation takes its weights from one list of slots, so all have one signature and a switch can
-    choose between them. A switch serves every map size and width, so a supernet of any depth traces the
-    operations twice, once for each stride.
+    choose between them. A switch serves every map size and all of `widths`, so a supernet of any depth
+    traces the operations twice, once for each stride.
     """
 
-    def __init__(self, operations: Sequence[str], dtype: str = "float32") -> None:
-        self.operations = tuple(operations)
+    def __init__(self, operations: Sequence[str], widths: Sequence[int], dtype: str = "float32") -> None:
+        self.operations, self._widths = tuple(operations), sorted(set(widths))
         self._slots: dict[tuple[str, int], list[int]] = {}
         self._owners: list[tuple[str, int, int]] = []  # a weight that has each slot's shape
         known: dict[tuple[Weight, int], int] = {}
@@ -75,10 +75,10 @@ class Edge:
         return {weight.name: slots[index] for weight, index in pairs}
 
     def __call__(
-        self, x: tf.Tensor, choice: tf.Tensor, slots: Sequence[tf.Tensor], stride: int, frozen: bool = False
+        self, x: tf.Tensor, choice: tf.Tensor, row: tf.Tensor, stride: int, frozen: bool = False
     ) -> tf.Tensor:
-        """Runs `operations[choice]`, and no other, on `x`. `frozen` spares the weights' gradients."""
-        y = self._switches[stride](choice, x, *slots, only_first=frozen)
+        """Runs `operations[choice]`, and no other. `row` holds the slots; `frozen` spares its gradient."""
+        y = self._switches[stride](choice, x, row, frozen)
         y.set_shape([x.shape[0], -(-x.shape[1] // stride), -(-x.shape[2] // stride), x.shape[3]])
         return y
 
@@ -87,9 +87,16 @@ class Edge:
             layers = FastLayers(self.weights_of(name, stride, slots)).without_affine()
             return OPERATIONS[name].in_supernet(layers, x, stride)
 
+        shapes = np.array([[slot.shape for slot in self.slots(width)] for width in self._widths], np.int32)
         signature = [tf.TensorSpec([None] * 4, dtype)]
-        for one, other in zip(self.slots(_SAMPLE_CHANNELS), self.slots(2 * _SAMPLE_CHANNELS), strict=True):
-            signature.append(
-                tf.TensorSpec([a if a == b else None for a, b in zip(one.shape, other.shape, strict=True)])
-            )
-        return Switch([functools.partial(branch, name) for name in self.operations], signature)
+        for sizes in shapes.swapaxes(0, 1):
+            signature.append(tf.TensorSpec([*sizes[0, :2], None, None]))
+
+        def unpack(x: tf.Tensor, row: tf.Tensor) -> list[tf.Tensor]:
+            if not self._owners:
+                return []
+            own = tf.gather(shapes, tf.argmax(tf.cast(tf.equal(self._widths, tf.shape(x)[3]), tf.float32)))
+            parts = tf.split(row, tf.reduce_prod(own, 1), num=len(self._owners))
+            return list(map(tf.reshape, parts, tf.unstack(own)))
+
+        return Switch([functools.partial(branch, name) for name in self.operations], signature, unpack)

@@ -17,7 +17,7 @@ from models.keras_layers import KerasLayers
 from models.layers import Layers, Tensor
 from models.operations import DARTS_SPACE, NONE, OPERATIONS
 from models.spec import NetworkSpec
-from models.weights import Weight, by_name, initial_vector, unpack
+from models.weights import Weight, by_name, initial_vector
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Supernet(keras.Model):
         if not operations or not set(operations) <= set(OPERATIONS):
             raise ValueError(f"`operations` must be some of {', '.join(OPERATIONS)}; got {operations!r}.")
         self.spec, self.nodes, self.seed = dataclasses.replace(spec, auxiliary_width=0), nodes, seed
-        self.edge = Edge(operations, self.compute_dtype)
+        self.edge = Edge(operations, list(map(spec.cell_channels, range(spec.cells))), self.compute_dtype)
         self._shared_weights = tuple(_shared_weights(self.spec, nodes))
 
         def variable(name: str, value: np.ndarray) -> keras.Variable:
@@ -162,16 +162,13 @@ class Supernet(keras.Model):
         gates = None if path.gates is None else _scalars(tf.cast(path.gates, self.compute_dtype))
 
         def nodes(layers: Layers, index: int, reduces: bool, inputs: list[Tensor]) -> list[Tensor]:
-            weights = unpack(self._slots(index), tf.gather(self.banks[index].value, rows[reduces]))
-            slots = [tf.unstack(weight) for weight in weights]
+            weights = tf.unstack(tf.gather(self.banks[index].value, rows[reduces]))
             states, runs = list(inputs), iter(range(len(edges) * width))
             for node in range(self.nodes):
                 terms = []
                 for source in np.repeat(range(node + 2), width):
                     run, stride = next(runs), cells.edge_stride(reduces, source)
-                    y = self.edge(
-                        states[source], choices[reduces][run], [slot[run] for slot in slots], stride, frozen
-                    )
+                    y = self.edge(states[source], choices[reduces][run], weights[run], stride, frozen)
                     terms.append(y if gates is None else _gated(y, gates[reduces][run], is_one=path.drawn))
                 states.append(layers.add(terms))
             return states[2:]

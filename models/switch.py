@@ -2,10 +2,9 @@
 
 `tf.switch_case` pads each branch with a placeholder for every other branch's intermediate tensors, and does
 so again for the gradient. Here each branch is traced once together with its gradient, and that graph is cut
-in two; the tensors that cross the cut travel in a list that all branches share.
+in two; the tensors that cross the cut travel wrapped in one.
 """
 
-import collections
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,6 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 Branch = Callable[..., tf.Tensor]
+Unpack = Callable[[tf.Tensor, tf.Tensor], list[tf.Tensor]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,76 +57,71 @@ class _Traced:
 
 
 class Switch:
-    """`switch(index, *inputs)` is `branches[index](*inputs)`; no other branch runs, in either direction.
+    """`switch(index, x, row)` is `branches[index](x, *unpack(x, row))`. No other branch runs, either way.
 
-    The branches are stateless and return one tensor like their first input in rank and type. Forward and
-    backward are functions that callers call rather than inline, so many uses cost little more than one.
+    The branches are stateless and return one tensor like `x` in rank and type. `unpack` cuts `row` into its
+    parts, in order. Forward and backward are functions that callers call rather than inline, and they take
+    few tensors, since TensorFlow's time to trace and optimize a step grows with those.
     """
 
-    def __init__(self, branches: Sequence[Branch], signature: Sequence[tf.TensorSpec]) -> None:
-        self._signature = list(signature)
-        self._traced = [_trace(branch, signature) for branch in branches]
-        room: collections.Counter[tf.DType] = collections.Counter()
-        for traced in self._traced:
-            room |= collections.Counter(dtype for _, dtype in traced.kept)
-        self._kept_types = list(room.elements())
-
-        index, kept = tf.TensorSpec([], tf.int32), [tf.TensorSpec(None, dtype) for dtype in self._kept_types]
-        backward = [index, tf.TensorSpec(None, signature[0].dtype), *signature, *kept]
-        self._forward = _called(partial(self._cases, self._forward_case), [index, *signature])
+    def __init__(
+        self, branches: Sequence[Branch], signature: Sequence[tf.TensorSpec], unpack: Unpack
+    ) -> None:
+        self._traced, self._unpack = [_trace(branch, signature) for branch in branches], unpack
+        given = [tf.TensorSpec([], tf.int32), signature[0], tf.TensorSpec([None])]
+        returned = [tf.TensorSpec(None, signature[0].dtype), tf.TensorSpec([], tf.variant)]
+        self._forward = _called(self._forward_cases, given)
         self._backward = {
-            count: _called(partial(self._cases, partial(self._backward_case, count)), backward)
-            for count in (1, len(signature))
+            frozen: _called(partial(self._backward_cases, frozen), given + returned)
+            for frozen in (False, True)
         }
 
-    def __call__(self, index: tf.Tensor, *inputs: tf.Tensor, only_first: bool = False) -> tf.Tensor:
-        """With `only_first`, the other inputs get no gradient, and none is computed."""
-        varying, fixed = (inputs[:1], inputs[1:]) if only_first else (inputs, ())
+    def __call__(self, index: tf.Tensor, x: tf.Tensor, row: tf.Tensor, frozen: bool = False) -> tf.Tensor:
+        """With `frozen`, `row` gets no gradient, and none is computed."""
 
         @tf.custom_gradient
-        def switch(*varying: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], Any]]:
+        def switch(x: tf.Tensor, varying: tf.Tensor = row) -> tuple[tf.Tensor, Callable[[tf.Tensor], Any]]:
             # Hidden from any tape, which would set about differentiating the switch itself.
-            values = [tf.stop_gradient(x) for x in (*varying, *fixed)]
-            y, *kept = self._forward(index, *values)
+            given = index, tf.stop_gradient(x), tf.stop_gradient(varying)
+            y, kept = self._forward(*given)
 
             def gradients(dy: tf.Tensor) -> list[tf.Tensor]:
-                found = self._backward[len(varying)](index, dy, *values, *kept)
-                return [tf.ensure_shape(found[0], varying[0].shape), *found[1:]]
+                dx, *others = self._backward[frozen](*given, dy, kept)
+                return [tf.ensure_shape(dx, x.shape), *others]
 
             return y, gradients
 
-        return switch(*varying)
+        return switch(x) if frozen else switch(x, row)
 
-    def _cases(self, case: Callable[..., list[tf.Tensor]], index: tf.Tensor, *tensors: tf.Tensor) -> Any:
-        return tf.nest.flatten(
-            tf.switch_case(index, [partial(case, traced, tensors) for traced in self._traced])
-        )
+    def _forward_cases(self, index: tf.Tensor, x: tf.Tensor, row: tf.Tensor) -> Any:
+        inputs = [x, *self._unpack(x, row)]
 
-    def _places(self, traced: _Traced) -> list[int]:
-        """Where a branch's kept tensors go in the shared list."""
-        free = {dtype: self._kept_types.index(dtype) for dtype in self._kept_types}
-        places = []
-        for _, dtype in traced.kept:
-            places.append(free[dtype])
-            free[dtype] += 1
-        return places
+        def case(traced: _Traced) -> list[tf.Tensor]:
+            given = dict(zip(traced.inputs, inputs, strict=True))
+            y, *kept = traced.evaluate(given, [traced.output, *(name for name, _ in traced.kept)])
+            return [y, tf.raw_ops.OptionalFromValue(components=kept) if kept else tf.raw_ops.OptionalNone()]
 
-    def _forward_case(self, traced: _Traced, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        given = dict(zip(traced.inputs, inputs, strict=True))
-        y, *values = traced.evaluate(given, [traced.output, *(name for name, _ in traced.kept)])
-        kept = dict(zip(self._places(traced), values, strict=True))
-        return [y, *(kept.get(place, tf.constant(0, dtype)) for place, dtype in enumerate(self._kept_types))]
+        return tf.switch_case(index, [partial(case, traced) for traced in self._traced])
 
-    def _backward_case(self, count: int, traced: _Traced, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        dy, *inputs = tensors[: 1 + len(self._signature)]
-        kept = tensors[1 + len(self._signature) :]
-        given = {traced.output_gradient: dy, **dict(zip(traced.inputs, inputs, strict=True))}
-        given |= {
-            name: kept[place] for (name, _), place in zip(traced.kept, self._places(traced), strict=True)
-        }
-        names = traced.input_gradients[:count]
-        found = iter(traced.evaluate(given, [name for name in names if name]))
-        return [next(found) if name else tf.zeros_like(x) for name, x in zip(names, inputs, strict=False)]
+    def _backward_cases(
+        self, frozen: bool, index: tf.Tensor, x: tf.Tensor, row: tf.Tensor, dy: tf.Tensor, kept: tf.Tensor
+    ) -> list[tf.Tensor]:
+        inputs = [x, *self._unpack(x, row)]
+
+        def case(traced: _Traced) -> list[tf.Tensor]:
+            given = {traced.output_gradient: dy, **dict(zip(traced.inputs, inputs, strict=True))}
+            if traced.kept:
+                labels, types = zip(*traced.kept, strict=True)
+                values = tf.raw_ops.OptionalGetValue(
+                    optional=kept, output_types=types, output_shapes=[None] * len(types)
+                )
+                given |= dict(zip(labels, values, strict=True))
+            names = traced.input_gradients[: 1 if frozen else None]
+            found = iter(traced.evaluate(given, [name for name in names if name]))
+            return [next(found) if name else tf.zeros_like(x) for name, x in zip(names, inputs, strict=False)]
+
+        dx, *parts = tf.nest.flatten(tf.switch_case(index, [partial(case, each) for each in self._traced]))
+        return [dx] if frozen else [dx, tf.concat([[], *(tf.reshape(part, [-1]) for part in parts)], 0)]
 
 
 def _called(function: Callable[..., Any], signature: Sequence[tf.TensorSpec]) -> Callable[..., Any]:

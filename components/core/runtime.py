@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import logging
 import os
 import sys
@@ -39,7 +40,7 @@ def start_tensorflow(options: RuntimeOptions) -> None:
         return
     set_environment()
     _keep_freed_memory()
-    with _muted_stderr():
+    with _muted_stderr(), _uncollected():
         import tensorflow as tf
 
         tf.get_logger().setLevel(logging.ERROR)
@@ -60,6 +61,17 @@ def _keep_freed_memory() -> None:
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         libc.mallopt(_M_ARENA_MAX, 1)
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """What an import makes lives on, and the garbage collector would look through it again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextlib.contextmanager

@@ -33,7 +33,7 @@ def edge(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "portable":
             patch.setattr("models.device.on_gpu", lambda: True)
-        return Edge(tuple(OPERATIONS))
+        return Edge(tuple(OPERATIONS), [shape[-1] for shape in SHAPES])
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -59,7 +59,8 @@ def test_a_supernets_edge_matches_numpy_and_the_plain_gradients(edge, name, stri
 
     with tf.GradientTape(persistent=True) as tape:
         tape.watch([x, *slots])
-        fast, frozen = (edge(x, choice, slots, stride, frozen) for frozen in (False, True))
+        row = tf.concat([tf.reshape(slot, [-1]) for slot in slots], 0)
+        fast, frozen = (edge(x, choice, row, stride, frozen) for frozen in (False, True))
         plain = model(x, training=True)
     np.testing.assert_allclose(fast, expected, atol=1e-4)
     wanted = tape.gradient(plain, [x, *variables], dy)
@@ -90,8 +91,8 @@ def test_depthwise_gradients_hold_on_maps_smaller_than_the_kernel(size, dilation
 
 
 def test_only_the_chosen_operation_runs(edge):
-    slots = [tf.zeros(slot.shape) for slot in edge.slots(4)]
+    row = tf.zeros(sum(slot.size for slot in edge.slots(5)))
     x, names = tf.ones([1, 4, 4, 7]), list(OPERATIONS)  # too many channels for any of these weights
-    np.testing.assert_array_equal(edge(x, tf.constant(names.index("skip_connect")), slots, 1), x)
+    np.testing.assert_array_equal(edge(x, tf.constant(names.index("skip_connect")), row, 1), x)
     with pytest.raises(tf.errors.OpError):
-        edge(x, tf.constant(names.index("sep_conv_3x3")), slots, 1)
+        edge(x, tf.constant(names.index("sep_conv_3x3")), row, 1)
