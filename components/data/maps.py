@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import math
 import sqlite3
@@ -13,14 +14,16 @@ from pathlib import Path
 
 import numpy as np
 
-from components.data.store import Dataset, Subset
+from components.data.store import DOMAINS, Dataset, Subset
 from components.data.views import Views
 from export.inference import Classifier
 from export.onnx_model import write_onnx
+from export.quantize import write_int8
 from models import cost
 from models.pretrained.network import Stem
 
 _TIMED_IMAGES = 4  # for each thread
+_COMPARED_IMAGES = 8  # of each domain
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,21 +64,28 @@ class Maps:
 
     So a map has the same bits in any batch, with any number of threads, and from the cache or not.
 
+    With `int8`, training images pass a transformer's INT8 copy. Held-out ones never do, so that every score
+    is that of the exported model.
+
     Attributes:
         stored: for each domain, the maps of view 0 where a stage has them already.
         rehearsal: gives noise at no cost, for timing what reads the maps.
     """
 
-    def __init__(self, stem: Stem, data: Dataset, cache: Cache, threads: int) -> None:
+    def __init__(self, stem: Stem, data: Dataset, cache: Cache, threads: int, int8: bool = False) -> None:
         self.stem, self._cache, self._threads = stem, cache, threads
         self._data, self._largest = data.at(stem.size), data.at(max(data.sizes))
         self.stored: Mapping[str, np.ndarray] = {}
-        self.rehearsal, self._table = False, str(stem.to_dict())
+        self.rehearsal, self._table = False, str(stem.to_dict()) + " int8" * int8
         model = stem.model()
         self.shape, self.multiply_adds = tuple(model.layers[-1].input.shape[1:]), cost.multiply_adds(model)
+        self._training = {domain: data.subset(domain, "train").rows for domain in DOMAINS}
         with tempfile.TemporaryDirectory() as scratch:
-            write_onnx(model, Path(scratch, "stem.onnx"))
-            self._run = Classifier(Path(scratch, "stem.onnx"), threads=1)
+            write_onnx(model, path := Path(scratch, "stem.onnx"))
+            self._run = self._run_training = Classifier(path, threads=1)
+            if int8:
+                write_int8(path, path, ())
+                self._run_training = Classifier(path, threads=1)
 
     def take(
         self,
@@ -96,15 +106,15 @@ class Maps:
             found |= {key: stored[row].tobytes() for key, (row, *changes) in jobs.items() if not any(changes)}
         if missing := [key for key in jobs if key not in found]:
             plain, largest = (each.everything(batch.domain) for each in (self._data, self._largest))
+            training = dict(zip(keys, np.isin(batch.rows, self._training[batch.domain]), strict=True))
 
             def compute(key: str) -> bytes:
                 row, number, turn = jobs[key]
                 image = plain.take([row], self.stem.size)[0]
                 if views and number:
                     image = views.make(image, largest.images[row], batch.domain, row, number)
-                return (
-                    self._run(np.ascontiguousarray(np.rot90(image, turn))[None]).astype(np.float16).tobytes()
-                )
+                run = self._run_training if training[key] else self._run
+                return run(np.ascontiguousarray(np.rot90(image, turn))[None]).astype(np.float16).tobytes()
 
             with ThreadPoolExecutor(self._threads) as pool:
                 computed = dict(zip(missing, pool.map(compute, missing), strict=True))
@@ -115,11 +125,30 @@ class Maps:
     def evict_others(self) -> None:
         self._cache.keep_only(self._table)
 
+    def rounding_error(self) -> float:
+        """INT8's squared error over the variance among a domain's images, in the worse domain."""
+        errors = []
+        for domain in DOMAINS:
+            train = self._data.subset(domain, "train")
+            images = train.take(np.linspace(0, len(train) - 1, _COMPARED_IMAGES, dtype=int), self.stem.size)
+            with ThreadPoolExecutor(self._threads) as pool:
+                exact, rounded = (
+                    np.stack(list(pool.map(run, images[:, None]))) for run in (self._run, self._run_training)
+                )
+            errors.append(np.mean((rounded - exact) ** 2) / (exact.var(0, ddof=1).mean() + 1e-12))
+        return float(max(errors))
+
     def seconds_an_image(self) -> float:
-        """With all threads at work."""
+        """With all threads at work, over training and held-out images."""
         images = np.zeros((_TIMED_IMAGES * self._threads, 1, *self._run.image_shape), np.uint8)
-        self._run(images[0])
-        started = time.perf_counter()
-        with ThreadPoolExecutor(self._threads) as pool:
-            list(pool.map(self._run, images))
-        return (time.perf_counter() - started) / len(images)
+
+        @functools.cache
+        def seconds(run: Classifier) -> float:
+            run(images[0])
+            started = time.perf_counter()
+            with ThreadPoolExecutor(self._threads) as pool:
+                list(pool.map(run, images))
+            return (time.perf_counter() - started) / len(images)
+
+        share = sum(map(len, self._training.values())) / sum(len(self._data.everything(x)) for x in DOMAINS)
+        return share * seconds(self._run_training) + (1 - share) * seconds(self._run)

@@ -50,6 +50,11 @@ class Teacher:
         network = self.networks["pretrained"]
         return Stem(network, network.depth, self.summary["size"], pooled=True)
 
+    @property
+    def int8(self) -> bool:
+        """Whether training images passed it in INT8."""
+        return self.summary.get("int8", False)
+
     def stem_from(self, record: Mapping[str, Any]) -> Stem:
         return Stem(self.networks[record["network"]], record["cut"], record["size"], record["pooled"])
 

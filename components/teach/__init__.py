@@ -1,13 +1,28 @@
 """Labels the target in a frozen pretrained network's feature space."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
 from components.core.errors import Unavailable
+from components.core.options import Options, option
 from components.core.shared_options import PretrainedOptions, RuntimeOptions, TimeOptions
 from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
 from components.training import forecasts
+
+
+@dataclasses.dataclass(frozen=True)
+class TeachOptions(Options):
+    """The teacher's passes."""
+
+    prefix = "teach_"
+
+    int8: bool = option(
+        True,
+        "Passes training images through a transformer in INT8, where they are many and that changes little.",
+        legacy=False,
+    )
 
 
 def _applies(settings: Settings, data: Dataset | None) -> bool:
@@ -30,7 +45,7 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
 
 STAGE = Stage(
     "teach",
-    (PretrainedOptions, RuntimeOptions, TimeOptions),
+    (PretrainedOptions, TeachOptions, RuntimeOptions, TimeOptions),
     reads=("ingest",),
     reads_only={"ingest": usable_part},
     version=2,

@@ -21,13 +21,15 @@ from components.data import probes
 from components.data.maps import Cache, Maps
 from components.data.store import DOMAINS, Dataset, Subset
 from components.data.teacher import Teacher
-from components.teach import fitness, hub, labeling
+from components.teach import TeachOptions, fitness, hub, labeling
 from components.training.forecasts import SMALLEST_TEACHER
 from models.pretrained.network import WEIGHTS, Pretrained, Stem
 
 _CHUNK = 32  # images between saves
 _OLD_CHUNK = 512
 _LABELING_SECONDS = 8
+_FEWEST_FOR_INT8 = 500  # training images; on fewer, quantizing costs about what it saves
+_MOST_ROUNDING = 0.04  # about twice DINOv2-small's on photographs
 
 
 def run(context: Context) -> None:
@@ -87,20 +89,31 @@ def _begin(context: Context) -> tuple[Maps, dict[str, Any]]:
             "sha256": file_digest(folder / WEIGHTS),
         }
         _check_builds(flag, network, min(data.sizes))
-    maps = _maps(context, networks["pretrained"], data.teacher_size)
+    teacher = networks["pretrained"]
+    int8 = context.settings[TeachOptions].int8 and _gains_by_int8(teacher, data)
+    maps = _maps(context, teacher, data.teacher_size, int8)
     if context.settings[TimeOptions].max_minutes is not None:
         size = context.clocked("size.json", lambda: _affordable_size(context, maps))
-        maps = maps if size == maps.stem.size else _maps(context, maps.stem.network, size)
+        maps = maps if size == maps.stem.size else _maps(context, teacher, size, int8)
     summary = {"used": True, "networks": facts, "size": maps.stem.size, **_known(data)}
+    if int8:
+        error = maps.rounding_error()
+        summary |= {"int8": error <= _MOST_ROUNDING, "int8_error": error}
+        maps = maps if summary["int8"] else _maps(context, teacher, maps.stem.size, int8=False)
     return maps, summary | {"seconds_an_image": maps.seconds_an_image(), "warnings": warnings}
 
 
-def _maps(context: Context, network: Pretrained, size: int) -> Maps:
+def _gains_by_int8(network: Pretrained, data: Dataset) -> bool:
+    counts = [len(data.subset(domain, "train")) for domain in DOMAINS]
+    return network.family == "transformer" and sum(counts) >= _FEWEST_FOR_INT8 and all(counts)
+
+
+def _maps(context: Context, network: Pretrained, size: int, int8: bool) -> Maps:
     stem, threads = (
         Stem(network, network.depth, size, pooled=True),
         thread_count(context.settings[RuntimeOptions]),
     )
-    return Maps(stem, context.data, Cache(context.folder / "scratch"), threads)
+    return Maps(stem, context.data, Cache(context.folder / "scratch"), threads, int8)
 
 
 def _affordable_size(context: Context, largest: Maps) -> int:
@@ -139,7 +152,7 @@ def _teach(context: Context) -> dict[str, Any]:
     data, folder = context.data, context.folder
     maps, summary = _begin(context)
     name = maps.stem.network.name
-    console.say(f"teach: {maps.stem}")
+    console.say(f"teach: {maps.stem}{', training images in INT8' * summary.get('int8', False)}")
     if sample := probes.sample(data.subset("source", "train").labeled, fitness.MOST_IMAGES):
         embeddings = np.concatenate(list(_embedded(maps, sample, "trying it on the source")))
         with threadpool_limits(1):
@@ -169,10 +182,16 @@ def _continued(context: Context, earlier: Teacher) -> dict[str, Any]:
         shutil.copytree(
             earlier.folder / flag, context.folder / flag, copy_function=link_or_copy, dirs_exist_ok=True
         )
-    maps = functools.cache(lambda: _maps(context, earlier.stem.network, earlier.stem.size))
+    maps = functools.cache(lambda: _maps(context, earlier.stem.network, earlier.stem.size, earlier.int8))
 
     def rows(domain: str, stored: np.ndarray) -> Iterator[np.ndarray]:
         origins, everything = data.origins(domain), data.everything(domain)
+        if earlier.int8:  # an image that a label file has moved out of training needs its exact embedding
+            rounded = np.isin(
+                origins, Dataset(earlier.folder.with_name("ingest")).subset(domain, "train").rows
+            )
+            rounded[data.subset(domain, "train").rows] = False
+            origins = np.where(rounded, -1, origins)
         with console.progress(
             f"embedding what is new in the {domain}", int((origins < 0).sum()), " images"
         ) as bar:

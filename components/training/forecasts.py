@@ -16,6 +16,7 @@ from models.spec import STEM_STRIDES, stem_for
 
 SMALLEST_TEACHER = 84  # px
 _TEACHER_IMAGE, _RESNET_IMAGE = 0.075, 0.02  # DINOv2-small and ResNet-18, at 224 px
+_WITH_INT8 = 0.75  # of a transformer's time, where seven images in ten are for training
 _TRACING = 5
 _STEP = 0.085  # 3 cells of 12 channels, on 64 maps of 16 px
 _HEAD_STEP, _STEM_STEP = 0.006, 0.05
@@ -28,6 +29,8 @@ def teach(context: Context, speed: Speed) -> Forecast:
         count = sum(data.summary[domain]["new"] for domain in DOMAINS)
         return Forecast((3 + 7 * bool(count)) * speed.serial + count * _image(context) * speed.parallel)
     passes = sum(len(data.everything(domain)) for domain in DOMAINS) * _whole_image(context) * speed.parallel
+    if context.provenance["options"]["teach_int8"] and _whole_image(context) == _TEACHER_IMAGE:
+        passes *= _WITH_INT8
     start = 18 * speed.serial
     # A larger image gains the model more than any other use of the time.
     return Forecast(start + passes, start + passes * (SMALLEST_TEACHER / 224) ** 2, claim=20)

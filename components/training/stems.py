@@ -41,7 +41,9 @@ class Stems:
         return Stem(network, network.cuts[1 % len(network.cuts)], size)
 
     def maps(self, stem: Stem) -> Maps:
-        maps = Maps(stem, self.data, self.cache, self.threads)
+        # Only the pooled output of the whole teacher was checked in INT8.
+        checked = dataclasses.replace(stem, size=self.teacher.stem.size) == self.teacher.stem
+        maps = Maps(stem, self.data, self.cache, self.threads, self.teacher.int8 and checked)
         maps.rehearsal = self.rehearsal
         if stem == self.teacher.stem and self.teacher.finished:
             maps.stored = self.teacher.embeddings()
