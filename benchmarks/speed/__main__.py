@@ -7,47 +7,23 @@ The contenders take turns, each turn in a new process, so that only one is ever 
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Sequence
+import timeit
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from benchmarks.speed import start
+from benchmarks.speed.turns import OUR_ALLOCATOR, Result, peer_python, take_turn
 from export.latency import cpu_name
 from models.published import PUBLISHED
 
 WORK = {"size": 32, "batch": 64, "channels": 16, "stretch": 8, "cell": PUBLISHED["adaptnas"].to_dict()}
 WARM_UP_STEPS = 2
 QUESTIONS = {"search": ["waiting_share"], "retrain": ["waiting_share", "onnx_latency_ms"]}
-OUR_ALLOCATOR = ("env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={2**31 - 1}", "MALLOC_ARENA_MAX=1")
-Worker = subprocess.Popen[str]
-Result = dict[str, Any]
-
-
-def peer_python(folder: Path) -> Path:
-    python = folder / "bin" / "python"
-    if not python.exists() or subprocess.run([python, "-c", "import torch, xautodl"], check=False).returncode:
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        for packages in (["torch==2.13.0", "numpy"], ["--no-deps", "xautodl==1.0.0"]):
-            subprocess.run([python, "-m", "pip", "install", *packages], check=True, stdout=sys.stderr)
-    return python
-
-
-def ask(worker: Worker, request: Any = None) -> Result:
-    assert worker.stdin and worker.stdout
-    print(json.dumps(request), file=worker.stdin, flush=True)
-    if not (reply := worker.stdout.readline()):
-        sys.exit(f"This contender failed: {worker.args!r}")
-    return json.loads(reply)
-
-
-def take_turn(command: list[str], setup: Result, requests: Sequence[Any]) -> list[Result]:
-    with subprocess.Popen(
-        [*command, json.dumps(setup)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as worker:
-        return [ask(worker, request) for request in requests]
+_PEAK_SIDE, _PEAK_TRIES = 2048, 8
 
 
 def contest(work: str, python: Path, setup: Result, rounds: int, steps: int) -> Result:
@@ -65,6 +41,7 @@ def contest(work: str, python: Path, setup: Result, rounds: int, steps: int) -> 
             result |= {q: reply["answer"] for q, reply in zip(questions, replies[count:], strict=True)}
             if name == "ours":
                 paths = [reply.get("paths") for reply in replies[:count]]
+    result["multiply_adds"] = statistics.median(reply["multiply_adds"] for reply in timed["peer_as_shipped"])
     result["contenders"] = {
         name: {
             "quartiles_ms": statistics.quantiles([1000 * reply["seconds"] for reply in replies], n=4),
@@ -89,22 +66,16 @@ def contenders(work: str, python: Path) -> dict[str, list[str]]:
     }
 
 
-def first_iteration(run: list[str], workdir: Path) -> float:
-    """Seconds from starting the real command to the checkpoint after its first iteration."""
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [*run, "--stage=search", "--checkpoint_seconds=0"], stderr=subprocess.DEVNULL
-    ) as process:
-        while not (workdir / "search.partial" / "checkpoint.npz").exists():
-            if process.poll() is not None:
-                sys.exit(f"This failed: {process.args!r}")
-            time.sleep(0.05)
-        process.kill()
-    return time.perf_counter() - start
+def peak_multiply_adds() -> float:
+    """A second's worth, in NumPy's product of two large matrices, at its best."""
+    matrix = np.ones((_PEAK_SIDE, _PEAK_SIDE), np.float32)
+    return _PEAK_SIDE**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=_PEAK_TRIES))
 
 
 def show(results: Result) -> None:
-    print(results["cpu"])
+    print(
+        f"{results['cpu']}, at most {2 * results['peak_multiply_adds'] / 1e9:.0f} GFLOPS in a matrix product"
+    )
     for work in QUESTIONS:
         result = results[work]
         print(f"\n{work:<22}{'median':>10}{'quartiles':>14}{'memory':>10}{'ratio':>8}")
@@ -113,6 +84,9 @@ def show(results: Result) -> None:
             spread = f"{low:.0f}-{high:.0f}"
             print(f"{name:<22}{median:7.0f} ms{spread:>14}{each['peak_gb']:7.2f} GB{each['ratio']:8.2f}")
         print(f"the fastest peer's time over ours: {results[f'{work}_ratio']:.2f}")
+        at_peak = 1000 * result["multiply_adds"] / results["peak_multiply_adds"]
+        ours = result["contenders"]["ours"]["quartiles_ms"][1]
+        print(f"its convolutions at that peak: {at_peak:.0f} ms, which is {at_peak / ours:.0%} of our time")
         print(f"our time spent waiting for input: {result['waiting_share']:.1%}")
     print(f"\nstart to first search iteration, digits network: {results['first_iteration_seconds']:.1f} s")
     print(f"onnxruntime, one image on one thread: {results['retrain']['onnx_latency_ms']:.2f} ms")
@@ -129,17 +103,11 @@ def main() -> None:
         parser.error("it takes at least one round of two steps")
     python = peer_python(flags.peer_env)
     with tempfile.TemporaryDirectory() as scratch:
-        workdir = Path(scratch, "run")
-        run = [sys.executable, "-m", "pipeline.run", f"--workdir={workdir}"]
-        data = [
-            "--source=builtin:mnist5k",
-            "--target=builtin:optdigits",
-            f"--search_batch_size={WORK['batch']}",
-        ]
-        subprocess.run([*run, "--stage=ingest", "--preset=digits", *data], check=True, capture_output=True)
+        start.ingest(workdir := Path(scratch, "run"))
         results: Result = {
             "cpu": cpu_name(),
-            "first_iteration_seconds": first_iteration(run, workdir),
+            "peak_multiply_adds": peak_multiply_adds(),
+            "first_iteration_seconds": start.first_iteration(),
         }
         setup = WORK | {"ingest": str(workdir / "ingest")}
         for work in QUESTIONS:

@@ -39,7 +39,17 @@ def main(work: str, layout: str, setup: dict[str, Any]) -> None:
     weights = network.get_weights() if work == "search" else list(network.parameters())
     sgd = torch.optim.SGD(weights, 0.025, 0.9, weight_decay=3e-4)
 
+    passes: list[int] = []  # the multiply-adds of each forward pass of a step
+
+    def count(layer: Any, inputs: Any, output: torch.Tensor) -> None:
+        passes[-1] += output.numel() * layer.weight[0].numel()
+
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.register_forward_hook(count)
+
     def backward() -> None:
+        passes.append(0)
         network.zero_grad()
         torch.nn.functional.cross_entropy(network(images)[1], labels).backward()
 
@@ -70,7 +80,10 @@ def main(work: str, layout: str, setup: dict[str, Any]) -> None:
         start = time.perf_counter()
         step(json.loads(line))
         seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        print(json.dumps({"seconds": seconds, "bytes": peak}), flush=True)
+        # Each gradient costs a forward pass, and the architecture's step needs none for the weights.
+        needed = 3 * passes[0] + 2 * sum(passes[1:])
+        passes.clear()
+        print(json.dumps({"seconds": seconds, "bytes": peak, "multiply_adds": needed}), flush=True)
 
 
 if __name__ == "__main__":

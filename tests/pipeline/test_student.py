@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from components.core.files import read_json
+from components.data.store import Dataset
 from pipeline import predict, run
 from tests.models.pretrained import write_resnet, write_transformer
 from tests.pipeline.photographs import accuracy, write_photographs
@@ -33,7 +34,11 @@ def whole(tmp_path_factory):
         f"--pretrained_stem={write_resnet(folder / 'b')}",
     ]
     flags = [*SHORT, *write_photographs(folder), *networks]
-    return folder / "run", flags, finish(start(*flags, f"--workdir={folder / 'run'}", "--export_int8"))
+    return (
+        folder / "run",
+        flags,
+        finish(start(*flags, f"--workdir={folder / 'run'}", "--export_int8", "--export_tflite")),
+    )
 
 
 def predicted(model, target, capsys):
@@ -125,3 +130,21 @@ def test_a_released_command_that_does_not_name_teach_gets_the_real_teacher(tmp_p
         == "facebook/dinov2-small"
     )
     assert read_json(tmp_path / "run/search/summary.json")["stem"].startswith("timm/resnet18.a1_in1k")
+
+
+def test_an_image_that_leaves_training_in_an_update_loses_its_int8_embedding(whole, tmp_path, monkeypatch):
+    def embeddings(folder):
+        return np.load(folder / "teach/target_embeddings.npy")
+
+    monkeypatch.setattr("components.teach.stage._FEWEST_FOR_INT8", 1)
+    workdir, exact = tmp_path / "run", embeddings(whole[0])
+    assert run.main([*whole[1], "--genotype=darts_v2", "--tune_race=false", f"--workdir={workdir}"]) == 0
+    data, before = Dataset(workdir / "ingest"), embeddings(workdir)
+    moved, stays = data.subset("target", "train").rows[:2]
+    assert (before != exact)[[moved, stays]].any(1).all()
+    path = data.paths("target")[moved]
+    label = path.rpartition("/")[2].partition("-")[0]
+    (tmp_path / "labels.csv").write_text(f"path,label,purpose\n{path},{label},validation\n")
+    update = [f"--workdir={workdir}", f"--target_labels_from={tmp_path / 'labels.csv'}", "--accept_worse"]
+    assert run.main(update) == 0
+    np.testing.assert_array_equal(embeddings(workdir)[[moved, stays]], [exact[moved], before[stays]])

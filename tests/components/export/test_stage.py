@@ -6,7 +6,7 @@ from components.core.files import read_json
 from components.data.store import Dataset
 from components.export import STAGE
 from components.export.int8 import compare
-from export import Classifier, write_onnx
+from export import Classifier, lite, write_onnx
 from export.latency import Latency
 from tests.components import release
 from tests.components.release import COLORS, TARGET, clean, make_export, make_run, rows, run_stage
@@ -95,6 +95,19 @@ def test_a_wrong_file_is_blocked(run, tmp_path, monkeypatch):
     )
     with pytest.raises(GateError, match=r"model\.onnx differs from Keras"):
         run_stage(STAGE, run, tmp_path)
+
+
+def test_tflite_gives_the_references_answers_and_passes_the_same_gate(run, tmp_path, monkeypatch):
+    run_stage(STAGE, run, tmp_path, export_tflite=True)
+    serve, _ = lite.load(tmp_path / "model.tflite")
+    with np.load(tmp_path / "reference.npz") as reference:
+        np.testing.assert_allclose(serve(reference["images"]), reference["probabilities"], atol=1e-5)
+    wrong = release.color_network((0, 1, 2))
+    monkeypatch.setattr(
+        "components.export.stage.write_tflite", lambda _, path: lite.write_tflite(wrong, path)
+    )
+    with pytest.raises(GateError, match=r"model\.tflite differs from Keras"):
+        run_stage(STAGE, run, tmp_path, export_tflite=True)
 
 
 @pytest.mark.parametrize("target", [release.hidden(TARGET), release.unlabeled(TARGET), clean("train")])
