@@ -29,7 +29,7 @@ _CHUNK = 32  # images between saves
 _OLD_CHUNK = 512
 _LABELING_SECONDS = 8
 _FEWEST_FOR_INT8 = 500  # training images; on fewer, quantizing costs about what it saves
-_MOST_ROUNDING = 0.04  # about twice DINOv2-small's on photographs
+_MOST_ROUNDING = 0.04  # DINOv2-small has 0.03 on photographs, and keeps 99% of its labels
 
 
 def run(context: Context) -> None:
