@@ -43,6 +43,6 @@ class _Images:
         with self._lock:
             for row in np.unique(np.extract(~self._done[rows], rows)):
                 image = Image.fromarray(self._stored[row])
-                self._kept[row] = image.resize(self.shape[1:3], Image.Resampling.BILINEAR)
+                self._kept[row] = np.asarray(image.resize(self.shape[1:3], Image.Resampling.BILINEAR))
                 self._done[row] = True
         return self._kept[rows]
