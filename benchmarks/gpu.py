@@ -7,6 +7,7 @@ It takes a few minutes on a GPU, on built-in digits, and exits with 1 if a check
 
 import argparse
 import dataclasses
+import hashlib
 import json
 import os
 import subprocess
@@ -24,8 +25,8 @@ from components.core.text import table
 from components.data.store import Dataset
 from pipeline.engine import child, environment
 
-_ALIKE = 0.99  # the cosine between two first steps; a GPU multiplies at lower precision
 _DATA = {"source": "builtin:mnist5k", "target": "builtin:optdigits"}
+_MOST_SKIPS = 16
 _CPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 
 
@@ -34,6 +35,7 @@ class Way:
     gpus: str = "one"  # none, one or all
     dtype: str = "float32"
     deterministic: bool = True
+    likeness: float = 0.99  # the least cosine with the CPU's first step; a GPU multiplies at lower precision
 
 
 _WAYS = {
@@ -41,8 +43,8 @@ _WAYS = {
     "one GPU": Way(),
     "one GPU, again": Way(),
     "not deterministic": Way(deterministic=False),
-    "float16": Way(dtype="float16"),
-    "all GPUs": Way("all"),
+    "float16": Way(dtype="float16", likeness=0.9),
+    "all GPUs": Way("all", likeness=0.5),  # each has its own batch norm
 }
 
 
@@ -65,13 +67,21 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
     }
     found: dict[str, Any] = {}
     for name, task in tasks.items():
-        weights = task.variables[name == "search"]
-        before = weights.numpy()
-        task.step(task.prepare(0))
-        move = weights.numpy() - before
+        learned = (
+            [task.supernet.shared, *task.supernet.banks] if isinstance(task, Search) else task.variables[:1]
+        )
+        before = _joined(learned)
+        for _ in range(_MOST_SKIPS):  # float16 skips steps until its loss scale fits
+            task.step(task.prepare(0))
+            if (move := _joined(learned) - before).any():
+                break
         found[name] = {"move": move.tolist(), "seconds": loop.time_steps(task, range(1, 3 + steps))[1]}
-        found[name]["end"] = weights.numpy().tolist()
+        found[name]["end"] = hashlib.sha256(_joined(task.variables).tobytes()).hexdigest()
     return found
+
+
+def _joined(variables: list[Any]) -> np.ndarray:
+    return np.concatenate([each.numpy().ravel() for each in variables])
 
 
 def _run(**flags: Any) -> bool:
@@ -99,28 +109,41 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         if not _run(**_DATA, preset="digits", stage="ingest", workdir=scratch):
             return 1
-        found = {}
+        found: dict[str, Any] = {}
         for name, way in _WAYS.items():
             if way.gpus != "all" or machine["gpus"] > 1:
                 command = [sys.executable, "-m", "benchmarks.gpu", f"--steps={given.steps}", "--way", name]
                 variables = os.environ | (_CPU if way.gpus == "none" else {})
-                found[name] = json.loads(subprocess.check_output([*command, scratch], env=variables))
+                done = subprocess.run([*command, scratch], env=variables, stdout=subprocess.PIPE, check=False)
+                found[name] = None if done.returncode else json.loads(done.stdout)
         demo = Path(scratch, "demo")
         exported = _run(workdir=demo)
         accuracy = read_json(demo / "evaluate/metrics.json")["target"]["accuracy"] if exported else 0
 
-    works, cpu, one = ("search", "retrain"), found["CPU"], found["one GPU"]
+    works, cpu = ("search", "retrain"), found.pop("CPU")
+    if not cpu:
+        return 1
     rows = [["", *(f"{work}: {what}" for work in works for what in ("ms", "over the CPU", "likeness"))]]
+    checks = {}
     for name, each in found.items():
-        rows.append([name])
-        for work in works:
-            seconds, likeness = each[work]["seconds"], _cosine(each[work]["move"], cpu[work]["move"])
-            rows[-1] += [f"{1000 * seconds:.0f}", f"{cpu[work]['seconds'] / seconds:.1f}", f"{likeness:.4f}"]
-    checks = {
-        "the first step is the CPU's": all(_cosine(one[x]["move"], cpu[x]["move"]) > _ALIKE for x in works),
-        "two runs give equal bits": all(one[x]["end"] == found["one GPU, again"][x]["end"] for x in works),
-        f"the demo exports, above 95% (it has {accuracy:.1%})": accuracy > 0.95,
-    }
+        rows.append([name] if each else [name, *["failed"] * 3 * len(works)])
+        likenesses = []
+        for work in works if each else ():
+            seconds = each[work]["seconds"]
+            likenesses.append(_cosine(each[work]["move"], cpu[work]["move"]))
+            rows[-1] += [
+                f"{1000 * seconds:.0f}",
+                f"{cpu[work]['seconds'] / seconds:.1f}",
+                f"{likenesses[-1]:.4f}",
+            ]
+        checks[f"{name}: the first step is like the CPU's"] = (
+            min(likenesses, default=0) > _WAYS[name].likeness
+        )
+    one, again = found["one GPU"], found["one GPU, again"]
+    checks["two runs give equal bits"] = bool(
+        one and again and all(one[x]["end"] == again[x]["end"] for x in works)
+    )
+    checks[f"the demo exports, above 95% (it has {accuracy:.1%})"] = accuracy > 0.95
     print(json.dumps(machine), table(rows), sep="\n\n", end="\n\n")
     print(table([("passed" if passed else "FAILED", text) for text, passed in checks.items()]))
     return int(not all(checks.values()))

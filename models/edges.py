@@ -87,16 +87,18 @@ class Edge:
             layers = FastLayers(self.weights_of(name, stride, slots)).without_affine()
             return OPERATIONS[name].in_supernet(layers, x, stride)
 
-        shapes = np.array([[slot.shape for slot in self.slots(width)] for width in self._widths], np.int32)
+        shapes = [[slot.shape for slot in self.slots(width)] for width in self._widths]
+        table = np.moveaxis(np.array(shapes, np.int32), 0, -1)  # [slots, 4, widths]
         signature = [tf.TensorSpec([None] * 4, dtype)]
-        for sizes in shapes.swapaxes(0, 1):
-            signature.append(tf.TensorSpec([*sizes[0, :2], None, None]))
+        signature += [tf.TensorSpec([*shape[:2], None, None]) for shape in shapes[0]]
 
         def unpack(x: tf.Tensor, row: tf.Tensor) -> list[tf.Tensor]:
             if not self._owners:
                 return []
-            own = tf.gather(shapes, tf.argmax(tf.cast(tf.equal(self._widths, tf.shape(x)[3]), tf.float32)))
-            parts = tf.split(row, tf.reduce_prod(own, 1), num=len(self._owners))
+            # In arithmetic alone, which a GPU leaves to the host. After a gather it would wait for the sizes.
+            is_own = 1 - tf.minimum(1, tf.abs(self._widths - tf.shape(x)[3]))
+            sizes, own = (tf.reduce_sum(each * is_own, -1) for each in (table.prod(1, np.int32), table))
+            parts = tf.split(row, sizes, num=len(self._owners))
             return list(map(tf.reshape, parts, tf.unstack(own)))
 
         return Switch([functools.partial(branch, name) for name in self.operations], signature, unpack)

@@ -45,7 +45,7 @@ def main(work: str, layout: str, setup: dict[str, Any]) -> None:
         passes[-1] += output.numel() * layer.weight[0].numel()
 
     for layer in network.modules():
-        if isinstance(layer, torch.nn.Conv2d):
+        if isinstance(layer, torch.nn.Conv2d) and layout == "as_shipped":  # the faster ones run undisturbed
             layer.register_forward_hook(count)
 
     def backward() -> None:

@@ -24,6 +24,7 @@ from models.pretrained.network import Stem
 
 _TIMED_IMAGES = 4  # for each thread
 _COMPARED_IMAGES = 8  # of each domain
+_MOST_ROUNDING = 0.04  # DINOv2-small has 0.03 on photographs, and keeps 99% of its labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +65,8 @@ class Maps:
 
     So a map has the same bits in any batch, with any number of threads, and from the cache or not.
 
-    With `int8`, training images pass a transformer's INT8 copy. Held-out ones never do, so that every score
-    is that of the exported model.
+    With `int8`, training images pass a transformer's INT8 copy, unless that strays too far on a few of them.
+    Held-out ones never do, so that their scores are those of the exported model.
 
     Attributes:
         stored: for each domain, the maps of view 0 where a stage has them already.
@@ -82,10 +83,11 @@ class Maps:
         self._training = {domain: data.subset(domain, "train").rows for domain in DOMAINS}
         with tempfile.TemporaryDirectory() as scratch:
             write_onnx(model, path := Path(scratch, "stem.onnx"))
-            self._run = self._run_training = Classifier(path, threads=1)
-            if int8:
-                write_int8(path, path, ())
-                self._run_training = Classifier(path, threads=1)
+            self._run, self._unquantized = Classifier(path, threads=1), path.read_bytes() if int8 else None
+
+    @property
+    def in_int8(self) -> bool:
+        return self._run_training is not self._run
 
     def take(
         self,
@@ -106,15 +108,19 @@ class Maps:
             found |= {key: stored[row].tobytes() for key, (row, *changes) in jobs.items() if not any(changes)}
         if missing := [key for key in jobs if key not in found]:
             plain, largest = (each.everything(batch.domain) for each in (self._data, self._largest))
-            training = dict(zip(keys, np.isin(batch.rows, self._training[batch.domain]), strict=True))
+            training = np.isin(batch.rows, self._training[batch.domain])
+            runs = {
+                key: self._run_training if x else self._run for key, x in zip(keys, training, strict=True)
+            }
 
             def compute(key: str) -> bytes:
                 row, number, turn = jobs[key]
                 image = plain.take([row], self.stem.size)[0]
                 if views and number:
                     image = views.make(image, largest.images[row], batch.domain, row, number)
-                run = self._run_training if training[key] else self._run
-                return run(np.ascontiguousarray(np.rot90(image, turn))[None]).astype(np.float16).tobytes()
+                return (
+                    runs[key](np.ascontiguousarray(np.rot90(image, turn))[None]).astype(np.float16).tobytes()
+                )
 
             with ThreadPoolExecutor(self._threads) as pool:
                 computed = dict(zip(missing, pool.map(compute, missing), strict=True))
@@ -125,18 +131,23 @@ class Maps:
     def evict_others(self) -> None:
         self._cache.keep_only(self._table)
 
-    def rounding_error(self) -> float:
-        """INT8's squared error over the variance among a domain's images, in the worse domain."""
-        errors = []
-        for domain in DOMAINS:
-            train = self._data.subset(domain, "train")
-            images = train.take(np.linspace(0, len(train) - 1, _COMPARED_IMAGES, dtype=int), self.stem.size)
-            with ThreadPoolExecutor(self._threads) as pool:
-                exact, rounded = (
-                    np.stack(list(pool.map(run, images[:, None]))) for run in (self._run, self._run_training)
-                )
-            errors.append(np.mean((rounded - exact) ** 2) / (exact.var(0, ddof=1).mean() + 1e-12))
-        return float(max(errors))
+    @functools.cached_property
+    def _run_training(self) -> Classifier:
+        if self._unquantized is None:
+            return self._run
+        with tempfile.TemporaryDirectory() as scratch:
+            (path := Path(scratch, "stem.onnx")).write_bytes(self._unquantized)
+            write_int8(path, path, ())
+            rounded = Classifier(path, threads=1)
+        return rounded if all(self._error(rounded, x) <= _MOST_ROUNDING for x in DOMAINS) else self._run
+
+    def _error(self, rounded: Classifier, domain: str) -> float:
+        """Its squared error, over the variance among the images."""
+        train = self._data.subset(domain, "train")
+        images = train.take(np.linspace(0, len(train) - 1, _COMPARED_IMAGES, dtype=int), self.stem.size)
+        with ThreadPoolExecutor(self._threads) as pool:
+            exact, found = (np.stack(list(pool.map(run, images[:, None]))) for run in (self._run, rounded))
+        return float(np.mean((found - exact) ** 2) / (exact.var(0, ddof=1).mean() + 1e-12))
 
     def seconds_an_image(self) -> float:
         """With all threads at work, over training and held-out images."""

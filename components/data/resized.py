@@ -17,6 +17,7 @@ class Resized(Dataset):
 
     def __init__(self, data: Dataset, size: int, scratch: Path) -> None:
         super().__init__(data.folder)
+        scratch.mkdir(parents=True, exist_ok=True)
         side = round(size / (data.image_size / data.stored_size))
         self._images = {
             domain: _Images(data.everything(domain).images, side, scratch) for domain in ("source", "target")
@@ -33,7 +34,7 @@ class _Images:
     def __init__(self, stored: np.ndarray, side: int, scratch: Path) -> None:
         self._stored, self.shape = stored, (len(stored), side, side, 3)
         self._done, self._lock = np.zeros(len(stored), bool), threading.Lock()
-        with tempfile.TemporaryFile(dir=scratch if scratch.is_dir() else None) as file:
+        with tempfile.TemporaryFile(dir=scratch) as file:
             self._kept = np.memmap(file, np.uint8, "w+", shape=self.shape)
 
     def __len__(self) -> int:

@@ -9,10 +9,16 @@ from typing import Any, Self
 import numpy as np
 
 from components.core.files import read_json
-from components.data.store import DOMAINS
+from components.data.store import DOMAINS, Dataset
 from models.pretrained.network import Pretrained, Stem
 
 _FLAGS = ("pretrained", "pretrained_stem")
+_FEWEST_FOR_INT8 = 500  # training images; on fewer, quantizing costs about what it saves
+
+
+def repays_int8(data: Dataset) -> bool:
+    counts = [len(data.subset(domain, "train")) for domain in DOMAINS]
+    return all(counts) and sum(counts) >= _FEWEST_FOR_INT8
 
 
 def taught_part(folder: Path, checksums: Mapping[str, str]) -> Any:

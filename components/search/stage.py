@@ -106,8 +106,8 @@ def _search(context: Context, rehearsal: bool = False) -> Search:
     maps = stems.maps(stems.for_search(options.image_size)) if stems and options.stem == "auto" else None
     seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
     data = context.data
-    if options.image_size and not maps and context.version > 1:
-        data = Resized(data, options.image_size, context.folder)
+    if options.image_size and options.image_size != data.image_size and not maps and context.version > 1:
+        data = Resized(data, options.image_size, context.cache or context.folder)
     arguments = options, data, seed, distribute.strategy(options.batch_size), dtype, maps
     if options.recipe == "paper":
         return Search(*arguments)

@@ -54,4 +54,5 @@ STAGE = Stage(
     applies=_applies,
     forecast=forecasts.teach,
     continues=True,
+    fixed=("teach_*",),
 )

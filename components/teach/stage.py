@@ -20,7 +20,7 @@ from components.core.stage import Context, Estimate
 from components.data import probes
 from components.data.maps import Cache, Maps
 from components.data.store import DOMAINS, Dataset, Subset
-from components.data.teacher import Teacher
+from components.data.teacher import Teacher, repays_int8
 from components.teach import TeachOptions, fitness, hub, labeling
 from components.training.forecasts import SMALLEST_TEACHER
 from models.pretrained.network import WEIGHTS, Pretrained, Stem
@@ -28,8 +28,6 @@ from models.pretrained.network import WEIGHTS, Pretrained, Stem
 _CHUNK = 32  # images between saves
 _OLD_CHUNK = 512
 _LABELING_SECONDS = 8
-_FEWEST_FOR_INT8 = 500  # training images; on fewer, quantizing costs about what it saves
-_MOST_ROUNDING = 0.04  # DINOv2-small has 0.03 on photographs, and keeps 99% of its labels
 
 
 def run(context: Context) -> None:
@@ -90,22 +88,13 @@ def _begin(context: Context) -> tuple[Maps, dict[str, Any]]:
         }
         _check_builds(flag, network, min(data.sizes))
     teacher = networks["pretrained"]
-    int8 = context.settings[TeachOptions].int8 and _gains_by_int8(teacher, data)
+    int8 = context.settings[TeachOptions].int8 and teacher.family == "transformer" and repays_int8(data)
     maps = _maps(context, teacher, data.teacher_size, int8)
     if context.settings[TimeOptions].max_minutes is not None:
         size = context.clocked("size.json", lambda: _affordable_size(context, maps))
         maps = maps if size == maps.stem.size else _maps(context, teacher, size, int8)
-    summary = {"used": True, "networks": facts, "size": maps.stem.size, **_known(data)}
-    if int8:
-        error = maps.rounding_error()
-        summary |= {"int8": error <= _MOST_ROUNDING, "int8_error": error}
-        maps = maps if summary["int8"] else _maps(context, teacher, maps.stem.size, int8=False)
+    summary = {"used": True, "networks": facts, "size": maps.stem.size, "int8": maps.in_int8, **_known(data)}
     return maps, summary | {"seconds_an_image": maps.seconds_an_image(), "warnings": warnings}
-
-
-def _gains_by_int8(network: Pretrained, data: Dataset) -> bool:
-    counts = [len(data.subset(domain, "train")) for domain in DOMAINS]
-    return network.family == "transformer" and sum(counts) >= _FEWEST_FOR_INT8 and all(counts)
 
 
 def _maps(context: Context, network: Pretrained, size: int, int8: bool) -> Maps:
@@ -152,7 +141,7 @@ def _teach(context: Context) -> dict[str, Any]:
     data, folder = context.data, context.folder
     maps, summary = _begin(context)
     name = maps.stem.network.name
-    console.say(f"teach: {maps.stem}{', training images in INT8' * summary.get('int8', False)}")
+    console.say(f"teach: {maps.stem}{', training images in INT8' * maps.in_int8}")
     if sample := probes.sample(data.subset("source", "train").labeled, fitness.MOST_IMAGES):
         embeddings = np.concatenate(list(_embedded(maps, sample, "trying it on the source")))
         with threadpool_limits(1):

@@ -26,8 +26,8 @@ def local_strategy(batch_size: int | None = None) -> tf.distribute.Strategy:
     count = gpus_for(batch_size, len(gpus)) if gpus and batch_size else len(devices)
     if count < len(devices):
         _say_once(
-            f"A batch of {batch_size} feeds {count} of the {len(gpus)} GPUs. To use all, make it "
-            f"{_LEAST_SHARE * len(gpus)} or a multiple."
+            f"A batch of {batch_size} feeds {count} of the {len(gpus)} GPUs. To use all, make "
+            f"--search_batch_size and --retrain_batch_size multiples of {_LEAST_SHARE * len(gpus)}."
         )
     return _mirrored(tuple(devices[:count])) if count > 1 else tf.distribute.get_strategy()
 
@@ -45,7 +45,15 @@ def _cluster_strategy() -> tf.distribute.Strategy:
     return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
 
 
-_mirrored = functools.cache(tf.distribute.MirroredStrategy)
+@functools.cache
+def _mirrored(devices: tuple[str, ...]) -> tf.distribute.Strategy:
+    class Mirrored(tf.distribute.MirroredStrategy):
+        # Strategies of different sizes would join one collective group. There is no public way to part them.
+        _collective_key_base = 100 * len(devices)
+
+    return Mirrored(devices)
+
+
 _say_once = functools.cache(console.say)
 
 

@@ -7,7 +7,7 @@ from components.core.shared_options import BudgetOptions, UpdateOptions
 from components.core.speed import Speed
 from components.core.stage import Context, Forecast
 from components.data.store import DOMAINS
-from components.data.teacher import Teacher
+from components.data.teacher import Teacher, repays_int8
 from components.training.options import RetrainOptions, TrainingOptions
 from components.training.problem import expected_problem
 from components.training.rivals import SEARCHED_RIVALS
@@ -29,9 +29,9 @@ def teach(context: Context, speed: Speed) -> Forecast:
         count = sum(data.summary[domain]["new"] for domain in DOMAINS)
         return Forecast((3 + 7 * bool(count)) * speed.serial + count * _image(context) * speed.parallel)
     passes = sum(len(data.everything(domain)) for domain in DOMAINS) * _whole_image(context) * speed.parallel
-    if context.provenance["options"]["teach_int8"] and _whole_image(context) == _TEACHER_IMAGE:
-        passes *= _WITH_INT8
-    start = 18 * speed.serial
+    start, transformer = 18 * speed.serial, _whole_image(context) == _TEACHER_IMAGE
+    if transformer and context.provenance["options"]["teach_int8"] and repays_int8(data):
+        start, passes = start + 5 * speed.serial, passes * _WITH_INT8
     # A larger image gains the model more than any other use of the time.
     return Forecast(start + passes, start + passes * (SMALLEST_TEACHER / 224) ** 2, claim=20)
 
@@ -90,7 +90,8 @@ def evaluate(context: Context, speed: Speed) -> Forecast:
 
 def export(context: Context, speed: Speed) -> Forecast:
     seconds = 10 + 150 * _image(context) if _on_teacher(context) else 6
-    return Forecast(seconds * (1 + context.provenance["options"]["export_int8"]) * speed.serial)
+    given = context.provenance["options"]
+    return Forecast(seconds * (1 + given["export_int8"] + given["export_tflite"] / 2) * speed.serial)
 
 
 def report(context: Context, speed: Speed) -> Forecast:

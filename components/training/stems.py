@@ -41,9 +41,8 @@ class Stems:
         return Stem(network, network.cuts[1 % len(network.cuts)], size)
 
     def maps(self, stem: Stem) -> Maps:
-        # Only the pooled output of the whole teacher was checked in INT8.
-        checked = dataclasses.replace(stem, size=self.teacher.stem.size) == self.teacher.stem
-        maps = Maps(stem, self.data, self.cache, self.threads, self.teacher.int8 and checked)
+        int8 = self.teacher.int8 and stem.pooled and stem.network == self.teacher.stem.network
+        maps = Maps(stem, self.data, self.cache, self.threads, int8)
         maps.rehearsal = self.rehearsal
         if stem == self.teacher.stem and self.teacher.finished:
             maps.stored = self.teacher.embeddings()

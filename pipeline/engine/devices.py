@@ -28,7 +28,8 @@ def start(options: RuntimeOptions) -> None:
         warn(warning)
 
 
-def unused_gpu() -> str | None:
+def installed_gpu() -> str | None:
+    """The name of the first that the driver knows, unless the user has hidden them."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return None
     try:
@@ -36,7 +37,11 @@ def unused_gpu() -> str | None:
         names = subprocess.run(command, capture_output=True, text=True, timeout=10, check=True).stdout
     except (OSError, subprocess.SubprocessError):
         return None
-    if not names.strip():
+    return names.strip().partition("\n")[0] or None
+
+
+def unused_gpu() -> str | None:
+    if not (name := installed_gpu()):
         return None
     cure = (
         "TensorFlow has no GPU support on Windows itself: run under WSL2"
@@ -44,6 +49,6 @@ def unused_gpu() -> str | None:
         else "Install the CUDA libraries with `pip install 'tensorflow[and-cuda]'`, or update the driver"
     )
     return (
-        f"This machine has a GPU ({names.splitlines()[0].strip()}) that TensorFlow cannot use, so the "
+        f"This machine has a GPU ({name}) that TensorFlow cannot use, so the "
         f"run trains on the CPU. {cure}. CUDA_VISIBLE_DEVICES=-1 silences this."
     )

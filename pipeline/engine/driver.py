@@ -46,6 +46,9 @@ def drive(request: Request, clock: Clock, announce: Callable[[str], None] = lamb
         allowance = clock.allowance(name, {} if name == "ingest" or clock.minutes is None else forecasts())
         return _work(request, name, state, plan, announce, allowance)
 
+    # TensorFlow loads too slowly to come before every refusal, but an idle GPU should not wait for an ingest.
+    if any(stages.get(name).tensorflow for name in pending(request, plan)) and devices.installed_gpu():
+        devices.start(request.runtime)
     # A new ingest stays in its partial folder until the checks pass, so a refusal leaves the run as it was.
     ingest = finished("ingest", plan["ingest"])
     plan = planner.plan(ingest) if fresh else plan

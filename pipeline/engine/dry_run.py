@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from components.core import runtime
 from components.core.console import say
 from components.core.errors import InputError
 from components.core.stage import Context, Estimate
 from components.core.text import duration, size, table
 from components.data.store import Dataset
-from pipeline.engine import stages, updates
+from pipeline.engine import devices, stages, updates
 from pipeline.engine.copies import Copy
 from pipeline.engine.driver import context_for, foresee
 from pipeline.engine.manifest import Manifest, Recipe
@@ -74,7 +73,7 @@ def _scratch(workdir: Path) -> tempfile.TemporaryDirectory[str]:
 
 def _ready(request: Request, name: str, folder: Path, plan: Plan) -> Context:
     if stages.get(name).tensorflow:
-        runtime.start_tensorflow(request.runtime)
+        devices.start(request.runtime)
     folder.mkdir()
     return dataclasses.replace(context_for(request, name, folder, plan), cache=folder.parent / "cache")
 

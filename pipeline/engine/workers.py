@@ -9,11 +9,10 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from components.core import runtime
 from components.core.console import say
 from components.core.errors import InputError, RunError
 from components.core.files import read_json, write_json
-from pipeline.engine import entry, stages
+from pipeline.engine import devices, entry, stages
 from pipeline.engine.driver import context_for
 from pipeline.engine.manifest import Manifest
 from pipeline.engine.plan import Pending, Plan
@@ -73,7 +72,7 @@ def follow(request: Request) -> None:
 
 def connect(request: Request) -> None:
     """Waits for all the workers. TensorFlow allows this only before its first operation."""
-    runtime.start_tensorflow(request.runtime)
+    devices.start(request.runtime)
     from components.training import distribute
 
     say("Waiting for the workers in TF_CONFIG")

@@ -1,6 +1,8 @@
 import pytest
 
+from pipeline import run
 from pipeline.engine import devices
+from tests.pipeline.real import write_domains
 
 
 @pytest.fixture
@@ -26,3 +28,13 @@ def test_no_warning_without_a_gpu(smi):
     assert devices.unused_gpu() is None
     smi("echo No devices were found; exit 6")
     assert devices.unused_gpu() is None
+
+
+def test_the_warning_comes_before_the_data_is_read(smi, tmp_path, capsys):
+    smi("echo Tesla T4")
+    devices.start.cache_clear()
+    assert (
+        run.main([*write_domains(tmp_path), "--target_classes=no such", f"--workdir={tmp_path / 'run'}"]) == 2
+    )
+    said = capsys.readouterr().err
+    assert said.index("Tesla T4") < said.index("ingest: running")

@@ -136,7 +136,7 @@ def test_an_image_that_leaves_training_in_an_update_loses_its_int8_embedding(who
     def embeddings(folder):
         return np.load(folder / "teach/target_embeddings.npy")
 
-    monkeypatch.setattr("components.teach.stage._FEWEST_FOR_INT8", 1)
+    monkeypatch.setattr("components.data.teacher._FEWEST_FOR_INT8", 1)
     workdir, exact = tmp_path / "run", embeddings(whole[0])
     assert run.main([*whole[1], "--genotype=darts_v2", "--tune_race=false", f"--workdir={workdir}"]) == 0
     data, before = Dataset(workdir / "ingest"), embeddings(workdir)
@@ -146,5 +146,6 @@ def test_an_image_that_leaves_training_in_an_update_loses_its_int8_embedding(who
     label = path.rpartition("/")[2].partition("-")[0]
     (tmp_path / "labels.csv").write_text(f"path,label,purpose\n{path},{label},validation\n")
     update = [f"--workdir={workdir}", f"--target_labels_from={tmp_path / 'labels.csv'}", "--accept_worse"]
+    assert run.main([*update, "--teach_int8=false"]) == 2
     assert run.main(update) == 0
     np.testing.assert_array_equal(embeddings(workdir)[[moved, stays]], [exact[moved], before[stays]])

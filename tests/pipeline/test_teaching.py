@@ -11,7 +11,7 @@ from components.core.shared_options import STEM, TEACHER
 from components.data.images import Preprocessing, load_image
 from components.data.maps import Maps
 from components.data.store import Dataset
-from components.teach import hub, stage
+from components.teach import hub
 from pipeline import run
 from pipeline.engine.results import first_difference
 from tests.models.pretrained import write_resnet, write_transformer
@@ -62,12 +62,11 @@ def test_int8_needs_many_images_a_small_error_and_the_flag(teach, tmp_path, monk
         return np.load(tmp_path / name / "teach/target_embeddings.npy")
 
     exact = embeddings("few")
-    monkeypatch.setattr(stage, "_FEWEST_FOR_INT8", 50)
+    monkeypatch.setattr("components.data.teacher._FEWEST_FOR_INT8", 50)
     changed = np.flatnonzero((embeddings("many") != exact).any(1))
     np.testing.assert_array_equal(changed, Dataset(tmp_path / "many/ingest").subset("target", "train").rows)
     np.testing.assert_array_equal(embeddings("declined", "--teach_int8=false"), exact)
-    error = read_json(tmp_path / "many/teach/summary.json")["int8_error"]
-    monkeypatch.setattr(stage, "_MOST_ROUNDING", 0.9 * error)
+    monkeypatch.setattr("components.data.maps._MOST_ROUNDING", 1e-7)
     np.testing.assert_array_equal(embeddings("too rough"), exact)
 
 

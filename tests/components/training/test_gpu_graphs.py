@@ -1,21 +1,30 @@
 """What a GPU would be given, checked without one."""
 
 import dataclasses
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
+from components.core.files import write_json
+from components.data.maps import Cache, Maps
 from components.data.resized import Resized
+from components.data.teacher import Teacher
 from components.search.retrained import RetrainedSearch
 from components.search.task import Search
 from components.training import distribute
 from components.training.options import RetrainOptions
+from components.training.problem import RetrainProblem
 from components.training.retraining import Retraining
 from components.training.search_options import SearchOptions
 from models import PUBLISHED, device
+from models.pretrained.network import Pretrained, Stem
 from tests.components.domains import TINY_CELL, dataset, state, stripes
+from tests.models.pretrained import write_resnet
 
 SMALL = {"cells": 2, "reductions": "1", "channels": 4, "batch_size": 8, "steps": 10}
 SEARCH = SearchOptions(**SMALL, nodes=1, warmup=0, method="adaptnas_s")
@@ -41,7 +50,17 @@ TASKS = {
         TINY_CELL, dataclasses.replace(RETRAIN, optimizer="muon"), data, 0, ONE
     ),
     "dann": lambda data: Retraining(TINY_CELL, dataclasses.replace(RETRAIN, adaptation="dann"), data, 0, ONE),
+    "a student of the teacher": lambda data: student(data),
 }
+
+
+def student(data):
+    (folder := data.folder / "teach").mkdir()
+    write_json(folder / "summary.json", {"classes": data.classes})
+    maps = Maps(Stem(Pretrained(write_resnet(folder / "net")), 1, 12), data, Cache(folder / "maps"), 1)
+    problem = RetrainProblem.make(RETRAIN, data, Teacher(folder)).on_maps(maps.shape, 2, RETRAIN)
+    assert problem.adaptation == "distillation"
+    return Retraining(TINY_CELL, RETRAIN, data, 0, ONE, problem=problem, maps=maps)
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +102,8 @@ def test_every_op_of_a_step_has_a_gpu_kernel_and_none_scatters(data, name, monke
     assert len(nodes) > 300
     assert {(node.op, node.attr["T"].type) for node in nodes if not runs_on_a_gpu(node)} == set()
     assert not [node.op for node in nodes if "Scatter" in node.op or "Segment" in node.op]
+    kept = [node.attr["Toutput_types"].list.type for node in nodes if node.op == "OptionalFromValue"]
+    assert not any(tf.as_dtype(each).is_integer for types in kept for each in types)  # a GPU would wait
     assert not runs_on_a_gpu(tf.compat.v1.NodeDef(op="ScaleAndTranslate"))
 
 
@@ -103,6 +124,20 @@ def test_the_gpus_arrangement_takes_the_cpus_steps(data, monkeypatch):
 )
 def test_a_batch_takes_the_gpus_that_it_can_feed(batch, available, used):
     assert distribute.gpus_for(batch, available) == used
+
+
+@pytest.mark.slow
+def test_a_process_can_train_on_two_devices_and_then_on_three():
+    script = """
+from components.core import runtime, shared_options
+runtime.start_tensorflow(shared_options.RuntimeOptions(threads=1, cpu_replicas=3))
+from components.training import distribute
+for count in (2, 3):
+    strategy = distribute._mirrored(tuple(f"CPU:{index}" for index in range(count)))
+    step = distribute.compile_step(strategy, lambda x, common: {"sum": x * common})
+    assert step([distribute.tf.ones(2)] * count, 2.0)["sum"][0] == 2 * count
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[3], check=True, timeout=120)
 
 
 def test_images_are_resized_once_and_with_antialiasing(data, tmp_path):
