@@ -127,14 +127,14 @@ def test_an_interrupted_embedding_goes_on_where_it_was(teach, tmp_path, monkeypa
 
     def counted(self, batch):
         run_stem = self._run
-        self._run = lambda images: passes.append(1) or run_stem(images)
+        self._run = self._run_training = lambda images: passes.append(1) or run_stem(images)
         if batch.domain == "target" and len(passes) == 60:
             passes.append(0)
             raise KeyboardInterrupt
         try:
             return take(self, batch)
         finally:
-            self._run = run_stem
+            self._run = self._run_training = run_stem
 
     monkeypatch.setattr(Maps, "take", counted)
     teach(status=1)
