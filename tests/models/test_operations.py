@@ -8,7 +8,7 @@ import tensorflow as tf
 from models.depthwise import depthwise_conv
 from models.edges import Edge
 from models.keras_layers import KerasLayers
-from models.operations import OPERATIONS
+from models.operations import OPERATIONS, Operation
 from tests.models import reference
 
 CASES = [(name, stride) for name in OPERATIONS for stride in (1, 2)]
@@ -90,9 +90,11 @@ def test_depthwise_gradients_hold_on_maps_smaller_than_the_kernel(size, dilation
     np.testing.assert_allclose(dkernel[..., 0], expected, atol=1e-3)
 
 
-def test_only_the_chosen_operation_runs(edge):
-    row = tf.zeros(sum(slot.size for slot in edge.slots(5)))
-    x, names = tf.ones([1, 4, 4, 7]), list(OPERATIONS)  # too many channels for any of these weights
-    np.testing.assert_array_equal(edge(x, tf.constant(names.index("skip_connect")), row, 1), x)
-    with pytest.raises(tf.errors.OpError):
-        edge(x, tf.constant(names.index("sep_conv_3x3")), row, 1)
+def test_only_the_chosen_operation_runs(monkeypatch):
+    picky = Operation(lambda layers, x, stride: tf.debugging.check_numerics(x, "it ran"), pooling=True)
+    monkeypatch.setitem(OPERATIONS, "picky", picky)
+    edge, x = Edge(["skip_connect", "picky"], [4]), tf.fill([1, 4, 4, 4], np.inf)
+    row = tf.zeros(sum(slot.size for slot in edge.slots(4)))
+    np.testing.assert_array_equal(edge(x, tf.constant(0), row, 1), x)
+    with pytest.raises(tf.errors.OpError, match="it ran"):
+        edge(x, tf.constant(1), row, 1)
