@@ -41,6 +41,8 @@ def teacher_pace(teacher: Teacher, data: Dataset, peer: list[str], scratch: Path
     }
     seconds: dict[str, list[float]] = {name: [] for name in (*ways, "peer")}
     setup = {"network": str(teacher.stem.network.folder), "scratch": str(scratch)}
+    for maps in ways.values():  # loading is timed for no one
+        maps.seconds_an_image()
     for _ in range(_TURNS):
         for name, maps in ways.items():
             start = time.perf_counter()
