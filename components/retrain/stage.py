@@ -15,7 +15,7 @@ from components.core.stage import Context, Estimate
 from components.data.map_feed import MOST_VIEWS, MapFeed
 from components.data.store import DOMAINS
 from components.retrain import collapse, continuing
-from components.training import distribute, estimates, forecasts, loop, student
+from components.training import estimates, forecasts, loop, student
 from components.training.options import RetrainOptions
 from components.training.pace import Pace
 from components.training.problem import expected_problem
@@ -107,8 +107,7 @@ def _retraining(context: Context, stems: Stems | None, rehearsal: bool = False) 
         choice = {key: value for key, value in choice.items() if key != "retrain_learning_rate"}
     elif context.settings[TimeOptions].max_minutes is not None and not rehearsal:
         options, views = _for_the_time(context, options, choice, stems)
-    strategy = distribute.strategy(options.batch_size)
-    task = student.retraining(context, options, choice, stems, strategy, most_views=views)
+    task = student.retraining(context, options, choice, stems, most_views=views, distributed=True)
     if context.parent:
         continuing.start_from(task, context.parent / "retrain")
     return task

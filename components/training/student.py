@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.data.feed import Feed
 from components.data.map_feed import MOST_VIEWS, MapFeed
+from components.training import distribute
 from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.problem import RetrainProblem, genotype_of
 from components.training.retraining import Retraining
@@ -32,11 +31,11 @@ def retraining(
     options: RetrainOptions,
     choice: Mapping[str, Any],
     stems: Stems | None,
-    strategy: tf.distribute.Strategy,
     problem: RetrainProblem | None = None,
     most_views: int = MOST_VIEWS,
+    distributed: bool = False,
 ) -> Retraining:
-    """`problem` and `most_views` can cut the training down to a trial."""
+    """`problem` and `most_views` can cut the training down to a trial. Only `distributed` takes a cluster."""
     chosen, data, maps = chosen_options(options, choice), context.data, None
     if stems and "stem" in choice:
         maps = stems.maps(stems.teacher.stem_from(choice["stem"]))
@@ -46,6 +45,7 @@ def retraining(
         problem = problem or RetrainProblem.make(chosen, data, stems.teacher if stems else None)
     seed, dtype = context.settings[SeedOptions].seed, context.settings[PrecisionOptions].dtype
     genotype = Genotype.from_dict(choice["genotype"]) if "genotype" in choice else genotype_of(context)
+    strategy = (distribute.strategy if distributed else distribute.local_strategy)(options.batch_size)
     return Retraining(genotype, chosen, data, seed, strategy, dtype, problem, maps, most_views)
 
 

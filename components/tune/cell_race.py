@@ -12,7 +12,7 @@ from components.core.files import read_json
 from components.core.randomness import generator
 from components.core.shared_options import BudgetOptions, TimeOptions
 from components.core.stage import Context
-from components.training import distribute, estimates
+from components.training import estimates
 from components.training.options import Length, RetrainOptions
 from components.training.problem import RetrainProblem, genotype_of
 from components.training.retraining import Retraining
@@ -121,9 +121,7 @@ def trial(context: Context, stems: Stems | None, problem: RetrainProblem, entry:
     spec = dataclasses.replace(problem.spec, cells=chosen.cells, channels=chosen.channels)
     short = track.without_guesses(dataclasses.replace(problem, spec=spec, length=Length(steps, steps)))
     options = dataclasses.replace(options, drop_path=0.0)
-    return retraining(
-        context, options, entry["choice"], stems, distribute.local_strategy(options.batch_size), short
-    )
+    return retraining(context, options, entry["choice"], stems, short)
 
 
 @dataclasses.dataclass(frozen=True)

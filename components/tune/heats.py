@@ -15,7 +15,7 @@ from components.core.files import read_progress, write_json
 from components.core.shared_options import BudgetOptions, TimeOptions
 from components.core.stage import Context
 from components.data.store import DOMAINS
-from components.training import distribute, loop
+from components.training import loop
 from components.training.options import Length, RetrainOptions
 from components.training.problem import RetrainProblem, genotype_of
 from components.training.stems import Stems
@@ -167,8 +167,7 @@ def _race_cells(
     problem = track.without_guesses(dataclasses.replace(course.problem, length=Length(steps, steps)))
 
     def trial(entry: track.Entry) -> loop.Task:
-        strategy = distribute.local_strategy(options.batch_size)
-        return retraining(context, options, entry["choice"], stems, strategy, problem, race.VIEWS)
+        return retraining(context, options, entry["choice"], stems, problem, race.VIEWS)
 
     return track.Track(steps, trial, context.folder / "losses.json").race(entries)
 
@@ -193,9 +192,7 @@ def _course(context: Context, stems: Stems) -> race.Course:
 
 def _trial(context: Context, stems: Stems, course: race.Course, choice: dict[str, Any]) -> dict[str, Any]:
     options, views = context.settings[RetrainOptions], race.VIEWS if choice["retrain_cells"] else 1
-    task = retraining(
-        context, options, choice, stems, distribute.local_strategy(options.batch_size), course.problem, views
-    )
+    task = retraining(context, options, choice, stems, course.problem, views)
     loop.train(task, "trial", folder=None)
     task.inference.model()
     hits = task.probabilities(course.judged).argmax(1) == course.judged.labels

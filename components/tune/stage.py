@@ -13,7 +13,7 @@ from components.core.files import read_json, write_json
 from components.core.shared_options import BudgetOptions, SeedOptions
 from components.core.stage import Context, Estimate
 from components.data.teacher import Teacher
-from components.training import distribute, estimates, loop
+from components.training import estimates, loop
 from components.training.options import RetrainOptions
 from components.training.problem import expected_problem, genotype_of
 from components.training.retraining import Retraining
@@ -157,7 +157,7 @@ def _trial_task(context: Context, stems: Stems | None, choice: dict[str, Any]) -
     )
     # Built with some drop-path, so that the one graph has room for any.
     short = dataclasses.replace(options, steps=steps, drop_path=0.1)
-    return retraining(context, short, choice, stems, distribute.local_strategy(short.batch_size))
+    return retraining(context, short, choice, stems)
 
 
 def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict[str, Any]:
