@@ -36,14 +36,10 @@ def initial_vector(
 
 
 def unpack(weights: Sequence[Weight], vector: tf.Tensor) -> list[tf.Tensor]:
-    """Splits the last axis into the weights; leading axes stay."""
-    if not weights:
-        return []
-    parts = tf.split(vector, [weight.size for weight in weights], axis=-1)
-    shapes = [(*vector.shape[:-1], *weight.shape) for weight in weights]
+    parts = tf.split(vector, [weight.size for weight in weights])
     return [
-        part if part.shape == shape else tf.reshape(part, shape)
-        for part, shape in zip(parts, shapes, strict=True)
+        part if part.shape == weight.shape else tf.reshape(part, weight.shape)
+        for part, weight in zip(parts, weights, strict=True)
     ]
 
 

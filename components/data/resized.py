@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from components.data.store import Dataset, Subset
+from components.data.store import DOMAINS, Dataset, Subset
 
 
 class Resized(Dataset):
@@ -19,9 +19,7 @@ class Resized(Dataset):
         super().__init__(data.folder)
         scratch.mkdir(parents=True, exist_ok=True)
         side = round(size / (data.image_size / data.stored_size))
-        self._images = {
-            domain: _Images(data.everything(domain).images, side, scratch) for domain in ("source", "target")
-        }
+        self._images = {domain: _Images(data.everything(domain).images, side, scratch) for domain in DOMAINS}
 
     def everything(self, domain: str) -> Subset:
         images: Any = self._images[domain]
