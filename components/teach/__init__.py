@@ -21,7 +21,6 @@ class TeachOptions(Options):
     int8: bool = option(
         True,
         "Passes training images through a transformer in INT8, where they are many and that changes little.",
-        legacy=False,
     )
 
 

@@ -143,14 +143,12 @@ class RetrainOptions(TrainingOptions):
         "The share of `anchored`'s steps that learn the source alone. With 0, `auto` is `self_training`.",
         low=0,
         high=0.9,
-        legacy=0.0,
     )
     balance: float = option(
         0.5,
         "How far rare classes of the source are repeated: 0 not at all, 1 until they match the largest.",
         low=0,
         high=1,
-        legacy=0.0,
     )
     schedule: str = option("cosine", "How the learning rate falls to zero.", choices=("cosine", "linear"))
     warmup: float = option(0.0, "The share of the steps over which the learning rate rises.", low=0, high=1)
@@ -158,7 +156,6 @@ class RetrainOptions(TrainingOptions):
         "sgd",
         "`sgd` is the paper's. `muon` orthogonalizes the kernels' steps, and learns more in a short run.",
         choices=("sgd", "muon"),
-        legacy="sgd",
     )
     nesterov: bool = option(False, "Use Nesterov's momentum.")
     label_smoothing: float = option(0.0, "The probability spread over all classes.", low=0, high=0.9)

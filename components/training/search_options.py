@@ -28,7 +28,6 @@ class SearchOptions(TrainingOptions):
         "or the teacher's. `paper` also gives the short presets DARTS's space, crops and no race, "
         "and `quick` a shorter retraining.",
         choices=("paper", "retraining"),
-        legacy="paper",
     )
     latency_weight: float = option(
         0.0,
@@ -36,7 +35,6 @@ class SearchOptions(TrainingOptions):
         f"{LATENCY_WEIGHT}.",
         low=0,
         high=100,
-        legacy=0.0,
     )
     image_size: int | None = option(
         None, "The supernet's input; by default the final model's.", low=1, high=4096

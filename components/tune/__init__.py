@@ -32,23 +32,20 @@ class TuneOptions(Options):
     race: bool = option(
         False,
         "Races the derived cell against its rivals and, under a budget, the winner at other depths.",
-        legacy=False,
     )
     latency_ms: float | None = option(
         None,
         "Fits the network to this latency, or as near as it can. Unlike --max_latency_ms, it blocks nothing.",
         low=0,
-        legacy=None,
     )
-    needs_cells: bool = option(False, "Leaves networks without cells out of the race of stems.", legacy=False)
+    needs_cells: bool = option(False, "Leaves networks without cells out of the race of stems.")
     max_cells: int | None = option(
         None,
         "The most cells in a race; by default --retrain_cells, if you give it.",
         low=1,
-        legacy=None,
     )
     max_channels: int | None = option(
-        None, "Their most channels; by default --retrain_channels, if you give it.", low=2, legacy=None
+        None, "Their most channels; by default --retrain_channels, if you give it.", low=2
     )
     size_from: str | None = option(
         None,
