@@ -64,7 +64,7 @@ def _is_plain(layer: Any) -> bool:
 
 def _translation(layer: Any) -> Callable[..., str]:
     ranks = {len(tensor.shape) for tensor in keras.tree.flatten([layer.input, layer.output])}
-    table = {**onnx_tokens.LAYERS, layers.Add: _add} if 3 in ranks else _LAYERS
+    table = {**onnx_tokens.LAYERS, layers.Add: _merge} if 3 in ranks else _LAYERS
     require(type(layer) in table and ranks <= {2, 3, 4} and isinstance(layer.output, keras.KerasTensor))
     return table[type(layer)]
 
@@ -108,14 +108,17 @@ def _window(layer: Any, size: tuple[int, int], dilation: tuple[int, int] = (1, 1
 
 def _convolution(graph: Graph, layer: Any, x: str) -> str:
     window = _window(layer, layer.kernel_size, layer.dilation_rate) | {"dilations": layer.dilation_rate}
-    if type(layer) is layers.SeparableConv2D:
+    if type(layer) is layers.DepthwiseConv2D:
+        kernel = layer.kernel.numpy().reshape(*layer.kernel_size, 1, -1)
+        window |= {"group": layer.input.shape[-1]}
+    elif type(layer) is layers.SeparableConv2D:
         depthwise = layer.depthwise_kernel.numpy().reshape(*layer.kernel_size, 1, -1)
         x = graph.add("Conv", x, depthwise.transpose(3, 2, 0, 1), group=layer.input.shape[-1], **window)
         kernel, window = layer.pointwise_kernel.numpy(), {"kernel_shape": (1, 1)}
     else:
         kernel, window = layer.kernel.numpy(), window | {"group": layer.groups}
     scale, shift = graph.folded.get(layer, (1, 0))
-    bias = layer.bias.numpy() if layer.use_bias else np.zeros(layer.filters)
+    bias = layer.bias.numpy() if layer.use_bias else np.zeros(kernel.shape[-1])
     return graph.add("Conv", x, (kernel * scale).transpose(3, 2, 0, 1), bias * scale + shift, **window)
 
 
@@ -149,6 +152,16 @@ def _relu(graph: Graph, layer: Any, x: str) -> str:
     return graph.add("Relu", x)
 
 
+def _activation(graph: Graph, layer: Any, x: str) -> str:
+    known = keras.activations
+    if layer.activation is known.relu:
+        return graph.add("Relu", x)
+    require(layer.activation in (known.sigmoid, known.silu, known.hard_sigmoid, known.hard_silu))
+    hard = layer.activation in (known.hard_sigmoid, known.hard_silu)
+    gate = graph.add("HardSigmoid", x, alpha=1 / 6) if hard else graph.add("Sigmoid", x)
+    return graph.add("Mul", x, gate) if layer.activation in (known.silu, known.hard_silu) else gate
+
+
 def _pad(graph: Graph, layer: Any, x: str) -> str:
     (top, bottom), (left, right) = layer.padding
     return graph.add("Pad", x, [0, 0, top, left, 0, 0, bottom, right])
@@ -159,9 +172,9 @@ def _crop(graph: Graph, layer: Any, x: str) -> str:
     return graph.add("Slice", x, start, start + layer.output.shape[1:3], [2, 3])
 
 
-def _add(graph: Graph, layer: Any, total: str, *others: str) -> str:
+def _merge(graph: Graph, layer: Any, total: str, *others: str) -> str:
     for other in others:
-        total = graph.add("Add", total, other)
+        total = graph.add("Add" if type(layer) is layers.Add else "Mul", total, other)
     return total
 
 
@@ -195,15 +208,18 @@ _LAYERS: dict[type, Callable[..., str]] = {
     layers.LayerNormalization: _standardize,
     layers.Conv2D: _convolution,
     layers.SeparableConv2D: _convolution,
+    layers.DepthwiseConv2D: _convolution,
     layers.BatchNormalization: _batch_norm,
     layers.ReLU: _relu,
+    layers.Activation: _activation,
     layers.ZeroPadding2D: _pad,
     layers.Cropping2D: _crop,
     layers.MaxPooling2D: lambda graph, layer, x: graph.add("MaxPool", x, **_window(layer, layer.pool_size)),
     layers.AveragePooling2D: lambda graph, layer, x: graph.add(
         "AveragePool", x, count_include_pad=0, **_window(layer, layer.pool_size)
     ),
-    layers.Add: _add,
+    layers.Add: _merge,
+    layers.Multiply: _merge,
     layers.Concatenate: _concatenate,
     layers.GlobalAveragePooling2D: _global_average,
     layers.Flatten: _flatten,

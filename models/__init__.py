@@ -10,7 +10,7 @@ _HOMES = {
     "Genotype": "genotype",
     "PUBLISHED": "published",
     "NetworkSpec": "spec",
-    "build_network": "network",
+    "build_network": "build",
     "Supernet": "supernet",
     "GradientReversal": "discriminator",
 }

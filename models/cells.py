@@ -6,7 +6,7 @@ from collections.abc import Callable
 from models.genotype import Genotype
 from models.layers import Layers, Tensor
 from models.operations import OPERATIONS, SKIP, factorized_reduce, relu_conv_norm
-from models.spec import NetworkSpec
+from models.spec import Cells, NetworkSpec
 
 # (layers, the cell's index, whether it reduces, its two inputs) -> its nodes
 Nodes = Callable[[Layers, int, bool, list[Tensor]], list[Tensor]]
@@ -41,6 +41,10 @@ def genotype_nodes(genotype: Genotype) -> Nodes:
     return nodes
 
 
+def nodes_of(cells: Cells | None) -> Nodes:
+    return genotype_nodes(cells.genotype) if cells else lambda layers, index, reduces, inputs: inputs
+
+
 def network(
     layers: Layers, images: Tensor, spec: NetworkSpec, nodes: Nodes, inner: Layers | None = None
 ) -> Outputs:
@@ -59,7 +63,7 @@ def network(
             tapped = last
     features = layers.flatten(layers.average(last, 1))
     with layers.scope("head"):
-        # A pretrained stem's features come at any scale; a cell's have just been normalized.
+        # A backbone's features come at any scale; a cell's have just been normalized.
         logits = layers.dense(features if spec.cells else layers.norm(features), spec.classes)
     if not spec.auxiliary_width:
         return Outputs(features, logits, None)

@@ -29,7 +29,7 @@ class Layers(Protocol):
         """
 
     def cast(self, maps: Tensor) -> Tensor:
-        """A pretrained stem's maps, in the type that the network computes in."""
+        """A backbone's maps, in the type that the network computes in."""
 
     def channels(self, x: Tensor) -> Any: ...
 

@@ -1,8 +1,108 @@
-"""The size and shape of a network, apart from its cells."""
+"""Names a model, and the frame of what is learned in it. No TensorFlow here."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+from models.backbones import Backbone
+from models.genotype import Genotype
 
 STEM_STRIDES = {"small": 1, "medium": 2, "large": 8}
+
+
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    genotype: Genotype
+    count: int
+    channels: int
+
+    def __post_init__(self) -> None:
+        if not (type(self.count) is type(self.channels) is int and self.count >= 1 and self.channels >= 2):
+            raise ValueError(f"Expected 1 cell or more, of 2 channels or more; got {self.count, self.channels}.")
+
+    def __str__(self) -> str:
+        return f"{self.count} cell{'s' * (self.count > 1)} of {self.channels} channels"
+
+
+@dataclasses.dataclass(frozen=True)
+class Prefix:
+    """The frozen start of a model: a backbone's first `stop` parts. `ending` is as in `Backbone.layers`."""
+
+    backbone: Backbone
+    size: int
+    stop: int
+    ending: str | None
+
+    @property
+    def multiply_adds(self) -> float:
+        return self.backbone.multiply_adds(self.size, 0, self.stop)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSpec:
+    """Which model is trained.
+
+    Attributes:
+        size: the side of its input.
+        backbone: None for a model from scratch, whose cells stand on a learned stem.
+        cut: how many of the backbone's parts are kept.
+        trainable_from: the first of those that is fine-tuned; with `cut`, all are frozen.
+        cells: None for a linear head on the backbone's pooled features.
+    """
+
+    size: int
+    backbone: Backbone | None = None
+    cut: int = 0
+    trainable_from: int = 0
+    cells: Cells | None = None
+
+    def __post_init__(self) -> None:
+        depth, numbers = self.backbone.depth if self.backbone else 0, (self.size, self.cut, self.trainable_from)
+        if any(type(each) is not int for each in numbers) or self.size < 1:
+            raise ValueError(f"`size`, `cut` and `trainable_from` must be whole numbers; got {numbers}.")
+        if not (min(1, depth) <= self.cut <= depth and 0 <= self.trainable_from <= self.cut):
+            raise ValueError(f"Expected `trainable_from` <= `cut` <= {depth}; got {numbers[:0:-1]}.")
+        if not (self.backbone or self.cells):
+            raise ValueError("A model needs a `backbone` or `cells`.")
+
+    @classmethod
+    def probe(cls, backbone: Backbone, size: int, cut: int | None = None) -> Self:
+        """A linear head on the frozen backbone."""
+        return cls(size, backbone, cut or backbone.depth, cut or backbone.depth)
+
+    @property
+    def tuned(self) -> bool:
+        return self.trainable_from < self.cut
+
+    @property
+    def frozen(self) -> Self:
+        return dataclasses.replace(self, trainable_from=self.cut)
+
+    @property
+    def prefix(self) -> Prefix | None:
+        ending = None if self.tuned else "map" if self.cells else "pooled"
+        return Prefix(self.backbone, self.size, self.trainable_from, ending) if self.backbone else None
+
+    def __str__(self) -> str:
+        if not self.backbone:
+            return f"{self.cells}, from scratch"
+        name, depth, parts = self.backbone.name, self.backbone.depth, self.backbone.parts
+        cut = f", first {self.cut} of {depth} {parts}," * (self.cut < depth)
+        state = f"last {self.cut - self.trainable_from} of {self.cut} {parts} tuned" if self.tuned else "frozen"
+        return f"{name}{cut} at {self.size} px, {state}, with {self.cells or 'a linear head'}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """A backbone goes by its folder's name."""
+        cells = self.cells and vars(self.cells) | {"genotype": self.cells.genotype.to_dict()}
+        return vars(self) | {"backbone": self.backbone and self.backbone.folder.name, "cells": cells}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any], backbones: Mapping[str, Backbone]) -> Self:
+        name, cells = values["backbone"], values["cells"]
+        if name is not None and name not in backbones:
+            raise ValueError(f"`backbone` must be null or one of {list(backbones)}; got {name!r}.")
+        cells = cells and Cells(Genotype.from_dict(cells["genotype"]), cells["count"], cells["channels"])
+        return cls(values["size"], backbones.get(name), values["cut"], values["trainable_from"], cells or None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,7 +118,7 @@ class NetworkSpec:
         reductions: the reduction cells, counted from 0; by default at one and two thirds of the depth.
         standardize: scale each image by its own mean and deviation, in place of fixed ones.
         auxiliary_width: the auxiliary head's first width (128 in the paper), or 0 for no such head.
-        features: the channels of a pretrained stem's map, which the network then reads in place of an image.
+        features: the channels of a backbone's map, which the network then reads in place of an image.
             `image_size` is that map's, and there may be no cells. By default one cell, halfway, reduces.
     """
 
@@ -59,6 +159,14 @@ class NetworkSpec:
             return (self.cells // 2,) if self.cells else ()
         chosen = (self.cells // 3, 2 * self.cells // 3) if self.reductions is None else self.reductions
         return tuple(sorted(set(chosen)))
+
+    def of(self, model: ModelSpec, shape: tuple[int, ...]) -> "NetworkSpec":
+        """This frame with the model's cells, on its backbone's map of this shape if it has one."""
+        count, channels = (model.cells.count, model.cells.channels) if model.cells else (0, self.channels)
+        if not model.backbone:
+            return dataclasses.replace(self, cells=count, channels=channels)
+        kept = self.reductions and tuple(cell for cell in self.reductions if cell < count)
+        return NetworkSpec(shape[0], self.classes, count, channels, reductions=kept, features=shape[-1])
 
     def cell_channels(self, index: int) -> int:
         return self.channels * 2 ** sum(cell <= index for cell in self.reduction_cells)

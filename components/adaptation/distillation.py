@@ -15,10 +15,15 @@ _SHARPENING = 3  # spreading leaves even a sure label far from 1
 _EMPHASIS = 2  # the model is for the target
 
 
+def sharpened(problem: RetrainProblem, target: Subset) -> np.ndarray:
+    assert problem.teacher, "the problem refuses distillation without one"
+    soft = problem.teacher.soft_labels(target.rows, problem.classes) * problem.target_classes
+    return normalize(soft**_SHARPENING, "l1")
+
+
 class Distillation(Objective):
     def __init__(self, problem: RetrainProblem) -> None:
-        assert problem.teacher, "the problem refuses distillation without one"
-        self._teacher, self._problem = problem.teacher, problem
+        self._problem = problem
 
     def schedule(self, options: RetrainOptions, progress: float) -> dict[str, float]:
         return {"distillation": _EMPHASIS * options.adaptation_strength}
@@ -26,8 +31,7 @@ class Distillation(Objective):
     def read(self, batch: Subset) -> dict[str, np.ndarray]:
         if batch.domain != "target":
             return {"soft": np.zeros((len(batch), len(self._problem.classes)), np.float32)}
-        soft = self._teacher.soft_labels(batch.rows, self._problem.classes) * self._problem.target_classes
-        return {"soft": normalize(soft**_SHARPENING, "l1")}
+        return {"soft": sharpened(self._problem, batch)}
 
     def annotate(
         self, domain: str, batch: Tensors, common: Tensors, predict: Callable[[], tf.Tensor]

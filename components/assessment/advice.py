@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from components.assessment.verdict import GOOD, SHIP
-from components.core.shared_options import STEM, TEACHER
+from components.core.shared_options import SMALL_BACKBONES, TEACHER
 
 TITLES = {"ship": "Ship it", "check": "Check it before you ship", "do_not_ship": "Do not ship it"}
 _THEN = "Label them in picks.html, then add --target_labels_from=picks.csv to the run's command."
@@ -52,7 +52,7 @@ def next_step(verdict: Mapping[str, Any], command: str, options: Mapping[str, An
         return label("Pick images that teach the model, and random ones that score it.", 50, 100)
     if verdict["untaught_photographs"] and not any(stage == "teach" for stage, _ in evidence["warnings"]):
         advice = "Photographs need a pretrained network."
-        return again(advice, pretrained=TEACHER, pretrained_stem=STEM, image_size="")
+        return again(advice, pretrained=TEACHER, pretrained_stem=SMALL_BACKBONES["mobilenetv4"], image_size="")
     if weak("teacher") and (options["max_latency_ms"] or options["max_parameters"]):
         advice = "The model is too small to follow its teacher. See what it reaches without the budget."
         return again(advice, max_latency_ms="", max_parameters="")

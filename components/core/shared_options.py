@@ -6,7 +6,12 @@ from typing import Any
 from components.core.errors import InputError
 from components.core.options import Options, option
 
-TEACHER, STEM = "facebook/dinov2-small", "timm/resnet18.a1_in1k"
+TEACHER = "facebook/dinov2-small"
+SMALL_BACKBONES = {
+    "mobilenetv4": "timm/mobilenetv4_conv_small.e2400_r224_in1k",
+    "mobilenetv3": "timm/mobilenetv3_large_100.ra_in1k",
+    "efficientnet": "timm/efficientnet_b0.ra_in1k",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,8 +34,8 @@ class PretrainedOptions(Options):
     )
     pretrained_stem: str = option(
         "auto",
-        f"A second, faster network to stand on, in the same forms. `auto` is {STEM} under --pretrained=auto, "
-        "else `none`.",
+        "A second backbone for the model, in the same forms. `auto` is MobileNetV4, MobileNetV3 and "
+        "EfficientNet under --pretrained=auto, else `none`.",
         path=True,
     )
 
@@ -48,10 +53,13 @@ class PretrainedOptions(Options):
     @property
     def networks(self) -> dict[str, str]:
         """Names or folders, by flag."""
-        auto = self.pretrained == "auto"
-        stem = (STEM if auto else "none") if self.pretrained_stem == "auto" else self.pretrained_stem
-        teacher = {"pretrained": TEACHER if auto else self.pretrained}
-        return teacher if stem in ("none", *teacher.values()) else teacher | {"pretrained_stem": stem}
+        teacher = {"pretrained": TEACHER if self.pretrained == "auto" else self.pretrained}
+        stem = self.pretrained_stem
+        return teacher if stem in ("auto", "none", *teacher.values()) else teacher | {"pretrained_stem": stem}
+
+    @property
+    def small_backbones(self) -> dict[str, str]:
+        return SMALL_BACKBONES if self.pretrained == self.pretrained_stem == "auto" else {}
 
     def hashed(self) -> dict[str, Any]:
         """The networks themselves are hashed by content."""

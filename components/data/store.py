@@ -3,8 +3,8 @@
 Each domain's folder holds, row for row: `images.npy` (uint8, [n, side, side, 3]), `splits.npy` (an index into
 `SPLITS`), `labels.npy` (the labels a run may use), `scoring_labels.npy` (those and the hidden ones) and
 `paths.json`. A label is an index into `Dataset.classes`, or `NO_LABEL`. For pretrained networks, each further
-input size has an `images_<size>.npy`, made from the originals just as `predict` would. In an update,
-`origins.npy` has each image's row in the version before, or -1.
+input size has an `images_<size>.npy`, made from the originals just as `predict` would; any other size is
+derived from the largest. In an update, `origins.npy` has each image's row in the version before, or -1.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from components.core.files import read_json
 
@@ -93,6 +94,23 @@ def scored_part(folder: Path, checksums: Mapping[str, str]) -> Any:
     return [{name: checksums[name] for name in checksums if name.startswith(DOMAINS)}, Dataset(folder).facts]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Derived:
+    """Stored images at another side, resized as they are read."""
+
+    stored: np.ndarray
+    side: int
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        images, shape = self.stored[rows], (self.side, self.side)
+        flat = images.reshape(-1, *images.shape[-3:])
+        resized = [np.asarray(Image.fromarray(x).resize(shape, Image.Resampling.BILINEAR)) for x in flat]
+        return np.array(resized, np.uint8).reshape(*images.shape[:-3], *shape, 3)
+
+
 class Dataset:
     """Both domains of a run."""
 
@@ -100,7 +118,7 @@ class Dataset:
         self.folder, self._size = folder, size
 
     def at(self, size: int) -> "Dataset":
-        """The same data at another of `sizes`."""
+        """The same data at another input size."""
         return Dataset(self.folder, None if size == self.facts["preprocessing"]["size"] else size)
 
     @functools.cached_property
@@ -149,21 +167,19 @@ class Dataset:
         return sorted({self.facts["preprocessing"]["size"], *map(int, self.facts.get("sizes", ()))})
 
     @property
-    def input_sizes(self) -> list[int]:
-        """Those that the final model may have: an --image_size that was given is the limit."""
-        given = self.facts["size_given"]
-        return [size for size in self.sizes if not given or size <= self.facts["preprocessing"]["size"]]
-
-    @property
-    def teacher_size(self) -> int:
-        return max(map(int, self.facts["sizes"]))
+    def size_limit(self) -> int:
+        """Of a model on a backbone: the --image_size that was given, or else the largest that is stored."""
+        return self.facts["preprocessing"]["size"] if self.facts["size_given"] else max(self.sizes)
 
     @property
     def preprocessing(self) -> dict[str, Any]:
         first = self.facts["preprocessing"]
         if self._size is None:
             return first
-        return first | {"size": self._size, "resize": self.facts["sizes"][str(self._size)]}
+        if self._size in self.sizes:
+            return first | {"size": self._size, "resize": self.facts["sizes"][str(self._size)]}
+        largest = self.at(max(self.sizes))
+        return first | {"size": self._size, "resize": round(self._size * largest.stored_size / largest.image_size)}
 
     def preprocessing_of(self, domain: str) -> dict[str, Any]:
         """The domains differ in their ranges of values. `preprocessing` has the target's."""
@@ -195,8 +211,11 @@ class Dataset:
 
     def everything(self, domain: str) -> Subset:
         """All rows, without labels."""
-        suffix = f"_{self._size}" if self._size else ""
-        images = np.load(self.folder / domain / f"images{suffix}.npy", mmap_mode="r")
+        images: Any
+        if self._size and self._size not in self.sizes:
+            images = _Derived(self.at(max(self.sizes)).everything(domain).images, self.stored_size)
+        else:
+            images = np.load(self.folder / domain / f"images{f'_{self._size}' * bool(self._size)}.npy", "r")
         return Subset(images, np.arange(len(images)), np.broadcast_to(NO_LABEL, len(images)), domain)
 
     def origins(self, domain: str) -> np.ndarray:

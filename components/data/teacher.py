@@ -10,15 +10,21 @@ import numpy as np
 
 from components.core.files import read_json
 from components.data.store import DOMAINS, Dataset
-from models.pretrained.network import Pretrained, Stem
+from models import backbones
+from models.backbones import Backbone
+from models.spec import Prefix
 
-_FLAGS = ("pretrained", "pretrained_stem")
+SOFT_LABELS = "soft_labels.npy"
 _FEWEST_FOR_INT8 = 500  # training images; on fewer, quantizing costs about what it saves
 
 
 def repays_int8(data: Dataset) -> bool:
     counts = [len(data.subset(domain, "train")) for domain in DOMAINS]
     return all(counts) and sum(counts) >= _FEWEST_FOR_INT8
+
+
+def embedding(backbone: Backbone, size: int) -> Prefix:
+    return Prefix(backbone, size, backbone.depth, "pooled")
 
 
 def taught_part(folder: Path, checksums: Mapping[str, str]) -> Any:
@@ -33,6 +39,7 @@ class Teacher:
     """The run's pretrained networks, and the labels that the first of them gave the target."""
 
     folder: Path
+    labels: Path | None = None  # in place of its own soft labels
 
     @classmethod
     def among(cls, inputs: Mapping[str, Path]) -> Self | None:
@@ -45,29 +52,19 @@ class Teacher:
         return read_json(self.folder / "summary.json")
 
     @functools.cached_property
-    def networks(self) -> dict[str, Pretrained]:
-        """By the flag that names each."""
-        named = self.summary["networks"]
-        return {flag: Pretrained(self.folder / flag, named[flag]["name"]) for flag in _FLAGS if flag in named}
+    def backbones(self) -> dict[str, Backbone]:
+        """By the names of their folders, the teacher first."""
+        return {key: backbones.load(self.folder / key, x["name"]) for key, x in self.summary["networks"].items()}
 
     @property
-    def stem(self) -> Stem:
+    def prefix(self) -> Prefix:
         """What made the embeddings."""
-        network = self.networks["pretrained"]
-        return Stem(network, network.depth, self.summary["size"], pooled=True)
+        return embedding(self.backbones["pretrained"], self.summary["size"])
 
     @property
     def int8(self) -> bool:
         """Whether training images passed it in INT8."""
         return self.summary.get("int8", False)
-
-    def stem_from(self, record: Mapping[str, Any]) -> Stem:
-        return Stem(self.networks[record["network"]], record["cut"], record["size"], record["pooled"])
-
-    @property
-    def finished(self) -> bool:
-        """False for what a dry run leaves in its place."""
-        return (self.folder / "soft_labels.npy").exists()
 
     def embeddings(self) -> dict[str, np.ndarray]:
         return {domain: np.load(self.folder / f"{domain}_embeddings.npy", "r") for domain in DOMAINS}
@@ -75,9 +72,5 @@ class Teacher:
     def soft_labels(self, rows: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """Probabilities of `classes` for these rows of the target. One that the teacher lacks gets 0."""
         own = {name: index for index, name in enumerate(self.summary["classes"])}
-        soft = (
-            np.load(self.folder / "soft_labels.npy", "r")[rows]
-            if self.finished
-            else np.ones((len(rows), len(own)))
-        )
+        soft = np.load(self.labels or self.folder / SOFT_LABELS, "r")[rows]
         return np.pad(soft, [(0, 0), (0, 1)])[:, [own.get(name, -1) for name in classes]].astype(np.float32)

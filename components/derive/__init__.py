@@ -10,7 +10,7 @@ from components.core.errors import InputError
 from components.core.options import Options, declared, option
 from components.core.shared_options import SeedOptions
 from components.core.stage import Settings, Stage, one_file
-from components.training.rivals import MOST_RIVALS, SEARCHED_RIVALS
+from components.selection.rivals import MOST_RIVALS, SEARCHED_RIVALS
 from components.training.search_options import SearchOptions
 from models.genotype import Genotype
 from models.published import PUBLISHED

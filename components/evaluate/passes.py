@@ -14,6 +14,7 @@ from components.data.teacher import Teacher
 from export.head import last_dense
 from export.serving import serving_function
 from export.signature import OUTPUT
+from models.spec import ModelSpec
 
 _PIXELS_A_BATCH = 2**18
 
@@ -41,7 +42,8 @@ class Passes:
             keras.saving.load_model(retrain / "model.keras", compile=False),
             read_json(retrain / "summary.json"),
         )
-        embedded = teacher and "stem" in trained and teacher.stem_from(trained["stem"]) == teacher.stem
+        # A model whose backbone was tuned has another prefix, so the teacher's embeddings are not its own.
+        embedded = teacher and ModelSpec.from_dict(trained["model"], teacher.backbones).prefix == teacher.prefix
         return cls(model, teacher if embedded else None), trained
 
     def batches(self, subset: Subset) -> Iterator[Subset]:

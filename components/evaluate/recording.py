@@ -10,7 +10,7 @@ from components.assessment.stored import FOLDER, Stored
 from components.core import console
 from components.core.files import write_rows
 from components.data.store import DOMAINS, Dataset, Subset
-from components.data.views import Views
+from components.features.views import Views
 from components.evaluate.passes import Passes
 from components.evaluate.scores import SPLITS
 

@@ -19,6 +19,7 @@ STAGE = Stage(
         "tune": one_file("choice.json"),
     },
     spare=LOGS,
+    version=2,
     check=check_retraining,
     distributed=True,
     caches=True,

@@ -9,9 +9,10 @@ import numpy as np
 
 from components.core.files import read_json
 from components.training.options import RetrainOptions
-from components.training.retraining import Retraining
+from components.training.trainer import Trainer
+from models.build import backbone_weights
 
-_VIEWS = 3  # the maps of a stem are computed anew
+_VIEWS = 3  # the features of a prefix are computed anew
 _RATE, _WARMUP = 0.3, 0.1
 _CLASSIFIER = "head.dense"
 
@@ -33,11 +34,12 @@ def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:
     )
 
 
-def start_from(task: Retraining, earlier: Path) -> None:
+def start_from(task: Trainer, earlier: Path) -> None:
     """`earlier` is a retrain stage. A class that is new starts from nothing."""
     model = keras.saving.load_model(earlier / "model.keras", compile=False)
     classes, values = read_json(earlier / "summary.json")["classes"], {}
-    for weight in task.network.layers.weights:
+    values |= {name: x.numpy() for name, x in backbone_weights(model).items() if name in task.network.pretrained}
+    for weight in task.network.built.layers.weights:
         layer, _, role = weight.name.rpartition(".")
         if any(layer == each.name for each in model.layers):
             value = getattr(model.get_layer(layer), role).numpy()

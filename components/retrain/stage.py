@@ -1,8 +1,6 @@
 """Runs the retraining and writes the final model."""
 
 import dataclasses
-import time
-from typing import Any
 
 import numpy as np
 
@@ -11,40 +9,45 @@ from components.core import console
 from components.core.files import read_json, write_json
 from components.core.randomness import generator
 from components.core.shared_options import RuntimeOptions, TimeOptions
-from components.core.stage import Context, Estimate
-from components.data.map_feed import MOST_VIEWS, MapFeed
+from components.core.stage import Context
 from components.data.store import DOMAINS
+from components.features.feed import FeatureFeed
+from components.features.shelf import Shelf
+from components.features.views import MOST_VIEWS
 from components.retrain import collapse, continuing
-from components.training import estimates, forecasts, loop, student
-from components.training.options import RetrainOptions
+from components.training import distribute, forecasts, loop
+from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.pace import Pace
-from components.training.problem import expected_problem
-from components.training.retraining import Retraining
-from components.training.stems import Stems
+from components.training.problem import RetrainProblem
+from components.training.retraining import trainer_for
+from components.training.trainer import Trainer
+from models.genotype import Genotype
+from models.published import PUBLISHED
+from models.spec import Cells, ModelSpec
 
 _CHECKED_IMAGES, _COUNTED_IMAGES = 512, 2048
 _STRETCH = 8  # how far --max_minutes may lengthen a training
-_MAPS_SHARE = 0.4  # of its time
+_FEATURES_SHARE = 0.4  # of its time
 
 
 def run(context: Context) -> None:
     with loop.explained_failures(context.settings[RetrainOptions]):
-        task = _retraining(context, Stems.of(context))
-        if task.maps:
-            task.maps.evict_others()
-        stem = task.maps.stem if task.maps else None
-        problem, seconds = task.problem, context.settings[RuntimeOptions].checkpoint_seconds
+        task = _trainer(context)
+        spec, feed, problem = task.network.spec, task.network.feed, task.problem
+        if isinstance(feed, FeatureFeed):
+            feed.features.evict_others()
+        seconds = context.settings[RuntimeOptions].checkpoint_seconds
         if context.chief:
-            title = stem or f"{problem.spec.stem} stem"
-            console.say(f"retrain: on {problem.on}, adaptation {problem.adaptation}, {title}")
+            console.say(f"retrain: on {problem.on}, adaptation {problem.adaptation}: {spec}")
         pace = Pace.of(context, required=[problem.survey_steps - 1])
         history = loop.train(task, "retrain", context.folder, context.chief, seconds, pace)
         if not context.chief:
             return
-        task.model().save(context.folder / "model.keras")
-        write_json(context.folder / "genotype.json", task.network.genotype.to_dict())
+        task.inference.model().save(context.folder / "model.keras")
+        genotype = spec.cells.genotype.to_dict() if spec.cells else read_json(context.inputs["derive"] / "genotype.json")
+        write_json(context.folder / "genotype.json", genotype)
         rows = generator(0, "retrain/collapse").permutation(len(problem.train))[:_CHECKED_IMAGES]
-        predicted = task.probabilities(problem.train[rows]).argmax(-1)
+        predicted = task.inference.probabilities(problem.train[rows]).argmax(-1)
         warnings = collapse.warnings(history.curves.lines, predicted, problem.classes, problem.adapts)
         if (
             problem.source
@@ -57,7 +60,7 @@ def run(context: Context) -> None:
             )
         target = context.data.subset("target", "train")[:_COUNTED_IMAGES]
         counted = target and not context.data.classes_differ
-        found = shares.estimate(task.probabilities(target).argmax(-1), problem.classes) if counted else None
+        found = shares.estimate(task.inference.probabilities(target).argmax(-1), problem.classes) if counted else None
 
     if (
         task.options.on == "auto"
@@ -69,17 +72,16 @@ def run(context: Context) -> None:
         "classes": problem.classes,
         "on": problem.on,
         "adaptation": problem.adaptation,
-        "cells": problem.spec.cells,
-        "channels": problem.spec.channels,
-        **({"stem": stem.to_dict() | {"title": str(stem)}} if stem else {}),
+        "model": spec.to_dict(),
+        "title": str(spec),
         "steps": history.step,
         "seconds": history.seconds,
         "labels": problem.labels,
         "target_shares": found,
         "warnings": warnings,
     }
-    if pace and isinstance(task.network.feed, MapFeed):
-        summary["views"] = task.network.feed.view_count
+    if pace and isinstance(feed, FeatureFeed):
+        summary["views"] = feed.view_count
     if context.parent:
         earlier = read_json(context.parent / "retrain/summary.json")
         summary["first_steps"] = earlier.get("first_steps", earlier["steps"])
@@ -88,44 +90,42 @@ def run(context: Context) -> None:
         console.warn(warning)
 
 
-def estimate(context: Context) -> Estimate:
-    started = time.perf_counter()
-    task = _retraining(context, Stems.of(context, rehearsal=True), rehearsal=True)
-    steps, images = task.length.steps, len(task.problem.source or ()) + len(task.problem.target or ())
-    maps = student.map_seconds(task.network.feed, images, 2 * steps * task.options.batch_size)
-    return estimates.estimate(task, started, steps, further_graphs=1.0, besides=maps)
+def rehearsal(context: Context) -> Trainer | None:
+    """From scratch, with a published cell where none is derived yet."""
+    options, derive = context.settings[RetrainOptions], context.inputs.get("derive")
+    if "tune" in context.inputs:
+        return _trainer(context)
+    if context.data.for_pretrained:
+        return None
+    genotype = Genotype.from_dict(read_json(derive / "genotype.json")) if derive else PUBLISHED["adaptnas"]
+    spec = ModelSpec(context.data.image_size, cells=Cells(genotype, options.cells, options.channels))
+    strategy, dtype = distribute.local_strategy(options.batch_size), context.settings[PrecisionOptions].dtype
+    return Trainer(spec, options, context.data, 0, strategy, dtype)
 
 
-def _retraining(context: Context, stems: Stems | None, rehearsal: bool = False) -> Retraining:
-    choice = read_json(context.inputs["tune"] / "choice.json") if "tune" in context.inputs else {}
-    options, views = context.settings[RetrainOptions], MOST_VIEWS
+def _trainer(context: Context) -> Trainer:
+    choice, shelf, given = read_json(context.inputs["tune"] / "choice.json"), Shelf.of(context), context.settings[RetrainOptions]
+    spec, views = ModelSpec.from_dict(choice["model"], shelf.backbones), MOST_VIEWS
+    tuned = {flag.removeprefix(given.prefix): value for flag, value in choice["options"].items()}
+    options = dataclasses.replace(given, **tuned).suited_to(spec)
     if context.parent:
         views = continuing.views_after(context.parent / "retrain")
-        options = continuing.options_for(
-            student.chosen_options(options, choice), forecasts.update_steps(context)
-        )
-        choice = {key: value for key, value in choice.items() if key != "retrain_learning_rate"}
-    elif context.settings[TimeOptions].max_minutes is not None and not rehearsal:
-        options, views = _for_the_time(context, options, choice, stems)
-    task = student.retraining(context, options, choice, stems, most_views=views, distributed=True)
-    if context.parent:
+        options = continuing.options_for(options, forecasts.update_steps(context))
+    elif context.settings[TimeOptions].max_minutes is not None:
+        views = context.clocked("views.json", lambda: _affordable_views(context, shelf, spec))
+        if spec.cells and not options.steps:  # more than the time holds, for `Pace` to thin out
+            steps = RetrainProblem.make(options, shelf.data, shelf.teacher).length.steps
+            options = dataclasses.replace(options, steps=_STRETCH * steps)
+    problem = RetrainProblem.make(options, shelf.data, shelf.teacher)
+    task = trainer_for(context, shelf, spec, options, problem, views, distributed=True)
+    if context.parent and (spec.cells or spec.tuned):  # a frozen probe is fitted anew
         continuing.start_from(task, context.parent / "retrain")
     return task
 
 
-def _for_the_time(
-    context: Context, options: RetrainOptions, choice: dict[str, Any], stems: Stems | None
-) -> tuple[RetrainOptions, int]:
-    """More steps than the time holds, unless they were given or gain nothing; and the views it affords."""
-    if choice["retrain_cells"] and not options.steps:
-        steps = expected_problem(options, context.data).length.steps
-        options = dataclasses.replace(options, steps=_STRETCH * steps)
-    if not stems or "stem" not in choice or stems.teacher.stem_from(choice["stem"]) == stems.teacher.stem:
-        return options, 1 if "stem" in choice else MOST_VIEWS
-
-    def views() -> int:
-        images = sum(len(context.data.subset(domain, "train")) for domain in DOMAINS)
-        seconds = images * stems.maps(stems.teacher.stem_from(choice["stem"])).seconds_an_image()
-        return int(np.clip(_MAPS_SHARE * context.allowance.seconds / seconds, 1, MOST_VIEWS))
-
-    return options, context.clocked("views.json", views)
+def _affordable_views(context: Context, shelf: Shelf, spec: ModelSpec) -> int:
+    features = shelf.features(spec)
+    if not features or features.stored:
+        return 1
+    seconds = sum(len(shelf.data.subset(domain, "train")) for domain in DOMAINS) * features.seconds_an_image()
+    return int(np.clip(_FEATURES_SHARE * context.allowance.seconds / seconds, 1, MOST_VIEWS))

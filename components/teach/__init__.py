@@ -29,16 +29,25 @@ def _applies(settings: Settings, data: Dataset | None) -> bool:
 
 
 def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
-    from components.teach import hub  # slow to import, and runs on digits need none of it
+    from components.features import hub  # slow to import, and runs on digits need none of it
 
     options = settings[PretrainedOptions]
-    found = dict.fromkeys(options.networks, Unavailable.MARK)
-    for flag, name in options.networks.items():
+    found, missing = {}, []
+    for key, name in (options.networks | options.small_backbones).items():
         try:
-            found[flag] = hub.digest(hub.fetch(flag, name))
+            network = hub.fetch(key if key in options.networks else "pretrained_stem", name)
         except Unavailable as error:
-            error.instead = None if options.named else found
-            raise
+            if options.named:
+                raise
+            found[key], missing = Unavailable.MARK, [*missing, error]
+            if key == "pretrained":
+                break
+        else:
+            # The small backbones belong to a release's algorithm, so other ones void no finished stage.
+            found |= {key: hub.digest(network)} if key in options.networks else {}
+    if missing:
+        missing[0].instead = found
+        raise missing[0]
     return found
 
 

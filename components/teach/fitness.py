@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 from components.data import probes
 from components.data.store import Subset
-from components.teach.labeling import nearest
+from components.features.labeling import nearest
 
 MOST_IMAGES = 600
 _LEAST_SKILL = 0.25  # of the way from chance to perfect

@@ -1,5 +1,7 @@
 """What a network under training says of clean images, and the model that it ships as."""
 
+from collections.abc import Sequence
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -9,7 +11,7 @@ from components.data.store import Subset
 from components.training.history import Line
 from components.training.network import Network
 from components.training.problem import RetrainProblem
-from models.weights import by_name
+from models.build import backbone_weights, build
 
 _STATISTICS_IMAGES = 2048
 _MONITORED_IMAGES = 256
@@ -18,12 +20,13 @@ _SURVEY_STATISTICS_IMAGES, _SURVEYED_IMAGES, _SURVEYED_A_CLASS = 256, 1024, 50
 
 class Inference:
     def __init__(
-        self, network: Network, weights: tf.Variable, problem: RetrainProblem, seed: int, batch_size: int
+        self, network: Network, weights: Sequence[tf.Variable], problem: RetrainProblem, seed: int, batch_size: int
     ) -> None:
         self._network, self._weights, self._problem = network, weights, problem
         self._seed, self._batch_size = seed, batch_size
-        signature = [tf.TensorSpec(network.model.input.shape, network.model.input.dtype)]
-        self._predict = tf.function(lambda inputs: network.model(inputs), signature, autograph=False)
+        model = network.built.model
+        signature = [tf.TensorSpec(model.input.shape, model.input.dtype)]
+        self._predict = tf.function(lambda inputs: model(inputs), signature, autograph=False)
 
     def glance(self) -> Line:
         """A quick look at validation images, normalized by their own batch's statistics."""
@@ -46,32 +49,38 @@ class Inference:
         images = target[: max(_SURVEYED_IMAGES, _SURVEYED_A_CLASS * len(self._problem.classes))]
         return images, self.probabilities(images)
 
-    def model(self) -> keras.Model:
-        """The float32 model, with batch norm's statistics measured on clean images of its domain."""
-        return self._with_statistics(self._problem.train, _STATISTICS_IMAGES)
+    def settle(self, images: int = _STATISTICS_IMAGES) -> None:
+        """Gives the stock layers the weights, and statistics from clean images of the model's domain."""
+        self._with_statistics(self._problem.train, images)
 
-    def _with_statistics(self, subset: Subset, most: int) -> keras.Model:
-        batches = self._clean_batches(
-            subset, most, "retrain/calibrate", 4
-        )  # a stored run's seed has that name
+    def model(self) -> keras.Model:
+        """The float32 model to ship, from images to probabilities."""
+        self.settle()
+        rest, whole = self._network.built, build(self._network.spec, self._problem.spec)
+        whole.assign(rest.layers.variables | backbone_weights(rest.model))
+        return whole.model
+
+    def _with_statistics(self, subset: Subset, most: int) -> None:
+        batches = self._clean_batches(subset, most, "retrain/calibrate", passes=4)
         means, variances = np.stack([moments for _, _, moments in batches], axis=1)
-        layers, norms = self._network.layers, self._network.norms
-        values = by_name(layers.weights, tf.constant(self._weights.numpy()))
+        norms, values = self._network.norms, self._network.named(self._values())
         for kind, joined in (("mean", means.mean(0)), ("variance", variances.mean(0) + means.var(0))):
             parts = np.split(joined, np.cumsum(list(norms.values()))[:-1])
             values |= {f"{name}.{kind}": part for name, part in zip(norms, parts, strict=True)}
-        layers.assign(values)
-        return self._network.model
+        self._network.built.assign(values)
+
+    def _values(self) -> list[tf.Tensor]:
+        return [tf.constant(each.numpy()) for each in self._weights]
 
     def probabilities(self, subset: Subset) -> np.ndarray:
-        """What the last `model()` predicts."""
+        """What it predicted when it last settled."""
         size, feed = self._batch_size, self._network.feed
         return np.concatenate(
             [self._predict(feed.served(subset[i : i + size])) for i in range(0, len(subset), size)]
         )
 
     def accuracies(self, subset: Subset, most: int) -> tuple[float, float]:
-        """On the same labeled images, with their own batches' statistics and with the last `model()`'s."""
+        """On the same labeled images, with their own batches' statistics and with the settled ones."""
         hits = [
             (logits.argmax(-1) == batch.labels, self.probabilities(batch).argmax(-1) == batch.labels)
             for batch, logits, _ in self._clean_batches(subset, most, "retrain/check")
@@ -84,7 +93,7 @@ class Inference:
     ) -> list[tuple[Subset, np.ndarray, np.ndarray]]:
         """Some shuffled batches, each with its logits and batch norm's moments, in passes like the steps'."""
         size, network = self._batch_size, self._network
-        stream, weights = Stream(len(subset), self._seed, purpose), tf.constant(self._weights.numpy())
+        stream, weights = Stream(len(subset), self._seed, purpose), self._values()
         batches = [subset[stream.batch(i, size)] for i in range(-(-min(most, passes * len(subset)) // size))]
         source = self._problem.source if self._problem.joint else None
         companions, results = Stream(len(source or ()), self._seed, f"{purpose}/source"), []

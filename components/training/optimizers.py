@@ -14,7 +14,7 @@ from models import device
 
 MOMENTUM = 0.9
 MAX_GRADIENT_NORM = 5.0
-_ADAM_BETAS, _ADAM_EPSILON = (0.5, 0.999), 1e-8
+_ADAM_EPSILON = 1e-8
 _FIRST_SCALE, _STEPS_TO_DOUBLE = 2.0**15, 2000
 
 
@@ -100,17 +100,19 @@ class Sgd(_Optimizer):
 
 
 class Adam(_Optimizer):
-    """For the architecture, with DARTS's betas."""
+    """The default betas are DARTS's, for the architecture."""
 
-    def __init__(self, weight: tf.Variable, dtype: str = "float32") -> None:
+    def __init__(
+        self, weight: tf.Variable, dtype: str = "float32", betas: tuple[float, float] = (0.5, 0.999)
+    ) -> None:
         super().__init__(dtype)
-        self._weight = weight
+        self._weight, self._betas = weight, betas
         self._state = self._slots([tf.constant(0.0), weight, weight])
 
     def apply(self, gradient: tf.Tensor, rate: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
         (gradient,), norm, skip = self._reduce([gradient])
         gradient += decay * self._weight
-        (steps, mean, square), (beta1, beta2) = self._state, _ADAM_BETAS
+        (steps, mean, square), (beta1, beta2) = self._state, self._betas
         steps, mean, square = (
             steps + 1,
             beta1 * mean + (1 - beta1) * gradient,

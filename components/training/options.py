@@ -10,10 +10,13 @@ from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import RuntimeOptions
 from components.data.store import Dataset
-from models.spec import STEM_STRIDES, NetworkSpec, stem_for
+from models.spec import STEM_STRIDES, ModelSpec, NetworkSpec, stem_for
 
 # What a training leaves beside its result.
 LOGS = ("checkpoint.npz", "curves.jsonl", "history.jsonl", "tensorboard/*")
+SEARCHED_RIVALS, MOST_RIVALS = 5, 40  # cells that meet the derived one in the selection
+# A linear head starts as a fitted probe, and so needs only a short and gentle training.
+_PROBED_RATE, _PROBED_STEPS = 0.03, 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +35,18 @@ class PrecisionOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
+class CellOptions(Options):
+    """Whether a model on a backbone has cells."""
+
+    cell_search: str = option(
+        "auto",
+        "`auto` searches cells for a backbone only where they could pay. `always` searches them and puts "
+        "them in the model, even where a linear head would do.",
+        choices=("auto", "always"),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class TrainingOptions(Options):
     """What search and retraining have in common."""
 
@@ -42,7 +57,7 @@ class TrainingOptions(Options):
     )
     stem: str = option(
         "auto",
-        "A learned stem, which divides the image's size by 1, 2 or 8. `auto` is a pretrained one where the "
+        "A learned stem, which divides the image's size by 1, 2 or 8. `auto` is a backbone where the "
         "run has any, and else goes by that size.",
         choices=("auto", *STEM_STRIDES),
     )
@@ -91,11 +106,11 @@ class TrainingOptions(Options):
             sizes = "--search_image_size, --image_size" if self.prefix == "search_" else "--image_size"
             raise InputError(f"{error} Change {sizes} or one of {flags}.") from None
 
-    def spec_on(self, shape: tuple[int, ...], classes: int, cells: int) -> NetworkSpec:
-        """For a pretrained stem's maps of this shape."""
+    def spec_on(self, shape: tuple[int, ...], classes: int) -> NetworkSpec:
+        """For a backbone's features of this shape."""
         given = None if self.reductions is None else map(int, self.reductions.split(","))
-        reductions = None if given is None else tuple(cell for cell in given if cell < cells)
-        return NetworkSpec(shape[0], classes, cells, self.channels, reductions=reductions, features=shape[-1])
+        reductions = None if given is None else tuple(cell for cell in given if cell < self.cells)
+        return NetworkSpec(shape[0], classes, self.cells, self.channels, reductions=reductions, features=shape[-1])
 
     def check_replicas(self, replicas: int) -> None:
         if self.batch_size % replicas or self.batch_size < 2 * replicas:
@@ -150,6 +165,9 @@ class RetrainOptions(TrainingOptions):
         low=0,
         high=1,
     )
+    backbone_rate: float = option(
+        0.01, "Adam's peak step for a backbone that is fine-tuned, as a share of its weights' size.", low=0
+    )
     schedule: str = option("cosine", "How the learning rate falls to zero.", choices=("cosine", "linear"))
     warmup: float = option(0.0, "The share of the steps over which the learning rate rises.", low=0, high=1)
     optimizer: str = option(
@@ -175,3 +193,10 @@ class RetrainOptions(TrainingOptions):
         low=1,
         high=4096,
     )
+
+    def suited_to(self, spec: ModelSpec) -> "RetrainOptions":
+        return dataclasses.replace(self, channels=spec.cells.channels) if spec.cells else self.after_a_probe()
+
+    def after_a_probe(self) -> "RetrainOptions":
+        most = min(self.max_steps or _PROBED_STEPS, _PROBED_STEPS)
+        return dataclasses.replace(self, learning_rate=_PROBED_RATE * self.learning_rate, max_steps=most)

@@ -1,21 +1,21 @@
 """What retraining learns from, given the options and the labels at hand. No TensorFlow here."""
 
 import dataclasses
+import math
 from typing import Self
 
 import numpy as np
 
 from components.adaptation import WAYS, Way
 from components.core.errors import InputError
-from components.core.files import read_json
 from components.core.shared_options import RuntimeOptions
-from components.core.stage import Context, Settings
+from components.core.stage import Settings
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import Teacher
 from components.training.options import Length, RetrainOptions
-from models.genotype import Genotype
-from models.published import PUBLISHED
 from models.spec import NetworkSpec
+
+_MOST_TRIAL_STEPS = 400
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,10 +58,6 @@ class RetrainProblem:
     @property
     def survey_steps(self) -> int:
         return int(self.survey * self.length.steps) if self.adapts and self.way.surveys else 0
-
-    def on_maps(self, shape: tuple[int, ...], cells: int, options: RetrainOptions) -> Self:
-        """The same problem for so many cells on a pretrained stem."""
-        return dataclasses.replace(self, spec=options.spec_on(shape, len(self.classes), cells))
 
     @property
     def labels(self) -> dict[str, int]:
@@ -164,8 +160,6 @@ def expected_problem(options: RetrainOptions, data: Dataset) -> RetrainProblem:
     return RetrainProblem.make(options, data, Teacher(data.folder) if data.for_pretrained else None)
 
 
-def genotype_of(context: Context) -> Genotype:
-    """The derived genotype. A dry run may come before it, and then times a typical published one."""
-    if "derive" not in context.inputs:
-        return PUBLISHED["adaptnas"]
-    return Genotype.from_dict(read_json(context.inputs["derive"] / "genotype.json"))
+def trial_steps(options: RetrainOptions, problem: RetrainProblem) -> int:
+    steps = options.length(problem.length.steps_per_epoch * options.batch_size).steps
+    return min(_MOST_TRIAL_STEPS, math.ceil(steps / 4))

@@ -1,100 +1,101 @@
-"""The step that trains a network on a list of objectives."""
+"""The step that trains any model, on the objectives that its problem calls for."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import pkgutil
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from components.adaptation.objective import Objective, Tensors
+from components.adaptation.supervised import Supervised
 from components.core.randomness import generator
 from components.data.batches import Sampler, evened
+from components.data.store import Dataset
+from components.features.features import Features
+from components.features.views import MOST_VIEWS
 from components.training import distribute
+from components.training.feeds import feed_for
 from components.training.history import Line
 from components.training.inference import Inference
 from components.training.losses import accuracy, averaged, summed
 from components.training.muon import Muon
-from components.training.network import Network, called
-from components.training.optimizers import Sgd, learning_rate
+from components.training.network import Network, Vectors, called
+from components.training.optimizers import Adam, Sgd, learning_rate
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
+from models.spec import ModelSpec
 from models.weights import initial_vector, overlaid
 
 LABELED_SHARE = 0.25  # of a target batch, where labels are few
+_HEAD_FIRST = 0.25  # of the steps, in which a new head would only tear up the backbone's features
+_BACKBONE_WARMUP = 0.1
 
 
-@dataclasses.dataclass(frozen=True)
-class Start:
-    """Where a training begins.
-
-    Attributes:
-        seed: of the first weights, the batches and the augmentation.
-        values: weights by name, in place of random ones.
-        frozen: the weights whose names begin with one of these never move.
-    """
-
-    seed: int
-    values: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    frozen: tuple[str, ...] = ()
+def objectives_for(problem: RetrainProblem) -> list[Objective]:
+    if not problem.adapts:
+        return [Supervised(problem)]
+    adapting = pkgutil.resolve_name(f"components.adaptation.{problem.way.objective}")
+    return [Supervised(problem), adapting(problem)]
 
 
 class Trainer:
-    """A `loop.Task`.
+    """A `loop.Task`. It reads the `features` of the model's frozen prefix, or else images.
 
     Unless the problem is joint, each domain makes its own pass, so batch norm removes their differences.
     """
 
     def __init__(
         self,
-        network: Network,
-        objectives: Sequence[Objective],
-        start: Start,
-        problem: RetrainProblem,
+        spec: ModelSpec,
         options: RetrainOptions,
+        data: Dataset,
+        seed: int,
         strategy: tf.distribute.Strategy,
+        dtype: str = "float32",
+        problem: RetrainProblem | None = None,
+        features: Features | None = None,
+        most_views: int = MOST_VIEWS,
     ) -> None:
         options.check_replicas(strategy.num_replicas_in_sync)
-        self.network, self.problem, self.length = network, problem, problem.length
-        self._objectives, self._start, self._drops_paths = (
-            objectives,
-            start,
-            options.drop_path * network.edges > 0,
-        )
+        problem, feed = problem or RetrainProblem.make(options, data), feed_for(options, data, spec.size, seed, features, most_views)
+        self.network = network = Network(spec, problem.spec, feed, dtype)
+        self.problem = problem = dataclasses.replace(problem, spec=network.built.frame)
+        self.length, self._seed, self._start = problem.length, seed, dict[str, np.ndarray]()
+        self._objectives, self._drops_paths = objectives_for(problem), options.drop_path * network.edges > 0
         source = problem.source and evened(problem.source, options.balance)
         self._samplers = {
-            name: Sampler(subset, start.seed, f"retrain/{name}", LABELED_SHARE)
+            name: Sampler(subset, seed, f"retrain/{name}", LABELED_SHARE)
             for name, subset in {"source": source, "target": problem.target}.items()
             if subset
         }
-        for objective in objectives:
-            objective.build(network.layers, network.outputs)
-        layout = network.layers.weights
-        self._frozen = np.repeat([w.name.startswith(start.frozen) for w in layout], [w.size for w in layout])
+        for objective in self._objectives:
+            objective.build(network.built.layers, network.built.outputs)
         with strategy.scope():
-            self.weights = tf.Variable(tf.zeros(len(self._frozen)))
-            for objective in objectives:
+            self.weights = [tf.Variable(tf.zeros(sum(w.size for w in each))) for each in network.layouts]
+            for objective in self._objectives:
                 objective.variables = [tf.Variable(np.float32(x), trainable=False) for x in objective.state()]
             self._optimizer = (
-                Muon([self.weights], [layout], options.nesterov, network.dtype)
+                Muon(self.weights[:1], network.layouts[:1], options.nesterov, dtype)
                 if options.optimizer == "muon"
-                else Sgd([self.weights], options.nesterov, network.dtype)
+                else Sgd(self.weights[:1], options.nesterov, dtype)
             )
-            # Checkpoints of format 1 have a value for each class here, whatever the objectives.
-            state = [each for objective in objectives for each in objective.variables]
-            state = state or [tf.Variable(tf.zeros(len(problem.classes)), trainable=False)]
-        self.variables = [self.weights, *state, *self._optimizer.variables]
-        self._blank = [variable.numpy() for variable in self.variables[1:]]
+            self._fine_tuner = Adam(self.weights[1], dtype, (0.9, 0.999)) if spec.tuned else None
+        owners: list[Any] = [*self._objectives, self._optimizer, self._fine_tuner]
+        self.variables = [*self.weights, *(each for owner in filter(None, owners) for each in owner.variables)]
+        self._blank = [variable.numpy() for variable in self.variables[len(self.weights) :]]
 
         self._shards = distribute.shards(strategy)
         self._step = distribute.compile_step(strategy, self._replica_step)
         self._gradient = called(self._pass_gradient)
         size = options.batch_size // strategy.num_replicas_in_sync
-        self.inference = Inference(network, self.weights, problem, start.seed, size)
+        self.inference = Inference(network, self.weights, problem, seed, size)
         self.restart(options)
 
     def start_from(self, values: Mapping[str, np.ndarray]) -> None:
-        self._start = dataclasses.replace(self._start, values=values)
+        """Weights by name, in place of random and pretrained ones."""
+        self._start = dict(values)
         self.restart(self.options)
 
     def restart(self, options: RetrainOptions) -> None:
@@ -103,10 +104,11 @@ class Trainer:
         The options may differ in learning rate, decay, cutout and adaptation strength, and in drop-path
         unless it was 0.
         """
-        self.options, layout = options, self.network.layers.weights
-        random = initial_vector(layout, generator(self._start.seed, "retrain/weights"))
-        self.weights.assign(overlaid(layout, random, self._start.values))
-        for variable, value in zip(self.variables[1:], self._blank, strict=True):
+        self.options, layout = options, [each for own in self.network.layouts for each in own]
+        random = initial_vector(layout, generator(self._seed, "retrain/weights"))
+        first = overlaid(layout, random, self.network.pretrained | self._start)
+        parts = np.split(first, [self.weights[0].shape[0]])[: len(self.weights)]
+        for variable, value in zip(self.variables, [*parts, *self._blank], strict=True):
             variable.assign(value)
 
     def prepare(self, step: int) -> tuple[list[Any], dict[str, Any]]:
@@ -125,7 +127,7 @@ class Trainer:
         if step < survey:  # more of the source takes the target's place, so one traced step serves throughout
             batches["target"] = self._samplers["source"].batch(steps + step, size)
         for name, batch in batches.items():
-            rng = generator(self._start.seed, f"retrain/augment/{name}", step)
+            rng = generator(self._seed, f"retrain/augment/{name}", step)
             drawer = feed
             for objective in self._objectives:
                 drawer = objective.feed(drawer, batch, step / steps)
@@ -148,10 +150,16 @@ class Trainer:
             "surveying": step < survey,
             "survey_ends": step + 1 == survey,
             "decay": options.weight_decay,
+            "backbone_rate": self._backbone_rate(step),
         }
         for objective in self._objectives:
             common |= objective.schedule(options, step / steps)
         return tf.nest.map_structure(tf.constant, (replicas, {k: np.float32(v) for k, v in common.items()}))
+
+    def _backbone_rate(self, step: int) -> float:
+        wait = 0 if self._start else int(_HEAD_FIRST * self.length.steps)
+        steps, peak = self.length.steps - wait, self.options.backbone_rate
+        return learning_rate(step - wait, steps, peak, warmup=_BACKBONE_WARMUP) if step >= wait else 0.0
 
     def step(self, inputs: tuple[list[Any], dict[str, Any]]) -> dict[str, tf.Tensor]:
         metrics = self._step(*inputs)
@@ -165,7 +173,7 @@ class Trainer:
         return self.inference.glance()
 
     def _replica_step(self, inputs: dict[str, Any], common: Tensors) -> Tensors:
-        weights, metrics, batches = tf.identity(self.weights), Tensors(), []
+        weights, metrics, batches = list(map(tf.identity, self.weights)), Tensors(), []
         common = common | {"loss_scale": tf.identity(self._optimizer.scale)}
         for name in inputs:
             batch, noted = self._annotated(weights, name, inputs, common)
@@ -180,16 +188,14 @@ class Trainer:
                 own, inputs[name]["labels"], name == "source" or common["surveying"] < 1
             )
         sums = {key: tf.add_n([each[key] for each in passes]) for key in passes[0]}
-        gradient = sums.pop("gradient")
-        if self._frozen.any():
-            gradient = tf.where(self._frozen, 0.0, gradient)
-        norm = self._optimizer.apply([gradient], common["rate"], common["decay"])
-        if self._frozen.any():  # decay moves a weight without a gradient too
-            self.weights.assign(tf.where(self._frozen, weights, self.weights))
+        norm = self._optimizer.apply([sums.pop("gradient_0")], common["rate"], common["decay"])
+        if tuner := self._fine_tuner:
+            gradient = sums.pop("gradient_1") * (tuner.scale / common["loss_scale"])
+            tuner.apply(gradient, common["backbone_rate"] * _magnitudes(self.network.pretrained), tf.zeros([]))
         return {"loss": summed(sums.pop("loss")), "gradient_norm": averaged(norm), **metrics, **sums}
 
     def _annotated(
-        self, weights: tf.Tensor, domain: str, inputs: dict[str, Any], common: Tensors
+        self, weights: Vectors, domain: str, inputs: dict[str, Any], common: Tensors
     ) -> tuple[Tensors, Tensors]:
         def predict() -> tf.Tensor:
             others = [name for name in inputs if name != domain and self.problem.joint]
@@ -209,7 +215,7 @@ class Trainer:
             metrics |= noted
         return batch, metrics
 
-    def _pass_gradient(self, weights: tf.Tensor, batch: dict[str, Any], common: Tensors) -> Tensors:
+    def _pass_gradient(self, weights: Vectors, batch: dict[str, Any], common: Tensors) -> Tensors:
         """One pass's loss, its gradient and its metrics."""
         shape = [batch["labels"].shape[0], self.network.edges, 1, 1, 1]
         scales = tf.unstack(tf.reshape(batch["path_scales"], shape), axis=1) if self._drops_paths else None
@@ -221,4 +227,15 @@ class Trainer:
             terms += [] if term is None else [term]
             results |= metrics
         loss = tf.add_n(terms)
-        return {**results, "loss": loss, "gradient": tf.gradients(loss * common["loss_scale"], weights)[0]}
+        gradients = tf.gradients(loss * common["loss_scale"], list(weights))
+        return {**results, "loss": loss, **{f"gradient_{at}": each for at, each in enumerate(gradients)}}
+
+
+def _magnitudes(weights: Mapping[str, np.ndarray]) -> np.ndarray:
+    """For each weight, the size of those that feed its output. Steps in proportion suit any backbone."""
+    parts = []
+    for value in weights.values():
+        depthwise = value.ndim == 4 and value.shape[-1] == 1
+        inputs = (0, 1) if depthwise else tuple(range(max(1, value.ndim - 1)))
+        parts.append(np.broadcast_to(np.sqrt(np.mean(value**2, inputs, keepdims=True)), value.shape).ravel())
+    return np.concatenate(parts)

@@ -1,196 +1,148 @@
-"""Chooses the final network's size and hyperparameters, and writes them for retraining."""
+"""Chooses the model, then its hyperparameters, and writes both for retraining.
+
+The cheap candidates go first, and the best of those then meets its own variations:
+
+    on backbones    linear probes             then fine-tuned, at a smaller size, or with cells
+    from scratch    the cell and its rivals   then, under a budget, at other depths
+"""
 
 import dataclasses
-import functools
 import math
 import time
 from pathlib import Path
 from typing import Any
 
 from components.core import console
-from components.core.errors import GateError, InputError, RunError
+from components.core.errors import InputError
 from components.core.files import read_json, write_json
-from components.core.shared_options import BudgetOptions, SeedOptions
-from components.core.stage import Context, Estimate
-from components.data.teacher import Teacher
-from components.training import estimates, loop
-from components.training.options import RetrainOptions
-from components.training.problem import expected_problem, genotype_of
-from components.training.retraining import Retraining
-from components.training.stems import Stems
-from components.training.student import chosen_options, retraining
-from components.tune import TuneOptions, budget, cell_race, heats, race, scores
+from components.core.stage import Context
+from components.data.store import DOMAINS
+from components.features.shelf import Shelf
+from components.selection.budget import Budget
+from components.selection.candidates import Space
+from components.selection.rivals import RIVALS
+from components.selection.select import Heat, Selection
+from components.training.options import CellOptions, RetrainOptions
+from components.training.problem import expected_problem
+from components.tune import TuneOptions
 from models.genotype import Genotype
 from models.operations import SKIP
+from models.spec import ModelSpec
+
+_FEWEST_JUDGED = 30
+_LEAST_SHARE = 0.6  # of its usual time, for the dearer heat
 
 
 def run(context: Context) -> None:
-    started, stems = time.monotonic(), Stems.of(context)
-    raced = heats.choose(context, stems) if stems and _races(context) else None
-    if not raced and context.settings[TuneOptions].race and not _earlier(context):
-        raced = cell_race.on_learned_stem(context, stems)
-    sized = raced or context.clocked("size.json", lambda: _earlier(context) or _size(context))
-    # AdaptNAS 0.1.0 wrote only `cells` and `channels`.
-    choice = sized.get("choice") or _as_flags({name: sized[name] for name in ("cells", "channels")})
-    summary: dict[str, Any] = {
-        "score": None,
-        "trials": [],
-        "best": None,
-        "labels": sized.get("labels", {"source": 0, "target": 0}),
-        "warnings": [],
-    }
-    if context.settings[TuneOptions].trials:
-        raced, summary = summary["labels"], _tune(context, stems, choice)
-        summary["labels"] = {domain: max(raced[domain], summary["labels"][domain]) for domain in raced}
-        summary["trials"] = [trial | {"values": _as_flags(trial["values"])} for trial in summary["trials"]]
-        choice = choice | summary["trials"][summary["best"]]["values"]
-    if stems and "stem" not in choice and context.settings[RetrainOptions].stem == "auto":
-        summary["warnings"].append(
-            "No pretrained stem fits the budget, so the model learns from scratch and is far less accurate."
-        )
-        console.warn(summary["warnings"][-1])
-    if "race" in sized and sized["race"]["images"] < race.FEWEST_JUDGED:
-        summary["warnings"].append(
-            f"Only {sized['race']['images']} images judged the race, so luck had a say in it."
-        )
-    write_json(context.folder / "choice.json", choice)
-    summary |= {"candidates": sized.get("candidates", []), "race": sized.get("race")}
-    if races := sized.get("cell_races"):
-        searched = read_json(context.inputs["derive"] / "summary.json")["origin"] == "search"
-        summary |= {"cell_races": races, "bought": cell_race.bought(races[0]) if searched else None}
-    write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
+    started, tune, options = time.monotonic(), context.settings[TuneOptions], context.settings[RetrainOptions]
+    cells = _cells(context)
+    selection = Selection(context, options, tune.steps, tune.latency_ms, cells)
+    summary: dict[str, Any] = {"score": None, "trials": [], "best": None, "warnings": []}
+    if tune.size_from:
+        values = context.clocked("given.json", lambda: _given(context, selection.shelf, list(cells)).to_dict())
+        spec = ModelSpec.from_dict(values, selection.shelf.backbones)
+    elif selection.shelf.teacher and options.stem == "auto":
+        spec = _on_a_backbone(context, selection, list(cells)) or _from_scratch(context, selection, list(cells))
+        if not spec.backbone:
+            summary["warnings"].append(
+                "No backbone fits the budget, so the model learns from scratch and is far less accurate."
+            )
+    else:
+        spec = _from_scratch(context, selection, list(cells))
+    console.say(f"tune: chose {spec}")
+
+    read, tuned = [each["labels"] for each in selection.records], {}
+    if tune.trials:
+        from components.tune import hyperparameters  # keras-tuner is slow to load
+
+        found = hyperparameters.tune(context, selection.shelf, spec)
+        read.append(found.pop("labels"))
+        summary |= found | {"warnings": summary["warnings"] + found["warnings"]}
+        tuned = found["trials"][found["best"]]["values"]
+    if (fewest := min((each["images"] for each in selection.records), default=math.inf)) < _FEWEST_JUDGED:
+        summary["warnings"].append(f"Only {fewest} images judged the candidates, so luck had a say.")
+    summary["labels"] = {domain: max((each[domain] for each in read), default=0) for domain in DOMAINS}
+    write_json(context.folder / "choice.json", {"model": spec.to_dict(), "options": tuned})
+    write_json(context.folder / "summary.json", summary | {"heats": selection.records, "seconds": time.monotonic() - started})
+    for warning in summary["warnings"]:
+        console.warn(warning)
+
+
+def _on_a_backbone(context: Context, selection: Selection, genotypes: list[Genotype]) -> ModelSpec | None:
+    if not (leader := selection.probes() or _nearest_the_aim(selection)):
+        return None
+    space, best = selection.space, leader.winner
+    if context.settings[CellOptions].cell_search == "always":
+        found = selection.heat("cells", lambda: space.under_cells(best, genotypes) or _on_any(space, genotypes))
+        return found.winner if found else None
+    if selection.no_room(leader) or not context.clocked("more.json", lambda: context.allowance.of_usual > _LEAST_SHARE):
+        return best
+
+    def variations() -> list[ModelSpec]:
+        cells = [] if selection.against_cells(leader) else space.under_cells(best, genotypes)
+        return [best, *space.resized(best), *space.tuned(best), *cells]
+
+    return (selection.heat("variations", variations, prefer="first") or leader).winner
+
+
+def _on_any(space: Space, genotypes: list[Genotype]) -> list[ModelSpec]:
+    """The best backbone may leave the cells no room in the budget."""
+    return next(filter(None, (space.under_cells(each, genotypes) for each in space.probes())), [])
+
+
+def _nearest_the_aim(selection: Selection) -> Heat | None:
+    """An aim that nothing meets is no reason to do without a backbone."""
+    space = selection.space
+    least = [ModelSpec.probe(each, space.sizes(each)[0], each.cuts[-1]) for each in space.shelf.backbones.values()]
+    gates = space.budget.without_aim()
+    return selection.heat("smallest", lambda: sorted(filter(gates.fits, least), key=lambda x: gates.costs(x).latency_ms)[:1])
+
+
+def _from_scratch(context: Context, selection: Selection, genotypes: list[Genotype]) -> ModelSpec:
+    space, widen = selection.space, context.settings[TuneOptions].race
+    leader = selection.heat("genotypes", lambda: space.from_scratch(genotypes, widen))
+    if not leader:  # only a gate refuses; an aim takes what comes nearest
+        context.clocked("gated.json", lambda: space.budget.without_aim().require(space.smallest(genotypes[0])) or True)
+        return space.smallest(genotypes[0])
+    if not space.budget.limited or not context.clocked("more.json", lambda: context.allowance.of_usual > _LEAST_SHARE):
+        return leader.winner
+    best = leader.winner
+    return (selection.heat("depths", lambda: [best, *space.other_depths(best, widen)], prefer="first") or leader).winner
+
+
+def _cells(context: Context) -> dict[Genotype, str]:
+    """The derived cell and its rivals, each with its origin."""
+    derive = context.inputs["derive"]
+    found = {Genotype.from_dict(read_json(derive / "genotype.json")): "first"}
+    if context.settings[TuneOptions].race and (derive / RIVALS).exists():
+        found |= {Genotype.from_dict(each): each["origin"] for each in read_json(derive / RIVALS)}
+    return found
+
+
+def _given(context: Context, shelf: Shelf, genotypes: list[Genotype]) -> ModelSpec:
+    file = context.settings[TuneOptions].size_from
+    try:
+        spec = ModelSpec.from_dict(read_json(Path(file or ""))["model"], shelf.backbones)
+        if not (spec.size <= max(shelf.data.sizes) if spec.backbone else spec.size == shelf.data.image_size):
+            raise ValueError(f"this run has no images of {spec.size} px")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"--tune_size_from={file} must be a run's tune/choice.json: {error}") from None
+    if spec.cells and "search" not in context.provenance["fingerprints"] and len(genotypes) == 1:  # --genotype stands
+        return dataclasses.replace(spec, cells=dataclasses.replace(spec.cells, genotype=genotypes[0]))
+    return spec
 
 
 def foresee(context: Context) -> None:
-    """Refuses a budget that no cell could meet. The smallest learned network is smaller than any stem."""
+    """Refuses a budget that no cell could meet. The smallest learned network is smaller than any backbone."""
     if context.settings[TuneOptions].size_from:
         return
-    spec = expected_problem(context.settings[RetrainOptions], context.data).spec
-    if "derive" in context.inputs and len(cell_race.cells_of(context)) == 1:
-        genotype = genotype_of(context)
+    if "derive" in context.inputs and len(cells := _cells(context)) == 1:
+        (genotype,) = cells
     else:
         options = context.provenance["options"]
         nodes = 1 if options["genotype"] else options["search_nodes"]
         genotype = Genotype(((SKIP, 1),) * 2 * nodes, (("max_pool_3x3", 1),) * 2 * nodes)
     console.say("tune: checking the budget on the smallest network")
-    measure = functools.partial(budget.measure, genotype, spec, context.settings[BudgetOptions])
-    fewest = cell_race.FEWEST_CELLS if context.settings[TuneOptions].race else budget.FEWEST_CELLS
-    budget.require_smallest(spec, measure, fewest)
-
-
-def estimate(context: Context) -> Estimate:
-    """Leaves a choice for retraining to rehearse with."""
-    stems, trials = Stems.of(context, rehearsal=True), context.settings[TuneOptions].trials
-    if stems and _races(context) and (rehearsed := heats.rehearse(context, stems)):
-        choice, seconds, count = rehearsed
-        note = f"a race of {count} networks; retraining is timed for one with the most cells"
-    elif context.settings[TuneOptions].race and not _earlier(context):
-        choice, seconds, count = cell_race.rehearse(context, stems)
-        note = f"a race of {count} cells; retraining is timed for a typical one" if count > 1 else ""
-    else:
-        started = time.perf_counter()
-        sized = _earlier(context) or _size(context)
-        choice, seconds = sized["choice"], time.perf_counter() - started
-        allowed = "the budget allows {retrain_cells} cells of {retrain_channels} channels"
-        note = allowed.format(**choice) if sized.get("candidates") else ""
-    write_json(context.folder / "choice.json", choice)
-    if not trials:
-        return Estimate(seconds, note=note, stands_in=True)
-    started, task = time.perf_counter(), _trial_task(context, stems, choice)
-    found = estimates.estimate(task, started, trials * task.length.steps, further_graphs=1.0, besides=seconds)
-    return dataclasses.replace(found, stands_in=True)
-
-
-def _as_flags(values: dict[str, Any]) -> dict[str, Any]:
-    return {RetrainOptions.prefix + name: value for name, value in values.items()}
-
-
-def _races(context: Context) -> bool:
-    return context.settings[RetrainOptions].stem == "auto" and not context.settings[TuneOptions].size_from
-
-
-def _earlier(context: Context) -> dict[str, Any] | None:
-    earlier, options = context.settings[TuneOptions].size_from, context.settings[RetrainOptions]
-    teacher = Teacher.among(context.inputs)
-    if not earlier or not (
-        teacher or context.settings[BudgetOptions].limited or context.settings[TuneOptions].race
-    ):
-        return None
-    try:
-        saved = read_json(Path(earlier))
-        choice = {key: saved[key] for key in saved if key in ("stem", "retrain_cells", "retrain_channels")}
-        chosen_options(options, choice)
-        if "genotype" in saved and len(cell_race.cells_of(context)) > 1:  # a given cell stays given
-            choice["genotype"] = Genotype.from_dict(saved["genotype"]).to_dict()
-        if "stem" not in choice:
-            RetrainOptions(cells=choice["retrain_cells"], channels=choice["retrain_channels"])
-        elif not teacher or teacher.stem_from(choice["stem"]).size not in context.data.sizes:
-            raise ValueError("this run lacks its pretrained stem")
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"--tune_size_from={earlier} must be a run's tune/choice.json: {error}") from None
-    return {"choice": choice}
-
-
-def _size(context: Context) -> dict[str, Any]:
-    """The depth and width on a learned stem."""
-    options = context.settings[RetrainOptions]
-    limits = budget.aimed_at(context.settings[BudgetOptions], context.settings[TuneOptions].latency_ms)
-    if not limits.limited:
-        return {"choice": _as_flags({"cells": options.cells, "channels": options.channels})}
-    spec = expected_problem(options, context.data).spec
-    measure = functools.partial(budget.measure, genotype_of(context), spec)
-    try:
-        best, candidates = budget.fit(spec, functools.partial(measure, limits))
-    except GateError:  # it stands only if a gate, and not --tune_latency_ms, was to blame
-        best = budget.require_smallest(spec, functools.partial(measure, context.settings[BudgetOptions]))
-        candidates = [best]
-    return {
-        "choice": _as_flags({"cells": best.cells, "channels": best.channels}),
-        "candidates": list(map(dataclasses.asdict, candidates)),
-    }
-
-
-def _trial_task(context: Context, stems: Stems | None, choice: dict[str, Any]) -> Retraining:
-    options = context.settings[RetrainOptions]
-    steps = context.settings[TuneOptions].steps or math.ceil(
-        expected_problem(options, context.data).length.steps / 4
-    )
-    # Built with some drop-path, so that the one graph has room for any.
-    short = dataclasses.replace(options, steps=steps, drop_path=0.1)
-    return retraining(context, short, choice, stems)
-
-
-def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict[str, Any]:
-    from components.tune import trials  # keras-tuner is slow to load, and most runs tune nothing
-
-    options, count = context.settings[RetrainOptions], context.settings[TuneOptions].trials
-    task = _trial_task(context, stems, choice)
-    old = context.version < 2
-    judged = task.problem if old else scores.for_the_target(task.problem, context.data)
-    name, validation = scores.choose(judged.validation, judged)
-    given = trials.tuned_values(options, context.data.picks.cutout, task.problem.adapts)
-
-    def run_trial(values: dict[str, Any], index: int) -> float:
-        task.restart(dataclasses.replace(task.options, **values))
-        loop.train(task, f"trial {index + 1} of {count}", folder=None)
-        task.inference.model()
-        score = scores.score(name, task.probabilities(validation), validation.labels)
-        if not math.isfinite(score):
-            raise RunError(f"The {name} is not finite.")
-        console.say(
-            f"tune: {name} {score:.4f} with "
-            + ", ".join(f"{key}={value:.3g}" for key, value in values.items())
-        )
-        return score
-
-    seed, record = context.settings[SeedOptions].seed, context.folder / "trials.json"
-    done = trials.search(given, count, seed, run_trial, record, None if old else trials.RANDOM_TRIALS)
-    best = scores.best_trial(scores.ACCURACY if old else name, [trial["score"] for trial in done])
-    warnings = []
-    if name != scores.ACCURACY:
-        warnings.append(
-            f"Too few validation labels to tune by accuracy: trials were ranked by {name}, a proxy."
-        )
-    labels = task.problem.labels
-    labels[validation.domain] += len(validation) if name == scores.ACCURACY else 0
-    return {"score": name, "trials": done, "best": best, "labels": labels, "warnings": warnings}
+    frame, shelf = expected_problem(context.settings[RetrainOptions], context.data).spec, Shelf.of(context)
+    budget = Budget(context, frame, dataclasses.replace(shelf.cache, most_bytes=0))
+    budget.require(Space(shelf, budget, frame).smallest(genotype))

@@ -1,4 +1,4 @@
-"""The numbered views of an image that pass a frozen stem. Each is a function of the seed and its number."""
+"""The numbered views of an image that pass a frozen prefix. Each is a function of the seed and its number."""
 
 import dataclasses
 
@@ -7,8 +7,15 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from components.core.randomness import generator
 
+MOST_VIEWS = 10
+_WORK_AN_IMAGE = 5e9  # multiply-adds over all of its views
 _LEAST_AREA = 0.35
 _JITTER = 0.4
+
+
+def view_count(multiply_adds: float, most: int = MOST_VIEWS) -> int:
+    """A dear prefix gets fewer."""
+    return int(np.clip(_WORK_AN_IMAGE // max(1, multiply_adds), 1, most))
 
 
 @dataclasses.dataclass(frozen=True)

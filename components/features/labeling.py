@@ -5,15 +5,18 @@ its label from its nearest anchors, so time is linear in the images, and held-ou
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
-from components.data.store import NO_LABEL, Subset
+from components.core.files import write_rows
+from components.data.store import NO_LABEL, Dataset, Subset
 
 MOST_ANCHORS, MOST_REFERENCES = 5000, 5000
 _NEIGHBORS = 10
@@ -56,6 +59,29 @@ class _Evidence:
         linear = np.zeros((len(x), self.classes))
         linear[:, self.head.classes_] = self.head.predict_proba(x)
         return linear
+
+
+def training_images(data: Dataset) -> tuple[Subset, Subset]:
+    source, target = data.subset("source", "train").labeled, data.subset("target", "train")
+    own_classes = data.classes_differ and len(np.unique(target.labeled.labels)) > 1
+    return source[:0] if own_classes else source, target
+
+
+def write(
+    path: Path,
+    data: Dataset,
+    embeddings: Mapping[str, np.ndarray],
+    classes: Sequence[str],
+    withheld: Sequence[int] | np.ndarray = (),
+) -> None:
+    """The soft labels of the whole target, as if its `withheld` rows had no label."""
+    source, target = (
+        dataclasses.replace(train.relabeled(data.classes, tuple(classes)), images=embeddings[train.domain])
+        for train in training_images(data)
+    )
+    target = dataclasses.replace(target, labels=np.where(np.isin(target.rows, withheld), NO_LABEL, target.labels))
+    with threadpool_limits(1):  # so that the labels do not depend on the thread count
+        write_rows(path, len(target.images), soft_labels(source, target, len(classes)))
 
 
 def soft_labels(source: Subset, target: Subset, classes: int) -> Iterator[np.ndarray]:

@@ -12,14 +12,15 @@ import yaml
 from components.core import console
 from components.core.errors import InputError, Unavailable
 from components.core.files import file_digest
-from models.pretrained.network import CONFIG, PROCESSOR, WEIGHTS, Pretrained, family_of
+from models import backbones
+from models.backbones.backbone import CONFIG, PROCESSOR, WEIGHTS, Backbone
 
 CARD = "README.md"
 FILES = (CONFIG, WEIGHTS, PROCESSOR, CARD)
 _PATIENCE_SECONDS = 10
 
 
-def fetch(flag: str, name: str) -> Pretrained:
+def fetch(flag: str, name: str) -> Backbone:
     """The network, downloaded if need be. Raises `Unavailable`, or `InputError` for one that is of no use."""
     try:
         folder = Path(name) if Path(name).exists() else _from_hub(flag, name)
@@ -27,21 +28,20 @@ def fetch(flag: str, name: str) -> Pretrained:
             raise ValueError(
                 f"it must be a folder with {CONFIG} and {WEIGHTS}; pickled weights are never read"
             )
-        network = Pretrained(folder, name)
-        _ = network.family, network.pixel_statistics
-        with safetensors.safe_open(folder / WEIGHTS, "numpy"):
-            return network
+        network = backbones.load(folder, name)
+        _ = network.pixel_statistics, network.shapes
+        return network
     except (ValueError, AttributeError, PermissionError, safetensors.SafetensorError) as error:
         raise InputError(f"--{flag}={name} cannot be used: {error}.") from None
 
 
-def digest(network: Pretrained) -> str:
+def digest(network: Backbone) -> str:
     """Of all that decides what the network computes."""
     facts = [file_digest(network.folder / WEIGHTS), network.config, *map(list, network.pixel_statistics)]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 
-def license_of(network: Pretrained) -> str:
+def license_of(network: Backbone) -> str:
     """As its model card gives it."""
     with contextlib.suppress(OSError, ValueError, yaml.YAMLError):
         card = hf.metadata_load(network.folder / CARD) or {}
@@ -82,7 +82,7 @@ class _Unusable(ValueError):
 def _download(name: str) -> Path:
     size = _size(name, WEIGHTS)
     try:
-        family_of(json.loads(Path(hf.hf_hub_download(name, CONFIG)).read_bytes()))
+        backbones.family_of(json.loads(Path(hf.hf_hub_download(name, CONFIG)).read_bytes()))
     except ValueError as error:
         raise _Unusable(error) from None
     console.say(f"teach: downloading {name} ({size / 1e6:,.0f} MB) into {hf.constants.HF_HUB_CACHE}")

@@ -1,4 +1,4 @@
-"""The cells that race the derived one."""
+"""The cells that meet the derived one in the selection."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +11,6 @@ from models.operations import COMPACT_SPACE, OPERATIONS, SKIP
 from models.published import PUBLISHED
 
 RIVALS = "rivals.json"
-SEARCHED_RIVALS, MOST_RIVALS = 5, 40
 _PUBLISHED = "adaptnas"
 _MOST_DRAWS = 200  # a small space runs out of new cells
 
@@ -19,7 +18,7 @@ Rival = tuple[str, Genotype]  # where it comes from, and the cells
 
 
 def cells_part(folder: Path, checksums: Mapping[str, str]) -> str | list[str]:
-    """What a race reads of `derive`."""
+    """What the selection reads of `derive`."""
     genotype = checksums["genotype.json"]
     return [genotype, checksums[RIVALS]] if RIVALS in checksums else genotype
 

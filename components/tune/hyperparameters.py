@@ -1,0 +1,159 @@
+"""The search over hyperparameters, on keras-tuner's Bayesian oracle.
+
+Finished trials are kept in one file, written atomically, and a resumed search plays them to a new oracle.
+keras-tuner's own folder is scratch: a kill can tear its files, and it reloads them whatever has changed.
+"""
+
+import dataclasses
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras_tuner
+import numpy as np
+
+from components.core import console
+from components.core.errors import InputError, RunError
+from components.core.files import read_progress, write_json
+from components.core.shared_options import SeedOptions
+from components.core.stage import Context
+from components.features.shelf import Shelf
+from components.selection.judge import ENSEMBLE, LABELS, Judge
+from components.training import loop
+from components.training.options import Length, RetrainOptions
+from components.training.problem import RetrainProblem
+from components.training.retraining import trainer_for
+from components.tune import TuneOptions
+from models.spec import ModelSpec
+
+Values = dict[str, float]
+Trial = dict[str, Any]  # values, score, error
+_RANDOM_TRIALS = 4
+_LEAST_ENSEMBLE_LEAD = 0.05  # agreement tells a bad trial from the rest, and not the best
+_FACTORS = {"learning_rate": 4, "weight_decay": 10, "adaptation_strength": 4, "backbone_rate": 4}
+_CEILINGS = {"drop_path": 0.3, "cutout": 0.5}
+
+
+def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> dict[str, Any]:
+    """The trials, by the flags that they set, and the best of them."""
+    options, own = context.settings[RetrainOptions], context.settings[TuneOptions]
+    # Built with some drop-path, so that the one graph has room for any.
+    short = dataclasses.replace(options, drop_path=0.1).suited_to(spec)
+    problem = RetrainProblem.make(short, shelf.data, shelf.teacher)
+    steps = own.steps or math.ceil(problem.length.steps / 4)
+    with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
+        judge = Judge.make(dataclasses.replace(problem, length=Length(steps, steps)), shelf.data, Path(scratch))
+        if not judge.folds:
+            raise InputError("Tuning needs images to judge by, and the target has too few. Use --tune_trials=0.")
+        task = trainer_for(context, shelf, spec, short, judge.folds[0].problem)
+
+        def run(values: Values, index: int) -> np.ndarray:
+            task.restart(dataclasses.replace(options, **values).suited_to(spec))
+            loop.train(task, f"trial {index + 1} of {own.trials}", folder=None)
+            task.inference.settle()
+            if not np.isfinite(found := task.inference.probabilities(judge.folds[0].images)).all():
+                raise RunError("The model's answers are not finite.")
+            return found
+
+        def scores(answers: Sequence[np.ndarray]) -> list[float]:
+            return [float(each.right.mean()) for each in judge.marks(answers)]
+
+        given, seed = tuned_values(options, spec, problem), context.settings[SeedOptions].seed
+        trials = search(given, own.trials, seed, run, scores, context.folder / "trials.json")
+    done = {index: each["score"] for index, each in enumerate(trials) if not each["error"]}
+    best = max(done, key=done.__getitem__)
+    if judge.name == ENSEMBLE and 0 in done and done[best] - done[0] < _LEAST_ENSEMBLE_LEAD:
+        best = 0
+    proxy = f"Too few labels to tune by accuracy: trials were ranked by {judge.name}, a proxy."
+    flagged = [x | {"values": {options.prefix + name: value for name, value in x["values"].items()}} for x in trials]
+    return {"score": judge.name, "trials": flagged, "best": best, "labels": judge.labels, "warnings": [proxy] * (judge.name != LABELS)}
+
+
+def tuned_values(options: RetrainOptions, spec: ModelSpec, problem: RetrainProblem) -> Values:
+    """The options that are tuned, as they were given."""
+    names = ["learning_rate", "weight_decay", *["adaptation_strength"] * problem.adapts]
+    names += [*["backbone_rate"] * spec.tuned, *["drop_path"] * bool(spec.cells)]
+    given = {name: getattr(options, name) for name in names}
+    return given | {"cutout": problem.cutout if options.cutout is None else options.cutout}
+
+
+def space(given: Values) -> keras_tuner.HyperParameters:
+    """Ranges around the given values. A rate, decay or strength of 0 was meant so, and stays."""
+    hyperparameters = keras_tuner.HyperParameters()
+    for name, value in given.items():
+        if name in _CEILINGS:
+            hyperparameters.Float(name, 0.0, max(value, _CEILINGS[name]), default=value)
+        elif value > 0:
+            high = min(value * _FACTORS[name], 1.0 if name == "weight_decay" else 100.0)
+            hyperparameters.Float(
+                name, value / _FACTORS[name], max(high, value), sampling="log", default=value
+            )
+    return hyperparameters
+
+
+class _Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        if self.trials:
+            return super().populate_space(trial_id)
+        return {
+            "status": "RUNNING",
+            "values": {each.name: each.default for each in self.hyperparameters.space},
+        }
+
+
+def search(
+    given: Values,
+    count: int,
+    seed: int,
+    run: Callable[[Values, int], np.ndarray],
+    scores: Callable[[Sequence[np.ndarray]], list[float]],
+    record: Path,
+) -> list[Trial]:
+    """Runs the trials that `record` lacks. `run(values, index)` gives answers, or raises `RunError`.
+
+    `scores` takes the answers of all trials so far, since their ensemble may be the judge.
+    """
+    trials: list[Trial] = read_progress(record) or []
+
+    def scored(trials: Sequence[Trial]) -> list[float]:
+        return scores([np.array(each["answers"]) for each in trials if not each["error"]])
+
+    oracle = _Oracle(
+        objective=keras_tuner.Objective("score", "max"),
+        max_trials=count,
+        num_initial_points=_RANDOM_TRIALS,
+        seed=seed + 1,  # keras-tuner takes 0 for "no seed"
+        hyperparameters=space(given),
+        max_consecutive_failed_trials=count + 1,
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        # A tuner gives the oracle its folder. Its loop is not used: it takes a full disk for a bad trial.
+        keras_tuner.engine.base_tuner.BaseTuner(oracle, directory=scratch)
+        oracle.verbose = 0
+        for index in range(count):
+            trial = oracle.create_trial("tuner")
+            if index == len(trials):
+                values = given | {name: float(value) for name, value in trial.hyperparameters.values.items()}
+                trials.append(_attempt(run, values, index))
+                write_json(record, trials)
+            trial.hyperparameters.values = {
+                name: trials[index]["values"][name] for name in trial.hyperparameters.values
+            }
+            trial.status = "FAILED" if trials[index]["error"] else "COMPLETED"
+            if not trials[index]["error"]:
+                oracle.update_trial(trial.trial_id, {"score": scored(trials[: index + 1])[-1]})
+            oracle.end_trial(trial)
+    if all(trial["error"] for trial in trials):
+        raise RunError(f"Every tuning trial failed. The first: {trials[0]['error']}")
+    found = iter(scored(trials))
+    return [{"values": x["values"], "score": None if x["error"] else next(found), "error": x["error"]} for x in trials]
+
+
+def _attempt(run: Callable[[Values, int], np.ndarray], values: Values, index: int) -> Trial:
+    try:
+        return {"values": values, "answers": run(values, index).astype(float).round(6).tolist(), "error": None}
+    except RunError as error:
+        console.warn(f"trial {index + 1} failed: {error}")
+        return {"values": values, "error": str(error)}

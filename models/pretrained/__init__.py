@@ -1,1 +1,0 @@
-"""Pretrained networks, read from Hugging Face's files into stock Keras layers."""
