@@ -43,7 +43,7 @@ def main() -> None:
     for seed in range(given.seeds):
         search = kind(options, data, seed, distribute.local_strategy())
         curves = loop.train(search, f"seed {seed}", folder=None).curves.lines
-        signs = health.Signs.of(search.evidence.numpy(), curves, search.problem, options.batch_size)
+        signs = health.Signs.of(curves, search.problem, options.batch_size)
         logits = search.supernet.architecture.numpy()
         warnings = health.warnings(logits, options.operation_names, search.problem.spec) or signs.warnings()
         warned += bool(warnings)

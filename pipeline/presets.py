@@ -4,6 +4,8 @@ from typing import Any
 
 from models.operations import COMPACT_SPACE, DARTS_SPACE
 
+WITHOUT_DATA, WITH_DATA = "demo", "quick"  # the presets of a run that names none
+
 _BUILT_IN = {"source": "builtin:mnist5k", "target": "builtin:optdigits"}
 
 # A short search moves only with a large architecture rate and no decay. A retraining as short
@@ -28,8 +30,7 @@ _SHORT = {
     "retrain_drop_path": 0.05,
 }
 
-# What --search_recipe=paper changes in them. Stored runs of that recipe rely on these values.
-_SHORT_AS_IN_THE_PAPER = {
+_PAPER = {
     "search_operations": ",".join(DARTS_SPACE),
     "search_nodes": 4,
     "search_relaxation": "gumbel",
@@ -147,9 +148,3 @@ PRESETS: dict[str, dict[str, Any]] = {
         "retrain_drop_path": 0.0,
     },
 }  # fmt: skip
-
-
-def values_of(preset: str, search_recipe: str | None) -> dict[str, Any]:
-    if "search_recipe" not in PRESETS[preset] or search_recipe != "paper":
-        return PRESETS[preset]
-    return PRESETS[preset] | _SHORT_AS_IN_THE_PAPER | (_QUICK_AS_IN_THE_PAPER if preset == "quick" else {})

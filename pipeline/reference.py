@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from components.core.options import Option
 from pipeline import evaluate, label, predict, reproduce, run, versions
 from pipeline.compare.command import CompareOptions
-from pipeline.engine import flags
+from pipeline.engine import flags, stages
 from pipeline.presets import PRESETS
 
 _INTRODUCTION = """\
@@ -15,7 +15,8 @@ _INTRODUCTION = """\
 Generated from the options by `python -m pipeline.reference > docs/flags.md`.
 
 `run` takes the flags of every section up to `shared`. `compare` takes those too, with its own in place of
-those of the section `run`. A [preset](#presets) replaces defaults, and a flag overrides both.
+those of the section `run`. The defaults are those of the [preset](#presets) `demo` without data, and of
+`quick` with yours. Another preset replaces some, and a flag overrides any.
 An empty value, as in `--min_accuracy=`, unsets an option."""
 
 
@@ -31,19 +32,20 @@ def _blocks() -> Iterator[str]:
         yield f"## {title}"
         for group in groups:
             yield inspect.cleandoc(group.__doc__ or "").split("\n\n")[0]
-            yield _table(
-                ["flag", "default", "values", "meaning"], [_row(each) for each in flags.options_in([group])]
-            )
+            rows = [_row(each, title in run.sections()) for each in flags.options_in([group])]
+            yield _table(["flag", "default", "values", "meaning"], rows)
     yield "## Presets"
     names = dict.fromkeys(flag for values in PRESETS.values() for flag in values)
+    known = stages.options()
     rows = [
-        [f"`--{flag}`", *(_code(values.get(flag)) for values in PRESETS.values())] for flag in sorted(names)
+        [f"`--{flag}`", *(_code(values.get(flag, known[flag].default)) for values in PRESETS.values())]
+        for flag in sorted(names)
     ]
     yield _table(["flag", *PRESETS], rows)
 
 
-def _row(option: Option) -> list[str]:
-    return [f"`--{option.flag}`", _code(option.default), option.allowed, option.help]
+def _row(option: Option, of_a_run: bool) -> list[str]:
+    return [f"`--{option.flag}`", flags.default_text(option, of_a_run, _code), option.allowed, option.help]
 
 
 def _code(value: object) -> str:

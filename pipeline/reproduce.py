@@ -14,18 +14,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import pipeline
 from components.core.console import say, show
 from components.core.errors import GateError, InputError
 from components.core.options import Options, option
 from components.data.store import Dataset
 from pipeline.engine import child, entry, environment, flags, results, stages, versions
-from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder
-from pipeline.engine.manifest import Manifest
+from pipeline.engine.manifest import RELEASE, Manifest
 from pipeline.engine.outside import Outside
 from pipeline.engine.plan import Pending, Planner
-from pipeline.engine.recipes import recipe_of
 from pipeline.engine.request import Request, resolve
 
 
@@ -50,13 +47,13 @@ def main(argv: list[str] | None = None) -> None:
         raise InputError("Name the run to reproduce, as in --workdir=runs/field.")
     if RunFolder(Path(options.workdir).expanduser()).saved() is None:
         raise InputError(f"{options.workdir} holds no run: it has no run.json. Check --workdir.")
+    _require_release(RunFolder(Path(options.workdir).expanduser()))
     chain = [_request(Path(options.workdir).expanduser())]
     while earlier := chain[0].earlier:
         versions.stored(earlier, chain[0].parent or 0)
+        _require_release(earlier)
         chain.insert(0, _request(earlier.path))
     manifests = [_intact_stages(request) for request in chain]
-    for each in manifests:
-        _require_versions(each)
     with _fresh_folder(options.reproduce_into) as again:
         _require_current(chain[-1], again, manifests[-1])
         # Each link starts from its stored parent, which has just been shown to repeat.
@@ -129,18 +126,18 @@ def _intact_stages(request: Request) -> dict[str, Manifest]:
     return {name: manifest for name, manifest in manifests.items() if name in results.COMPARED}
 
 
-def _require_versions(manifests: dict[str, Manifest]) -> None:
-    """Says which stages another release made, and refuses one whose algorithm this release lacks."""
-    for name, manifest in manifests.items():
-        stage, version = stages.get(name), manifest.recipe.version
-        made = f"{name} was made by {manifest.release}, with version {version} of its algorithm"
-        if not stage.can_run(version):
+def _require_release(folder: RunFolder) -> None:
+    """The same bits are promised only within a release."""
+    for name in results.COMPARED:
+        if (copy := folder.in_place(name)) is None:
+            continue
+        made = copy.manifest
+        if made.release != RELEASE or made.recipe.version != stages.get(name).version:
             raise InputError(
-                f"{made}, which AdaptNAS {pipeline.__version__} cannot run. The run stays valid; install "
-                f"{manifest.release} to reproduce it."
+                f"{copy.path} was made by {made.release}, with version {made.recipe.version} of its "
+                f"algorithm, which {RELEASE} cannot repeat. The run stays valid; install {made.release} to "
+                "reproduce it."
             )
-        if version != stage.version or manifest.release != f"AdaptNAS {pipeline.__version__}":
-            say(f"{made}, and is repeated with that version")
 
 
 def _require_current(request: Request, again: RunFolder, manifests: dict[str, Manifest]) -> None:
@@ -149,11 +146,11 @@ def _require_current(request: Request, again: RunFolder, manifests: dict[str, Ma
     plan = planner.plan()
     for name, manifest in manifests.items():
         state = plan[name]
-        recipe = state.recipe if isinstance(state, Pending) else recipe_of(state, request.folder)
-        made = recipe_of(Copy(request.folder.path / name, manifest), request.folder)
-        if recipe is None or not (why := "; ".join(recipe.changes_from(made))):
+        recipe = state.recipe if isinstance(state, Pending) else state.manifest.recipe
+        made, guides = manifest.recipe, stages.get(name).guided_by
+        if recipe is None or not (why := "; ".join(recipe.changes_from(made, guides))):
             continue
-        if recipe.options != made.options:
+        if dataclasses.replace(made, options=recipe.options).changes_from(made, guides):
             raise InputError(
                 f"The run is not finished: {name} is stale ({why}). Finish it with\n  {request.command}"
             )
@@ -195,8 +192,6 @@ def _compare(name: str, manifest: Manifest, first: RunFolder, again: RunFolder, 
         changes = environment.differences(manifest.environment, repeated.environment)
         if not manifest.environment.get("deterministic", True):
             changes.append(f"{name} ran with --deterministic=false")
-        if manifest.recipe.version != stages.get(name).version:
-            changes.append(f"{manifest.release} made it with version {manifest.recipe.version} of {name}")
         cause = (
             f"This may explain it: {'; '.join(changes)}."
             if changes

@@ -7,11 +7,12 @@
 The same command resumes an interrupted run.
 """
 
+import dataclasses
 import sys
 import time
 
 from components.core import cluster, console
-from pipeline.engine import child, entry, flags, stages, updates, versions, workers
+from pipeline.engine import child, entry, flags, migrate, stages, updates, versions, workers
 from pipeline.engine.driver import drive
 from pipeline.engine.dry_run import dry_run
 from pipeline.engine.folder import locked
@@ -40,10 +41,12 @@ def main(argv: list[str] | None = None) -> None:
     check(request, request.wanted, None)
     clock = Clock(None if request.reproduces else request.options.get("max_minutes"), started)
     if RunOptions.from_flags(given).dry_run:
-        console.show(dry_run(request, given))
+        with migrate.view(request.folder, request.flags) as folder:
+            console.show(dry_run(dataclasses.replace(request, folder=folder), given, request.folder.path))
     elif not place.chief:
         workers.follow(request)
     else:
+        migrate.upgrade(request.folder, request.flags)
         with locked(request.folder.path):
             request, parent = updates.settled(request, given, request.folder.cache)
             if parent:

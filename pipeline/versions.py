@@ -15,7 +15,7 @@ from components.core.files import read_json
 from components.core.options import Options, option
 from components.core.text import percent, table
 from components.data.store import Dataset
-from pipeline.engine import entry, flags, versions
+from pipeline.engine import entry, flags, migrate, versions
 from pipeline.engine.folder import RunFolder, locked
 from pipeline.engine.versions import Version
 
@@ -41,17 +41,23 @@ def main(argv: list[str] | None = None) -> None:
     folder = RunFolder(Path(options.workdir or "").expanduser())
     if not options.workdir or folder.saved() is None:
         raise InputError("Name a run's folder, as in --workdir=runs/field.")
-    found, current = _all(folder)
     if options.restore:
-        if options.restore not in found:
-            raise InputError(f"--restore={options.restore}: the versions are {', '.join(map(str, found))}.")
-        found[options.restore].require_intact()
+        with migrate.view(folder) as seen:
+            found, _ = _all(seen)
+            if options.restore not in found:
+                raise InputError(
+                    f"--restore={options.restore}: the versions are {', '.join(map(str, found))}."
+                )
+            found[options.restore].require_intact()
+        migrate.upgrade(folder)
         with locked(folder.path):
             versions.restore(folder, options.restore)
         say(f"Version {options.restore} is in {folder.path / 'export'} again.")
-        found, current = _all(folder)
+    with migrate.view(folder) as seen:
+        found, current = _all(seen)
+        rows = [(*_row(each), "in use" * (number == current)) for number, each in found.items()]
     header = ("version", "exported", "from", "target images", "labels", "verdict", "test accuracy", "")
-    show(table([header, *((*_row(each), "in use" * (number == current)) for number, each in found.items())]))
+    show(table([header, *rows]))
 
 
 def _all(folder: RunFolder) -> tuple[dict[int, Version], int | None]:

@@ -9,8 +9,6 @@ from typing import Any, ClassVar, Self
 
 from components.core.errors import InputError
 
-_NEVER = object()
-
 
 def option(
     default: Any,
@@ -22,7 +20,6 @@ def option(
     choices: tuple[str, ...] = (),
     hashed: bool = True,
     path: bool = False,
-    legacy: Any = _NEVER,
 ) -> Any:
     """Declares a field of an `Options` group.
 
@@ -34,10 +31,8 @@ def option(
         choices: the values a string may take.
         hashed: False for what cannot change a stage's result, or is hashed by content instead.
         path: the value may name a file or folder, so it is saved as an absolute path.
-        legacy: for an option added after a release, the value that behaves as that release did. It stays
-            out of fingerprints, so an upgrade voids no finished stage.
     """
-    facts = {"low": low, "high": high, "choices": choices, "hashed": hashed, "path": path, "legacy": legacy}
+    facts = {"low": low, "high": high, "choices": choices, "hashed": hashed, "path": path}
     return dataclasses.field(default=default, metadata={"help": help, "flag": flag, **facts})
 
 
@@ -56,7 +51,6 @@ class Option:
     choices: tuple[str, ...]
     hashed: bool
     path: bool
-    legacy: Any
 
     @property
     def allowed(self) -> str:
@@ -100,8 +94,7 @@ class Options:
 
     def hashed(self) -> dict[str, Any]:
         """The values that belong in a fingerprint, by flag name."""
-        values = ((each, getattr(self, each.field)) for each in declared(type(self)))
-        return {each.flag: value for each, value in values if each.hashed and value != each.legacy}
+        return {each.flag: getattr(self, each.field) for each in declared(type(self)) if each.hashed}
 
 
 def declared(group: type[Options]) -> tuple[Option, ...]:

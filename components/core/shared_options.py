@@ -25,7 +25,6 @@ class PretrainedOptions(Options):
         f"`none`, a Hugging Face name or a folder. `auto` is {TEACHER} where the images are photographs or "
         "the like, else `none`.",
         path=True,
-        legacy="none",
     )
     pretrained_stem: str = option(
         "auto",
@@ -81,19 +80,11 @@ class BudgetOptions(Options):
 class VerdictOptions(Options):
     """Whether to ship."""
 
-    assess: bool = option(
-        True, "Gives a verdict, calibrates the probabilities and stores statistics for drift.", legacy=False
-    )
     require_verdict: str | None = option(
         None,
-        "Blocks the export of a model with a worse verdict than this. It implies --assess.",
+        "Blocks the export of a model with a worse verdict than this.",
         choices=("ship", "check"),
-        legacy=None,
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "assess", self.assess or self.require_verdict is not None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +92,7 @@ class TimeOptions(Options):
     """How long a run may take."""
 
     max_minutes: float | None = option(
-        None, "A limit on the whole run's time. Each stage is sized to it.", low=0, legacy=None
+        None, "A limit on the whole run's time. Each stage is sized to it.", low=0
     )
 
 
@@ -110,7 +101,7 @@ class UpdateOptions(Options):
     """Updates."""
 
     update_share: float = option(
-        0.15, "An update's steps, as a share of the first retraining's.", low=0.001, high=100, legacy=0.15
+        0.15, "An update's steps, as a share of the first retraining's.", low=0.001, high=100
     )
     accept_worse: bool = option(
         False, "Exports an update even if it is worse than the model that it replaces.", hashed=False

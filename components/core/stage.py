@@ -13,6 +13,8 @@ from components.core.options import Options
 from components.core.speed import Speed
 from components.data.store import Dataset
 
+GIVEN = "given"  # a recipe's entry for `Settings.given`
+
 Group = TypeVar("Group", bound=Options)
 # From a finished stage's folder and its files' checksums to all that a reader takes from it, as JSON values.
 Part = Callable[[Path, Mapping[str, str]], Any]
@@ -27,6 +29,7 @@ class Settings:
     """The option groups that one stage declared: `settings[SearchOptions]`."""
 
     groups: Mapping[type[Options], Any]
+    given: frozenset[str] = frozenset()  # those of `Stage.limits` that the user gave
 
     def __getitem__(self, group: type[Group]) -> Group:
         return self.groups[group]
@@ -63,7 +66,6 @@ class Context:
     chief: bool = True  # False on a cluster's other workers, which write nothing
     outside: Mapping[str, str] = dataclasses.field(default_factory=dict)  # what `outside_inputs` gave
     cache: Path | None = None  # for what only saves time, and may be gone at any start
-    version: int = 1  # of the algorithm to run: an old one where the stage is resumed or repeated
     replayed: Callable[[str], Path | None] = lambda name: None  # a file of the copy that is being repeated
     reproducing: bool = False  # so a gate that reads a clock stays open
     parent: Path | None = None  # in an update, the version that it continues, with a folder for each stage
@@ -127,10 +129,12 @@ class Stage:
     reads_only: Mapping[str, Part] = dataclasses.field(default_factory=dict)
     # The flags in its groups, and the stages in `reads`, that have no effect on it under these settings.
     ignores: Callable[[Settings], Collection[str]] = lambda settings: ()
+    limits: tuple[str, ...] = ()  # flags that mean more from the user than from a preset: `Settings.given`
+    # Flags that count only when the command asks for this stage. Where it is merely read, its copy stands.
+    guided_by: tuple[str, ...] = ()
     spare: tuple[str, ...] = ()  # patterns of its files that every reader can do without
     # Raised when equal options and inputs would give another result. That voids no finished stage.
     version: int = 1
-    oldest_version: int = 1  # that `run` still honors, by looking at `Context.version`
     # Refuses impossible combinations. Called before ingest with None, and again with the data.
     check: Callable[[Settings, Dataset | None], None] | None = None
     # Digests of what the stage reads from outside the run, by flag name. Gets a folder for its caches.
@@ -150,8 +154,12 @@ class Stage:
     caches: bool = False  # it uses `Context.cache`, which is emptied when no such stage is left to run
     stays: bool = False  # users load it, so it keeps its place until a successor has finished
 
-    def can_run(self, version: int) -> bool:
-        return self.oldest_version <= version <= self.version
+    def hashed(self, settings: Settings) -> dict[str, Any]:
+        """The settings that belong in its recipe, by flag name."""
+        values = (each for group in settings.groups.values() for each in group.hashed().items())
+        ignored = self.ignores(settings)
+        given = {GIVEN: ", ".join(sorted(settings.given))} if settings.given else {}
+        return {flag: value for flag, value in values if flag not in ignored} | given
 
     def run(self, context: Context) -> None:
         self._work().run(context)

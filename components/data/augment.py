@@ -76,7 +76,7 @@ class Augmentation:
 
     def apply(self, images: tf.Tensor, draw: dict[str, tf.Tensor]) -> tf.Tensor:
         """Stored uint8 images to augmented float32 ones, still from 0 to 255."""
-        x = self._warp(self._resized(images) / 255, draw["warp"])
+        x = self._warp(tf.cast(images, tf.float32) / 255, draw["warp"])
         if "backdrop" in draw:
             x = tf.abs(x - draw["backdrop"])
         if "blur" in draw:
@@ -99,18 +99,13 @@ class Augmentation:
 
     def plain(self, images: tf.Tensor) -> tf.Tensor:
         """The view that the model gets at test time."""
-        x = self._resized(images)
+        x = tf.cast(images, tf.float32)
         start = (x.shape[1] - self.size) // 2
         return tf.slice(x, [0, start, start, 0], [-1, self.size, self.size, -1])
 
     @property
     def _side(self) -> int:
         return round(self.size / self.view)
-
-    def _resized(self, images: tf.Tensor) -> tf.Tensor:
-        """Only version 1 of the search comes with another size. The op has no GPU kernel."""
-        x = tf.cast(images, tf.float32)
-        return x if x.shape[1] == self._side else tf.image.resize(x, [self._side] * 2, antialias=True)
 
     def _warp(self, x: tf.Tensor, warps: tf.Tensor) -> tf.Tensor:
         def warp(x: tf.Tensor, fill: str) -> tf.Tensor:

@@ -60,9 +60,8 @@ def is_image(cell: str) -> bool:
 
 
 def rate_header(cells: Sequence[str], location: Location) -> int:
-    wanted = set(map(_plain, location.path_columns + location.label_columns))
-    if not location.as_at_first:  # a column's number is also found among numbered labels
-        wanted = {name for name in wanted if not name.isdecimal()}
+    # A column's number is also found among numbered labels.
+    wanted = {x for x in map(_plain, location.path_columns + location.label_columns) if not x.isdecimal()}
     return sum(bool(_tiers(cells, role)) for role in _NAMES) + len(wanted.intersection(map(_plain, cells)))
 
 
@@ -85,7 +84,7 @@ def named(
     exclusive = len(hot) > 2 and {sum(row[at].casefold() in ON for at in hot) for row in sample} == {1}
     # Roboflow writes nothing but classes, whatever their names.
     exclusive |= location.path.name == "_classes.csv" and len(hot) > 1 and hot == unused()
-    aside = hot if exclusive and "label" not in roles and not location.as_at_first else []
+    aside = hot if exclusive and "label" not in roles else []
     for role in ("label", "split", "group"):
         free = [name if at in unused() and at not in aside else "" for at, name in enumerate(header)]
         if role not in roles and (found := by_name(free, role)) is not None:
@@ -98,7 +97,7 @@ def named(
         del roles["split"]  # it says where the images are from
     columns, hot = Columns(roles), [at for at in hot if at in unused() and any(values[at])]
     others = [at for at in unused() if not re.fullmatch(r"id|index|unnamed0", _plain(header[at]))]
-    facts = [at for at in others if _FACTS.fullmatch(_plain(header[at])) and not location.as_at_first]
+    facts = [at for at in others if _FACTS.fullmatch(_plain(header[at]))]
     if "label" not in roles and len(hot) > 1 and (exclusive or hot == others):
         columns.one_hot = {at: header[at] for at in hot}
     elif "label" not in roles and facts and facts == others and wanted:
@@ -123,8 +122,8 @@ def unnamed(row: Sequence[str], sample: Rows, location: Location, finds: Callabl
     places = range(len(row))
     if not (paths := [at for at in places if is_image(row[at])]):
         ids = [at for at in places if finds(row[at])]
-        if not location.as_at_first:  # a class's number may name a file too, but it repeats
-            ids.sort(key=lambda at: -sum(map(finds, {each[at] for each in sample})))
+        # A class's number may name a file too, but it repeats.
+        ids.sort(key=lambda at: -sum(map(finds, {each[at] for each in sample})))
         paths = ids[:1]
     splits = [at for at in places if row[at].casefold() in SPLIT_NAMES and len(row) > 2]
     labels = [at for at in places if at not in paths + splits]
@@ -144,7 +143,7 @@ def unnamed(row: Sequence[str], sample: Rows, location: Location, finds: Callabl
 def _path(header: Sequence[str], values: Rows, finds: Callable[[str], bool], location: Location) -> int:
     pictured = [at for at, cells in enumerate(values) if 2 * sum(map(is_image, cells)) > len(cells)]
     tiers = _tiers(header, "path")
-    if len(pictured) == 1 and not location.as_at_first and not any(pictured[0] in tier for tier in tiers[:1]):
+    if len(pictured) == 1 and not any(pictured[0] in tier for tier in tiers[:1]):
         # The other column may name masks, or where the images were downloaded. A bare `id` may count rows.
         own = [at for at in next(iter(tiers), []) if at not in pictured and _plain(header[at]) != "id"]
         addresses = values[pictured[0]]

@@ -10,7 +10,7 @@ from components.data import label_files, parquet
 from components.data.classes import as_unicode
 from components.data.errors import UnreadableImage
 from components.data.images import SUFFIXES
-from components.data.layout import FirstLayout, Layout, Parts
+from components.data.layout import Layout, Parts
 from components.data.listing import Entry, Listing, Location
 from components.data.walking import walk
 
@@ -32,11 +32,11 @@ def read(location: Location) -> Listing:
     root = location.path
     files = [path.relative_to(root).as_posix() for path in console.counted(walk(root), "listing")]
     images = [file for file in files if file.lower().endswith(SUFFIXES)]
-    if not location.as_at_first and (shards := parquet.shards_among(root, files, len(images))):
+    if shards := parquet.shards_among(root, files, len(images)):
         return parquet.read_shards(shards, location)
     # The layout is read from the folders that hold images, so one of scripts or notes changes nothing.
     homes = set(map(_folders, images or files))
-    layout = (FirstLayout if location.as_at_first else Layout)(homes, location.labeled)
+    layout = Layout(homes, location.labeled)
     place_of = functools.cache(layout.place)
 
     def entries() -> Iterator[Entry]:
@@ -48,7 +48,7 @@ def read(location: Location) -> Listing:
 
     labels = frozenset(label for home in homes if (label := place_of(home).label))
     listing = Listing(len(files), labels, entries, tuple(layout.warnings))
-    if location.as_at_first or location.ignores_labels or not location.labeled:
+    if location.ignores_labels or not location.labeled:
         return listing
     return label_files.applied(listing, files, location)
 

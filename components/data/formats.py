@@ -56,7 +56,7 @@ def decode(
 
 
 def decode_as_at_first(file: IO[bytes], claim: memory.Claim) -> Image.Image:
-    """As AdaptNAS 0.1.0 did, which its runs and exports rely on."""
+    """As AdaptNAS 0.1.0 did, which its exports and their updates rely on."""
     tiff = is_tiff(file)
     try:
         image: Image.Image = Image.open(file, formats=_formats())

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from components.core.text import some
 from components.data import names
 from components.data.classes import class_key
-from components.data.names import SPLIT_NAMES, UNLABELED_NAMES
+from components.data.names import SPLIT_NAMES
 
 Parts = tuple[str, ...]
 
@@ -256,30 +256,3 @@ def _doubts(below: dict[str, set[Parts]]) -> Iterator[str]:
             f"{some(repeated, repr, 4)} repeat in them. If those are the classes, give one of the outer "
             "folders, or name these train, validation and test."
         )
-
-
-class FirstLayout:
-    """That of AdaptNAS 0.1.0."""
-
-    def __init__(self, homes: Collection[Parts], labeled: bool) -> None:
-        self.warnings: list[str] = []
-        self._depth = 0
-        while homes and all(len(home) > self._depth + 1 for home in homes):
-            level = {home[self._depth] for home in homes}
-            if len(level) > 1 or level.pop().casefold() in SPLIT_NAMES:
-                break
-            self._depth += 1
-        inner = [home[self._depth :] for home in homes]
-        tops = {home[0].casefold() for home in inner if home} - set(UNLABELED_NAMES)
-        splits = tops & SPLIT_NAMES.keys()
-        nested = any(len(home) > 1 and home[0].casefold() in splits for home in inner)
-        self._by_split = labeled and bool(splits) and (splits == tops or (len(splits) > 1 and nested))
-
-    def place(self, folders: Parts) -> Place:
-        parts, split = folders[self._depth :], None
-        if self._by_split and parts:
-            if not (split := SPLIT_NAMES.get(parts[0].casefold())):
-                return Place(outside=parts[0].casefold() not in UNLABELED_NAMES)
-            parts = parts[1:]
-        is_class = parts and parts[0].strip() and parts[0].casefold() not in (*UNLABELED_NAMES, "images")
-        return Place(parts[0] if is_class else None, split)

@@ -23,7 +23,6 @@ class Location:
     images_flag: str = "image_folder"  # which names that
     ignores_labels: bool = False  # but not the splits
     max_unreadable: float = 1.0
-    as_at_first: bool = False  # read as AdaptNAS 0.1.0 did, which its runs rely on
 
     @property
     def path(self) -> Path:

@@ -67,7 +67,7 @@ class Locator:
                 f"{missing[0]!r} in {self._folder}. Correct the paths, or name the images' folder with "
                 f"--{self._location.images_flag}."
             )
-        if self._base is None and not self._location.images and not self._location.as_at_first:
+        if self._base is None and not self._location.images:
             self._refuse_masks(sample)
         example = sample[found[self._base].index(True)]
         if self._base != self._folder and len(_parts(example)) > 1:
@@ -139,7 +139,7 @@ class Locator:
         tries = [parts]
         if _SERVED.match(written):
             tries += [parts[-1:], (_UPLOAD_PREFIX.sub("", parts[-1]),)]
-        uploaded = "/data/upload/" in written and not self._location.as_at_first
+        uploaded = "/data/upload/" in written
         index, key = (self._uploads, _upload_key) if uploaded else (self._index, class_key)
         for *folders, name in tries:
             stem, suffix = _stem_and_suffix(name)

@@ -110,14 +110,12 @@ class Manifest:
             raise InputError(f"line {line} has no path. Fill it in, or delete the row.")
         label = self._value("label", self._label(line, cells, row.get("label", "")))
         split, group = (self._value(role, row.get(role, "")) for role in ("split", "group"))
-        known = split and self._split_of(split)
+        known = split and names.plain_split(split)
         if self._location.labeled and split and not known:
             raise InputError(f"line {line} has the split {split!r}. Give train, validation, test or nothing.")
         return row["path"], label, known or None, group
 
     def _label(self, line: int, cells: list[str], written: str) -> str:
-        if self._location.as_at_first:
-            return written
         found = [] if self._columns.one_hot else self._leaves(line, written) or records.chosen(written)
         for at, name in self._columns.one_hot.items():
             if cells[at].casefold() not in columns.ON + columns.OFF:
@@ -139,18 +137,11 @@ class Manifest:
                 )
         return [branch[-1] for branch in branches]
 
-    def _split_of(self, name: str) -> str | None:
-        return (
-            names.SPLIT_NAMES.get(name.casefold()) if self._location.as_at_first else names.plain_split(name)
-        )
-
     def _value(self, role: str, value: str) -> str | None:
         if value in _MISSING:
             self.warnings[f"the {role} {value!r} is read as an empty cell."] = None
             return None
-        first = self._location.as_at_first
-        empty = value.casefold() in names.UNLABELED_NAMES if first else names.is_unlabeled(value)
-        return value if value and not empty else None
+        return value if value and not names.is_unlabeled(value) else None
 
     def _western_warning(self) -> str:
         """Any bytes pass for Windows-1252, so only the user can tell whether it was."""
@@ -166,7 +157,7 @@ class Manifest:
 def _open(location: Location, finds: Callable[[str], bool]) -> tables.Table | records.Records:
     path, encoding = location.path, tables.encoding_of(location.path, location.encoding)
     if path.suffix.lower() in records.SUFFIXES:
-        return records.Records(path, encoding, taxonomies=not location.as_at_first)
+        return records.Records(path, encoding)
     rate = functools.partial(columns.rate_header, location=location)
     table = tables.open_table(path, encoding, is_image, rate)
-    return (table if location.as_at_first else lists.fitted(table, finds)).with_splits()
+    return lists.fitted(table, finds).with_splits()

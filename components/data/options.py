@@ -18,17 +18,13 @@ class ManifestOptions(Options):
         None,
         "The encoding of manifests that are neither Unicode nor Windows-1252, such as cp1251 or gbk.",
         flag="manifest_encoding",
-        legacy=None,
     )
     path_column: str | None = option(
         None,
         "The column that names the images, by name or number; several with commas, where the tables differ.",
         flag="manifest_path_column",
-        legacy=None,
     )
-    label_column: str | None = option(
-        None, "Likewise the column of labels.", flag="manifest_label_column", legacy=None
-    )
+    label_column: str | None = option(None, "Likewise the column of labels.", flag="manifest_label_column")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -51,7 +51,7 @@ def read_shards(paths: Sequence[Path], location: Location) -> Listing:
         return (entry for shard in shards for entry in shard.entries())
 
     labels = frozenset(label for shard in shards for label in shard.labels() if label)
-    if any(shard.has_minus_one for shard in shards) and not location.as_at_first:
+    if any(shard.has_minus_one for shard in shards):
         if set(map(class_key, labels)) == {"1"}:
             labels |= {"-1"}
             for shard in shards:

@@ -21,7 +21,6 @@ class Records:
 
     path: Path
     encoding: str
-    taxonomies: bool = True
     delimiter = ","
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -38,7 +37,7 @@ class Records:
             if not isinstance(value, dict):
                 fault = NoSuchColumn if number == 1 else InputError  # a list of classes, say
                 raise fault(f'line {number} is no record like {{"path": "a.jpg", "label": "cat"}}.')
-            for record in _from_label_studio(value, self.taxonomies):
+            for record in _from_label_studio(value):
                 yield number, record
 
     def _values(self) -> Iterator[tuple[int, Any]]:
@@ -110,14 +109,14 @@ def _cell(value: Any) -> str:
     return json.dumps(value)
 
 
-def _from_label_studio(task: dict[str, Any], taxonomies: bool) -> Iterator[dict[str, Any]]:
+def _from_label_studio(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """A record for each annotation of a task; predictions are no labels. Other records stay as they are."""
     if not isinstance(task.get("data"), dict) or not isinstance(task.get("annotations"), list):
         yield task
         return
     try:
         answers = [
-            _answer([part.get("value", {}) for part in each["result"]], taxonomies)
+            _answer([part.get("value", {}) for part in each["result"]])
             for each in task["annotations"]
             if not each.get("was_cancelled")
         ]
@@ -129,9 +128,7 @@ def _from_label_studio(task: dict[str, Any], taxonomies: bool) -> Iterator[dict[
         yield task["data"] | {"label": choices}
 
 
-def _answer(values: list[dict[str, Any]], taxonomies: bool) -> list[Any]:
+def _answer(values: list[dict[str, Any]]) -> list[Any]:
     """In the form that Label Studio's shorter exports have."""
     choices = [choice for value in values for choice in value.get("choices", ())]
-    return choices or [
-        {"taxonomy": each["taxonomy"]} for each in values if taxonomies and each.get("taxonomy")
-    ]
+    return choices or [{"taxonomy": each["taxonomy"]} for each in values if each.get("taxonomy")]

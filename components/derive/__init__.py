@@ -32,18 +32,12 @@ class DeriveOptions(Options):
         path=True,
     )
     max_skips: int = option(2, "The most skip connections in a searched or random normal cell.", low=0)
-    in_search_space: bool = option(
-        True,
-        "Draw a random cell from --search_operations and --search_nodes, not from DARTS's.",
-        legacy=False,
-    )
     rivals: int | None = option(
         None,
         f"Cells that race it under --tune_race: by default {SEARCHED_RIVALS} for a searched cell, and "
         "none for a random one. A given cell has none.",
         low=0,
         high=MOST_RIVALS,
-        legacy=None,
     )
 
     def given(self) -> Genotype | None:
@@ -74,15 +68,14 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
 def _ignored(settings: Settings) -> set[str]:
     """Only a random cell depends on the search's options."""
     options, flags = settings[DeriveOptions], {each.flag for each in declared(SearchOptions)}
-    drawn = options.genotype == RANDOM and options.in_search_space
-    return flags - {"search_operations", "search_nodes"} if drawn else flags
+    return flags - {"search_operations", "search_nodes"} if options.genotype == RANDOM else flags
 
 
 STAGE = Stage(
     "derive",
     (DeriveOptions, SearchOptions, SeedOptions),
     ignores=_ignored,
-    version=2,  # 1 wrote no rivals
+    version=2,
     reads=("search",),
     reads_only={"search": one_file("architecture.json")},
     outside_inputs=_digests,

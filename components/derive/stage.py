@@ -24,7 +24,7 @@ def run(context: Context) -> None:
     if genotype := options.given():
         origin = options.genotype if options.genotype in PUBLISHED else "file"
     elif options.genotype == RANDOM:
-        space = context.settings[SearchOptions] if options.in_search_space else SearchOptions()
+        space = context.settings[SearchOptions]
         rng = generator(seed, "derive/random")
         draw = functools.partial(Genotype.random, rng, space.nodes, options.max_skips, space.operation_names)
         genotype, origin, others = draw(), RANDOM, rivals.drawn(draw)
@@ -37,7 +37,7 @@ def run(context: Context) -> None:
             origin, genotype = next(iter(others))
     write_json(context.folder / "genotype.json", genotype.to_dict())
     count = SEARCHED_RIVALS * (origin == "search") if options.rivals is None else options.rivals
-    if context.version > 1 and (entered := rivals.first_new(others, genotype, count)):
+    if entered := rivals.first_new(others, genotype, count):
         write_json(context.folder / RIVALS, [{"origin": name, **each.to_dict()} for name, each in entered])
     write_json(context.folder / "summary.json", {"origin": origin, "warnings": []})
     for kind in KINDS:

@@ -1,11 +1,9 @@
 """Scores the final network on both domains, and says whether to ship it."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from components.core.files import read_json
-from components.core.shared_options import VerdictOptions
-from components.core.stage import Part, Settings, Stage
+from components.core.stage import Part, Stage
 from components.data.store import scored_part
 from components.data.teacher import taught_part
 from components.training import forecasts
@@ -22,20 +20,15 @@ def _with_doubts(stage: str, part: Part = lambda folder, checksums: []) -> Part:
     return lambda folder, checksums: [*part(folder, checksums), *doubts(stage, folder)]
 
 
-def _ignored(settings: Settings) -> Collection[str]:
-    return ("require_verdict", *(() if settings[VerdictOptions].assess else CHOOSERS))
-
-
 STAGE = Stage(
     "evaluate",
-    options=(VerdictOptions,),
+    options=(),
     reads=("ingest", "teach", *CHOOSERS, "retrain"),
     reads_only={
         "ingest": _with_doubts("ingest", scored_part),
         "teach": _with_doubts("teach", taught_part),
         **{name: _with_doubts(name) for name in CHOOSERS},
     },
-    ignores=_ignored,
     forecast=forecasts.evaluate,
     continues=True,
 )

@@ -9,7 +9,6 @@ from components.assessment import drift, verdict
 from components.assessment.assess import assess
 from components.assessment.stored import Stored
 from components.core.files import write_json
-from components.core.shared_options import VerdictOptions
 from components.core.stage import Context, Estimate
 from components.data.store import DOMAINS
 from components.data.teacher import Teacher
@@ -27,15 +26,14 @@ def run(context: Context) -> None:
     stored = Stored(context.folder, context.data.at(passes.size), tuple(trained["classes"]))
     recording.record(passes, stored)
     metrics = {"parameters": parameters(model), "multiply_adds": multiply_adds(model), "classes": stored.head}
-    if context.settings[VerdictOptions].assess:
-        warned = [(name, text) for name, folder in context.inputs.items() for text in doubts(name, folder)]
-        grave = [each for each in warned if each[0] not in CHOOSERS]
-        recording.record_views(passes, stored)
-        calibration, found = assess(stored, teacher, trained, grave, [x for x in warned if x not in grave])
-        stored = dataclasses.replace(stored, temperature=calibration["temperature"])
-        recording.reference(passes, stored).save(context.folder / drift.FILE)
-        write_json(context.folder / verdict.FILE, found)
-        metrics["calibration"] = calibration
+    warned = [(name, text) for name, folder in context.inputs.items() for text in doubts(name, folder)]
+    grave = [each for each in warned if each[0] not in CHOOSERS]
+    recording.record_views(passes, stored)
+    calibration, found = assess(stored, teacher, trained, grave, [x for x in warned if x not in grave])
+    stored = dataclasses.replace(stored, temperature=calibration["temperature"])
+    recording.reference(passes, stored).save(context.folder / drift.FILE)
+    write_json(context.folder / verdict.FILE, found)
+    metrics["calibration"] = calibration
     metrics |= scores.scores(stored, teacher)
     if context.parent:
         metrics["update"] = before.comparison(context.parent, stored, teacher)

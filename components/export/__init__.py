@@ -25,7 +25,7 @@ class ExportOptions(Options):
         high=1,
     )
     int8: bool = option(False, "Also writes model.int8.onnx, calibrated on the target's training images.")
-    tflite: bool = option(False, "Also writes model.tflite, for LiteRT on phones and boards.", legacy=False)
+    tflite: bool = option(False, "Also writes model.tflite, for LiteRT on phones and boards.")
     int8_tolerance: float = option(
         0.03,
         "How far the INT8 model's validation accuracy may fall below the float model's. "

@@ -39,9 +39,8 @@ def run(context: Context) -> None:
 
     shutil.rmtree(folder / "saved_model", ignore_errors=True)  # a killed save leaves temporary files in it
     model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
-    if assessed:
-        fold_temperature(model, metrics["calibration"]["temperature"])
-        shutil.copyfile(context.inputs["evaluate"] / drift.FILE, folder / drift.FILE)
+    fold_temperature(model, metrics["calibration"]["temperature"])
+    shutil.copyfile(context.inputs["evaluate"] / drift.FILE, folder / drift.FILE)
     data = data.at(model.input_shape[1])
     usage = {"classes": head, "preprocessing": data.preprocessing_of(domain)}
     onnx_path = folder / "model.onnx"
@@ -77,8 +76,8 @@ def run(context: Context) -> None:
         **usage,
         "domain": domain,
         "test": {key: metrics[domain][key] for key in ("accuracy", "interval", "count")},
-        "verdict": assessed and {key: assessed[key] for key in ("verdict", "reasons", "estimate", "labels")},
-        "calibration": metrics.get("calibration"),
+        "verdict": {key: assessed[key] for key in ("verdict", "reasons", "estimate", "labels")},
+        "calibration": metrics["calibration"],
         "parameters": metrics["parameters"],
         "multiply_adds": metrics["multiply_adds"],
         "bytes": onnx_path.stat().st_size,
@@ -91,7 +90,7 @@ def run(context: Context) -> None:
             "max_latency_ms": budget.max_latency_ms,
         },
         "int8": int8,
-        "genotype": _genotype(context),
+        "genotype": read_json(context.inputs["retrain"] / "genotype.json"),
         "pretrained": _pretrained(context),
         "provenance": dict(context.provenance),
     }
@@ -112,21 +111,13 @@ def estimate(context: Context) -> Estimate:
     return Estimate(8 if context.settings[ExportOptions].int8 else 4, note="typical of 5 cells; not timed")
 
 
-def _checked_verdict(context: Context) -> dict[str, Any] | None:
+def _checked_verdict(context: Context) -> dict[str, Any]:
     options, provenance = context.settings[VerdictOptions], context.provenance
-    if not options.assess:
-        return None
     found = read_json(context.inputs["evaluate"] / verdict.FILE)
     if options.require_verdict:
         step = advice.next_step(found, provenance["command"], provenance["options"], context.folder.parent)
         gates.check_verdict(found, options.require_verdict, step)
     return found
-
-
-def _genotype(context: Context) -> dict[str, Any]:
-    """AdaptNAS 0.1.0 always trained the derived cell, and kept no copy beside the model."""
-    trained = context.inputs["retrain"] / "genotype.json"
-    return read_json(trained if trained.exists() else context.inputs["derive"] / "genotype.json")
 
 
 def _pretrained(context: Context) -> dict[str, Any] | None:

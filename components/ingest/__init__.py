@@ -66,7 +66,6 @@ class IngestOptions(ManifestOptions):
         None,
         "The classes that the target holds, with commas between them. The source's others are left out.",
         flag="target_classes",
-        legacy=None,
     )
     image_size: int | None = option(
         None,
@@ -84,16 +83,11 @@ class IngestOptions(ManifestOptions):
     bands: str | None = option(
         None,
         "The bands of TIFFs and arrays to use, from 1: one for gray, or three for red, green and blue.",
-        legacy=None,
     )
     range: str | None = option(
         None,
         "The values that are black and white in images of more than 8 bits, as in 280,320; or `each`, which "
         "stretches every image on its own. By default from each domain's training images.",
-        legacy=None,
-    )
-    version: int = option(
-        2, "1 reads layouts and decodes images as AdaptNAS 0.1.0 did.", low=1, high=2, legacy=1
     )
     color_matters: bool | None = option(
         None,
@@ -109,10 +103,6 @@ class IngestOptions(ManifestOptions):
         if not re.fullmatch(r"all|none|ignore|[1-9][0-9]{0,8}", self.target_labels):
             raise InputError(
                 f"--target_labels must be all, none, ignore or at least 1; got {self.target_labels!r}."
-            )
-        if self.version == 1 and (self.bands or self.range):
-            raise InputError(
-                "--ingest_bands and --ingest_range need --ingest_version=2, which may move splits."
             )
         self.decoding()
         try:
@@ -144,7 +134,6 @@ class IngestOptions(ManifestOptions):
             images_flag="source_images" if flag == "source" else "target_images",
             ignores_labels=(flag, self.target_labels) == ("target", "ignore"),
             max_unreadable=self.max_unreadable,
-            as_at_first=self.version == 1,
         )
 
     def preprocessing(self, size: int, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
@@ -153,9 +142,7 @@ class IngestOptions(ManifestOptions):
         resize, decoding = round(size / self.crop_fraction), self.decoding(ranges)
         return Preprocessing(size, resize, self.fit, background=(red, green, blue), decoding=decoding)
 
-    def decoding(self, ranges: Mapping[str, Range] | None = None) -> Decoding | None:
-        if self.version == 1:
-            return None
+    def decoding(self, ranges: Mapping[str, Range] | None = None) -> Decoding:
         # The same for every size up to 224, so that the splits do not depend on it.
         jpeg_side = round(2 * max(224, self.image_size or 0) / self.crop_fraction)
         given = dict.fromkeys(KINDS, _range(self.range)) if self.range else None
@@ -200,7 +187,7 @@ STAGE = Stage(
     continues=True,
     fixed=(
         *("image_size", "pretrained*", "ingest_seed", "ingest_fit", "ingest_crop_fraction"),
-        *("ingest_background", "ingest_bands", "ingest_range", "ingest_version", "ingest_color_matters"),
+        *("ingest_background", "ingest_bands", "ingest_range", "ingest_color_matters"),
     ),
     tensorflow=False,
 )

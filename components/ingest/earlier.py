@@ -8,7 +8,7 @@ import numpy as np
 from components.data.store import Dataset
 from components.ingest.decoding import Image, short_digest
 
-FACTS = "files.npz"  # of every file that was decoded, by domain; AdaptNAS 0.1.0 wrote none
+FACTS = "files.npz"  # of every file that was decoded, by domain; without it, an update decodes them all again
 
 
 class Earlier:

@@ -18,6 +18,7 @@ from components.core.shared_options import TEACHER, PretrainedOptions, RuntimeOp
 from components.core.stage import Context, Settings
 from components.core.text import duration, printable
 from components.data.classes import spellings
+from components.data.images import Preprocessing
 from components.data.listing import Entry, Listing
 from components.data.rasters import Range
 from components.data.readers import reader_for
@@ -94,7 +95,7 @@ def _ingest(context: Context, scratch: Path) -> None:
     warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
     for name, domain in domains.items():
         warnings += (f"{name}: {text}" for text in checks.domain_warnings(domain, names))
-        if options.version > 1:
+        if _way(context, size).decoding:
             warnings += (f"{name}: {text}" for text in tones.warnings(domain, ranges[name]))
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
     doubts = list(checks.doubts(domains))
@@ -103,7 +104,7 @@ def _ingest(context: Context, scratch: Path) -> None:
         why["pretrained"] = f"{reason}; --pretrained={TEACHER} overrules"
     summary: dict[str, Any] = {
         "classes": names,
-        "preprocessing": options.preprocessing(size, ranges["target"]).to_dict(),
+        "preprocessing": _way(context, size, ranges["target"]).to_dict(),
         **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
         "picks": dataclasses.asdict(picked),
         "pick_reasons": before.summary.get("pick_reasons", {}) if before else reasons | why,
@@ -117,6 +118,13 @@ def _ingest(context: Context, scratch: Path) -> None:
     console.say(overview.table(summary))
     for text in summary["warnings"]:
         console.warn(text)
+
+
+def _way(context: Context, size: int, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
+    """An update knows its parent's images by their pixels, so it keeps the parent's decoder."""
+    way = context.settings[IngestOptions].preprocessing(size, ranges)
+    plain = context.parent and "decoding" not in Dataset(context.parent / "ingest").preprocessing
+    return dataclasses.replace(way, decoding=None) if plain else way
 
 
 def _first_sides(context: Context, listing: Listing, threads: int) -> list[float]:
@@ -184,13 +192,13 @@ def _read(
 
     def decode(name: str) -> decoding.Decoded:
         own = {flag: listing for flag, listing in listings.items() if flag.startswith(name)}
-        ways = [options.preprocessing(size, ranges.get(name)) for size in sizes]
+        ways = [_way(context, size, ranges.get(name)) for size in sizes]
         known = earlier[name].image if earlier else None
         return decoding.decode(own, scratch / f"{name}.raw", options, ways, threads, known)
 
     def arranged(name: str, decoded: decoding.Decoded) -> Domain:
         classes = {key: index for index, key in enumerate(names)}
-        favored = 0 if options.version == 1 else None if name == "source" else options.labels_per_class
+        favored = None if name == "source" else options.labels_per_class
         labeled = None
         if name == "target" and context.rounds:
             meant = given.meant_in(before)
@@ -212,7 +220,7 @@ def _read(
             ranges[name] = {} if options.range else ranges.get("source", {}) | tones.ranges_of(domains[name])
             if ranges[name] and (decoded.facts["kind"] != decoding.NO_KIND).any():
                 domains[name] = arranged(name, decode(name))
-        if options.version > 1:
+        if _way(context, sizes[0]).decoding:
             tones.check(f"--{name}={options.data()[name]}", domains[name].decoded, options.max_unreadable)
     if (domains["source"].labels[domains["source"].splits == TRAIN] == NO_LABEL).all():
         raise InputError(

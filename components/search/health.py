@@ -1,4 +1,4 @@
-"""Whether a search said anything: whether it learned, moved beyond noise, and did not collapse."""
+"""Whether a search said anything: whether it learned, moved, and did not collapse."""
 
 import dataclasses
 import math
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import chdtri, entr, softmax
+from scipy.special import entr, softmax
 
 from components.assessment.metrics import wilson_interval
 from components.search.problem import SearchProblem
@@ -17,7 +17,6 @@ from models.spec import NetworkSpec
 
 _LEAST_LEAD = 1.2  # of an edge's best operation over a uniform draw, on average
 _COLLAPSED_SHARE = 0.85
-_NOISE_PASSES = 0.05
 
 
 def describe(logits: np.ndarray, operations: Sequence[str]) -> dict[str, Any]:
@@ -34,19 +33,6 @@ def describe(logits: np.ndarray, operations: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def signal(evidence: np.ndarray) -> tuple[float, float]:
-    """How steadily the architecture's gradients pointed one way, and the level that noise seldom reaches.
-
-    A logit's summed gradient, squared, over its summed squares is 1 on average if the signs are random. The
-    entropy cannot tell: Adam moves as far on noise.
-    """
-    total, squares = evidence.astype(np.float64)
-    felt = squares > 0
-    freedom = max(1, felt.sum() - felt.any(-1).sum())  # an edge's gradients sum to zero
-    found = float(np.mean(total[felt] ** 2 / squares[felt])) if felt.any() else 0.0
-    return found, float(chdtri(freedom, _NOISE_PASSES) / freedom)
-
-
 @dataclasses.dataclass(frozen=True)
 class Signs:
     """What tells a search from one on noise."""
@@ -54,29 +40,20 @@ class Signs:
     accuracy: float  # on held-out images, in the last third of the steps
     images: int  # how many different ones those were
     chance: float
-    signal: float
-    noise: float
 
     @classmethod
-    def of(
-        cls, evidence: np.ndarray, curves: Sequence[dict[str, Any]], problem: SearchProblem, batch_size: int
-    ) -> Self:
+    def of(cls, curves: Sequence[dict[str, Any]], problem: SearchProblem, batch_size: int) -> Self:
         steps = problem.length.steps
         late = [line for line in curves if 3 * line["step"] > 2 * steps and "validation_accuracy" in line]
         accuracy = statistics.fmean([line["validation_accuracy"] for line in late] or [0])
         images = min(len(problem.architecture_half[problem.judged]), math.ceil(steps / 3) * batch_size)
-        return cls(accuracy, images, problem.chance, *signal(evidence))
+        return cls(accuracy, images, problem.chance)
 
     def warnings(self) -> list[str]:
         if wilson_interval(self.accuracy * self.images, self.images)[0] <= self.chance:
             return [
                 f"The supernet learned nothing: it gets {self.accuracy:.0%} of held-out images right, where "
                 f"one answer for all gets {self.chance:.0%}. Check the labels, or search for longer."
-            ]
-        if self.signal <= self.noise:
-            return [
-                f"The search cannot be told from noise: its signal is {self.signal:.2f}, and noise reaches "
-                f"{self.noise:.2f}. Search for longer, or among fewer --search_operations."
             ]
         return []
 

@@ -55,7 +55,7 @@ def run(context: Context) -> None:
     logits, operations = search.supernet.architecture.numpy(), options.operation_names
     normal, reduce = logits.tolist()
     write_json(folder / "architecture.json", {"operations": operations, "normal": normal, "reduce": reduce})
-    signs = health.Signs.of(search.evidence.numpy(), history.curves.lines, problem, options.batch_size)
+    signs = health.Signs.of(history.curves.lines, problem, options.batch_size)
     warnings = health.warnings(logits, operations, problem.spec) or signs.warnings()
     summary = {
         "method": problem.method,
@@ -106,7 +106,7 @@ def _search(context: Context, rehearsal: bool = False) -> Search:
     maps = stems.maps(stems.for_search(options.image_size)) if stems and options.stem == "auto" else None
     seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
     data = context.data
-    if options.image_size and options.image_size != data.image_size and not maps and context.version > 1:
+    if options.image_size and options.image_size != data.image_size and not maps:
         data = Resized(data, options.image_size, context.cache or context.folder)
     arguments = options, data, seed, distribute.strategy(options.batch_size), dtype, maps
     if options.recipe == "paper":

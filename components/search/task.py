@@ -62,10 +62,7 @@ class Search:
             )
             self._weights = [net.shared.value, *(bank.value for bank in net.banks)]
             self._sgd, self._adam = self._optimizer(dtype), Adam(net.architecture.value, dtype)
-            # The sum of the architecture's gradients, each at unit length, and that of their squares.
-            self.evidence = tf.Variable(tf.zeros((2, *net.architecture.shape)), trainable=False)
         self.variables = [net.architecture.value, *self._weights, *self._sgd.variables, *self._adam.variables]
-        self.variables.append(self.evidence)
         # Of the operations, over the fastest one's. Set before the first step.
         self.latencies = np.ones(len(options.operation_names), np.float32)
         self._shards = distribute.shards(strategy)
@@ -118,9 +115,6 @@ class Search:
         for phase, run in self._steps.items():
             if phase in inputs:
                 metrics |= run(*inputs[phase])
-        if (gradient := metrics.pop("evidence", None)) is not None and np.isfinite(gradient).all():
-            unit = gradient.numpy() / (np.linalg.norm(gradient) or 1)
-            self.evidence.assign_add([unit, unit**2])
         return metrics
 
     def observe(self) -> Line:
@@ -216,12 +210,9 @@ class Search:
         if options.architecture_sees_domain:
             loss += self.problem.alpha * domain_loss
         (gradient,) = tf.gradients(loss * self._adam.scale, [logits])
-        evidence = gradient - tf.gradients(priors * self._adam.scale, [logits])[0]
-        with tf.control_dependencies([evidence]):
-            norm = self._adam.apply(gradient, options.architecture_rate, options.architecture_decay)
+        norm = self._adam.apply(gradient, options.architecture_rate, options.architecture_decay)
         return {
             "validation_loss": losses.summed(task_loss),
             "validation_accuracy": metrics[f"{self.problem.judged}_accuracy"],
             "architecture_gradient_norm": losses.averaged(norm),
-            "evidence": evidence,
         }

@@ -48,7 +48,6 @@ STAGE = Stage(
     reads=("ingest",),
     reads_only={"ingest": usable_part},
     version=2,
-    oldest_version=2,
     outside_inputs=_digests,
     applies=_applies,
     forecast=forecasts.teach,

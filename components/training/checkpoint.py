@@ -32,7 +32,7 @@ def restore(folder: Path, variables: Sequence[tf.Variable]) -> History:
             cure = "starts again" if path == paths[-1] else "goes on from the checkpoint before"
             console.warn(f"{path} is damaged ({error}), so the training {cure}.")
             continue
-        for variable, value in zip(variables, values, strict=False):
+        for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
         return history
     return History()
@@ -42,7 +42,6 @@ def _read(path: Path, variables: Sequence[tf.Variable]) -> tuple[list[np.ndarray
     """All of it before any is used, so that a fault near the end leaves the variables as they were."""
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
         values = [saved[f"arr_{index}"] for index in range(len(saved) - 1)]
-        # An earlier release may have kept fewer, and the last variables then start afresh.
-        if [value.shape for value in values] != [tuple(each.shape) for each in variables[: len(values) or 1]]:
+        if [value.shape for value in values] != [tuple(each.shape) for each in variables]:
             raise ValueError("its arrays do not fit the network")
         return values, History.from_json(saved["history"].tobytes().decode())

@@ -25,8 +25,7 @@ class SearchOptions(TrainingOptions):
     recipe: str = option(
         "paper",
         "`retraining` trains the supernet as the final network will be: with Muon, cutout, and pseudo-labels "
-        "or the teacher's. `paper` also gives the short presets DARTS's space, crops and no race, "
-        "and `quick` a shorter retraining.",
+        "or the teacher's.",
         choices=("paper", "retraining"),
     )
     latency_weight: float = option(

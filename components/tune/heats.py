@@ -185,7 +185,7 @@ def rehearse(context: Context, stems: Stems) -> tuple[dict[str, Any], float, int
 
 def _course(context: Context, stems: Stems) -> race.Course:
     problem = RetrainProblem.make(context.settings[RetrainOptions], context.data, stems.teacher)
-    problem = scores.for_the_target(problem, context.data) if context.version > 1 else problem
+    problem = scores.for_the_target(problem, context.data)
     steps = context.settings[TuneOptions].steps or min(race.MOST_STEPS, math.ceil(problem.length.steps / 2))
     return race.Course.make(dataclasses.replace(problem, length=Length(steps, steps)))
 

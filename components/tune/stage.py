@@ -165,8 +165,7 @@ def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict
 
     options, count = context.settings[RetrainOptions], context.settings[TuneOptions].trials
     task = _trial_task(context, stems, choice)
-    old = context.version < 2
-    judged = task.problem if old else scores.for_the_target(task.problem, context.data)
+    judged = scores.for_the_target(task.problem, context.data)
     name, validation = scores.choose(judged.validation, judged)
     given = trials.tuned_values(options, context.data.picks.cutout, task.problem.adapts)
 
@@ -184,8 +183,8 @@ def _tune(context: Context, stems: Stems | None, choice: dict[str, Any]) -> dict
         return score
 
     seed, record = context.settings[SeedOptions].seed, context.folder / "trials.json"
-    done = trials.search(given, count, seed, run_trial, record, None if old else trials.RANDOM_TRIALS)
-    best = scores.best_trial(scores.ACCURACY if old else name, [trial["score"] for trial in done])
+    done = trials.search(given, count, seed, run_trial, record, trials.RANDOM_TRIALS)
+    best = scores.best_trial(name, [trial["score"] for trial in done])
     warnings = []
     if name != scores.ACCURACY:
         warnings.append(

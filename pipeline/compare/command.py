@@ -21,8 +21,8 @@ from pipeline.compare import page
 from pipeline.compare.arms import ARMS, flags_for, matched, suited
 from pipeline.compare.findings import findings
 from pipeline.compare.jobs import Jobs
-from pipeline.engine import entry, environment, flags, manifest, stages
-from pipeline.engine.folder import locked
+from pipeline.engine import entry, environment, flags, manifest, migrate, stages
+from pipeline.engine.folder import RunFolder, locked
 from pipeline.engine.plan import check
 from pipeline.engine.recipes import recipe_for
 from pipeline.engine.request import PresetOptions, Request, pair_name, resolve
@@ -93,8 +93,9 @@ def main(argv: list[str] | None = None) -> None:
 
     with locked(root):
         jobs = Jobs(root, options.jobs)
+        for path in root.glob("*/ingest"):
+            migrate.upgrade(RunFolder(path.parent), given)
         shared = resolve({**given, "workdir": str(root / "data")})
-        given |= {flag: shared.options[flag] for flag in shared.predates}  # for new arms too
         data = _ingest(shared, jobs)
         arms = _arms(options, given, shared, data)
         say(f"Comparing {', '.join(arms)}: {len(_runs(arms))} runs in {root}")
@@ -153,9 +154,10 @@ def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data
         values = {**given, **flags_for(name, base.options, data)}
         folder = base.folder.path.with_name
         requests = [
-            resolve({**values, "seed": seed, "workdir": str(folder(f"{name}-seed{seed}"))}).for_data(data)
+            resolve({**values, "seed": seed, "workdir": str(folder(f"{name}-seed{seed}"))}, like=base)
             for seed in seeds
         ]
+        requests = [request.for_data(data) for request in requests]
         try:
             check(requests[0], requests[0].wanted, data)
         except InputError as error:
@@ -182,9 +184,8 @@ def _matched(
         if request.folder == reference.folder or reference.folder.path in jobs.failures:
             return request
         values = request.flags | matched(name, reference.folder.path, request.options)
-        return resolve(values | {"preset": request.preset, "workdir": str(request.folder.path)}).for_data(
-            data
-        )
+        values |= {"preset": request.preset, "workdir": str(request.folder.path)}
+        return resolve(values, like=request).for_data(data)
 
     return list(map(like, requests, references))
 

@@ -12,7 +12,7 @@ from subprocess import Popen
 from components.core.console import say
 from components.core.errors import InputError
 from components.core.text import duration
-from pipeline.engine import child
+from pipeline.engine import child, migrate
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, locked
 from pipeline.engine.plan import Planner
@@ -55,6 +55,8 @@ class Jobs:
         with locked(folder.path):
             if self._gather(request, names):
                 return None
+            if request.defaults and not folder.saved():  # as flags, they would count as the user's own
+                folder.save(request.record({}))
         # Named stages start from the saved options, so whatever has changed since must be spelled out.
         saved = folder.saved()
         changed = {
@@ -91,7 +93,7 @@ class Jobs:
         yield from (RunFolder(path.parent) for path in sorted(self.root.glob("*/run.json")))
         for path in sorted(self.root.resolve().parent.glob("*/run.json")):
             with contextlib.suppress(InputError):
-                if RunFolder(path.parent).saved():
+                if RunFolder(path.parent).saved() and not migrate.needed(RunFolder(path.parent)):
                     yield RunFolder(path.parent)
 
     def _finish(self, request: Request, process: Popen[bytes], start: float) -> None:

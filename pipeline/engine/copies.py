@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from components.core.files import file_digest
-from pipeline.engine.manifest import Manifest
+from pipeline.engine import stages
+from pipeline.engine.manifest import Manifest, digest
 
 _LARGE_BYTES = 32 * 2**20
 
@@ -36,6 +37,14 @@ class Copy:
             elif (needed or thorough) and self._altered(name, thorough):
                 found.append(f"{title} was altered")
         return found
+
+    def read_by(self, reader: str) -> str:
+        """A digest of what the stage `reader` takes from this finished copy."""
+        part = stages.get(reader).reads_only.get(self.manifest.recipe.stage)
+        if part is None:
+            return self.manifest.content
+        found = part(self.path, self.manifest.checksums)
+        return found if isinstance(found, str) else digest(found)
 
     def intact_file(self, name: str) -> Path | None:
         known = name in self.manifest.checksums and (self.path / name).is_file()

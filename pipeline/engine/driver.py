@@ -16,7 +16,6 @@ from components.core.text import duration
 from components.data.store import Dataset
 from pipeline.engine import devices, environment, recipes, stages, updates, versions
 from pipeline.engine.copies import Copy
-from pipeline.engine.folder import Saved
 from pipeline.engine.manifest import Manifest
 from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
@@ -58,9 +57,7 @@ def drive(request: Request, clock: Clock, announce: Callable[[str], None] = lamb
         clock.announce(forecasts())
     foresee(request, plan, folder.path)
     updates.keep_round(request)
-    history = list(request.predates), request.parent, list(request.rounds)
-    domains = dict(ingest.manifest.recipe.outside)
-    folder.save(Saved(request.command, request.preset, request.flags, request.options, domains, *history))
+    folder.save(request.record(ingest.manifest.recipe.outside))
 
     for name in (name for name in request.stages if name in request.needed):
         done = finished(name, planner.state(name, plan))
@@ -121,7 +118,6 @@ def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bo
         chief,
         outside=state.recipe.outside if state.recipe else {},
         cache=request.folder.stages_cache,
-        version=state.recipe.version if state.recipe else stages.get(name).version,
         replayed=state.precedent.intact_file if state.precedent else lambda name: None,
         reproducing=request.reproduces is not None,
         parent=request.earlier.path if request.earlier else None,
@@ -160,7 +156,6 @@ def _work(
 def _install(request: Request, done: Copy) -> None:
     """Moves a finished stage into place, once what no longer fits has made way or been marked."""
     folder, name = request.folder, done.manifest.recipe.stage
-    recipes.restate_readers(folder, name)
     outdated = recipes.outdated_by(done, request)
     for each in filter(request.keeps_in_place, outdated):
         folder.mark_outdated(each, "the data" if name == "ingest" else f"the run's {name} stage")

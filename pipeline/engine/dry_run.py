@@ -22,10 +22,10 @@ from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
 
 
-def dry_run(request: Request, given: Mapping[str, Any]) -> str:
+def dry_run(request: Request, given: Mapping[str, Any], workdir: Path) -> str:
     """Returns the plan as a table. All writing goes to a scratch folder."""
     os.environ.pop("TF_CONFIG", None)  # the timings are this machine's, and no other worker is waited for
-    with _scratch(request.folder.path) as name:
+    with _scratch(workdir) as name:
         scratch = Path(name)
         if request.folder.cache.is_dir():
             large = shutil.ignore_patterns(request.folder.stages_cache.name)
@@ -59,7 +59,7 @@ def dry_run(request: Request, given: Mapping[str, Any]) -> str:
                 if estimate and estimate.stands_in:
                     manifest = Manifest(Recipe(name, 0, {}, {}, {}), {}).seal(scratch / name)
                     known[name] = Copy(scratch / name, manifest)
-    return _table(request, plan, estimates)
+    return _table(request, plan, estimates, workdir)
 
 
 def _scratch(workdir: Path) -> tempfile.TemporaryDirectory[str]:
@@ -88,7 +88,7 @@ def _for_real(request: Request, name: str, state: Pending, folder: Path) -> tupl
     return Copy(folder, manifest), Estimate(time.monotonic() - start, note=note)
 
 
-def _table(request: Request, plan: Plan, estimates: dict[str, Estimate | None]) -> str:
+def _table(request: Request, plan: Plan, estimates: dict[str, Estimate | None], workdir: Path) -> str:
     rows = [("stage", "plan", "time", "memory", "")]
     for name in request.wanted:
         state, estimate = plan[name], estimates.get(name)
@@ -104,5 +104,5 @@ def _table(request: Request, plan: Plan, estimates: dict[str, Estimate | None]) 
     rows.append(("total", "", duration(total), "", ""))
     if minutes := request.options.get("max_minutes"):
         rows.append(("", "", "", "", f"--max_minutes={minutes:g} will size the stages anew"))
-    title = f"Dry run for {request.folder.path}: every check passed, and nothing was changed."
+    title = f"Dry run for {workdir}: every check passed, and nothing was changed."
     return f"{title}\n{table(rows)}"

@@ -1,10 +1,11 @@
 """Turns option declarations into absl flags and `--help`."""
 
 import contextlib
+import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -12,6 +13,7 @@ from absl import flags
 from components.core.console import show
 from components.core.errors import InputError
 from components.core.options import Option, Options, declared
+from pipeline.presets import PRESETS, WITH_DATA, WITHOUT_DATA
 
 Sections = Mapping[str, Sequence[type[Options]]]
 
@@ -30,6 +32,21 @@ class _Parser(flags.ArgumentParser):
         with contextlib.suppress(ValueError):
             return flags.BooleanParser().parse(argument) if self.kind is bool else self.kind(argument)
         return argument
+
+
+def named_in(command: str) -> list[str]:
+    """The flags in a command that `arguments` spelled."""
+    return [word[2:].partition("=")[0] for word in shlex.split(command) if word.startswith("--")]
+
+
+def default_text(option: Option, of_a_run: bool, show: Callable[[Any], str]) -> str:
+    """The value without the flag, or empty. A run has its preset's, which depends on whether it has data."""
+    plain, own = (PRESETS[x].get(option.flag, option.default) for x in (WITHOUT_DATA, WITH_DATA))
+    if of_a_run and plain != own:
+        plain, own = ("unset" if each is None else show(each) for each in (plain, own))
+        return f"{plain} in {WITHOUT_DATA}, {own} in {WITH_DATA}"
+    value = plain if of_a_run else option.default
+    return "" if value is None else show(value)
 
 
 def options_in(*sections: Iterable[type[Options]]) -> list[Option]:
@@ -92,21 +109,21 @@ def help_text(sections: Sections, usage: str, main: Sequence[str] = ()) -> str:
     width = min(shutil.get_terminal_size().columns, 110)
     listed = {title: options_in(groups) for title, groups in sections.items()}
     hint = "--flagfile=FILE reads flags from a file. An empty value unsets an option."
+    known = {option.flag: option for options in listed.values() for option in options}
     if main:
-        known = {option.flag: option for options in listed.values() for option in options}
         listed = {"main flags": [known[flag] for flag in main if flag in known]}
         hint = f"--helpfull lists all {len(known)} flags."
     lines = [usage.strip()]
     for title, options in listed.items():
         lines += ["", f"{title}:"]
         for option in options:
-            lines.append(f"  --{option.flag}{_facts(option)}")
+            lines.append(f"  --{option.flag}{_facts(option, 'preset' in known)}")
             lines += textwrap.wrap(option.help, width, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join([*lines, "", hint])
 
 
-def _facts(option: Option) -> str:
+def _facts(option: Option, of_a_run: bool) -> str:
     facts = [] if option.allowed == "text" else [option.allowed]
-    if option.default is not None:
-        facts.append(f"default {spell(option.default)}")
+    if default := default_text(option, of_a_run, spell):
+        facts.append(f"default {default}")
     return f" ({'; '.join(facts)})" if facts else ""

@@ -32,7 +32,8 @@ class Saved:
     flags: dict[str, Any]  # those that were given
     options: dict[str, Any]  # all of them, resolved
     domains: dict[str, str]  # digests of the data, by flag
-    predates: list[str] = dataclasses.field(default_factory=list)  # options that it keeps at legacy values
+    # By preset, the values that an older release gave this run. They take the place of today's.
+    defaults: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     parent: int | None = None  # the version that it is an update of
     rounds: list[str] = dataclasses.field(default_factory=list)  # its files of labels, below `labels/`
 

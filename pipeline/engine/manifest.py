@@ -5,16 +5,19 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import pipeline
 from components.core.errors import InputError
 from components.core.files import file_digest, read_json, write_json
+from components.core.stage import GIVEN
 from pipeline.engine.flags import spell
 
-FORMAT = 1
+FORMAT = 2
 FILE = "manifest.json"
+RELEASE = f"AdaptNAS {pipeline.__version__}"
 
 
 def require_known_format(record: Mapping[str, Any], path: Path) -> None:
@@ -39,11 +42,12 @@ class Recipe:
     def fingerprint(self) -> str:
         return digest(dataclasses.asdict(self))
 
-    def changes_from(self, old: "Recipe") -> list[str]:
+    def changes_from(self, old: "Recipe", besides: Collection[str] = ()) -> list[str]:
         """In words. A new version of the algorithm is none, since it voids no finished stage."""
         changes = [
-            f"--{flag} was {_shown(old.options.get(flag))}, now {_shown(self.options.get(flag))}"
+            f"{_titled(flag)} was {_shown(old.options.get(flag))}, now {_shown(self.options.get(flag))}"
             for flag in _changed(old.options, self.options)
+            if flag not in besides
         ]
         changes += [f"the content of --{flag} changed" for flag in _changed(old.outside, self.outside)]
         changes += [f"{name} changed" for name in _changed(old.inputs, self.inputs)]
@@ -90,6 +94,10 @@ class Manifest:
         """What made the stage."""
         return f"AdaptNAS {self.environment['versions']['adaptnas']}"
 
+    def made_like(self, recipe: Recipe) -> bool:
+        """Whether this release began it, with the recipe's algorithm. No other's progress is taken up."""
+        return (self.release, self.recipe.version) == (RELEASE, recipe.version)
+
     def seal(self, folder: Path) -> Self:
         """Marks the stage as finished, once its files are safely on the disk."""
         checksums, sizes = {}, {}
@@ -110,6 +118,10 @@ def digest(value: Any) -> str:
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [key for key in {**old, **new} if (key in old, old.get(key)) != (key in new, new.get(key))]
+
+
+def _titled(flag: str) -> str:
+    return "the list of limits that you gave" if flag == GIVEN else f"--{flag}"
 
 
 def _shown(value: Any) -> str:

@@ -11,7 +11,7 @@ from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Recipe
 from pipeline.engine.outside import Outside
-from pipeline.engine.recipes import follows, recipe_for, recipe_of
+from pipeline.engine.recipes import recipe_for, shortfall
 from pipeline.engine.request import Request
 
 
@@ -116,22 +116,21 @@ class Planner:
         for folder in (own, *self._donors):
             for copy in folder.copies(recipe.stage):
                 usable = folder == own or copy.manifest.recipe.version == recipe.version
-                if usable and copy.finished and follows(copy, folder, recipe) and not copy.damage(spare):
+                fits = usable and copy.finished and not shortfall(copy, recipe, self.request)
+                if fits and not copy.damage(spare):
                     return copy
         return None
 
     def _pending(self, recipe: Recipe) -> Pending:
         folder, stage = self.request.folder, stages.get(recipe.stage)
         if latest := folder.latest(stage.name):
-            why = "; ".join(recipe.changes_from(recipe_of(latest, folder)) or latest.damage(stage.spare))
+            why = "; ".join(shortfall(latest, recipe, self.request) or latest.damage(stage.spare))
         else:
             why = "its manifest is unreadable" if (folder.path / stage.name).exists() else ""
-        alike = [copy for copy in folder.copies(stage.name) if follows(copy, folder, recipe)]
-        runnable = [copy for copy in alike if stage.can_run(copy.manifest.recipe.version)]
-        attempt = next((copy for copy in runnable if not copy.finished), None)
+        alike = [copy for copy in folder.copies(stage.name) if not recipe.changes_from(copy.manifest.recipe)]
+        ours = [copy for copy in alike if copy.manifest.made_like(recipe)]
+        attempt = next((copy for copy in ours if not copy.finished), None)
         if not attempt and any(not copy.finished for copy in alike):
-            why = why or "its interrupted attempt had a version of the algorithm that this release lacks"
-        precedent = self.request.original(stage.name) or next((c for c in runnable if c.finished), None)
-        # A stage that was begun, or is being repeated, keeps its version.
-        version = earlier.manifest.recipe.version if (earlier := attempt or precedent) else stage.version
-        return Pending(dataclasses.replace(recipe, version=version), why, attempt, precedent)
+            why = why or "another release began its interrupted attempt"
+        precedent = self.request.original(stage.name) or next((copy for copy in ours if copy.finished), None)
+        return Pending(recipe, why, attempt, precedent)

@@ -14,12 +14,11 @@ from components.core.options import Options, option
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Round, Settings
 from components.data.store import DOMAINS, Dataset
-from components.training.search_options import LATENCY_WEIGHT
 from models.published import PUBLISHED
-from pipeline.engine import flags, stages
+from pipeline.engine import flags, migrate, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, Saved
-from pipeline.presets import PRESETS, values_of
+from pipeline.presets import PRESETS, WITH_DATA, WITHOUT_DATA
 
 # What these flags take for a word, even beside a file of that name.
 _WORDS = {
@@ -27,8 +26,8 @@ _WORDS = {
     "pretrained": ("auto", "none"),
     "pretrained_stem": ("auto", "none"),
 }
-# In a race, a size that the user gives is a limit, where a preset's is not.
-_LIMITS = {"retrain_cells": "tune_max_cells", "retrain_channels": "tune_max_channels"}
+
+Defaults = dict[str, dict[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,10 +77,10 @@ class Request:
     preset: str
     flags: dict[str, Any]  # what was given, now or for this run before
     options: dict[str, Any]  # every option, by flag name
-    predates: tuple[str, ...] = ()  # options that came after the run, which keeps their legacy values
+    defaults: Defaults = dataclasses.field(default_factory=dict)  # see `Saved`
     asked: frozenset[str] = frozenset(stages.NAMES)  # by `all` or by name, and not only by implication
     idle: tuple[str, ...] = ()  # stages that the data does not need
-    reproduces: RunFolder | None = None  # the run whose versions and clocked choices this one replays
+    reproduces: RunFolder | None = None  # the run whose clocked choices this one replays
     parent: int | None = None  # the version that this is an update of
     rounds: tuple[str, ...] = ()  # the files of labels, below `RunFolder.labels`
     new_round: Path | None = None  # the user's own file of the last of them, until the run has accepted it
@@ -144,15 +143,34 @@ class Request:
         return stages.get(name).stays or any(Path(each).is_relative_to(place) for each in named if each)
 
     def settings(self, name: str) -> Settings:
-        return Settings({group: group.from_flags(self.options) for group in stages.get(name).options})
+        stage, values, given = stages.get(name), self.options, self.flags
+        # A repetition gets every option as a flag, and its stages may have been guided by earlier values.
+        if self.reproduces and (saved := self.reproduces.saved()):
+            given = saved.flags
+        if original := self.original(name):
+            values = values | {
+                x: y for x, y in original.manifest.recipe.options.items() if x in stage.guided_by
+            }
+        groups = {group: group.from_flags(values) for group in stage.options}
+        return Settings(groups, frozenset(stage.limits).intersection(given))
+
+    def record(self, domains: Mapping[str, str]) -> Saved:
+        """What `run.json` keeps of it."""
+        line = self.defaults, self.parent, list(self.rounds)
+        return Saved(self.command, self.preset, self.flags, self.options, dict(domains), *line)
 
     def reads(self, name: str) -> list[str]:
         unread = {*self.left_out, *stages.get(name).ignores(self.settings(name))}
         return [each for each in stages.get(name).reads if each not in unread]
 
 
-def resolve(given: Mapping[str, Any], reproduces: RunFolder | None = None) -> Request:
-    """Works out what the flags ask for. Reads the run folder, but changes nothing."""
+def resolve(
+    given: Mapping[str, Any], reproduces: RunFolder | None = None, like: Request | None = None
+) -> Request:
+    """Works out what the flags ask for. Reads the run folder, but changes nothing.
+
+    A run that is to be compared with `like` starts from the same defaults.
+    """
     run, preset = RunOptions.from_flags(given), PresetOptions.from_flags(given).preset
     known = stages.options()
     explicit = {
@@ -162,25 +180,21 @@ def resolve(given: Mapping[str, Any], reproduces: RunFolder | None = None) -> Re
     }
     named = _named_stages(run.stage)
     folder = RunFolder(Path(run.workdir).expanduser() if run.workdir else _default_workdir(preset, explicit))
-    saved = folder.saved()
+    saved = migrate.saved(folder)
     if run.updates and not saved and (run.update or not (preset or explicit.keys() & set(DOMAINS))):
         raise InputError(f"{folder.path} holds no run to update. Name the finished run with --workdir.")
-    kept = _legacy_values(folder, saved)
-    goes_on = saved and (named or run.updates)
-    earlier = saved.flags if saved and goes_on else {}
-    explicit = {flag: earlier.get(flag, value) for flag, value in kept.items()} | explicit
-    if saved and goes_on:
+    if saved and (named or run.updates):
+        defaults = saved.defaults
         preset, own, options = _from_saved(saved, preset, explicit)
     else:
-        own, (preset, options) = explicit, _from_preset(preset, explicit)
+        own, preset = explicit, preset or _default_preset(explicit)
+        defaults = saved.defaults if saved else migrate.lost_defaults(folder, preset, explicit)
+        if like and preset in like.defaults:
+            defaults = defaults | {preset: like.defaults[preset] | defaults.get(preset, {})}
+        options = _from_preset(preset, explicit, defaults)
     if run.updates and "accept_worse" in own and "accept_worse" not in given:  # it holds for one update
         del own["accept_worse"]
         options["accept_worse"] = False
-    searches = options.get("search_recipe") == "retraining" and (not goes_on or "search" in named)
-    if searches and "search_latency_weight" not in own:
-        options["search_latency_weight"] = LATENCY_WEIGHT * (options["max_latency_ms"] is not None)
-    if options.get("pretrained", "none") != "none" or options.get("tune_race"):
-        options |= {limit: own[size] for size, limit in _LIMITS.items() if size in own and limit not in own}
     _check_domains(options, folder.path)
 
     left_out = _left_out(options)
@@ -194,10 +208,10 @@ def resolve(given: Mapping[str, Any], reproduces: RunFolder | None = None) -> Re
             "This run has --pretrained=none, so there is nothing to teach. Add --pretrained=auto."
         )
     asked = frozenset(named or stages.NAMES)
-    # Commands from before such a stage existed do not name it.
+    # The user cannot know whether the data needs such a stage.
     named |= {read for name in named for read in stages.get(name).reads if stages.get(read).applies}
     wanted = tuple(name for name in stages.NAMES if name in (named or stages.NAMES) and name not in left_out)
-    request = Request(folder, wanted, preset, own, options, tuple(kept), asked, reproduces=reproduces)
+    request = Request(folder, wanted, preset, own, options, defaults, asked, reproduces=reproduces)
     if line := reproduces.saved() if reproduces else saved:
         return dataclasses.replace(request, parent=line.parent, rounds=tuple(line.rounds))
     return request
@@ -212,22 +226,6 @@ def pair_name(options: Mapping[str, Any]) -> str:
 def _left_out(options: Mapping[str, Any]) -> tuple[str, ...]:
     reasons = {"teach": options.get("pretrained", "none") == "none", "search": options.get("genotype")}
     return tuple(name for name, reason in reasons.items() if reason)
-
-
-def _legacy_values(folder: RunFolder, saved: Saved | None) -> dict[str, Any]:
-    """Of the options that a run is older than. Only a flag replaces one, and only while it is given."""
-    known = stages.options()
-    if saved:
-        older = [flag for flag in known if flag not in saved.options or flag in saved.predates]
-    else:  # a stage's recipe leaves out the options that had their legacy values
-        recipes = {name: copy.manifest.recipe for name in stages.NAMES if (copy := folder.in_place(name))}
-        older = [
-            each.flag
-            for name, recipe in recipes.items()
-            for each in flags.options_in(stages.get(name).options)
-            if each.hashed and each.flag not in recipe.options and name == stages.owner(each.flag)
-        ]
-    return {flag: known[flag].legacy for flag in older if isinstance(known[flag].legacy, known[flag].kind)}
 
 
 def _named_stages(text: str) -> set[str]:
@@ -247,20 +245,23 @@ def _named_stages(text: str) -> set[str]:
 
 
 def _default_workdir(preset: str | None, explicit: Mapping[str, Any]) -> Path:
-    return Path("runs", pair_name(_from_preset(preset, explicit)[1]))
+    return Path("runs", pair_name(_from_preset(preset or _default_preset(explicit), explicit, {})))
 
 
-def _from_preset(preset: str | None, explicit: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    own_data = any(domain in explicit for domain in DOMAINS)
-    preset = preset or ("quick" if own_data else "demo")
-    data = explicit if own_data else PRESETS[preset]
+def _default_preset(explicit: Mapping[str, Any]) -> str:
+    return WITH_DATA if explicit.keys() & set(DOMAINS) else WITHOUT_DATA
+
+
+def _from_preset(preset: str, explicit: Mapping[str, Any], defaults: Defaults) -> dict[str, Any]:
+    data = explicit if explicit.keys() & set(DOMAINS) else PRESETS[preset]
     if missing := [domain for domain in DOMAINS if not data.get(domain)]:
         raise InputError(
             f"--{missing[0]} is missing. Give both --source and --target, or neither for a preset's own data "
             f"({', '.join(name for name, values in PRESETS.items() if 'source' in values)})."
         )
-    defaults = {flag: each.default for flag, each in stages.options().items()}
-    return preset, _override(defaults | values_of(preset, explicit.get("search_recipe")), explicit)
+    declared = {flag: each.default for flag, each in stages.options().items()}
+    kept = {flag: value for flag, value in defaults.get(preset, {}).items() if flag in declared}
+    return _override(declared | PRESETS[preset] | kept, explicit)
 
 
 def _from_saved(
@@ -268,13 +269,12 @@ def _from_saved(
 ) -> tuple[str, dict[str, Any], dict[str, Any]]:
     known = stages.options()
     earlier = {flag: value for flag, value in saved.flags.items() if flag in known}
-    recipe = saved.options.get("search_recipe", "paper")  # it has a say in a preset's values
-    if preset in (None, saved.preset) and explicit.get("search_recipe", recipe) == recipe:
+    if preset is None or preset == saved.preset:
         preset = saved.preset
         options = {flag: saved.options.get(flag, each.default) for flag, each in known.items()}
     else:
         data = {domain: saved.options[domain] for domain in DOMAINS}
-        preset, options = _from_preset(preset or saved.preset, earlier | data | dict(explicit))
+        options = _from_preset(preset, earlier | data | dict(explicit), saved.defaults)
     return preset, _override(earlier, explicit), _override(options, explicit)
 
 

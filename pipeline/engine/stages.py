@@ -44,8 +44,3 @@ def option_sections() -> dict[str, list[type[Options]]]:
 def options() -> dict[str, Option]:
     """Every stage's options, by flag name."""
     return {option.flag: option for option in options_in(*option_sections().values())}
-
-
-def owner(flag: str) -> str:
-    """The first stage that has this option."""
-    return next(name for name in NAMES if any(each.flag == flag for each in options_in(get(name).options)))

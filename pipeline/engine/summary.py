@@ -62,7 +62,7 @@ def summarize(request: Request, plan: Plan) -> str:
 
 def _verdict(request: Request, evaluated: Path) -> list[tuple[str, str]]:
     if not (evaluated / verdict.FILE).exists():
-        return [("Verdict", "none; add --assess for one")]
+        return []
     found = read_json(evaluated / verdict.FILE)
     step = advice.next_step(found, request.command, request.options, request.folder.path)
     reasons = [("Because" * (not index), printable(text)) for index, text in enumerate(found["reasons"])]

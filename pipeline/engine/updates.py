@@ -95,7 +95,8 @@ def _other_options(request: Request, copy: Copy) -> list[str]:
     """The flags in which the request differs from what the stage was made with."""
     made = copy.manifest.recipe
     asked = recipe_for(request, made.stage, {}, {}).options
-    return [flag for flag in {*asked, *made.options} if asked.get(flag) != made.options.get(flag)]
+    idle = () if made.stage in request.asked else stages.get(made.stage).guided_by
+    return [x for x in {*asked, *made.options}.difference(idle) if asked.get(x) != made.options.get(x)]
 
 
 def _fixed_changes(request: Request, old: Mapping[str, Any]) -> list[str]:

@@ -5,11 +5,9 @@ import shutil
 from collections.abc import Mapping
 
 from components.core.errors import InputError
-from components.core.files import read_json
-from pipeline.engine import stages
+from pipeline.engine import migrate, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, Saved, link_stage
-from pipeline.engine.recipes import read_digest, recipe_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,14 +41,10 @@ def in_use(folder: RunFolder) -> Version | None:
         if (kept := place.in_place("export")) and kept.manifest.content == export.manifest.content:
             return stored(folder, number)
     # run.json is of the last command, which need not have come as far as an export.
-    made = read_json(export.path / "model.json")["provenance"]
-    options, found = made["options"], _behind(export, folder, updated=bool(made.get("parent")))
-    flags = {flag: options[flag] for flag in saved.flags if flag in options}
-    domains, line = (
-        dict(found["ingest"].manifest.recipe.outside),
-        (made.get("parent"), made.get("rounds", [])),
-    )
-    saved = Saved(made["command"], made["preset"], flags, options, domains, saved.predates, *line)
+    made = migrate.command_behind(export)
+    found = _behind(export, folder, updated=bool(made.parent))
+    domains = dict(found["ingest"].manifest.recipe.outside)
+    saved = dataclasses.replace(made, domains=domains, defaults=saved.defaults)
     return Version(max(folder.versions(), default=0) + 1, saved, found)
 
 
@@ -85,7 +79,7 @@ def _behind(export: Copy, folder: RunFolder, updated: bool) -> dict[str, Copy]:
     """The stages that an export was made from, in place or set aside, and its report."""
     found = {"export": export}
     for name in reversed(stages.NAMES[: stages.NAMES.index("export")]):
-        recipes = [recipe_of(copy, folder) for copy in found.values()]
+        recipes = [copy.manifest.recipe for copy in found.values()]
         # What an update inherited was made from earlier data.
         exempt = updated and not stages.get(name).inherited
         readers = [x for x in recipes if name in x.inputs and not (exempt and stages.get(x.stage).inherited)]
@@ -93,7 +87,7 @@ def _behind(export: Copy, folder: RunFolder, updated: bool) -> dict[str, Copy]:
             continue
         for copy in folder.copies(name):
             sound = copy.finished and not copy.damage(stages.get(name).spare)
-            if sound and all(read_digest(each.stage, copy) == each.inputs[name] for each in readers):
+            if sound and all(copy.read_by(each.stage) == each.inputs[name] for each in readers):
                 found[name] = copy
                 break
         else:

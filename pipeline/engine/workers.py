@@ -114,7 +114,7 @@ def _join(request: Request, name: str) -> bool:
     if recipe.inputs != attempt.recipe.inputs:
         return False
     changes = recipe.changes_from(attempt.recipe)
-    if not stages.get(name).can_run(attempt.recipe.version):
+    if not attempt.made_like(recipe):
         changes.append(f"the chief has {attempt.release}")
     if changes:
         raise InputError(

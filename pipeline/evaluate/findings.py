@@ -35,7 +35,9 @@ def of(batch: Batch, reference: drift.Reference | None) -> dict[str, Any]:
 
 def _drift(batch: Batch, reference: drift.Reference | None) -> dict[str, Any]:
     if reference is None:
-        reason = f"The export has no statistics of its target ({drift.FILE}). A run with --assess makes them."
+        reason = (
+            f"The export has no statistics of its target ({drift.FILE}). Repeat its run's command for them."
+        )
         return {"drift": None, "drift_reasons": [reason], "unusual": []}
     unusual = [
         {"row": row, "path": batch.paths[row], "reason": way}

@@ -78,7 +78,7 @@ def color_network(order):
     return model
 
 
-def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1), assess=True):
+def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1)):
     """Writes ingest, derive and retrain, and runs evaluate. `head` lists the model's classes by index."""
     summary = {
         "classes": classes,
@@ -93,14 +93,14 @@ def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1),
     write_json(root / "ingest/summary.json", summary)
     for stage in ("derive", "retrain"):
         (root / stage).mkdir()
-    write_json(root / "derive/genotype.json", PUBLISHED["adaptnas"].to_dict())
+        write_json(root / stage / "genotype.json", PUBLISHED["adaptnas"].to_dict())
     write_json(root / "derive/summary.json", {"origin": "adaptnas"})
     color_network(head).save(root / "retrain/model.keras")
     retrain = {"on": "both", "adaptation": "none", "cells": 5, "channels": 8, "steps": 10, "seconds": 2.0}
     retrain |= {"classes": [classes[index] for index in head], "labels": {"source": 6, "target": 6}}
     write_json(root / "retrain/summary.json", retrain)
     (root / "retrain/curves.jsonl").write_text('{"step": 1, "loss": 0.5}\n')
-    run_stage(evaluate.STAGE, root, assess=assess)
+    run_stage(evaluate.STAGE, root)
     return root
 
 
@@ -118,4 +118,4 @@ def run_stage(stage, root, folder=None, **flags):
 
 
 def make_export(root, flags=None, **data):
-    return run_stage(export.STAGE, make_run(root, **data), assess=data.get("assess", True), **(flags or {}))
+    return run_stage(export.STAGE, make_run(root, **data), **(flags or {}))

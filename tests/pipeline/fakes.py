@@ -39,6 +39,11 @@ class DataOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
+class GuideOptions(Options):
+    guide: int = option(0, "Steers the search, and bounds what is tuned.")
+
+
+@dataclasses.dataclass(frozen=True)
 class SearchOptions(Options):
     prefix = "search_"
     method: str = option("auto", "Method.")
@@ -58,6 +63,7 @@ class TuneOptions(Options):
     prefix = "tune_"
     race: bool = option(True, "Race.")
     latency_ms: float | None = option(None, "Aim.")
+    width: int = option(8, "The most channels, if given.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +73,6 @@ class RetrainOptions(Options):
     on: str = option("auto", "Domains.")
     adaptation: str = option("auto", "Adaptation.")
     cutout: bool = option(True, "Cutout.")
-    added_later: int = option(2, "An option that older runs lack.", legacy=1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,9 +136,8 @@ def check_search(settings, data):
 
 def search(context):
     options, seed = context.settings[SearchOptions], context.settings[SeedOptions].seed
-    write_json(
-        context.folder / "architecture.json", {"normal": [seed, options.method], "reduce": options.epochs}
-    )
+    reduce = options.epochs + context.settings[GuideOptions].guide
+    write_json(context.folder / "architecture.json", {"normal": [seed, options.method], "reduce": reduce})
     points = np.random.default_rng(seed).normal(size=(40, 2)).tolist()
     latent = {domain: {"rows": list(range(40)), "points": points} for domain in ("source", "target")}
     write_json(context.folder / "latent.json", latent)
@@ -155,7 +159,8 @@ def derive(context):
 
 def tune(context):
     budget = context.settings[BudgetOptions].max_latency_ms
-    channels = context.clocked("size.json", time.time_ns) if budget else 8
+    widest = context.settings[TuneOptions].width if context.settings.given else 16
+    channels = context.clocked("size.json", time.time_ns) if budget else widest
     write_json(context.folder / "choice.json", {"retrain_channels": channels})
     return {"seconds": 20, "cell_races": [{"contestants": [{}] * 6}]}
 
@@ -165,7 +170,7 @@ def retrain(context):
 
     options, cell = context.settings[RetrainOptions], read_json(context.inputs["derive"] / "genotype.json")
     pixels = [context.data.everything(domain).images[0].tolist() for domain in ("source", "target")]
-    weight = number(options, cell, pixels, context.version, context.provenance["environment"]["threads"])
+    weight = number(options, cell, pixels, context.provenance["environment"]["threads"])
     (context.folder / "tensorboard").mkdir(exist_ok=True)
     write_text(context.folder / "tensorboard/events", "curves")
     with h5py.File(weights := io.BytesIO(), "w") as file:
@@ -267,9 +272,18 @@ STAGES = {
     for stage in (
         FakeStage("ingest", (DataOptions,), outside_inputs=digests, try_outside=try_data),
         FakeStage("teach", (), ("ingest",)),  # always left out, as there is no --pretrained
-        FakeStage("search", (SearchOptions, SeedOptions), ("ingest",), check=check_search, distributed=True),
+        FakeStage(
+            "search",
+            (SearchOptions, SeedOptions, GuideOptions),
+            ("ingest",),
+            guided_by=("guide",),
+            check=check_search,
+            distributed=True,
+        ),
         FakeStage("derive", (DeriveOptions, SeedOptions), ("search",)),
-        FakeStage("tune", (TuneOptions, BudgetOptions), ("ingest", "derive")),
+        FakeStage(
+            "tune", (TuneOptions, BudgetOptions, GuideOptions), ("ingest", "derive"), limits=("tune_width",)
+        ),
         FakeStage("retrain", (RetrainOptions, SeedOptions), ("ingest", "derive", "tune"), distributed=True),
         FakeStage("evaluate", (), ("ingest", "retrain")),
         FakeStage("export", (ExportOptions, BudgetOptions), ("ingest", "derive", "retrain", "evaluate")),
@@ -292,7 +306,6 @@ def install(monkeypatch):
 
 
 if __name__ == "__main__":
-    STAGES["retrain"] = dataclasses.replace(STAGES["retrain"], version=int(os.environ.get("FAKE_VERSION", 1)))
     stages.get = STAGES.__getitem__
     PRESETS.update(FAKE_PRESETS)
     sys.exit(run.main())

@@ -65,6 +65,18 @@ def test_an_arm_sets_only_real_flags_to_values_that_pass_the_checks(arm):
     check(request, request.wanted, None)
 
 
+def test_help_shows_the_defaults_of_a_default_run(capsys):
+    assert run.main(["--helpfull"]) == 0
+    lines = {
+        line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line.startswith("  --")
+    }
+    assert lines["--search_recipe"].endswith("default retraining)")
+    assert lines["--search_steps"].endswith(
+        f"default {PRESETS['demo']['search_steps']} in demo, unset in quick)"
+    )
+    assert "| `--search_recipe` | `retraining` | one of" in reference.markdown()
+
+
 def test_the_flag_reference_is_current():
     stored = (ROOT / "docs/flags.md").read_text(encoding="utf-8")
     assert stored == reference.markdown(), "run: python -m pipeline.reference > docs/flags.md"

@@ -27,7 +27,7 @@ def test_a_run_leaves_manifests_and_a_summary_and_is_then_skipped(bench):
     ):
         assert text in first.out
     manifest = read_json(bench.folder / "derive/manifest.json")
-    assert manifest["format"] == 1
+    assert manifest["format"] == 2
     assert manifest["checksums"]["genotype.json"] == file_digest(bench.folder / "derive/genotype.json")
     assert "tensorflow" in manifest["environment"]["versions"]
     before, second = bench.snapshot(), bench.all()
@@ -272,10 +272,10 @@ def test_a_child_run_ends_when_its_parent_lets_go(bench):
 @pytest.mark.parametrize("file", ["run.json", "retrain/manifest.json"])
 def test_a_newer_format_is_refused(bench, file):
     bench.all()
-    write_json(bench.folder / file, {"format": 2})
+    write_json(bench.folder / file, {"format": 3})
     before, outcome = bench.snapshot(), bench.all()
     assert outcome.status == 2
-    assert "format version 2" in outcome.err
+    assert "format version 3" in outcome.err
     assert bench.snapshot() == before
 
 

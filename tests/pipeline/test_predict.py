@@ -20,7 +20,7 @@ RED, GREEN, BLUE = "-1", "=SUM(A1)", 'Äpfel, "alt";@x'
 @pytest.fixture(scope="module")
 def export(tmp_path_factory):
     return release.make_export(
-        tmp_path_factory.mktemp("run"), {"export_int8": True}, classes=(RED, GREEN, BLUE), assess=False
+        tmp_path_factory.mktemp("run"), {"export_int8": True}, classes=(RED, GREEN, BLUE)
     )
 
 

@@ -1,12 +1,11 @@
 import pytest
 import tensorflow as tf
 
-from components.core.files import read_json
+from components.core.files import read_json, write_json
 from components.training.options import RetrainOptions
 from components.training.retraining import Retraining
 from components.training.search_options import SearchOptions
 from pipeline.engine import stages
-from pipeline.engine.folder import RunFolder, Saved
 from pipeline.engine.request import resolve
 from pipeline.presets import PRESETS
 from tests.components.data.samples import ingest
@@ -46,27 +45,19 @@ def test_the_demo_uses_cutout_and_the_auxiliary_head(tmp_path):
     assert task.network.outputs.auxiliary_logits is not None
 
 
-def test_a_latency_budget_reaches_a_search_that_runs_and_voids_none_that_does_not(tmp_path):
-    given = {"workdir": str(tmp_path), "max_latency_ms": 1.0}
-    assert resolve(given).options["search_latency_weight"] > 0
-    assert resolve(given | {"search_recipe": "paper"}).options["search_latency_weight"] == 0
-    first = resolve({"workdir": str(tmp_path)})
-    first.folder.save(Saved(first.command, first.preset, first.flags, first.options, {}))
-    assert resolve(given | {"stage": "tune,retrain"}).options["search_latency_weight"] == 0
-
-
 @pytest.mark.parametrize(
     ("name", "released"), read_json(ROOT / "tests/fixtures/presets_format_1.json").items()
 )
 def test_a_stored_runs_command_keeps_its_presets_values(tmp_path, name, released):
     released = released | {"source": "a", "target": "b"}
-    RunFolder(tmp_path).save(Saved("", name, {}, released, {}))
+    record = {"format": 1, "command": "", "preset": name, "flags": {}, "options": released, "domains": {}}
+    write_json(tmp_path / "run.json", record)
     options = resolve({"workdir": str(tmp_path), "preset": name, "source": "a", "target": "b"}).options
     assert {flag: options[flag] for flag in released} == released
 
 
-def test_another_recipe_brings_its_values_to_named_stages_too(tmp_path):
-    first = resolve({"workdir": str(tmp_path)})
-    first.folder.save(Saved(first.command, first.preset, first.flags, first.options, {}))
-    given = {"workdir": str(tmp_path), "search_recipe": "paper"}
-    assert resolve(given | {"stage": "search"}).options == resolve(given).options != first.options
+def test_the_papers_recipe_changes_no_other_value(tmp_path):
+    given = {"workdir": str(tmp_path)}
+    assert resolve(given | {"search_recipe": "paper"}).options == resolve(given).options | {
+        "search_recipe": "paper"
+    }

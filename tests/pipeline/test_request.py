@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from components.core.files import read_json, write_json
-from pipeline import run
+from components.core.files import read_json
+from pipeline import reproduce, run
 from pipeline.engine import flags
 from pipeline.engine.request import pair_name, resolve
 
@@ -52,14 +52,28 @@ def test_another_preset_on_a_saved_run_keeps_its_data_and_flags(bench):
     assert Path(options["source"]).name == "a"
 
 
-def test_a_run_older_than_an_option_keeps_the_old_behavior_and_stays_current(bench):
-    bench.all("--retrain_added_later=1")
-    saved = read_json(bench.folder / "run.json")
-    del saved["options"]["retrain_added_later"], saved["flags"]["retrain_added_later"]
-    saved["options"]["since_removed"] = saved["flags"]["since_removed"] = 1
-    write_json(bench.folder / "run.json", saved)
-    outcome = bench.named("retrain")
-    assert (outcome.status, outcome.ran) == (0, [])
+def test_a_limit_counts_as_given_even_at_its_default_and_is_reproduced_so(bench):
+    def repeats():
+        return bench.call(reproduce.main, f"--workdir={bench.folder}").status == 0
+
+    bench.all()
+    assert "given" not in read_json(bench.folder / "tune/manifest.json")["recipe"]["options"]
+    assert repeats()
+    outcome = bench.all("--tune_width=8")
+    assert outcome.ran[0] == "tune"
+    assert "limits that you gave was unset, now tune_width" in outcome.err
+    assert read_json(bench.folder / "tune/choice.json") == {"retrain_channels": 8}
+    assert bench.named("tune").ran == []
+    assert repeats()
+
+
+def test_a_guide_voids_a_stage_only_when_that_is_asked_for(bench):
+    bench.all()
+    outcome = bench.named("tune,retrain,evaluate,export,report", "--guide=5")
+    assert (outcome.ran[0], "Stale" in outcome.out) == ("tune", False)
+    assert bench.call(reproduce.main, f"--workdir={bench.folder}").status == 0
+    assert "search: running, because --guide was 0, now 5" in bench.all("--guide=5").err
+    assert bench.all().ran == []
 
 
 def test_the_saved_command_gives_the_same_options(bench):

@@ -12,7 +12,7 @@ import pytest
 
 from components.core.files import read_json
 from pipeline import reproduce
-from pipeline.engine import copies
+from pipeline.engine import copies, manifest
 from tests.pipeline import fakes
 from tests.pipeline.real import ROOT
 
@@ -23,7 +23,6 @@ def model(bench):
 
 def with_retrain(monkeypatch, **changes):
     monkeypatch.setitem(fakes.STAGES, "retrain", dataclasses.replace(fakes.STAGES["retrain"], **changes))
-    monkeypatch.setenv("FAKE_VERSION", str(changes["version"]))
 
 
 def test_a_side_file_in_the_data_trains_nothing(bench):
@@ -108,29 +107,24 @@ def test_a_new_version_serves_new_runs_and_voids_no_old_one(bench, monkeypatch):
     outcome = bench.all()
     assert outcome.ran == []
     assert "retrain: unchanged, skipped (made by AdaptNAS " in outcome.err
-    repeated = bench.call(reproduce.main, f"--workdir={bench.folder}")
-    assert repeated.status == 0
-    assert "retrain was made by AdaptNAS " in repeated.err
-
-    bench.all("--workdir=new")
-    assert read_json(Path("new/retrain/manifest.json"))["recipe"]["version"] == 2
-    assert read_json(Path("new/retrain/summary.json")) != read_json(bench.folder / "retrain/summary.json")
-
-    with_retrain(monkeypatch, version=2, oldest_version=2)
-    assert bench.all().ran == []
     refused = bench.call(reproduce.main, f"--workdir={bench.folder}")
     assert (refused.status, refused.ran) == (2, [])
     assert "install AdaptNAS " in refused.err
 
+    bench.all("--workdir=new")
+    assert read_json(Path("new/retrain/manifest.json"))["recipe"]["version"] == 2
 
-@pytest.mark.parametrize(("oldest", "ran"), [(1, "retrain-resumed"), (2, "retrain")])
-def test_an_interrupted_stage_keeps_its_version_where_it_can(bench, monkeypatch, oldest, ran):
+
+@pytest.mark.parametrize("change", ["version", "release"])
+def test_an_attempt_of_another_version_or_release_starts_again(bench, monkeypatch, change):
     monkeypatch.setenv("FAKE_FAULT", "retrain:SIGINT")
     bench.all()
     monkeypatch.delenv("FAKE_FAULT")
-    with_retrain(monkeypatch, version=2, oldest_version=oldest)
-    assert bench.all().ran[0] == ran
-    assert read_json(bench.folder / "retrain/manifest.json")["recipe"]["version"] == oldest
+    if change == "version":
+        with_retrain(monkeypatch, version=2)
+    else:
+        monkeypatch.setattr(manifest, "RELEASE", "AdaptNAS 9.0.0")
+    assert bench.all().ran[0] == "retrain"
 
 
 @pytest.mark.parametrize("streams", [">&{pipe}", ">&{pipe} 2>&1", ">&- 2>&-"])

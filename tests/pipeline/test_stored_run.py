@@ -1,10 +1,16 @@
-"""Runs stored in format version 1 must open in every later release. Never regenerate the archive.
+"""Runs of 0.1.0 and 0.2.0 must open in every later release. Never regenerate the archives.
 
-It holds a tiny run on generated stripes, both `finished` and `interrupted` in retraining, and one image.
+That of 0.1.0 holds a tiny run on generated stripes, both `finished` and `interrupted` in retraining, and one
+image. That of 0.2.0 holds `run`, with a teacher, a pretrained stem, trials, labels and two versions; its data
+and networks; and each version's answers.
 """
 
+import contextlib
 import dataclasses
+import itertools
 import json
+import os
+import re
 import shlex
 import shutil
 import tarfile
@@ -13,13 +19,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from components.core.files import read_json, write_json
-from pipeline import evaluate, predict, run
-from pipeline.engine import recipes, stages
-from pipeline.engine.folder import RunFolder
+from components.core.files import file_digest, read_json, write_json
+from components.data.store import Dataset
+from pipeline import evaluate, label, predict, presets, reproduce, run, versions
+from pipeline.engine import flags, migrate, stages
+from pipeline.engine.copies import Copy
+from pipeline.engine.folder import RunFolder, locked
+from pipeline.engine.plan import Planner
+from pipeline.engine.request import resolve
 from tests.pipeline.real import write_domains
 
-ARCHIVE = Path(__file__).parents[1] / "fixtures/runs_format_1.tar.gz"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture
@@ -28,9 +38,49 @@ def stored(tmp_path, monkeypatch):
     newer = {name: stages.get(name) for name in stages.NAMES}
     newer = {name: dataclasses.replace(stage, version=stage.version + 1) for name, stage in newer.items()}
     monkeypatch.setattr(stages, "get", newer.__getitem__)
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
+    for flag, value in {"retrain_weight_decay": 0.01, "search_gamma": 0.3}.items():
+        monkeypatch.setitem(presets.PRESETS["smoke"], flag, value)
+    for name in ("runs_format_1.tar.gz", "run_0.2.0.tar.xz"):
+        with tarfile.open(FIXTURES / name) as archive:
+            archive.extractall(tmp_path, filter="data")
     return tmp_path
+
+
+def command_of(stored, name):
+    """The run's whole command, as its user would type it today."""
+    words = shlex.split(read_json(stored / name / "run.json")["command"])[3:]
+    if name == "run":
+        words = [word.replace("/tmp/colors", str(stored)) for word in words]
+    else:
+        words += write_domains(stored / "data")
+    typed = []
+    for flag, _, value in (word[2:].partition("=") for word in words):
+        typed += flags.arguments(migrate._translated({flag: value}))
+    return [*typed, f"--workdir={stored / name}"]
+
+
+def ran(capsys):
+    return re.findall(r"^(\w+): (?:running|resuming)", capsys.readouterr().err, re.MULTILINE)
+
+
+def stale(workdir):
+    request = resolve({"workdir": str(workdir), "stage": "report"})
+    plan = Planner(request, workdir / ".cache").plan()
+    return [name for name, state in plan.items() if not isinstance(state, Copy)]
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
+
+
+def assert_answers(stored, model, version, capsys):
+    capsys.readouterr()
+    assert predict.main([f"--model={model}", str(stored / "target")]) == 0
+    texts = capsys.readouterr().out, (stored / f"answers_{version}.csv").read_text()
+    now, then = (np.array([line.split(",")[1:] for line in text.splitlines()[1:]]) for text in texts)
+    assert now[:, 0].tolist() == then[:, 0].tolist()
+    np.testing.assert_allclose(now[:, 1].astype(float), then[:, 1].astype(float), atol=2e-5)
 
 
 def predicted(model, stored, capsys):
@@ -39,27 +89,98 @@ def predicted(model, stored, capsys):
     return capsys.readouterr().out.splitlines()[1].split(",")[1]
 
 
-def test_a_finished_run_opens_predicts_and_exports_again(stored, capsys):
-    workdir = stored / "finished"
+def test_a_run_of_0_1_0_gets_a_verdict_and_then_repeats_without_work(stored, capsys):
+    workdir, command = stored / "finished", command_of(stored, "finished")
     assert predicted(workdir / "export", stored, capsys) == "1"
-    assert (
-        run.main([f"--workdir={workdir}", "--stage=search,derive,tune,retrain,evaluate,export,report"]) == 0
-    )
-    assert capsys.readouterr().err.count("unchanged, skipped") == 7
-    assert run.main([f"--workdir={workdir}", "--stage=export,report", "--min_accuracy=0.9"]) == 0
-    assert "export: done" in capsys.readouterr().err
+    assert run.main(command) == 0
+    assert ran(capsys) == ["evaluate", "export", "report"]
+    assert (workdir / "export/statistics.npz").exists()
     assert predicted(workdir / "export", stored, capsys) == "1"
+    assert (run.main(command), ran(capsys)) == (0, [])
+
+    experiment = [*command, "--stage=ingest", "--pretrained=auto", "--retrain_balance=1"]
+    assert (run.main(experiment), ran(capsys)) == (0, ["ingest"])
+    assert (run.main(command), ran(capsys)) == (0, [])
+    (workdir / "run.json").unlink()
+    assert (run.main(command), ran(capsys)) == (0, [])
 
 
-def test_a_finished_run_runs_no_new_stage_however_often_its_command_is_repeated(stored, capsys):
-    command = shlex.split(read_json(stored / "finished/run.json")["command"])[3:]
-    command += [*write_domains(stored / "data"), f"--workdir={stored / 'finished'}"]
+@pytest.mark.parametrize("lost", [False, True])
+def test_a_run_of_0_2_0_repeats_without_work(stored, capsys, lost):
+    workdir, command = stored / "run", command_of(stored, "run")
+    if lost:  # which also loses the labels of the update, so the first version comes back
+        (workdir / "run.json").unlink()
     for _ in range(2):
-        assert run.main(command) == 0
-        assert capsys.readouterr().err.count("unchanged, skipped") == 8
-    assert read_json(stored / "finished/run.json")["options"]["pretrained"] == "none"
-    assert run.main([*command, "--stage=ingest", "--pretrained=auto"]) == 0
-    assert "ingest: running, because --pretrained" in capsys.readouterr().err
+        assert (run.main(command), ran(capsys)) == (0, [])
+    assert_answers(stored, workdir, 1 if lost else 2, capsys)
+
+
+def test_a_run_of_0_1_0_that_lost_its_run_json_and_export_trains_nothing(stored, capsys):
+    command = [*command_of(stored, "finished"), "--stage=ingest,search,derive,tune,retrain"]
+    (stored / "finished/run.json").unlink()
+    shutil.rmtree(stored / "finished/export")
+    for _ in range(2):
+        assert (run.main(command), ran(capsys)) == (0, [])
+
+
+def test_a_run_of_0_1_0_that_0_2_0_continued_keeps_its_values(stored, capsys):
+    command, path = command_of(stored, "finished"), stored / "finished/run.json"
+    record = read_json(path)
+    kept = {flag: value for flag, value in migrate._AS_AT_FIRST.items() if value is not None}
+    given = kept | {"retrain_balance": 1.0}
+    write_json(path, record | {x: record[x] | given for x in ("flags", "options")} | {"predates": list(kept)})
+    assert (run.main([*command, "--stage=ingest,search,derive,tune,retrain"]), ran(capsys)) == (0, [])
+    assert "assess" not in path.read_text()
+
+
+def test_a_run_of_0_2_0_goes_back_and_forth_between_its_versions(stored, capsys):
+    workdir, command = stored / "run", command_of(stored, "run")
+    for number in (1, 2):
+        assert versions.main([f"--workdir={workdir}", f"--restore={number}"]) == 0
+        assert capsys.readouterr().out.splitlines()[number].endswith("in use")
+        assert (run.main(command), ran(capsys)) == (0, [])
+        assert_answers(stored, workdir, number, capsys)
+    assert list(RunFolder(workdir).versions()) == [1, 2]
+
+
+def test_commands_that_only_read_leave_an_old_run_as_it_is(stored, capsys):
+    workdir, before = stored / "run", contents(stored / "run")
+    assert_answers(stored, workdir, 2, capsys)
+    assert_answers(stored, workdir / "versions/1", 1, capsys)
+    assert versions.main([f"--workdir={workdir}"]) == 0
+    assert capsys.readouterr().out.splitlines()[2].endswith("in use")
+    assert run.main([*command_of(stored, "run"), "--dry_run"]) == 0
+    assert capsys.readouterr().out.count("unchanged") == len(stages.NAMES)
+    assert label.main([f"--workdir={workdir}", "--count=2", f"--output={stored / 'picks.csv'}"]) == 0
+    for name, release in (("run", "0.2.0"), ("finished", "0.1.0")):
+        assert reproduce.main([f"--workdir={stored / name}"]) == 2
+        assert f"install AdaptNAS {release}" in capsys.readouterr().err
+    assert run.main([f"--workdir={workdir}", "--stage=export", "--seed=-1"]) == 2
+    assert contents(workdir) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["finished", "run"])
+def test_an_old_run_is_updated_and_goes_back(stored, capsys, name):
+    workdir, command = stored / name, command_of(stored, name)
+    first, number = file_digest(workdir / "export/model.onnx"), 1 + (name == "run")
+    data = Dataset(workdir / "ingest")
+    splits = np.load(workdir / "ingest/target/splits.npy")
+    if name == "run":
+        (stored / "more.csv").write_text("path,label,purpose\nred-5.png,red,\n")
+        change = f"--target_labels_from={stored / 'more.csv'}"
+    else:
+        with np.load(stored / "data/target.npz") as arrays:
+            np.savez(stored / "data/target.npz", **{key: values[1:] for key, values in arrays.items()})
+        change = "--update"
+    steps = data.preprocessing
+    assert run.main([*command, change, "--accept_worse"]) == 0
+    assert not {"search", "derive", "tune"} & set(ran(capsys))
+    data = Dataset(workdir / "ingest")
+    assert (data.preprocessing, data.summary["target"]["new"]) == (steps, 0)
+    assert np.array_equal(np.load(workdir / "ingest/target/splits.npy"), splits[data.origins("target")])
+    assert versions.main([f"--workdir={workdir}", f"--restore={number}"]) == 0
+    assert file_digest(workdir / "export/model.onnx") == first
 
 
 def test_a_released_export_is_scored_and_cannot_tell_drift(stored, capsys):
@@ -72,41 +193,18 @@ def test_a_released_export_is_scored_and_cannot_tell_drift(stored, capsys):
     assert (found["accuracy"] > 0.9, found["count"], found["drift"]) == (True, 150, None)
 
 
-def test_a_finished_run_gets_a_verdict_without_training(stored, capsys):
-    flags = [f"--workdir={stored / 'finished'}", "--stage=evaluate,export,report"]
-    assert run.main(flags) == 0
-    assert "add --assess" in capsys.readouterr().out
-    assert run.main([*flags, "--require_verdict=check"]) == 0
-    out, err = capsys.readouterr()
-    assert out.split()[:2] == ["Verdict", read_json(stored / "finished/evaluate/verdict.json")["verdict"]]
-    assert "retrain" not in err and (stored / "finished/export/statistics.npz").exists()
-
-
-def test_an_interrupted_run_resumes(stored, capsys):
+def test_a_stage_that_an_old_release_left_unfinished_starts_again(stored, capsys):
     workdir = stored / "interrupted"
-    assert run.main([f"--workdir={workdir}", "--stage=retrain,evaluate,export"]) == 0
-    assert "retrain: resuming after step 99 of 120" in capsys.readouterr().err
+    assert run.main([f"--workdir={workdir}", "--stage=retrain,evaluate"]) == 0
+    assert "retrain: running, because another release began" in capsys.readouterr().err
     assert read_json(workdir / "evaluate/metrics.json")["target"]["accuracy"] > 0.9
-    assert predicted(workdir, stored, capsys) == "1"
 
 
-def test_new_data_with_the_same_images_retrains_nothing_even_without_the_old_copy(stored, capsys):
-    """Format 1 hashed all of ingest into its readers' recipes, paths included."""
-    workdir, data = stored / "finished", write_domains(stored / "data")
-    model = (workdir / "retrain/model.keras").read_bytes()
-    assert run.main([f"--workdir={workdir}", "--stage=ingest", *data]) == 0
-    with np.load(stored / "data/source.npz") as arrays:
-        np.savez_compressed(stored / "data/source.npz", **dict(arrays))
-    assert run.main([f"--workdir={workdir}", "--stage=ingest"]) == 0
-    assert "ingest: running" in capsys.readouterr().err
-    shutil.rmtree(workdir / "set_aside")
-    shutil.rmtree(workdir / "retrain/tensorboard")
-    (workdir / "search/curves.jsonl").unlink()
-    assert (
-        run.main([f"--workdir={workdir}", "--stage=search,derive,tune,retrain,evaluate,export,report"]) == 0
-    )
-    assert "retrain: unchanged, skipped" in capsys.readouterr().err
-    assert (workdir / "retrain/model.keras").read_bytes() == model
+def test_cleared_logs_void_nothing(stored):
+    shutil.rmtree(stored / "finished/retrain/tensorboard")
+    (stored / "finished/search/curves.jsonl").unlink()
+    migrate.upgrade(RunFolder(stored / "finished"))
+    assert stale(stored / "finished") == ["evaluate", "export", "report"]
 
 
 def test_predict_uses_an_outdated_export_and_says_so(stored, capsys):
@@ -123,24 +221,77 @@ def test_predict_uses_an_outdated_export_and_says_so(stored, capsys):
     assert "older than the data" in err.splitlines()[-1]
 
 
-def test_an_old_model_outlives_an_experiment_and_the_loss_of_run_json(stored, capsys):
-    command = shlex.split(read_json(stored / "finished/run.json")["command"])[3:]
-    command += [*write_domains(stored / "data"), f"--workdir={stored / 'finished'}"]
-    assert run.main([*command, "--stage=ingest,search,derive,tune", "--retrain_balance=1"]) == 0
-    assert "tune: running, because --retrain_balance" in capsys.readouterr().err
-    assert run.main(command) == 0
-    assert "running" not in capsys.readouterr().err
-    (stored / "finished/run.json").unlink()
-    assert run.main(command) == 0
-    assert "running" not in capsys.readouterr().err
-
-
 def test_an_altered_ingest_is_not_taken_for_what_the_model_was_made_from(stored):
     folder = RunFolder(stored / "finished")
-    retrain, summary = folder.in_place("retrain"), folder.path / "ingest/summary.json"
-    assert recipes.recipe_of(retrain, folder).inputs["ingest"] != retrain.manifest.recipe.inputs["ingest"]
+    before, summary = folder.in_place("retrain").manifest.recipe, folder.path / "ingest/summary.json"
     write_json(summary, read_json(summary) | {"classes": ["other", "names"]})
-    assert recipes.recipe_of(retrain, folder).inputs["ingest"] == retrain.manifest.recipe.inputs["ingest"]
+    migrate.upgrade(folder)
+    assert folder.in_place("retrain").manifest.recipe.inputs["ingest"] == before.inputs["ingest"]
+    assert folder.in_place("ingest").damage() == ["ingest/summary.json was altered"]
+
+
+@pytest.fixture
+def rewriting(monkeypatch):
+    """The tables, with more in them."""
+    rewrite = migrate.REWRITES.get("tune", lambda old: {})
+
+    def tune(old):
+        files = {"choice.json": old.read("choice.json")} | rewrite(old)
+        return files | {"choice.json": files["choice.json"] | {"seed": old.options["seed"]}}
+
+    monkeypatch.setitem(migrate.REWRITES, "tune", tune)
+    monkeypatch.setitem(migrate.CHANGED, "retrain_drop_path", lambda old: {"retrain_drop_path": old / 2})
+    limited = dataclasses.replace(stages.get("tune"), limits=("retrain_cells", "retrain_epochs"))
+    newer = {name: stages.get(name) for name in stages.NAMES} | {"tune": limited}
+    monkeypatch.setattr(stages, "get", newer.__getitem__)
+
+
+def test_rewritten_files_and_flags_void_nothing_and_spare_other_links(stored, rewriting, capsys):
+    workdir, command = stored / "run", command_of(stored, "run")
+    before = contents(shutil.copytree(workdir, stored / "backup", copy_function=os.link))
+    assert (run.main(command), ran(capsys)) == (0, [])
+    assert read_json(workdir / "versions/1/tune/choice.json")["seed"] == 0
+    options = RunFolder(workdir).in_place("tune").manifest.recipe.options
+    assert (options["given"], options["retrain_drop_path"]) == ("retrain_cells", 0.025)
+    assert versions.main([f"--workdir={workdir}", "--restore=1"]) == 0
+    assert (run.main(command), ran(capsys)) == (0, [])
+    assert list(RunFolder(workdir).versions()) == [1, 2]
+    after = contents(stored / "backup")
+    assert {name: after[name] for name in before if ".cache" not in name}.items() <= before.items()
+
+
+def test_an_altered_file_is_not_rewritten_into_an_intact_one(stored, rewriting):
+    write_json(stored / "finished/tune/choice.json", {"retrain_cells": 9, "retrain_channels": 4})
+    migrate.upgrade(RunFolder(stored / "finished"))
+    assert stale(stored / "finished")[0] == "tune"
+
+
+def test_a_kill_at_any_write_loses_nothing(stored, rewriting, monkeypatch):
+    whole = shutil.copytree(stored / "finished", stored / "whole")
+    migrate.upgrade(RunFolder(whole))
+    for fatal in itertools.count():
+        workdir, writes = shutil.copytree(stored / "finished", stored / f"killed-{fatal}"), itertools.count()
+
+        def dying(path, value, workdir=workdir, writes=writes, fatal=fatal):
+            if path.is_relative_to(workdir) and next(writes) == fatal:
+                raise KeyboardInterrupt
+            write_json(path, value)
+
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            patch.setattr(migrate, "write_json", dying)
+            migrate.upgrade(RunFolder(workdir))
+            break
+        migrate.upgrade(RunFolder(workdir))
+        assert contents(workdir) == contents(whole)
+    assert fatal > len(stages.NAMES)
+
+
+def test_a_run_in_use_is_not_migrated(stored, capsys):
+    before = contents(stored / "finished")
+    with locked(stored / "finished"):
+        assert run.main([f"--workdir={stored / 'finished'}", "--stage=tune"]) == 2
+    assert "Another run is using" in capsys.readouterr().err
+    assert contents(stored / "finished") == before
 
 
 def test_a_run_can_be_given_its_own_cell_with_new_data(stored):

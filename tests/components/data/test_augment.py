@@ -44,7 +44,7 @@ def test_cutout_covers_one_square_at_most():
 
 @pytest.mark.parametrize("kind", ["crop", "resized_crop", "strong"])
 def test_an_image_is_treated_alike_in_any_share_of_the_batch(kind):
-    augmentation, part = Augmentation(kind, 8, flip=True), slice(1, None, 2)
+    augmentation, part = Augmentation(kind, 8, view=0.5, flip=True), slice(1, None, 2)
     whole = augmented(augmentation, cutout=0.25)
     assert whole.shape == (40, 8, 8, 3)
     assert 0 <= whole.min() < whole.max() <= 255.001

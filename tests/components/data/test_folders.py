@@ -55,11 +55,7 @@ NO = (None, None)
 
 def pets(*places):
     """A cat and a dog in each folder, with the split that it stands for."""
-    return {f"{folder}/{pet}/1.jpg": (pet, split) for folder, split in places for pet in ("cat", "dog")}
-
-
-LATER_LAYOUTS = {
-    "doubled": pets(("training_set/training_set", "train"), ("test_set/test_set", "test")),
+    return {f"{folder}/{pet}/1.jpg": (pet, split) for folder, split in places for pet in ("cat", "dog")    "doubled": pets(("training_set/training_set", "train"), ("test_set/test_set", "test")),
     "doubled plainly": pets(("train/train", "train"), ("test/test", "test")),
     "prefixed": pets(("seg_train/seg_train", "train"), ("seg_test/seg_test", "test"))
     | {"seg_pred/seg_pred/1.jpg": NO},
@@ -106,22 +102,14 @@ def found_in(listing, root):
     return {os.path.relpath(each.path, root): (each.label, each.split) for each in listing.entries()}
 
 
-@pytest.mark.parametrize(
-    ("name", "as_at_first"),
-    [*((name, True) for name in LAYOUTS), *((name, False) for name in LAYOUTS | LATER_LAYOUTS)],
-)
-def test_layouts(tmp_path, name, as_at_first):
-    layout = (LAYOUTS | LATER_LAYOUTS)[name]
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_layouts(tmp_path, name):
+    layout = LAYOUTS[name]
     touch(tmp_path, *layout)
-    listing = read(tmp_path, as_at_first=as_at_first)
+    listing = read(tmp_path)
     assert found_in(listing, tmp_path) == layout
     assert listing.count == len(layout)
     assert listing.labels == {label for label, _ in layout.values()} - {None}
-
-
-def test_an_old_run_keeps_its_reading(tmp_path):
-    touch(tmp_path, *LATER_LAYOUTS["doubled"], "no_label/1.jpg")
-    assert read(tmp_path, as_at_first=True).labels == {"training_set", "test_set", "no_label"}
 
 
 def test_classes_whose_subfolders_repeat_get_a_warning(tmp_path):

@@ -20,7 +20,7 @@ def settings(genotype, seed=0, rivals=None, **space):
 
 
 def derive(folder, *options, **space):
-    STAGE.run(Context(settings(*options, **space), folder, {"search": folder}, version=STAGE.version))
+    STAGE.run(Context(settings(*options, **space), folder, {"search": folder}))
     return read_json(folder / "genotype.json")
 
 
@@ -83,12 +83,3 @@ def test_a_searched_cell_meets_chains_likely_cells_and_a_published_one(tmp_path)
 )
 def test_rivals_keep_to_a_narrowed_space(tmp_path, operations):
     assert all(cell.operations <= set(operations) for _, cell in searched(tmp_path, operations)[1])
-
-
-def test_a_run_from_before_keeps_its_random_cell_whatever_its_search_flags(tmp_path):
-    old = Settings(
-        {**settings("random", nodes=2).groups, DeriveOptions: DeriveOptions("random", in_search_space=False)}
-    )
-    STAGE.run(Context(old, tmp_path, {}))
-    assert read_json(tmp_path / "genotype.json") == derive(tmp_path, "random")
-    assert "search_nodes" in STAGE.ignores(old)

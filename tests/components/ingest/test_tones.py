@@ -9,12 +9,14 @@ from PIL import Image
 from components import evaluate, export
 from components import ingest as stage
 from components.core.errors import InputError
+from components.core.stage import Context
 from components.data.store import Dataset
+from components.ingest import IngestOptions, tones
 from export.standalone import Model
 from pipeline import predict
 from pipeline.engine.shipped import Shipped
 from tests.components import release
-from tests.components.data.samples import folder, ingest, noise
+from tests.components.data.samples import folder, ingest, noise, settings
 
 
 def blocks(seed):
@@ -128,15 +130,20 @@ def test_flat_pictures_and_copies_only_warn(tmp_path, convert, warning):
     assert "erases" not in warnings_of(data)
 
 
-def test_an_old_run_keeps_its_decoding(tmp_path):
-    data = ingest(
-        tmp_path / "out",
-        plain(tmp_path / "s"),
-        domain(tmp_path / "t", lambda x, _: x * np.uint16(16)),
-        version=1,
-    )
-    assert "decoding" not in data.preprocessing
-    assert data.everything("target").take().max() == 16
+def test_an_update_keeps_the_decoder_of_the_first_release(tmp_path, monkeypatch):
+    data = plain(tmp_path / "s"), domain(tmp_path / "t", lambda x, _: x * np.uint16(16))
+    (tmp_path / "old").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr(IngestOptions, "decoding", lambda *_: None)
+        patch.setattr(tones, "ranges_of", lambda _: {})
+        patch.setattr(tones, "check", lambda *_: None)
+        old = ingest(tmp_path / "old/ingest", *data)
+    (old.folder / "files.npz").unlink()
+    (tmp_path / "new").mkdir()
+    stage.STAGE.run(Context(settings(*data), tmp_path / "new", {}, parent=tmp_path / "old"))
+    new = Dataset(tmp_path / "new")
+    assert "decoding" not in new.preprocessing
+    assert (new.summary["target"]["new"], new.everything("target").take().max()) == (0, 16)
 
 
 @pytest.mark.parametrize(("convert", "suffix"), [(thermal, ".png"), (kelvin, ".tif")])

@@ -127,14 +127,6 @@ def test_small_moves_of_the_operations_look_small(full_run):
     assert ">0%<" in chart and ">100%<" in chart
 
 
-def test_a_run_without_a_verdict_still_gets_its_page(tmp_path):
-    make_export(tmp_path, assess=False)
-    shutil.rmtree(tmp_path / "evaluate/predictions")
-    page = Page(tmp_path)
-    page.assert_sound()
-    assert "This run has no verdict" in page.text
-
-
 def test_a_search_without_a_latent_space_or_bound(full_run, tmp_path):
     root = shutil.copytree(full_run, tmp_path / "run")
     (root / "search/latent.json").unlink()

@@ -44,11 +44,9 @@ def test_the_supernet_learns_the_targets_guessed_labels_after_a_survey(searched)
         assert bool(np.any(annotated["wanted"][8:].numpy().sum(1) * annotated["class_weights"][8:])) == taught
 
 
-def test_the_latency_term_favors_the_faster_operation_and_is_no_evidence(searched):
+def test_the_latency_term_favors_the_faster_operation(searched):
     search, _ = searched
     assert search.supernet.genotype().operations == {"conv_3x3"}
-    total, squares = search.evidence.numpy()
-    assert np.mean(total**2 / squares) < 30  # of 60, which a term that always pulls one way would reach
 
 
 def test_the_derived_cells_path_runs_its_edges_alone(tmp_path):

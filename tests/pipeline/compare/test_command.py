@@ -4,9 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from components.core.files import read_json
+from components.core.files import read_json, write_json
 from export import inference, latency
 from pipeline import compare
+from pipeline.presets import PRESETS
 from tests.pipeline import fakes
 
 ROOT = Path("runs/a-to-b-comparison")
@@ -141,3 +142,14 @@ def test_bad_input_exits_2_before_any_training(run, arguments, message):
     assert outcome.status == 2
     assert message in outcome.err
     assert set(outcome.ran) <= {"ingest"}
+
+
+def test_an_old_comparison_goes_on_and_its_new_arms_get_its_values(run, monkeypatch):
+    run("--compare_arms=adaptnas", "--seeds=1")
+    for path in (*ROOT.rglob("manifest.json"), *ROOT.rglob("run.json")):
+        write_json(path, read_json(path) | {"format": 1})
+    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"] | {"retrain_rate": 0.7})
+    assert run("--compare_arms=adaptnas", "--seeds=1").ran == []
+    outcome = run("--compare_arms=adaptnas,published", "--seeds=1")
+    assert (outcome.status, outcome.ran.count("retrain"), outcome.ran.count("search")) == (0, 1, 0)
+    assert read_json(ROOT / "published-seed0/run.json")["options"]["retrain_rate"] == 0.1
