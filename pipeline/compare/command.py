@@ -93,8 +93,8 @@ def main(argv: list[str] | None = None) -> None:
 
     with locked(root):
         jobs = Jobs(root, options.jobs)
-        for path in root.glob("*/ingest"):
-            migrate.upgrade(RunFolder(path.parent), given)
+        for path in filter(Path.is_dir, root.iterdir()):
+            migrate.upgrade(RunFolder(path), given)
         shared = resolve({**given, "workdir": str(root / "data")})
         data = _ingest(shared, jobs)
         arms = _arms(options, given, shared, data)

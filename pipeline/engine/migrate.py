@@ -16,7 +16,7 @@ from typing import Any
 from components.core.console import say
 from components.core.errors import InputError, RunError
 from components.core.files import file_digest, read_json, write_json
-from components.core.stage import GIVEN, Settings
+from components.core.stage import Settings
 from components.data.store import DOMAINS
 from pipeline.engine import flags, manifest, stages
 from pipeline.engine.copies import Copy
@@ -213,7 +213,7 @@ def _completed(options: Mapping[str, Any]) -> Values:
 def _restated(old: Saved) -> Saved:
     given, words = _translated(old.flags), shlex.split(old.command)
     # The preset and the domains are spelled out even where no flag gave them.
-    head = [word for word in words[:-1] if not set(flags.named_in(shlex.quote(word))) & set(old.flags)]
+    head = [word for word in words[:-1] if word[2:].partition("=")[0] not in old.flags]
     command = shlex.join([*head, *flags.arguments(given), *words[-1:]])
     return dataclasses.replace(old, command=command, flags=given, options=_completed(old.options))
 
@@ -267,7 +267,7 @@ def _options_of(copy: Copy, commands: list[Saved]) -> tuple[Values, Values]:
     hashed = stage.hashed(Settings(groups, frozenset(stage.limits).intersection(command.flags)))
     # These entries are not the values of flags.
     own = {x: y for x, y in recipe.options.items() if x in ("pretrained", "update", "target_labels_from")}
-    return options, {x: y if x == GIVEN else options[x] for x, y in hashed.items()} | own
+    return options, hashed | own
 
 
 # Files.

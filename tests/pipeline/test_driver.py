@@ -10,7 +10,6 @@ from pipeline import run
 from pipeline.engine import child, stages
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest
-from pipeline.engine.recipes import read_digest
 
 ALL = [name for name in stages.NAMES if name != "teach"]
 
@@ -245,7 +244,7 @@ def test_a_kill_before_any_rename_loses_nothing(bench, monkeypatch):
         folder = RunFolder(bench.folder)
         for name in (name for name in ALL if folder.in_place(name) and not folder.outdated(name)):
             inputs = folder.in_place(name).manifest.recipe.inputs
-            assert inputs == {each: read_digest(name, folder.in_place(each)) for each in inputs}
+            assert inputs == {each: folder.in_place(each).read_by(name) for each in inputs}
         assert bench.all("--seed=1").status == 0
         assert read_json(bench.folder / "evaluate/metrics.json") == expected
         assert earlier <= {Manifest.read(path.parent).content for path in bench.folder.rglob("manifest.json")}

@@ -30,6 +30,7 @@ from pipeline.engine.request import resolve
 from tests.pipeline.real import write_domains
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+ARCHIVE = FIXTURES / "runs_format_1.tar.gz"
 
 
 @pytest.fixture
@@ -40,18 +41,18 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.setattr(stages, "get", newer.__getitem__)
     for flag, value in {"retrain_weight_decay": 0.01, "search_gamma": 0.3}.items():
         monkeypatch.setitem(presets.PRESETS["smoke"], flag, value)
-    for name in ("runs_format_1.tar.gz", "run_0.2.0.tar.xz"):
-        with tarfile.open(FIXTURES / name) as archive:
+    for path in (ARCHIVE, FIXTURES / "run_0.2.0.tar.xz"):
+        with tarfile.open(path) as archive:
             archive.extractall(tmp_path, filter="data")
+    for path in (tmp_path / "run").rglob("run.json"):  # an update takes no networks from another place
+        path.write_text(path.read_text().replace("/tmp/colors", str(tmp_path)))
     return tmp_path
 
 
 def command_of(stored, name):
     """The run's whole command, as its user would type it today."""
     words = shlex.split(read_json(stored / name / "run.json")["command"])[3:]
-    if name == "run":
-        words = [word.replace("/tmp/colors", str(stored)) for word in words]
-    else:
+    if name != "run":
         words += write_domains(stored / "data")
     typed = []
     for flag, _, value in (word[2:].partition("=") for word in words):
@@ -129,8 +130,8 @@ def test_a_run_of_0_1_0_that_0_2_0_continued_keeps_its_values(stored, capsys):
     kept = {flag: value for flag, value in migrate._AS_AT_FIRST.items() if value is not None}
     given = kept | {"retrain_balance": 1.0}
     write_json(path, record | {x: record[x] | given for x in ("flags", "options")} | {"predates": list(kept)})
-    assert (run.main([*command, "--stage=ingest,search,derive,tune,retrain"]), ran(capsys)) == (0, [])
-    assert "assess" not in path.read_text()
+    assert (run.main(command), ran(capsys)) == (0, ["evaluate", "export", "report"])
+    assert not {"assess", "ingest_version"} & set(read_json(path)["flags"])
 
 
 def test_a_run_of_0_2_0_goes_back_and_forth_between_its_versions(stored, capsys):

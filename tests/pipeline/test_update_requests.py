@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from pipeline.engine import updates, versions
+from pipeline.engine import migrate, updates, versions
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.request import resolve
 from tests.pipeline.real import write_domains
@@ -17,7 +17,8 @@ def folder(tmp_path):
     with tarfile.open(ARCHIVE) as archive:
         archive.extractall(tmp_path, filter="data")
     write_domains(tmp_path / "data")
-    return RunFolder(tmp_path / "finished")
+    migrate.upgrade(folder := RunFolder(tmp_path / "finished"))
+    return folder
 
 
 def parent_of(folder, **flags):

@@ -55,7 +55,11 @@ NO = (None, None)
 
 def pets(*places):
     """A cat and a dog in each folder, with the split that it stands for."""
-    return {f"{folder}/{pet}/1.jpg": (pet, split) for folder, split in places for pet in ("cat", "dog")    "doubled": pets(("training_set/training_set", "train"), ("test_set/test_set", "test")),
+    return {f"{folder}/{pet}/1.jpg": (pet, split) for folder, split in places for pet in ("cat", "dog")}
+
+
+HARDER_LAYOUTS = {
+    "doubled": pets(("training_set/training_set", "train"), ("test_set/test_set", "test")),
     "doubled plainly": pets(("train/train", "train"), ("test/test", "test")),
     "prefixed": pets(("seg_train/seg_train", "train"), ("seg_test/seg_test", "test"))
     | {"seg_pred/seg_pred/1.jpg": NO},
@@ -102,9 +106,9 @@ def found_in(listing, root):
     return {os.path.relpath(each.path, root): (each.label, each.split) for each in listing.entries()}
 
 
-@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("name", LAYOUTS | HARDER_LAYOUTS)
 def test_layouts(tmp_path, name):
-    layout = LAYOUTS[name]
+    layout = (LAYOUTS | HARDER_LAYOUTS)[name]
     touch(tmp_path, *layout)
     listing = read(tmp_path)
     assert found_in(listing, tmp_path) == layout
@@ -265,8 +269,8 @@ def test_a_label_file_reads_nothing_outside_its_folder(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (LATER_LAYOUTS["segmentations"], "'segmentations' lie beside the data, and are left out"),
-        (LATER_LAYOUTS["batches"], "in test match no class of the training split, and count as unlabeled"),
+        (HARDER_LAYOUTS["segmentations"], "'segmentations' lie beside the data, and are left out"),
+        (HARDER_LAYOUTS["batches"], "in test match no class of the training split, and count as unlabeled"),
         ([*pets(("train", None)), "test/0/1.jpg", "test/1/1.jpg"], "count as further classes"),
         ([*pets(("pets", None)), "paper/1.jpg"], "'cat', 'dog' of 'pets' are not read as classes"),
     ],
