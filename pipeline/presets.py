@@ -148,3 +148,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "retrain_drop_path": 0.0,
     },
 }  # fmt: skip
+
+
+def default_presets() -> dict[str, dict[str, Any]]:
+    return {name: PRESETS[name] for name in (WITHOUT_DATA, WITH_DATA)}

@@ -7,7 +7,7 @@ from components.core.options import Option
 from pipeline import evaluate, label, predict, reproduce, run, versions
 from pipeline.compare.command import CompareOptions
 from pipeline.engine import flags, stages
-from pipeline.presets import PRESETS
+from pipeline.presets import PRESETS, default_presets
 
 _INTRODUCTION = """\
 # Flags
@@ -30,9 +30,10 @@ def _blocks() -> Iterator[str]:
     sections = {**sections, **predict.SECTIONS, **evaluate.SECTIONS, **label.SECTIONS, **versions.SECTIONS}
     for title, groups in sections.items():
         yield f"## {title}"
+        presets = default_presets() if title in run.sections() else None
         for group in groups:
             yield inspect.cleandoc(group.__doc__ or "").split("\n\n")[0]
-            rows = [_row(each, title in run.sections()) for each in flags.options_in([group])]
+            rows = [_row(each, presets) for each in flags.options_in([group])]
             yield _table(["flag", "default", "values", "meaning"], rows)
     yield "## Presets"
     names = dict.fromkeys(flag for values in PRESETS.values() for flag in values)
@@ -44,8 +45,8 @@ def _blocks() -> Iterator[str]:
     yield _table(["flag", *PRESETS], rows)
 
 
-def _row(option: Option, of_a_run: bool) -> list[str]:
-    return [f"`--{option.flag}`", flags.default_text(option, of_a_run, _code), option.allowed, option.help]
+def _row(option: Option, presets: flags.Presets) -> list[str]:
+    return [f"`--{option.flag}`", flags.default_text(option, presets, _code), option.allowed, option.help]
 
 
 def _code(value: object) -> str:

@@ -20,6 +20,7 @@ from pipeline.engine.plan import check
 from pipeline.engine.request import PresetOptions, RunOptions, resolve
 from pipeline.engine.summary import summarize
 from pipeline.engine.timing import Clock
+from pipeline.presets import default_presets
 
 MAIN_FLAGS = (
     *("source", "target", "workdir", "stage", "preset", "target_labels", "max_minutes", "max_latency_ms"),
@@ -35,7 +36,7 @@ def sections() -> flags.Sections:
 def main(argv: list[str] | None = None) -> None:
     started = time.monotonic()
     child.end_with_parent()
-    given = flags.parse(argv, sections(), __doc__, MAIN_FLAGS)
+    given = flags.parse(argv, sections(), __doc__, MAIN_FLAGS, default_presets())
     request, place = resolve(given, child.reproduced_run()), cluster.current()
     child.tell_parent(workdir=str(request.folder.path.absolute()))
     check(request, request.wanted, None)

@@ -26,6 +26,7 @@ from pipeline.engine.folder import RunFolder, locked
 from pipeline.engine.plan import check
 from pipeline.engine.recipes import recipe_for
 from pipeline.engine.request import PresetOptions, Request, pair_name, resolve
+from pipeline.presets import default_presets
 
 Arms = dict[str, list[Request]]
 _MAIN_FLAGS = (
@@ -77,7 +78,7 @@ def sections() -> flags.Sections:
 
 @entry.command
 def main(argv: list[str] | None = None) -> None:
-    given = flags.parse(argv, sections(), __doc__, _MAIN_FLAGS)
+    given = flags.parse(argv, sections(), __doc__, _MAIN_FLAGS, default_presets())
     command = shlex.join(["python", "-m", "pipeline.compare", *flags.arguments(given)])
     options, base = CompareOptions.from_flags(given), resolve(given)
     if base.options["search_method"] in ("source", "target"):

@@ -13,9 +13,9 @@ from absl import flags
 from components.core.console import show
 from components.core.errors import InputError
 from components.core.options import Option, Options, declared
-from pipeline.presets import PRESETS, WITH_DATA, WITHOUT_DATA
 
 Sections = Mapping[str, Sequence[type[Options]]]
+Presets = Mapping[str, Mapping[str, Any]] | None  # those that a command may start from without --preset
 
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
@@ -39,13 +39,12 @@ def named_in(command: str) -> list[str]:
     return [word[2:].partition("=")[0] for word in shlex.split(command) if word.startswith("--")]
 
 
-def default_text(option: Option, of_a_run: bool, show: Callable[[Any], str]) -> str:
-    """The value without the flag, or empty. A run has its preset's, which depends on whether it has data."""
-    plain, own = (PRESETS[x].get(option.flag, option.default) for x in (WITHOUT_DATA, WITH_DATA))
-    if of_a_run and plain != own:
-        plain, own = ("unset" if each is None else show(each) for each in (plain, own))
-        return f"{plain} in {WITHOUT_DATA}, {own} in {WITH_DATA}"
-    value = plain if of_a_run else option.default
+def default_text(option: Option, presets: Presets, show: Callable[[Any], str]) -> str:
+    """The value without the flag, or empty. Where the presets differ, each one's."""
+    values = {name: each.get(option.flag, option.default) for name, each in (presets or {}).items()}
+    if len(set(values.values())) > 1:
+        return ", ".join(f"{'unset' if x is None else show(x)} in {name}" for name, x in values.items())
+    value = next(iter(values.values()), option.default)
     return "" if value is None else show(value)
 
 
@@ -67,22 +66,30 @@ def define(sections: Sections) -> flags.FlagValues:
 
 
 def parse(
-    argv: list[str] | None, sections: Sections, usage: str | None, main: Sequence[str] = ()
+    argv: list[str] | None,
+    sections: Sections,
+    usage: str | None,
+    main: Sequence[str] = (),
+    presets: Presets = None,
 ) -> dict[str, Any]:
     """The flags that were given, checked, by name. `--help` prints the `main` ones, if any, and exits."""
-    given, rest = parse_with_arguments(argv, sections, usage, main)
+    given, rest = parse_with_arguments(argv, sections, usage, main, presets)
     if rest:
         raise InputError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value; see --help.")
     return given
 
 
 def parse_with_arguments(
-    argv: list[str] | None, sections: Sections, usage: str | None, main: Sequence[str] = ()
+    argv: list[str] | None,
+    sections: Sections,
+    usage: str | None,
+    main: Sequence[str] = (),
+    presets: Presets = None,
 ) -> tuple[dict[str, Any], list[str]]:
     """Those, and the arguments that are no flags."""
     argv = sys.argv[1:] if argv is None else argv
     if _HELP.intersection(argv):
-        show(help_text(sections, usage or "", () if "--helpfull" in argv else main))
+        show(help_text(sections, usage or "", () if "--helpfull" in argv else main, presets))
         raise SystemExit(0)
     registry = define(sections)
     try:
@@ -105,25 +112,25 @@ def arguments(values: Mapping[str, Any]) -> list[str]:
     return [f"--{flag}={spell(value)}" for flag, value in values.items()]
 
 
-def help_text(sections: Sections, usage: str, main: Sequence[str] = ()) -> str:
+def help_text(sections: Sections, usage: str, main: Sequence[str] = (), presets: Presets = None) -> str:
     width = min(shutil.get_terminal_size().columns, 110)
     listed = {title: options_in(groups) for title, groups in sections.items()}
     hint = "--flagfile=FILE reads flags from a file. An empty value unsets an option."
-    known = {option.flag: option for options in listed.values() for option in options}
     if main:
+        known = {option.flag: option for options in listed.values() for option in options}
         listed = {"main flags": [known[flag] for flag in main if flag in known]}
         hint = f"--helpfull lists all {len(known)} flags."
     lines = [usage.strip()]
     for title, options in listed.items():
         lines += ["", f"{title}:"]
         for option in options:
-            lines.append(f"  --{option.flag}{_facts(option, 'preset' in known)}")
+            lines.append(f"  --{option.flag}{_facts(option, presets)}")
             lines += textwrap.wrap(option.help, width, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join([*lines, "", hint])
 
 
-def _facts(option: Option, of_a_run: bool) -> str:
+def _facts(option: Option, presets: Presets) -> str:
     facts = [] if option.allowed == "text" else [option.allowed]
-    if default := default_text(option, of_a_run, spell):
+    if default := default_text(option, presets, spell):
         facts.append(f"default {default}")
     return f" ({'; '.join(facts)})" if facts else ""
