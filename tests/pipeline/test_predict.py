@@ -1,5 +1,6 @@
 import csv
 import io
+import math
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from components.core.files import read_json
 from export import write_onnx
 from pipeline import predict
 from tests.components import release
@@ -51,7 +53,9 @@ def test_files_and_folders_give_csv_without_formulas(run, export):
         ["photos/deep/b.png", BLUE],
         ["./=c.png", f"'{GREEN}"],
     ]
-    assert float(rows[1][2]) == pytest.approx(0.986703, abs=1e-5)  # the softmax of (5, 0, 0)
+    temperature = read_json(export / "model.json")["calibration"]["temperature"]
+    softmax = 1 / (1 + 2 * math.exp(-5 / temperature))  # of (5, 0, 0)
+    assert float(rows[1][2]) == pytest.approx(softmax, abs=1e-5)
 
 
 def test_more_columns_on_request(run, export):
