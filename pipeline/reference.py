@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from components.core.options import Option
 from pipeline import evaluate, label, predict, reproduce, run, versions
 from pipeline.compare.command import CompareOptions
-from pipeline.engine import flags
-from pipeline.presets import PRESETS
+from pipeline.engine import flags, stages
+from pipeline.presets import PRESETS, default_presets
 
 _INTRODUCTION = """\
 # Flags
@@ -15,7 +15,8 @@ _INTRODUCTION = """\
 Generated from the options by `python -m pipeline.reference > docs/flags.md`.
 
 `run` takes the flags of every section up to `shared`. `compare` takes those too, with its own in place of
-those of the section `run`. A [preset](#presets) replaces defaults, and a flag overrides both.
+those of the section `run`. The defaults are those of the [preset](#presets) `demo` without data, and of
+`quick` with yours. Another preset replaces some, and a flag overrides any.
 An empty value, as in `--min_accuracy=`, unsets an option."""
 
 
@@ -29,21 +30,23 @@ def _blocks() -> Iterator[str]:
     sections = {**sections, **predict.SECTIONS, **evaluate.SECTIONS, **label.SECTIONS, **versions.SECTIONS}
     for title, groups in sections.items():
         yield f"## {title}"
+        presets = default_presets() if title in run.sections() else None
         for group in groups:
             yield inspect.cleandoc(group.__doc__ or "").split("\n\n")[0]
-            yield _table(
-                ["flag", "default", "values", "meaning"], [_row(each) for each in flags.options_in([group])]
-            )
+            rows = [_row(each, presets) for each in flags.options_in([group])]
+            yield _table(["flag", "default", "values", "meaning"], rows)
     yield "## Presets"
     names = dict.fromkeys(flag for values in PRESETS.values() for flag in values)
+    known = stages.options()
     rows = [
-        [f"`--{flag}`", *(_code(values.get(flag)) for values in PRESETS.values())] for flag in sorted(names)
+        [f"`--{flag}`", *(_code(values.get(flag, known[flag].default)) for values in PRESETS.values())]
+        for flag in sorted(names)
     ]
     yield _table(["flag", *PRESETS], rows)
 
 
-def _row(option: Option) -> list[str]:
-    return [f"`--{option.flag}`", _code(option.default), option.allowed, option.help]
+def _row(option: Option, presets: flags.Presets) -> list[str]:
+    return [f"`--{option.flag}`", flags.default_text(option, presets, _code), option.allowed, option.help]
 
 
 def _code(value: object) -> str:

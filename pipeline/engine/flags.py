@@ -1,10 +1,11 @@
 """Turns option declarations into absl flags and `--help`."""
 
 import contextlib
+import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -14,6 +15,7 @@ from components.core.errors import InputError
 from components.core.options import Option, Options, declared
 
 Sections = Mapping[str, Sequence[type[Options]]]
+Presets = Mapping[str, Mapping[str, Any]] | None  # those that a command may start from without --preset
 
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
@@ -30,6 +32,20 @@ class _Parser(flags.ArgumentParser):
         with contextlib.suppress(ValueError):
             return flags.BooleanParser().parse(argument) if self.kind is bool else self.kind(argument)
         return argument
+
+
+def named_in(command: str) -> list[str]:
+    """The flags in a command that `arguments` spelled."""
+    return [word[2:].partition("=")[0] for word in shlex.split(command) if word.startswith("--")]
+
+
+def default_text(option: Option, presets: Presets, show: Callable[[Any], str]) -> str:
+    """The value without the flag, or empty. Where the presets differ, each one's."""
+    values = {name: each.get(option.flag, option.default) for name, each in (presets or {}).items()}
+    if len(set(values.values())) > 1:
+        return ", ".join(f"{'unset' if x is None else show(x)} in {name}" for name, x in values.items())
+    value = next(iter(values.values()), option.default)
+    return "" if value is None else show(value)
 
 
 def options_in(*sections: Iterable[type[Options]]) -> list[Option]:
@@ -50,22 +66,30 @@ def define(sections: Sections) -> flags.FlagValues:
 
 
 def parse(
-    argv: list[str] | None, sections: Sections, usage: str | None, main: Sequence[str] = ()
+    argv: list[str] | None,
+    sections: Sections,
+    usage: str | None,
+    main: Sequence[str] = (),
+    presets: Presets = None,
 ) -> dict[str, Any]:
     """The flags that were given, checked, by name. `--help` prints the `main` ones, if any, and exits."""
-    given, rest = parse_with_arguments(argv, sections, usage, main)
+    given, rest = parse_with_arguments(argv, sections, usage, main, presets)
     if rest:
         raise InputError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value; see --help.")
     return given
 
 
 def parse_with_arguments(
-    argv: list[str] | None, sections: Sections, usage: str | None, main: Sequence[str] = ()
+    argv: list[str] | None,
+    sections: Sections,
+    usage: str | None,
+    main: Sequence[str] = (),
+    presets: Presets = None,
 ) -> tuple[dict[str, Any], list[str]]:
     """Those, and the arguments that are no flags."""
     argv = sys.argv[1:] if argv is None else argv
     if _HELP.intersection(argv):
-        show(help_text(sections, usage or "", () if "--helpfull" in argv else main))
+        show(help_text(sections, usage or "", () if "--helpfull" in argv else main, presets))
         raise SystemExit(0)
     registry = define(sections)
     try:
@@ -88,7 +112,7 @@ def arguments(values: Mapping[str, Any]) -> list[str]:
     return [f"--{flag}={spell(value)}" for flag, value in values.items()]
 
 
-def help_text(sections: Sections, usage: str, main: Sequence[str] = ()) -> str:
+def help_text(sections: Sections, usage: str, main: Sequence[str] = (), presets: Presets = None) -> str:
     width = min(shutil.get_terminal_size().columns, 110)
     listed = {title: options_in(groups) for title, groups in sections.items()}
     hint = "--flagfile=FILE reads flags from a file. An empty value unsets an option."
@@ -100,13 +124,13 @@ def help_text(sections: Sections, usage: str, main: Sequence[str] = ()) -> str:
     for title, options in listed.items():
         lines += ["", f"{title}:"]
         for option in options:
-            lines.append(f"  --{option.flag}{_facts(option)}")
+            lines.append(f"  --{option.flag}{_facts(option, presets)}")
             lines += textwrap.wrap(option.help, width, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join([*lines, "", hint])
 
 
-def _facts(option: Option) -> str:
+def _facts(option: Option, presets: Presets) -> str:
     facts = [] if option.allowed == "text" else [option.allowed]
-    if option.default is not None:
-        facts.append(f"default {spell(option.default)}")
+    if default := default_text(option, presets, spell):
+        facts.append(f"default {default}")
     return f" ({'; '.join(facts)})" if facts else ""

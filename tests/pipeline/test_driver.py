@@ -10,7 +10,6 @@ from pipeline import run
 from pipeline.engine import child, stages
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest
-from pipeline.engine.recipes import read_digest
 
 ALL = [name for name in stages.NAMES if name != "teach"]
 
@@ -27,7 +26,7 @@ def test_a_run_leaves_manifests_and_a_summary_and_is_then_skipped(bench):
     ):
         assert text in first.out
     manifest = read_json(bench.folder / "derive/manifest.json")
-    assert manifest["format"] == 1
+    assert manifest["format"] == 2
     assert manifest["checksums"]["genotype.json"] == file_digest(bench.folder / "derive/genotype.json")
     assert "tensorflow" in manifest["environment"]["versions"]
     before, second = bench.snapshot(), bench.all()
@@ -245,7 +244,7 @@ def test_a_kill_before_any_rename_loses_nothing(bench, monkeypatch):
         folder = RunFolder(bench.folder)
         for name in (name for name in ALL if folder.in_place(name) and not folder.outdated(name)):
             inputs = folder.in_place(name).manifest.recipe.inputs
-            assert inputs == {each: read_digest(name, folder.in_place(each)) for each in inputs}
+            assert inputs == {each: folder.in_place(each).read_by(name) for each in inputs}
         assert bench.all("--seed=1").status == 0
         assert read_json(bench.folder / "evaluate/metrics.json") == expected
         assert earlier <= {Manifest.read(path.parent).content for path in bench.folder.rglob("manifest.json")}
@@ -272,10 +271,10 @@ def test_a_child_run_ends_when_its_parent_lets_go(bench):
 @pytest.mark.parametrize("file", ["run.json", "retrain/manifest.json"])
 def test_a_newer_format_is_refused(bench, file):
     bench.all()
-    write_json(bench.folder / file, {"format": 2})
+    write_json(bench.folder / file, {"format": 3})
     before, outcome = bench.snapshot(), bench.all()
     assert outcome.status == 2
-    assert "format version 2" in outcome.err
+    assert "format version 3" in outcome.err
     assert bench.snapshot() == before
 
 

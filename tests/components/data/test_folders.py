@@ -58,7 +58,7 @@ def pets(*places):
     return {f"{folder}/{pet}/1.jpg": (pet, split) for folder, split in places for pet in ("cat", "dog")}
 
 
-LATER_LAYOUTS = {
+HARDER_LAYOUTS = {
     "doubled": pets(("training_set/training_set", "train"), ("test_set/test_set", "test")),
     "doubled plainly": pets(("train/train", "train"), ("test/test", "test")),
     "prefixed": pets(("seg_train/seg_train", "train"), ("seg_test/seg_test", "test"))
@@ -106,22 +106,14 @@ def found_in(listing, root):
     return {os.path.relpath(each.path, root): (each.label, each.split) for each in listing.entries()}
 
 
-@pytest.mark.parametrize(
-    ("name", "as_at_first"),
-    [*((name, True) for name in LAYOUTS), *((name, False) for name in LAYOUTS | LATER_LAYOUTS)],
-)
-def test_layouts(tmp_path, name, as_at_first):
-    layout = (LAYOUTS | LATER_LAYOUTS)[name]
+@pytest.mark.parametrize("name", LAYOUTS | HARDER_LAYOUTS)
+def test_layouts(tmp_path, name):
+    layout = (LAYOUTS | HARDER_LAYOUTS)[name]
     touch(tmp_path, *layout)
-    listing = read(tmp_path, as_at_first=as_at_first)
+    listing = read(tmp_path)
     assert found_in(listing, tmp_path) == layout
     assert listing.count == len(layout)
     assert listing.labels == {label for label, _ in layout.values()} - {None}
-
-
-def test_an_old_run_keeps_its_reading(tmp_path):
-    touch(tmp_path, *LATER_LAYOUTS["doubled"], "no_label/1.jpg")
-    assert read(tmp_path, as_at_first=True).labels == {"training_set", "test_set", "no_label"}
 
 
 def test_classes_whose_subfolders_repeat_get_a_warning(tmp_path):
@@ -277,8 +269,8 @@ def test_a_label_file_reads_nothing_outside_its_folder(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (LATER_LAYOUTS["segmentations"], "'segmentations' lie beside the data, and are left out"),
-        (LATER_LAYOUTS["batches"], "in test match no class of the training split, and count as unlabeled"),
+        (HARDER_LAYOUTS["segmentations"], "'segmentations' lie beside the data, and are left out"),
+        (HARDER_LAYOUTS["batches"], "in test match no class of the training split, and count as unlabeled"),
         ([*pets(("train", None)), "test/0/1.jpg", "test/1/1.jpg"], "count as further classes"),
         ([*pets(("pets", None)), "paper/1.jpg"], "'cat', 'dog' of 'pets' are not read as classes"),
     ],
