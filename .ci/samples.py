@@ -6,11 +6,11 @@ from pathlib import Path
 
 import keras
 import numpy as np
+from models.network import on_stem
+from models.pretrained.network import Pretrained, Stem
 
 import export
 from models import PUBLISHED, NetworkSpec, build_network
-from models.network import on_stem
-from models.pretrained.network import Pretrained, Stem
 from tests.models.pretrained import write_resnet, write_transformer
 
 

@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from models.pretrained.network import Stem
 
 from components.core import runtime
 from components.core.shared_options import STEM, RuntimeOptions
 from components.data.batches import Sampler
 from components.data.store import DOMAINS, Dataset
-from components.data.views import Views
-from components.teach import hub
-from models.pretrained.network import Stem
+from components.features import hub
+from components.features.views import Views
 
 _SIZE, _BATCH, _RATE, _TURNS = 128, 32, 1e-4, 9
 

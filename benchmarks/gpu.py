@@ -55,7 +55,6 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
     from components.search.task import Search
     from components.training import distribute, loop
     from components.training.options import RetrainOptions
-    from components.training.retraining import Retraining
     from components.training.search_options import SearchOptions
     from models import PUBLISHED
 

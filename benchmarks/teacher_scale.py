@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from components.data.store import NO_LABEL, Subset
-from components.teach.labeling import soft_labels
+from components.features.labeling import soft_labels
 
 _CLASSES, _WIDTH = 20, 384
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import normalize
 
 from components.data.store import NO_LABEL, SPLITS, Dataset, Subset, ranks
 from components.data.teacher import Teacher
-from components.teach.labeling import soft_labels
+from components.features.labeling import soft_labels
 
 _DRAWS = 10
 

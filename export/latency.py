@@ -67,12 +67,11 @@ def _yardstick() -> Callable[[], object]:
     import onnx
     import onnxruntime
 
-    model = onnx.parser.parse_model("""
-        <ir_version: 8, opset_import: ["" : 17]>
-        yardstick (float[1,64,14,14] x0) => (float[1,64,14,14] x4) {
-    """ + "".join(
-        f"y{i} = Conv <group = 64, pads = [1, 1, 1, 1]> (x{i}, d)  x{i + 1} = Conv (y{i}, p)  " for i in range(4)
-    ) + "}")  # fmt: skip
+    layer = "y{0} = Conv <group = 64, pads = [1, 1, 1, 1]> (x{0}, d)  x{1} = Conv (y{0}, p) "
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> yardstick (float[1,64,14,14] x0) => (float[1,64,14,14] x4) '
+        f"{{ {''.join(layer.format(index, index + 1) for index in range(4))} }}"
+    )
     for name, shape in (("d", (64, 1, 3, 3)), ("p", (64, 64, 1, 1))):
         kernel = np.full(shape, 1 / math.prod(shape[1:]), np.float32)
         model.graph.initializer.append(onnx.numpy_helper.from_array(kernel, name))

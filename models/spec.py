@@ -18,7 +18,9 @@ class Cells:
 
     def __post_init__(self) -> None:
         if not (type(self.count) is type(self.channels) is int and self.count >= 1 and self.channels >= 2):
-            raise ValueError(f"Expected 1 cell or more, of 2 channels or more; got {self.count, self.channels}.")
+            raise ValueError(
+                f"Expected 1 cell or more, of 2 channels or more; got {self.count, self.channels}."
+            )
 
     def __str__(self) -> str:
         return f"{self.count} cell{'s' * (self.count > 1)} of {self.channels} channels"
@@ -57,7 +59,10 @@ class ModelSpec:
     cells: Cells | None = None
 
     def __post_init__(self) -> None:
-        depth, numbers = self.backbone.depth if self.backbone else 0, (self.size, self.cut, self.trainable_from)
+        depth, numbers = (
+            self.backbone.depth if self.backbone else 0,
+            (self.size, self.cut, self.trainable_from),
+        )
         if any(type(each) is not int for each in numbers) or self.size < 1:
             raise ValueError(f"`size`, `cut` and `trainable_from` must be whole numbers; got {numbers}.")
         if not (min(1, depth) <= self.cut <= depth and 0 <= self.trainable_from <= self.cut):
@@ -83,13 +88,18 @@ class ModelSpec:
         ending = None if self.tuned else "map" if self.cells else "pooled"
         return Prefix(self.backbone, self.size, self.trainable_from, ending) if self.backbone else None
 
+    @property
+    def backbone_title(self) -> str:
+        assert self.backbone, "a model from scratch has none"
+        part = f", first {self.cut} of {self.backbone.depth} {self.backbone.parts},"
+        return f"{self.backbone.name}{part * (self.cut < self.backbone.depth)} at {self.size} px"
+
     def __str__(self) -> str:
         if not self.backbone:
             return f"{self.cells}, from scratch"
-        name, depth, parts = self.backbone.name, self.backbone.depth, self.backbone.parts
-        cut = f", first {self.cut} of {depth} {parts}," * (self.cut < depth)
-        state = f"last {self.cut - self.trainable_from} of {self.cut} {parts} tuned" if self.tuned else "frozen"
-        return f"{name}{cut} at {self.size} px, {state}, with {self.cells or 'a linear head'}"
+        tuned = f"{self.cut - self.trainable_from} of {self.cut} {self.backbone.parts} fine-tuned"
+        head = self.cells or "a linear head"
+        return f"{self.backbone_title}, {tuned if self.tuned else 'frozen'}, with {head}"
 
     def to_dict(self) -> dict[str, Any]:
         """A backbone goes by its folder's name."""
@@ -102,7 +112,9 @@ class ModelSpec:
         if name is not None and name not in backbones:
             raise ValueError(f"`backbone` must be null or one of {list(backbones)}; got {name!r}.")
         cells = cells and Cells(Genotype.from_dict(cells["genotype"]), cells["count"], cells["channels"])
-        return cls(values["size"], backbones.get(name), values["cut"], values["trainable_from"], cells or None)
+        return cls(
+            values["size"], backbones.get(name), values["cut"], values["trainable_from"], cells or None
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -101,7 +101,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "retrain_epochs": 100,
         "retrain_max_steps": 3600,
         "retrain_survey": 0.2,
-        "retrain_auxiliary_weight": 0.0,
     },
     # The paper's three, which want a GPU.
     "digits": _PAPER | {

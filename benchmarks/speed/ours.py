@@ -18,8 +18,8 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
     from components.search.task import Search
     from components.training import distribute, loop
     from components.training.options import RetrainOptions
-    from components.training.retraining import Retraining
     from components.training.search_options import SearchOptions
+    from components.training.trainer import Trainer
     from export.latency import measure_latency
     from export.onnx_model import write_onnx
     from models.genotype import Genotype
@@ -46,9 +46,9 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
                 task.step(inputs)["loss"].numpy()
                 working += time.perf_counter() - began
             reply["answer"] = 1 - working / (time.perf_counter() - start)
-        elif json.loads(line) == "onnx_latency_ms" and isinstance(task, Retraining):
+        elif json.loads(line) == "onnx_latency_ms" and isinstance(task, Trainer):
             with tempfile.TemporaryDirectory() as scratch:
-                write_onnx(task.model(), Path(scratch, "model.onnx"))
+                write_onnx(task.inference.model(), Path(scratch, "model.onnx"))
                 reply["answer"] = measure_latency(Path(scratch, "model.onnx")).median_ms
         else:
             inputs = task.prepare(step)

@@ -57,11 +57,11 @@ def teacher_pace(teacher: Teacher, data: Dataset, peer: list[str], scratch: Path
 def our_student(teacher: Teacher, data: Dataset, wanted: float, seed: int, scratch: Path) -> float:
     """The first of ever longer trainings to get there. Each starts with no maps and nothing traced."""
     from components.data.maps import Cache
+    from components.training.stems import Stems
+
     from components.training import distribute, loop
     from components.training.options import RetrainOptions
     from components.training.problem import RetrainProblem
-    from components.training.retraining import Retraining
-    from components.training.stems import Stems
     from pipeline.presets import PRESETS
 
     validation, threads = data.scoring_subset("target", "validation"), runtime.thread_count(RuntimeOptions())
@@ -79,7 +79,7 @@ def our_student(teacher: Teacher, data: Dataset, wanted: float, seed: int, scrat
             task.step(inputs)
         task.inference.model()
         seconds = time.perf_counter() - start
-        accuracy = np.mean(task.probabilities(validation).argmax(1) == validation.labels)
+        accuracy = np.mean(task.inference.probabilities(validation).argmax(1) == validation.labels)
         print(f"ours, seed {seed}: {accuracy:.1%} after {steps} steps and {seconds:.0f} s", flush=True)
         if accuracy >= wanted:
             return seconds

@@ -52,10 +52,12 @@ def next_step(verdict: Mapping[str, Any], command: str, options: Mapping[str, An
         return label("Pick images that teach the model, and random ones that score it.", 50, 100)
     if verdict["untaught_photographs"] and not any(stage == "teach" for stage, _ in evidence["warnings"]):
         advice = "Photographs need a pretrained network."
-        return again(advice, pretrained=TEACHER, pretrained_stem=SMALL_BACKBONES["mobilenetv4"], image_size="")
+        return again(
+            advice, pretrained=TEACHER, pretrained_stem=SMALL_BACKBONES["mobilenetv4"], image_size=""
+        )
     if weak("teacher") and (options["max_latency_ms"] or options["max_parameters"]):
         advice = "The model is too small to follow its teacher. See what it reaches without the budget."
         return again(advice, max_latency_ms="", max_parameters="")
-    if weak("source") or weak("teacher") or verdict["labels"]:
+    if verdict["steps"] and (weak("source") or weak("teacher") or verdict["labels"]):
         return again("Train for longer.", retrain_steps=4 * verdict["steps"])
     return label("It needs labels from the target. Pick the images that teach it most.", 200, 50)

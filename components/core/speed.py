@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
@@ -21,6 +21,7 @@ class Speed:
     serial: float = 1  # of work on one thread, such as tracing
     parallel: float = 1  # of arithmetic that all threads share
     training: float = 1
+    steps: Mapping[str, float] = dataclasses.field(default_factory=dict)  # timed by a dry run, by stage
 
     @classmethod
     def measure(cls, threads: int) -> Self:

@@ -91,22 +91,13 @@ class Context:
 
 
 @dataclasses.dataclass(frozen=True)
-class Estimate:
-    """What a dry run expects of a stage."""
-
-    seconds: float
-    memory_bytes: int | None = None
-    note: str = ""
-    stands_in: bool = False  # it left in its folder what the later stages' estimates read
-
-
-@dataclasses.dataclass(frozen=True)
 class Forecast:
     """A stage's seconds, from its options and the machine's speed alone."""
 
     usual: float
     least: float = math.inf  # to which --max_minutes can cut it
     claim: float = 1  # on time that is short
+    note: str = ""  # for a dry run
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "least", min(self.least, self.usual))
@@ -117,9 +108,8 @@ class Stage:
     """A stage's declaration, which imports without TensorFlow.
 
     The work is in `components/<name>/stage.py`, loaded only when needed. That module has `run(context)`,
-    which writes into `context.folder`, and may have `estimate(context) -> Estimate` for dry runs, where
-    only `ingest` is sure to be among the inputs. Under the same condition, its `foresee(context)` may stop a
-    run that is bound to fail, before any training.
+    which writes into `context.folder`. It may have `rehearsal(context)`, a training for a dry run to time,
+    and `foresee(context)`, which stops a run that is bound to fail. Those two are sure only of `ingest`.
     """
 
     name: str
@@ -167,9 +157,9 @@ class Stage:
     def foresee(self, context: Context) -> None:
         self._work().foresee(context)
 
-    def estimate(self, context: Context) -> Estimate | None:
+    def rehearsal(self, context: Context) -> Any:
         work = self._work()
-        return work.estimate(context) if hasattr(work, "estimate") else None
+        return work.rehearsal(context) if hasattr(work, "rehearsal") else None
 
     def _work(self) -> Any:
         return importlib.import_module(f"components.{self.name}.stage")

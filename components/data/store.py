@@ -179,7 +179,10 @@ class Dataset:
         if self._size in self.sizes:
             return first | {"size": self._size, "resize": self.facts["sizes"][str(self._size)]}
         largest = self.at(max(self.sizes))
-        return first | {"size": self._size, "resize": round(self._size * largest.stored_size / largest.image_size)}
+        return first | {
+            "size": self._size,
+            "resize": round(self._size * largest.stored_size / largest.image_size),
+        }
 
     def preprocessing_of(self, domain: str) -> dict[str, Any]:
         """The domains differ in their ranges of values. `preprocessing` has the target's."""

@@ -54,7 +54,9 @@ class Teacher:
     @functools.cached_property
     def backbones(self) -> dict[str, Backbone]:
         """By the names of their folders, the teacher first."""
-        return {key: backbones.load(self.folder / key, x["name"]) for key, x in self.summary["networks"].items()}
+        return {
+            key: backbones.load(self.folder / key, x["name"]) for key, x in self.summary["networks"].items()
+        }
 
     @property
     def prefix(self) -> Prefix:

@@ -10,7 +10,7 @@ from components.core.errors import InputError
 from components.core.options import Options, declared, option
 from components.core.shared_options import SeedOptions
 from components.core.stage import Settings, Stage, one_file
-from components.selection.rivals import MOST_RIVALS, SEARCHED_RIVALS
+from components.training.options import MOST_RIVALS, SEARCHED_RIVALS
 from components.training.search_options import SearchOptions
 from models.genotype import Genotype
 from models.published import PUBLISHED
@@ -34,7 +34,7 @@ class DeriveOptions(Options):
     max_skips: int = option(2, "The most skip connections in a searched or random normal cell.", low=0)
     rivals: int | None = option(
         None,
-        f"Cells that race it under --tune_race: by default {SEARCHED_RIVALS} for a searched cell, and "
+        f"Cells that meet it under --tune_race: by default {SEARCHED_RIVALS} for a searched cell, and "
         "none for a random one. A given cell has none.",
         low=0,
         high=MOST_RIVALS,

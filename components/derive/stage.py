@@ -1,4 +1,4 @@
-"""Writes the genotype, and the cells that may race it."""
+"""Writes the genotype, and the cells that may meet it in the selection."""
 
 import functools
 from collections.abc import Iterable
@@ -11,8 +11,9 @@ from components.core.randomness import generator
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.derive import RANDOM, DeriveOptions
-from components.training import rivals
-from components.training.rivals import RIVALS, SEARCHED_RIVALS
+from components.selection import rivals
+from components.selection.rivals import RIVALS
+from components.training.options import SEARCHED_RIVALS
 from components.training.search_options import SearchOptions
 from models.genotype import KINDS, Genotype
 from models.published import PUBLISHED
@@ -33,7 +34,7 @@ def run(context: Context) -> None:
         logits, operations = np.array([found[kind] for kind in KINDS]), found["operations"]
         genotype, origin = Genotype.derive(logits[0], logits[1], operations, options.max_skips), "search"
         others = rivals.of_a_search(logits, operations, options.max_skips, generator(seed, "derive/rivals"))
-        if not found.get("searched", True):  # the first rival is a chain, which wins most races
+        if not found.get("searched", True):  # the first rival is a chain, which wins most selections
             origin, genotype = next(iter(others))
     write_json(context.folder / "genotype.json", genotype.to_dict())
     count = SEARCHED_RIVALS * (origin == "search") if options.rivals is None else options.rivals

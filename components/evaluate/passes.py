@@ -43,7 +43,9 @@ class Passes:
             read_json(retrain / "summary.json"),
         )
         # A model whose backbone was tuned has another prefix, so the teacher's embeddings are not its own.
-        embedded = teacher and ModelSpec.from_dict(trained["model"], teacher.backbones).prefix == teacher.prefix
+        embedded = (
+            teacher and ModelSpec.from_dict(trained["model"], teacher.backbones).prefix == teacher.prefix
+        )
         return cls(model, teacher if embedded else None), trained
 
     def batches(self, subset: Subset) -> Iterator[Subset]:

@@ -9,20 +9,14 @@ from components.assessment import calibration, drift, looks
 from components.assessment.stored import FOLDER, Stored
 from components.core import console
 from components.core.files import write_rows
-from components.data.store import DOMAINS, Dataset, Subset
-from components.features.views import Views
+from components.data.store import DOMAINS, Subset
 from components.evaluate.passes import Passes
 from components.evaluate.scores import SPLITS
+from components.features.views import Views
 
 _SAMPLE = 512  # training images, and held-out ones for drift
 _LOOKED_AT = 2000
 _VIEWED_IMAGES, _VIEWS = 200, (3,)
-
-
-def further_images(data: Dataset) -> int:
-    """How many pass the network besides the test and validation splits."""
-    train, validation = (len(data.subset("target", split)) for split in ("train", "validation"))
-    return 2 * min(train, _SAMPLE) + min(validation, _SAMPLE) + len(_VIEWS) * min(validation, _VIEWED_IMAGES)
 
 
 def record(passes: Passes, stored: Stored) -> None:

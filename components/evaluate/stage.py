@@ -1,22 +1,16 @@
 """Stores the final network's answers, then writes its scores and the verdict."""
 
 import dataclasses
-import time
-
-import numpy as np
 
 from components.assessment import drift, verdict
 from components.assessment.assess import assess
 from components.assessment.stored import Stored
 from components.core.files import write_json
-from components.core.stage import Context, Estimate
-from components.data.store import DOMAINS
+from components.core.stage import Context
 from components.data.teacher import Teacher
 from components.evaluate import CHOOSERS, before, doubts, recording, scores
 from components.evaluate.passes import Passes
 from models.cost import multiply_adds, parameters
-
-_TYPICAL_START, _TYPICAL_PIXELS_A_SECOND = 3, 3e5  # for 5 cells of 8 channels on one core
 
 
 def run(context: Context) -> None:
@@ -39,23 +33,3 @@ def run(context: Context) -> None:
         metrics["update"] = before.comparison(context.parent, stored, teacher)
     write_json(context.folder / "metrics.json", metrics)
     write_json(context.folder / "summary.json", {"warnings": scores.warnings(metrics)})
-
-
-def estimate(context: Context) -> Estimate:
-    """Times one batch of the final network, where it exists already."""
-    data = context.data
-    count = sum(len(data.subset(domain, split)) for domain in DOMAINS for split in scores.SPLITS)
-    count += recording.further_images(data)
-    if "retrain" not in context.inputs and (teacher := Teacher.among(context.inputs)):
-        return Estimate(count * teacher.summary["seconds_an_image"], note="at most")
-    if "retrain" not in context.inputs:
-        seconds = _TYPICAL_START + count * data.image_size**2 / _TYPICAL_PIXELS_A_SECOND
-        return Estimate(seconds, note="typical of 5 cells of 8 channels; not timed")
-    marks = [time.monotonic()]
-    passes = Passes.of(context.inputs["retrain"], None)[0]
-    images = data.at(passes.size).subset("source", "train")[: passes.batch_size]
-    for _ in range(2):  # the first call also traces
-        passes.plain(images)
-        marks.append(time.monotonic())
-    start, batch = np.diff(marks)
-    return Estimate(float(start + batch * count / len(images)), note="timed on one batch")

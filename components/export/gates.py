@@ -1,5 +1,6 @@
 """The limits that a model must meet to be exported."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,11 @@ from components.assessment.advice import Step
 from components.assessment.verdict import ENOUGH_LABELS, VERDICTS
 from components.core.errors import GateError
 from components.core.shared_options import BudgetOptions
+from components.core.stage import Context
 from components.core.text import printable
 from components.export import without_labels
-from export.latency import Latency, measure_latency
-
-_TIMINGS = 3
+from components.selection.budget import timed
+from export.latency import Latency
 
 
 def check_verdict(found: Mapping[str, Any], required: str, step: Step) -> None:
@@ -70,15 +71,14 @@ def check_parameters(parameters: int, budget: BudgetOptions) -> None:
         )
 
 
-def checked_latency(path: Path, budget: BudgetOptions) -> Latency:
-    """Times the file. A busy machine only ever adds time, so a miss is measured again."""
-    for _ in range(_TIMINGS):
-        latency = measure_latency(path, budget.latency_threads)
-        if budget.max_latency_ms is None or latency.median_ms <= budget.max_latency_ms:
-            return latency
+def checked_latency(context: Context, path: Path) -> Latency:
+    budget = context.settings[BudgetOptions]
+    limit = math.inf if context.reproducing or budget.max_latency_ms is None else budget.max_latency_ms
+    if (latency := timed(context, path, limit)).median_ms <= limit:
+        return latency
     raise GateError(
         f"Export blocked: one image takes {latency.median_ms:.3g} ms (median; 95th percentile "
         f"{latency.p95_ms:.3g} ms; {latency.threads} thread(s) of {latency.cpu}), above "
-        f"--max_latency_ms={budget.max_latency_ms:g}. Try again on an idle machine, raise the limit, or run "
+        f"--max_latency_ms={limit:g}. Raise the limit, or run "
         "--stage=all with it, so that tune picks a network that fits."
     )

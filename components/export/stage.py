@@ -13,7 +13,7 @@ from components.assessment import advice, drift, verdict
 from components.core.errors import GateError
 from components.core.files import read_json, write_json, write_text
 from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
-from components.core.stage import Context, Estimate
+from components.core.stage import Context
 from components.data.store import DOMAINS, Dataset
 from components.data.teacher import Teacher
 from components.export import ExportOptions, gates, handover
@@ -55,8 +55,7 @@ def run(context: Context) -> None:
     images = _reference_images(data)
     checked = _check_parity(model, images, files)
     np.savez(folder / "reference.npz", images=images, probabilities=Classifier(onnx_path, threads=1)(images))
-    limit = None if context.reproducing else budget.max_latency_ms
-    latency = gates.checked_latency(onnx_path, dataclasses.replace(budget, max_latency_ms=limit))
+    latency = gates.checked_latency(context, onnx_path)
 
     int8 = None
     if options.int8:
@@ -103,14 +102,6 @@ def run(context: Context) -> None:
     write_json(folder / "summary.json", {"labels": labels, "warnings": warnings})
 
 
-def estimate(context: Context) -> Estimate:
-    if Teacher.among(context.inputs):
-        return Estimate(
-            90 if context.settings[ExportOptions].int8 else 40, note="typical of DINOv2-small; not timed"
-        )
-    return Estimate(8 if context.settings[ExportOptions].int8 else 4, note="typical of 5 cells; not timed")
-
-
 def _checked_verdict(context: Context) -> dict[str, Any]:
     options, provenance = context.settings[VerdictOptions], context.provenance
     found = read_json(context.inputs["evaluate"] / verdict.FILE)
@@ -125,12 +116,15 @@ def _pretrained(context: Context) -> dict[str, Any] | None:
     teacher = Teacher.among(context.inputs)
     if teacher is None:
         return None
-    networks, trained = teacher.summary["networks"], read_json(context.inputs["retrain"] / "summary.json")
-    stem = trained.get("stem")
+    networks, model = (
+        teacher.summary["networks"],
+        read_json(context.inputs["retrain"] / "summary.json")["model"],
+    )
+    parts = {key: model[key] for key in ("cut", "trainable_from", "size")}
     return {
         "teacher": networks["pretrained"],
-        "stem": stem and networks[stem["network"]] | {key: stem[key] for key in ("cut", "size")},
-        "cells": trained["cells"],
+        "stem": model["backbone"] and networks[model["backbone"]] | parts,
+        "cells": model["cells"]["count"] if model["cells"] else 0,
     }
 
 

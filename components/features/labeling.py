@@ -79,7 +79,9 @@ def write(
         dataclasses.replace(train.relabeled(data.classes, tuple(classes)), images=embeddings[train.domain])
         for train in training_images(data)
     )
-    target = dataclasses.replace(target, labels=np.where(np.isin(target.rows, withheld), NO_LABEL, target.labels))
+    target = dataclasses.replace(
+        target, labels=np.where(np.isin(target.rows, withheld), NO_LABEL, target.labels)
+    )
     with threadpool_limits(1):  # so that the labels do not depend on the thread count
         write_rows(path, len(target.images), soft_labels(source, target, len(classes)))
 

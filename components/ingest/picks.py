@@ -33,14 +33,12 @@ def image_size(side: float) -> tuple[int, str]:
     return size, f"the coarser domain's images are typically {side:.0f} px a side"
 
 
-def objection_to_pretrained(side: float, count: int, mirrors: bool) -> str | None:
+def objection_to_pretrained(side: float, count: int) -> str | None:
     """Why `--pretrained=auto` tries no network on these images, if it does not."""
     if side >= _PHOTOGRAPH_SIDE:
         return None
     if side < _TINY_SIDE:
         return "the images are too small for a pretrained network"
-    if not mirrors:
-        return "the images are small and may differ in a mirror, as symbols do"
     return "the images are small, and enough to learn from" if count > _MOST_SMALL_IMAGES else None
 
 

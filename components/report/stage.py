@@ -8,13 +8,13 @@ import numpy as np
 from components.assessment import advice, promotion, verdict
 from components.assessment.stored import Stored
 from components.core.files import read_json, write_json
-from components.core.stage import Context, Estimate
+from components.core.stage import Context
 from components.data.store import DOMAINS, SPLITS, Dataset
 from components.report import curves, gallery, pictures, scores
 from components.report.cells import cell_graph
 from components.report.latent import latent_plots
 from components.report.page import TEMPLATES, write_page
-from components.report.race import race_plot
+from components.report.selection import bought, heat_plot
 
 _FEWEST_HELD_OUT = 150
 
@@ -23,17 +23,17 @@ def run(context: Context) -> None:
     inputs, data = context.inputs, context.data
     summaries = {name: read_json(folder / "summary.json") for name, folder in inputs.items()}
     metrics = read_json(inputs["evaluate"] / "metrics.json")
-    search, race = inputs.get("search"), summaries.get("tune", {}).get("race")
-    if search and not summaries["search"]["steps"]:  # --max_minutes left no time for it
+    search, heats = inputs.get("search"), summaries.get("tune", {}).get("heats", [])
+    left_out = summaries.get("search", {}).get("left_out")
+    if left_out:
         search = None
         del summaries["search"]
     model = read_json(inputs["export"] / "model.json")
     data = data.at(model["preprocessing"]["size"])
-    provenance, decided = context.provenance, inputs["evaluate"] / verdict.FILE
-    found = read_json(decided) if decided.exists() else None
+    provenance, found = context.provenance, read_json(inputs["evaluate"] / verdict.FILE)
     update = metrics.get("update")
     searched_data = None if context.parent else data  # the search's points are rows of the first version
-    temperature = metrics.get("calibration", {}).get("temperature", 1)
+    temperature = metrics["calibration"]["temperature"]
     shelves, answered = _gallery(Stored(inputs["evaluate"], data, tuple(metrics["classes"]), temperature))
     write_page(
         context.folder / "index.html",
@@ -42,15 +42,16 @@ def run(context: Context) -> None:
         warnings=[(name, text) for name, each in summaries.items() for text in each.get("warnings", ())],
         metrics=metrics,
         model=model,
-        race=race,
-        race_plot=race_plot(race) if race else None,
+        heats=[(each, heat_plot(each)) for each in heats],
+        bought=bought(heats) if search else None,
+        left_out=left_out,
+        derived=read_json(inputs["derive"] / "genotype.json"),
         provenance=provenance,
         verdict=found,
         update=update and (promotion.headline(update), promotion.figures(update)),
         few_labels=verdict.ENOUGH_LABELS,
         titles=advice.TITLES,
-        step=found
-        and advice.next_step(found, provenance["command"], provenance["options"], context.folder.parent),
+        step=advice.next_step(found, provenance["command"], provenance["options"], context.folder.parent),
         shelves=shelves,
         answered=answered,
         splits={domain: _splits(data, domain) for domain in DOMAINS},
@@ -91,7 +92,3 @@ def _splits(data: Dataset, domain: str) -> dict[str, tuple[int, int]]:
     """For each split, its images and how many of them have a label."""
     subsets = {split: data.scoring_subset(domain, split) for split in SPLITS}
     return {split: (len(subset), len(subset.labeled)) for split, subset in subsets.items()}
-
-
-def estimate(context: Context) -> Estimate:
-    return Estimate(0.5, note="typical; not timed")

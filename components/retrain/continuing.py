@@ -37,8 +37,10 @@ def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:
 def start_from(task: Trainer, earlier: Path) -> None:
     """`earlier` is a retrain stage. A class that is new starts from nothing."""
     model = keras.saving.load_model(earlier / "model.keras", compile=False)
-    classes, values = read_json(earlier / "summary.json")["classes"], {}
-    values |= {name: x.numpy() for name, x in backbone_weights(model).items() if name in task.network.pretrained}
+    classes = read_json(earlier / "summary.json")["classes"]
+    values = {
+        name: x.numpy() for name, x in backbone_weights(model).items() if name in task.network.pretrained
+    }
     for weight in task.network.built.layers.weights:
         layer, _, role = weight.name.rpartition(".")
         if any(layer == each.name for each in model.layers):

@@ -44,7 +44,11 @@ def run(context: Context) -> None:
         if not context.chief:
             return
         task.inference.model().save(context.folder / "model.keras")
-        genotype = spec.cells.genotype.to_dict() if spec.cells else read_json(context.inputs["derive"] / "genotype.json")
+        genotype = (
+            spec.cells.genotype.to_dict()
+            if spec.cells
+            else read_json(context.inputs["derive"] / "genotype.json")
+        )
         write_json(context.folder / "genotype.json", genotype)
         rows = generator(0, "retrain/collapse").permutation(len(problem.train))[:_CHECKED_IMAGES]
         predicted = task.inference.probabilities(problem.train[rows]).argmax(-1)
@@ -60,7 +64,11 @@ def run(context: Context) -> None:
             )
         target = context.data.subset("target", "train")[:_COUNTED_IMAGES]
         counted = target and not context.data.classes_differ
-        found = shares.estimate(task.inference.probabilities(target).argmax(-1), problem.classes) if counted else None
+        found = (
+            shares.estimate(task.inference.probabilities(target).argmax(-1), problem.classes)
+            if counted
+            else None
+        )
 
     if (
         task.options.on == "auto"
@@ -91,12 +99,12 @@ def run(context: Context) -> None:
 
 
 def rehearsal(context: Context) -> Trainer | None:
-    """From scratch, with a published cell where none is derived yet."""
+    """From scratch, with a published cell where none is derived yet. A backbone needs its teacher first."""
     options, derive = context.settings[RetrainOptions], context.inputs.get("derive")
-    if "tune" in context.inputs:
-        return _trainer(context)
     if context.data.for_pretrained:
         return None
+    if "tune" in context.inputs:
+        return _trainer(context)
     genotype = Genotype.from_dict(read_json(derive / "genotype.json")) if derive else PUBLISHED["adaptnas"]
     spec = ModelSpec(context.data.image_size, cells=Cells(genotype, options.cells, options.channels))
     strategy, dtype = distribute.local_strategy(options.batch_size), context.settings[PrecisionOptions].dtype
@@ -104,7 +112,11 @@ def rehearsal(context: Context) -> Trainer | None:
 
 
 def _trainer(context: Context) -> Trainer:
-    choice, shelf, given = read_json(context.inputs["tune"] / "choice.json"), Shelf.of(context), context.settings[RetrainOptions]
+    choice, shelf, given = (
+        read_json(context.inputs["tune"] / "choice.json"),
+        Shelf.of(context),
+        context.settings[RetrainOptions],
+    )
     spec, views = ModelSpec.from_dict(choice["model"], shelf.backbones), MOST_VIEWS
     tuned = {flag.removeprefix(given.prefix): value for flag, value in choice["options"].items()}
     options = dataclasses.replace(given, **tuned).suited_to(spec)

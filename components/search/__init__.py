@@ -1,12 +1,13 @@
 """Searches a normal and a reduction cell in a supernet."""
 
-from components.core.shared_options import RuntimeOptions, SeedOptions, TimeOptions
+from components.core.options import declared
+from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions, TimeOptions
 from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
 from components.data.teacher import taught_part
 from components.search.problem import SearchProblem
 from components.training import forecasts
-from components.training.options import LOGS, PrecisionOptions
+from components.training.options import LOGS, CellOptions, PrecisionOptions, RetrainOptions
 from components.training.search_options import BoundOptions, SearchOptions
 
 
@@ -19,14 +20,30 @@ def _check(settings: Settings, data: Dataset | None) -> None:
         options.spec(options.image_size, 2, None)
 
 
+_BUDGET = tuple(each.flag for each in declared(BudgetOptions))
+
+
+def _ignored(settings: Settings) -> set[str]:
+    """The paper's search, on a learned stem, is the same for any budget and any model."""
+    options, flags = settings[SearchOptions], {each.flag for each in declared(RetrainOptions)}
+    if options.stem != "auto" and options.recipe == "paper":
+        return flags | {*_BUDGET, "cell_search"}
+    return flags - {"retrain_stem"}
+
+
 STAGE = Stage(
     "search",
-    (SearchOptions, BoundOptions, SeedOptions, PrecisionOptions, RuntimeOptions, TimeOptions),
+    (
+        *(SearchOptions, BoundOptions, CellOptions, BudgetOptions, RetrainOptions),
+        *(SeedOptions, PrecisionOptions, RuntimeOptions, TimeOptions),
+    ),
+    ignores=_ignored,
+    guided_by=(*_BUDGET, "retrain_stem"),
     reads=("ingest", "teach"),
     reads_only={"ingest": usable_part, "teach": taught_part},
     spare=(*LOGS, "latent.json"),
     check=_check,
-    version=2,  # 1 resized to --search_image_size in every step
+    version=3,
     distributed=True,
     caches=True,
     forecast=forecasts.search,

@@ -7,8 +7,8 @@ from pathlib import Path
 from components.search.task import Search
 from export.latency import measure_latency
 from export.onnx_model import write_onnx
+from models.build import build_network
 from models.genotype import Genotype
-from models.network import build_network
 from models.operations import NONE
 
 _TURNS = 3

@@ -59,8 +59,8 @@ class SearchProblem:
         return {d: sum(len(half[d].labeled) for half in both if d in half) for d in ("source", "target")}
 
     @classmethod
-    def make(cls, options: SearchOptions, data: Dataset, seed: int, maps: tuple[int, ...] = ()) -> Self:
-        """`maps` is the shape of a pretrained stem's, where the supernet stands on one."""
+    def make(cls, options: SearchOptions, data: Dataset, seed: int, features: tuple[int, ...] = ()) -> Self:
+        """`features` is the shape of a backbone's, where the supernet stands on one."""
         target = data.subset("target", "train")
         usable = len(target.labeled) >= _FEWEST_LABELS
         method = resolved_method(options.method, data)
@@ -100,8 +100,8 @@ class SearchProblem:
             alpha={"target": 0.0, "adaptnas_c": options.alpha}.get(method, 1.0),
             weight_half=weight_half,
             architecture_half=architecture_half,
-            spec=options.spec_on(maps, classes, options.cells)
-            if maps
+            spec=options.spec_on(features, classes)
+            if features
             else options.spec(options.image_size or data.image_size, classes, data),
             # A step reads a batch from each half, so an epoch passes over the whole.
             length=options.length(len(weight_half[first])),

@@ -10,17 +10,17 @@ import tensorflow as tf
 from components.adaptation.objective import Objective, Tensors
 from components.data.batches import Stream
 from components.data.feed import Draw
-from components.data.maps import Maps
 from components.data.store import Dataset, Subset
 from components.data.teacher import Teacher
+from components.features.features import Features
 from components.search.task import Search
 from components.training.muon import Muon
 from components.training.network import called
 from components.training.optimizers import Sgd
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
-from components.training.retraining import objectives_for
 from components.training.search_options import SearchOptions
+from components.training.trainer import objectives_for
 from models.supernet import softmax_path
 
 _SURVEYED_IMAGES = 512
@@ -37,10 +37,10 @@ class RetrainedSearch(Search):
         seed: int,
         strategy: tf.distribute.Strategy,
         dtype: str = "float32",
-        maps: Maps | None = None,
+        features: Features | None = None,
         teacher: Teacher | None = None,
     ) -> None:
-        super().__init__(options, data, seed, strategy, dtype, maps)
+        super().__init__(options, data, seed, strategy, dtype, features)
         self._retrain, self._cutout = RetrainOptions(batch_size=options.batch_size), data.picks.cutout
         self._guessing = self._guessing_problem(data, teacher)
         self._objectives: Sequence[Objective] = objectives_for(self._guessing)[1:] if self._guessing else ()

@@ -9,8 +9,8 @@ import tensorflow as tf
 from components.core.randomness import generator
 from components.data.batches import Sampler
 from components.data.feed import Draw
-from components.data.maps import Maps
 from components.data.store import Dataset, Subset
+from components.features.features import Features
 from components.search import health
 from components.search.problem import ROTATIONS, SearchProblem
 from components.training import distribute, losses
@@ -23,7 +23,7 @@ from models.supernet import CellPath, Supernet, gumbel_noise, gumbel_path, softm
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 10.0, 0.1
 _LAST_RATE = 0.04  # of the peak: DARTS goes from 0.025 to 0.001
 _LABELED_SHARE = 0.5
-_VIEWS = 2  # of each image, on a pretrained stem
+_VIEWS = 2  # of each image, on a backbone
 
 
 class Search:
@@ -36,15 +36,15 @@ class Search:
         seed: int,
         strategy: tf.distribute.Strategy,
         dtype: str = "float32",
-        maps: Maps | None = None,
+        features: Features | None = None,
     ) -> None:
         self._replicas = strategy.num_replicas_in_sync
         options.check_replicas(self._replicas)
-        self.options, self.data, self.seed, self.maps = options, data, seed, maps
-        self.problem = problem = SearchProblem.make(options, data, seed, maps.shape if maps else ())
+        self.options, self.data, self.seed, self.features = options, data, seed, features
+        self.problem = problem = SearchProblem.make(options, data, seed, features.shape if features else ())
         self.length = problem.length
         fed = options if problem.task == "classes" else dataclasses.replace(options, flip=False)
-        self.feed = feed_for(fed, data, problem.spec.input_shape[0], seed, maps, _VIEWS)
+        self.feed = feed_for(fed, data, problem.spec.input_shape[0], seed, features, _VIEWS)
         self._samplers = {
             phase: {
                 name: Sampler(subset, seed, f"search/{phase}/{name}", _LABELED_SHARE)

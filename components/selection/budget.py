@@ -55,9 +55,14 @@ def timed(context: Context, path: Path, limit: float, near: float = math.inf) ->
 class Budget:
     """`aim_ms` is a further limit, which needs no headroom since no gate follows it."""
 
-    def __init__(self, context: Context, frame: NetworkSpec, cache: Cache, aim_ms: float | None = None) -> None:
+    def __init__(
+        self, context: Context, frame: NetworkSpec, cache: Cache, aim_ms: float | None = None
+    ) -> None:
         self._context, self._cache, self._aim_ms = context, cache, aim_ms
-        self._frame, self._gates = dataclasses.replace(frame, auxiliary_width=0), context.settings[BudgetOptions]
+        self._frame, self._gates = (
+            dataclasses.replace(frame, auxiliary_width=0),
+            context.settings[BudgetOptions],
+        )
         gate = math.inf if self._gates.max_latency_ms is None else HEADROOM * self._gates.max_latency_ms
         self.most_ms = min(gate, math.inf if aim_ms is None else aim_ms)
         self._most_parameters = self._gates.max_parameters or math.inf

@@ -1,7 +1,7 @@
 """The models that are worth a trial: first the cheap ones, and then variations of the best of those.
 
-Of models that differ only in size the larger is nearly always the better, so a kind enters at the largest size
-that fits.
+Of models that differ only in size the larger is nearly always the better, so a kind enters at the largest
+size that fits.
 """
 
 import dataclasses
@@ -79,7 +79,9 @@ class Space:
         heads = dict.fromkeys((min(n, limit("cells", n)), min(c, limit("channels", c))) for n, c in _HEADS)
         for cut in (each for each in backbone.cuts if each <= cut_for_cells(leader)):
             kinds = (Cells(genotypes[0], *head) for head in heads)
-            fitting = (self.budget.largest([ModelSpec(x, backbone, cut, cut, c) for x in sizes]) for c in kinds)
+            fitting = (
+                self.budget.largest([ModelSpec(x, backbone, cut, cut, c) for x in sizes]) for c in kinds
+            )
             if found := sorted(filter(None, fitting), key=lambda each: -each.size)[:2]:
                 return [*found, *filter(None, (self._with(found[0], each) for each in genotypes[1:]))]
         return []
@@ -102,9 +104,17 @@ class Space:
         """Short trials flatter a shallow network, so one enters only for the width that it buys."""
         assert leader.cells, "from scratch, all models have cells"
         own, most = leader.cells, self.limits.get("cells", math.inf)
-        depths = [each for each in dict.fromkeys((own.count + 1, own.count - 1, own.count // 2)) if self._fewest_cells <= each <= most]
+        depths = [
+            each
+            for each in dict.fromkeys((own.count + 1, own.count - 1, own.count // 2))
+            if self._fewest_cells <= each <= most
+        ]
         found = (self._widest(own.genotype, depth, widen) for depth in depths)
-        return [x for x in found if x and x.cells and (x.cells.count > own.count or x.cells.channels > own.channels)]
+        return [
+            x
+            for x in found
+            if x and x.cells and (x.cells.count > own.count or x.cells.channels > own.channels)
+        ]
 
     def smallest(self, genotype: Genotype) -> ModelSpec:
         cells = Cells(genotype, self._fewest_cells, min(_FEWEST_CHANNELS, self.frame.channels))

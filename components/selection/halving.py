@@ -33,7 +33,9 @@ class _Oracle(keras_tuner.oracles.HyperbandOracle):
     def __init__(self, count: int) -> None:
         self._entrants, space = entrants(count), keras_tuner.HyperParameters()
         space.Int("candidate", 0, count - 1)
-        super().__init__(keras_tuner.Objective("loss", "min"), 2 ** (len(SHARES) - 1), 2, hyperparameters=space)
+        super().__init__(
+            keras_tuner.Objective("loss", "min"), 2 ** (len(SHARES) - 1), 2, hyperparameters=space
+        )
 
     def _get_size(self, bracket_num: int, round_num: int) -> int:
         return self._entrants[round_num]
@@ -55,7 +57,8 @@ def halve(
         oracle.verbose = 0
         for number, (size, share) in enumerate(zip(entrants(count), SHARES, strict=True), 1):
             trials = (oracle.create_trial(f"slot {slot}") for slot in range(size))
-            running, found = {each.hyperparameters.values["candidate"]: each for each in trials}, {}
+            running = {each.hyperparameters.values["candidate"]: each for each in trials}
+            found: dict[int, np.ndarray] = {}
             for index in sorted(running):
                 if (found or latest) and not has_time():
                     break

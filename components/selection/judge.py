@@ -52,21 +52,28 @@ class Judge:
 
     @classmethod
     def make(cls, problem: RetrainProblem, data: Dataset, scratch: Path, turns: int = 1) -> Self:
-        """Where labels are few, a trial is run `turns` times and all of them judge; with 1, half of them do."""
+        """Few labels all judge, in `turns` of cross-validation; with one turn, half of them do."""
         domain = data.served_domain(problem.classes)
         train, validation = (
-            data.subset(domain, split).relabeled(data.classes, problem.classes) for split in ("train", "validation")
+            data.subset(domain, split).relabeled(data.classes, problem.classes)
+            for split in ("train", "validation")
         )
         if len(train.labeled) + len(validation.labeled) < ENOUGH_LABELS and domain == "target":
             name = TEACHER if problem.teacher else ENSEMBLE
-            parts = [_held_out(validation, train[train.labels == NO_LABEL])]  # few labels teach more than judge
+            parts = [
+                _held_out(validation, train[train.labels == NO_LABEL])
+            ]  # few labels teach more than judge
             parts = parts if parts[0] else [_held_out(validation, train)]
         else:
             name, parts = LABELS, [_held_out(validation.labeled, train.labeled)]
             if len(parts[0]) < _PLENTY:
                 count, labeled = max(2, turns), train.labeled[np.argsort(train.labeled.labels, kind="stable")]
                 parts = [validation.labeled[turn::turns] + labeled[turn::count] for turn in range(turns)]
-        folds = [Fold(_without(problem, x, data, scratch / f"{turns}-{at}.npy"), x) for at, x in enumerate(parts) if x]
+        folds = [
+            Fold(_without(problem, x, data, scratch / f"{turns}-{at}.npy"), x)
+            for at, x in enumerate(parts)
+            if x
+        ]
         judged = sum((fold.images for fold in folds), train[:0])
         if problem.teacher and (judged.labels == NO_LABEL).any():
             answers = problem.teacher.soft_labels(judged.rows, problem.classes).argmax(1)
@@ -97,9 +104,14 @@ def _without(problem: RetrainProblem, judged: Subset, data: Dataset, file: Path)
     def rest(subset: Subset) -> Subset:
         return subset[~np.isin(subset.rows, judged.rows)] if subset.domain == judged.domain else subset
 
-    teacher, withheld = problem.teacher, np.intersect1d(judged.labeled.rows, data.subset(judged.domain, "train").rows)
+    teacher, withheld = (
+        problem.teacher,
+        np.intersect1d(judged.labeled.rows, data.subset(judged.domain, "train").rows),
+    )
     if teacher and judged.domain == "target" and len(withheld):
         labeling.write(file, data, teacher.embeddings(), teacher.summary["classes"], withheld)
         teacher = dataclasses.replace(teacher, labels=file)
     source, target = (each and (rest(each) or None) for each in (problem.source, problem.target))
-    return dataclasses.replace(problem, source=source, target=target, train=rest(problem.train), teacher=teacher)
+    return dataclasses.replace(
+        problem, source=source, target=target, train=rest(problem.train), teacher=teacher
+    )

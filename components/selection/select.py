@@ -54,21 +54,27 @@ class Selection:
         self.shelf, self.records = Shelf.of(context), list[dict[str, Any]]()
         self._problem = RetrainProblem.make(options, context.data, self.shelf.teacher)
         limits = {name: getattr(options, name) for name in ("cells", "channels")}
-        limits = {name: most for name, most in limits.items() if options.prefix + name in context.settings.given}
+        limits = {
+            name: most for name, most in limits.items() if options.prefix + name in context.settings.given
+        }
         budget = Budget(context, self._problem.spec, self.shelf.cache, aim_ms)
         self.space, self._longest = Space(self.shelf, budget, self._problem.spec, limits), 0.0
 
     def probes(self) -> Heat | None:
         """Without a budget, the least arithmetic that is as good as the best wins."""
-        return self.heat("backbones", self.space.probes, None if self.space.budget.limited else "multiply_adds")
+        return self.heat(
+            "backbones", self.space.probes, None if self.space.budget.limited else "multiply_adds"
+        )
 
     def no_room(self, leader: Heat) -> str | None:
         """Why no variation of the best probe is worth a trial, if none is."""
         spec, record, teacher = leader.winner, leader.record, self.shelf.teacher
         if record and leader.score >= _NO_ROOM:
-            return f"a linear head on {spec.backbone and spec.backbone.name} has {leader.score:.1%} {record['judge']} already"
+            return f"the best linear probe has {leader.score:.1%} {record['judge']} already"
         if teacher and spec.prefix == teacher.prefix and (not record or record["judge"] == TEACHER):
-            return "the best model is a linear head on the teacher, and too few labels could show a better one"
+            return (
+                "the best model is a linear head on the teacher, and too few labels could show a better one"
+            )
         return None
 
     def against_cells(self, leader: Heat) -> str | None:
@@ -76,14 +82,17 @@ class Selection:
         spec, images = leader.winner, len(self._problem.source or ()) + len(self._problem.target or ())
         if spec.backbone and spec.cut == spec.backbone.depth and images < _ENOUGH_FOR_CELLS:
             return self.no_room(leader) or (
-                f"all of {spec.backbone.name} fits, and {images:,} training images are too few for new cells to "
-                "beat its pretrained layers. The time goes to fine-tuning"
+                f"all of {spec.backbone.name} fits, and {images:,} training images are too few for new cells "
+                "to beat its pretrained layers. The time goes to fine-tuning"
             )
         return self.no_room(leader)
 
-    def heat(self, name: str, candidates: Callable[[], Iterable[ModelSpec]], prefer: str | None = None) -> Heat | None:
-        """None if no candidate fits. Among those that the judge cannot tell apart, `prefer` takes the `first`,
-        or the one with the fewest `multiply_adds`.
+    def heat(
+        self, name: str, candidates: Callable[[], Iterable[ModelSpec]], prefer: str | None = None
+    ) -> Heat | None:
+        """None if no candidate fits.
+
+        Of those that the judge cannot tell apart, `prefer` takes the `first` or the fewest `multiply_adds`.
         """
         entries = self._context.clocked(f"{name}.json", lambda: self._entries(candidates()))
         specs = [ModelSpec.from_dict(each["model"], self.shelf.backbones) for each in entries]
@@ -107,13 +116,22 @@ class Selection:
             if time.monotonic() > until:
                 break
         return [
-            {"model": spec.to_dict(), "title": str(spec), "origin": spec.cells and self._origins.get(spec.cells.genotype)}
+            {
+                "model": spec.to_dict(),
+                "title": str(spec),
+                "origin": spec.cells and self._origins.get(spec.cells.genotype),
+            }
             | (dataclasses.asdict(self.space.budget.costs(spec)) if len(specs) > 1 else {})
             for spec in specs
         ]
 
     def _halved(
-        self, name: str, specs: list[ModelSpec], entries: list[dict[str, Any]], judge: Judge, prefer: str | None
+        self,
+        name: str,
+        specs: list[ModelSpec],
+        entries: list[dict[str, Any]],
+        judge: Judge,
+        prefer: str | None,
     ) -> dict[str, Any]:
         from components.selection import halving  # keras-tuner is slow to load
 
@@ -135,7 +153,8 @@ class Selection:
         if prefer == "multiply_adds" and len(judge.truth) >= _FEWEST_TO_PREFER:
             preferred = sorted(standings, key=lambda index: entries[index]["multiply_adds"])
         ran = [
-            entries[index] | {"rounds": x.rounds, "score": float(x.marks.right.mean()), "loss": float(x.marks.loss.mean())}
+            entries[index]
+            | {"rounds": x.rounds, "score": float(x.marks.right.mean()), "loss": float(x.marks.loss.mean())}
             for index, x in standings.items()
         ]
         return {

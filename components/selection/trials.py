@@ -27,11 +27,13 @@ _STATISTICS_IMAGES = 256
 
 
 def without_guesses(problem: RetrainProblem) -> RetrainProblem:
-    """A trial is too short for a network to learn from its own guesses, so it keeps to labels or a teacher's."""
+    """A trial is too short to learn from its own guesses, so it keeps to labels or a teacher's."""
     problem = dataclasses.replace(problem, spec=dataclasses.replace(problem.spec, auxiliary_width=0))
     if problem.way.needs_teacher:
         return problem
-    return dataclasses.replace(problem, adaptation="none", target=problem.target and problem.target.labeled or None)
+    return dataclasses.replace(
+        problem, adaptation="none", target=(problem.target and problem.target.labeled) or None
+    )
 
 
 class Trials:
@@ -47,21 +49,35 @@ class Trials:
 
     def answers(self, spec: ModelSpec, share: float) -> np.ndarray:
         """They are cached, for a resume and for the stage that comes next."""
-        settings, first, is_probe = self._context.settings, self._judge.folds[0], not (spec.cells or spec.tuned)
+        settings, first, is_probe = (
+            self._context.settings,
+            self._judge.folds[0],
+            not (spec.cells or spec.tuned),
+        )
         training = self._options, self._steps, settings[SeedOptions], settings[PrecisionOptions]
         key = spec.to_dict(), share, len(self._judge.folds), first.problem.on, first.problem.adaptation
 
         def compute() -> bytes:
             run = self._probed if is_probe else self._trained
-            np.save(file := io.BytesIO(), np.concatenate([run(spec, share, fold) for fold in self._judge.folds]))
+            np.save(
+                file := io.BytesIO(), np.concatenate([run(spec, share, fold) for fold in self._judge.folds])
+            )
             return file.getvalue()
 
-        return np.load(io.BytesIO(self._shelf.cache.remembered("trials", repr((key, is_probe or training)), compute)))
+        return np.load(
+            io.BytesIO(
+                self._shelf.cache.remembered(
+                    "trials", repr((key, self._options.probe_decay if is_probe else training)), compute
+                )
+            )
+        )
 
     def _probed(self, spec: ModelSpec, share: float, fold: Fold) -> np.ndarray:
         features = self._features.setdefault(spec, self._shelf.features(spec))
         assert features, "a model without cells has a backbone"
-        return Probe.fit(_thinned(fold.problem, share), features).probabilities(fold.images)
+        return Probe.fit(_thinned(fold.problem, share), features, self._options.probe_decay).probabilities(
+            fold.images
+        )
 
     def _trained(self, spec: ModelSpec, share: float, fold: Fold) -> np.ndarray:
         """A candidate that diverges gives every class the same chance."""
@@ -86,7 +102,9 @@ class Trials:
 
 def _thinned(problem: RetrainProblem, share: float) -> RetrainProblem:
     def part(subset: Subset) -> Subset:
-        most = _MOST_IMAGES[subset.domain] if problem.source and problem.target else sum(_MOST_IMAGES.values())
+        most = (
+            _MOST_IMAGES[subset.domain] if problem.source and problem.target else sum(_MOST_IMAGES.values())
+        )
         return subset.evenly(max(int(share * most), _FEWEST_A_CLASS * len(problem.classes)))
 
     source, target = (each and part(each) for each in (problem.source, problem.target))

@@ -32,7 +32,7 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     from components.features import hub  # slow to import, and runs on digits need none of it
 
     options = settings[PretrainedOptions]
-    found, missing = {}, []
+    found, missing = {}, list[Unavailable]()
     for key, name in (options.networks | options.small_backbones).items():
         try:
             network = hub.fetch(key if key in options.networks else "pretrained_stem", name)

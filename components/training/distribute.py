@@ -71,6 +71,17 @@ def shards(strategy: tf.distribute.Strategy) -> list[slice]:
     ]
 
 
+def from_chief(values: Sequence[int]) -> list[int]:
+    """The chief's numbers, on every worker of a cluster. Each waits here for all the others."""
+    if cluster.current().size == 1:
+        return list(values)
+    shared = _cluster_strategy()
+    own = shared.experimental_distribute_values_from_function(
+        lambda context: tf.constant(values, tf.float32) * float(not context.replica_id_in_sync_group)
+    )
+    return [int(each) for each in shared.reduce("SUM", own, None)]
+
+
 def total(values: Any) -> Any:
     """Inside a step: sums a structure of tensors over the replicas."""
     context = tf.distribute.get_replica_context()

@@ -17,4 +17,6 @@ def feed_for(
     if features is None:
         return Augmentation(options.augmentation, size, data.image_size / data.stored_size, flip, keep_color)
     views = min(most_views, 1 + flip) if options.augmentation == "none" else most_views
-    return FeatureFeed(features, Views(seed, flip, keep_color), view_count(features.prefix.multiply_adds, views))
+    return FeatureFeed(
+        features, Views(seed, flip, keep_color), view_count(features.prefix.multiply_adds, views)
+    )

@@ -71,7 +71,11 @@ def tune(context: Context, speed: Speed) -> Forecast:
     problem, budgeted = expected_problem(options, context.data), _budgeted(context)
     steps = given["tune_steps"] or math.ceil(problem.length.steps / 4)
     usual = least = given["tune_trials"] * steps * step
-    rivals = SEARCHED_RIVALS * (not given["genotype"]) if given["derive_rivals"] is None else given["derive_rivals"]
+    rivals = (
+        SEARCHED_RIVALS * (not given["genotype"])
+        if given["derive_rivals"] is None
+        else given["derive_rivals"]
+    )
     count = 1 + rivals * given["tune_race"]
     if _on_backbone(context):
         probes = _probes(context, speed)
@@ -82,18 +86,26 @@ def tune(context: Context, speed: Speed) -> Forecast:
     else:
         count = count * (count > 1) + 2 * budgeted
         least += 10 * budgeted * speed.serial
-    trial = 1.5 * _TRACING * speed.serial + 0.4 * (given["tune_steps"] or trial_steps(options, problem)) * step
-    notes = [f"{count} candidates to train"] * bool(count) + [f"trials of {_steps(steps, step)}"] * bool(given["tune_trials"])
+    trial = (
+        1.5 * _TRACING * speed.serial + 0.4 * (given["tune_steps"] or trial_steps(options, problem)) * step
+    )
+    notes = [f"{count} candidates to train"] * bool(count) + [f"trials of {_steps(steps, step)}"] * bool(
+        given["tune_trials"]
+    )
     return Forecast(max(usual, least) + count * trial, least, note="; ".join(notes))
 
 
 def retrain(context: Context, speed: Speed) -> Forecast:
     options, (step, image), spec = _options(context), _model(context, speed), _chosen(context)
     steps = update_steps(context) if context.parent else expected_problem(options, context.data).length.steps
+    if not options.steps and (_on_teacher(context) or (spec and not (spec.cells or spec.tuned))):
+        return Forecast(2 * _TRACING * speed.serial + _images(context) * image, note="a linear probe")
     views = view_count(spec.prefix.multiply_adds) if spec and spec.prefix else view_count(_SMALL_BACKBONE)
     start = 2 * _TRACING * speed.serial + _images(context) * image
     more = min((views - 1) * _images(context), 2 * steps * options.batch_size) * image
-    return Forecast(start + more + steps * step, start + min(steps, _FEWEST_STEPS) * step, 1.5, _steps(steps, step))
+    return Forecast(
+        start + more + steps * step, start + min(steps, _FEWEST_STEPS) * step, 1.5, _steps(steps, step)
+    )
 
 
 def evaluate(context: Context, speed: Speed) -> Forecast:
@@ -161,14 +173,22 @@ def _chosen(context: Context) -> ModelSpec | None:
 
 def _on_backbone(context: Context) -> bool:
     spec = _chosen(context)
-    return bool(spec.backbone if spec else context.provenance["options"]["retrain_stem"] == "auto" and _teacher(context))
+    return bool(
+        spec.backbone
+        if spec
+        else context.provenance["options"]["retrain_stem"] == "auto" and _teacher(context)
+    )
 
 
 def _on_teacher(context: Context) -> bool:
     """Whether the model is a head on the teacher, as it mostly is where no budget forbids that."""
     if (spec := _chosen(context)) and (taught := _taught(context)):
         return spec.prefix == taught.prefix
-    return _on_backbone(context) and not _budgeted(context) and context.provenance["options"]["cell_search"] == "auto"
+    return (
+        _on_backbone(context)
+        and not _budgeted(context)
+        and context.provenance["options"]["cell_search"] == "auto"
+    )
 
 
 def _options(context: Context) -> RetrainOptions:
@@ -201,7 +221,11 @@ def _probes(context: Context, speed: Speed) -> tuple[float, float]:
     taught, options = _taught(context), PretrainedOptions.from_flags(context.provenance["options"])
     count = len(taught.backbones if taught else options.networks | options.small_backbones)
     timing = _TIMING * (1 + 2 * _budgeted(context)) * speed.serial
-    each = timing + 2 * _TIMING * speed.serial + min(_PROBED_IMAGES, _images(context)) * _image(_SMALL_BACKBONE, speed)
+    each = (
+        timing
+        + 2 * _TIMING * speed.serial
+        + min(_PROBED_IMAGES, _images(context)) * _image(_SMALL_BACKBONE, speed)
+    )
     return count * each + 5 * speed.serial, 2 * timing
 
 

@@ -20,7 +20,12 @@ _SURVEY_STATISTICS_IMAGES, _SURVEYED_IMAGES, _SURVEYED_A_CLASS = 256, 1024, 50
 
 class Inference:
     def __init__(
-        self, network: Network, weights: Sequence[tf.Variable], problem: RetrainProblem, seed: int, batch_size: int
+        self,
+        network: Network,
+        weights: Sequence[tf.Variable],
+        problem: RetrainProblem,
+        seed: int,
+        batch_size: int,
     ) -> None:
         self._network, self._weights, self._problem = network, weights, problem
         self._seed, self._batch_size = seed, batch_size

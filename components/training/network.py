@@ -55,7 +55,9 @@ class Network:
         named = self.named(weights)
         if tuned := self.built.tuned:
             names = {id(variable): name for name, variable in self._tuned.items()}
-            inputs, _ = tuned.stateless_call([named[names[id(x)]] for x in tuned.trainable_variables], [], inputs)
+            inputs, _ = tuned.stateless_call(
+                [named[names[id(x)]] for x in tuned.trainable_variables], [], inputs
+            )
         layers = FastLayers(named, path_scales, self.dtype)
         return layers, cells.network(layers, inputs, self.built.frame, cells.nodes_of(self.spec.cells))
 

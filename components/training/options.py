@@ -16,7 +16,7 @@ from models.spec import STEM_STRIDES, ModelSpec, NetworkSpec, stem_for
 LOGS = ("checkpoint.npz", "curves.jsonl", "history.jsonl", "tensorboard/*")
 SEARCHED_RIVALS, MOST_RIVALS = 5, 40  # cells that meet the derived one in the selection
 # A linear head starts as a fitted probe, and so needs only a short and gentle training.
-_PROBED_RATE, _PROBED_STEPS = 0.03, 200
+_PROBED_RATE, _PROBED_STEPS = 0.003, 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +110,9 @@ class TrainingOptions(Options):
         """For a backbone's features of this shape."""
         given = None if self.reductions is None else map(int, self.reductions.split(","))
         reductions = None if given is None else tuple(cell for cell in given if cell < self.cells)
-        return NetworkSpec(shape[0], classes, self.cells, self.channels, reductions=reductions, features=shape[-1])
+        return NetworkSpec(
+            shape[0], classes, self.cells, self.channels, reductions=reductions, features=shape[-1]
+        )
 
     def check_replicas(self, replicas: int) -> None:
         if self.batch_size % replicas or self.batch_size < 2 * replicas:
@@ -164,6 +166,9 @@ class RetrainOptions(TrainingOptions):
         "How far rare classes of the source are repeated: 0 not at all, 1 until they match the largest.",
         low=0,
         high=1,
+    )
+    probe_decay: float = option(
+        0.05, "L2 decay of the linear probe, as which the head on a backbone starts.", low=1e-6, high=1000
     )
     backbone_rate: float = option(
         0.01, "Adam's peak step for a backbone that is fine-tuned, as a share of its weights' size.", low=0

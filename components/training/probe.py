@@ -13,11 +13,12 @@ from threadpoolctl import threadpool_limits
 from components.adaptation.distillation import sharpened
 from components.data.store import NO_LABEL, Subset
 from components.features.features import Features
+from components.features.views import Views
 from components.training.problem import RetrainProblem
 from models.layers import NORM_EPSILON
 
 _MOST_IMAGES, _FEWEST_A_CLASS = 4000, 10  # of each domain
-_DECAY = 0.1
+_ENOUGH_ROWS = 6000
 _ITERATIONS = 60
 _CHUNK = 256
 
@@ -31,23 +32,48 @@ class Probe:
     bias: np.ndarray
 
     @classmethod
-    def fit(cls, problem: RetrainProblem, features: Features) -> Self:
-        """The source, the target's labels and the teacher's each weigh the same, however many they are."""
+    def fit(
+        cls,
+        problem: RetrainProblem,
+        features: Features,
+        decay: float,
+        views: Views | None = None,
+        count: int = 1,
+    ) -> Self:
+        """The source, the target's labels and the teacher's each weigh the same, however many they are.
+
+        Where the images are few, it also learns from up to `count` of their `views`.
+        """
         most = max(_MOST_IMAGES, _FEWEST_A_CLASS * len(problem.classes))
         source, target = (each and each.evenly(most) for each in (problem.source, problem.target))
         groups = [(each, np.ones(len(each))) for each in (source, target and target.labeled) if each]
         if target and problem.way.needs_teacher and (rest := target[target.labels == NO_LABEL]):
             soft = sharpened(problem, rest)
             groups.append((dataclasses.replace(rest, labels=soft.argmax(1)), soft.max(1)))
-        x = np.concatenate([_read(features, each) for each, _ in groups])
-        labels = np.concatenate([each.labels for each, _ in groups])
-        weights = np.concatenate([own / (own.sum() or 1) / len(groups) for _, own in groups])
-        mean, deviation = x.mean(0), np.sqrt(x.var(0) + NORM_EPSILON)
+        # As in batch norm: a joint problem has statistics of both domains, and any other each domain's own.
+        parts = [source, target] if problem.joint else [problem.train[:most]]
+        mean, deviation = _moments([_read(features, each) for each in parts if each])
+
+        count = int(np.clip(_ENOUGH_ROWS // sum(len(each) for each, _ in groups), 1, count))
+
+        def standardized(subset: Subset) -> np.ndarray:
+            x = [_read(features, subset, views, number) for number in range(count)]
+            own = problem.joint or subset.domain == problem.domain
+            center, scale = (mean, deviation) if own else _moments(x[:1])
+            return (np.concatenate(x) - center) / scale
+
+        x = np.concatenate([standardized(each) for each, _ in groups])
+        labels = np.concatenate([np.tile(each.labels, count) for each, _ in groups])
+        weights = (
+            np.concatenate([np.tile(own / (own.sum() or 1), count) for _, own in groups])
+            / len(groups)
+            / count
+        )
         kernel, bias = np.zeros((x.shape[1], len(problem.classes))), np.full(len(problem.classes), -20.0)
         if len(seen := np.unique(labels)) > 1:
             # On one thread, so that the result does not depend on their count.
             with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                found = LogisticRegression(C=1 / _DECAY, max_iter=_ITERATIONS).fit((x - mean) / deviation, labels, weights)
+                found = LogisticRegression(C=1 / decay, max_iter=_ITERATIONS).fit(x, labels, weights)
             sides = np.array([-0.5, 0.5]) if len(seen) == 2 else 1  # two classes share one row
             kernel[:, seen], bias[seen] = found.coef_.T * sides, found.intercept_ * sides
         return cls(features, mean, deviation, kernel.astype(np.float32), bias.astype(np.float32))
@@ -59,9 +85,18 @@ class Probe:
 
     def probabilities(self, subset: Subset) -> np.ndarray:
         with threadpool_limits(1):
-            return softmax((_read(self.features, subset) - self.mean) / self.deviation @ self.kernel + self.bias, 1)
+            return softmax(
+                (_read(self.features, subset) - self.mean) / self.deviation @ self.kernel + self.bias, 1
+            )
 
 
-def _read(features: Features, subset: Subset) -> np.ndarray:
-    parts = [features.take(subset[start : start + _CHUNK]) for start in range(0, len(subset), _CHUNK)]
+def _moments(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the deviation, with the same weight for each part."""
+    mean = np.mean([x.mean(0) for x in parts], 0)
+    return mean, np.sqrt(np.mean([((x - mean) ** 2).mean(0) for x in parts], 0) + NORM_EPSILON)
+
+
+def _read(features: Features, subset: Subset, views: Views | None = None, number: int = 0) -> np.ndarray:
+    chunks = (subset[start : start + _CHUNK] for start in range(0, len(subset), _CHUNK))
+    parts = [features.take(each, views, np.full(len(each), number)) for each in chunks]
     return np.concatenate(parts, dtype=np.float32).reshape(len(subset), -1)

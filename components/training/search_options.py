@@ -28,10 +28,10 @@ class SearchOptions(TrainingOptions):
         "or the teacher's.",
         choices=("paper", "retraining"),
     )
-    latency_weight: float = option(
-        0.0,
-        f"How much the operations' measured times count. `retraining` under --max_latency_ms sets it to "
-        f"{LATENCY_WEIGHT}.",
+    latency_weight: float | None = option(
+        None,
+        f"How much the operations' measured times count; by default {LATENCY_WEIGHT} for the recipe "
+        "`retraining` under --max_latency_ms, else 0.",
         low=0,
         high=100,
     )

@@ -59,7 +59,10 @@ class Trainer:
         most_views: int = MOST_VIEWS,
     ) -> None:
         options.check_replicas(strategy.num_replicas_in_sync)
-        problem, feed = problem or RetrainProblem.make(options, data), feed_for(options, data, spec.size, seed, features, most_views)
+        problem, feed = (
+            problem or RetrainProblem.make(options, data),
+            feed_for(options, data, spec.size, seed, features, most_views),
+        )
         self.network = network = Network(spec, problem.spec, feed, dtype)
         self.problem = problem = dataclasses.replace(problem, spec=network.built.frame)
         self.length, self._seed, self._start = problem.length, seed, dict[str, np.ndarray]()
@@ -83,7 +86,10 @@ class Trainer:
             )
             self._fine_tuner = Adam(self.weights[1], dtype, (0.9, 0.999)) if spec.tuned else None
         owners: list[Any] = [*self._objectives, self._optimizer, self._fine_tuner]
-        self.variables = [*self.weights, *(each for owner in filter(None, owners) for each in owner.variables)]
+        self.variables = [
+            *self.weights,
+            *(each for owner in filter(None, owners) for each in owner.variables),
+        ]
         self._blank = [variable.numpy() for variable in self.variables[len(self.weights) :]]
 
         self._shards = distribute.shards(strategy)
@@ -191,7 +197,9 @@ class Trainer:
         norm = self._optimizer.apply([sums.pop("gradient_0")], common["rate"], common["decay"])
         if tuner := self._fine_tuner:
             gradient = sums.pop("gradient_1") * (tuner.scale / common["loss_scale"])
-            tuner.apply(gradient, common["backbone_rate"] * _magnitudes(self.network.pretrained), tf.zeros([]))
+            tuner.apply(
+                gradient, common["backbone_rate"] * _magnitudes(self.network.pretrained), tf.zeros([])
+            )
         return {"loss": summed(sums.pop("loss")), "gradient_norm": averaged(norm), **metrics, **sums}
 
     def _annotated(

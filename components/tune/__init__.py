@@ -20,7 +20,10 @@ class TuneOptions(Options):
     prefix = "tune_"
 
     trials: int = option(
-        0, "Trials of hyperparameters, of which the first has the options as given. 0 tunes nothing.", low=0, high=1000
+        0,
+        "Trials of hyperparameters, of which the first has the options as given. 0 tunes nothing.",
+        low=0,
+        high=1000,
     )
     steps: int | None = option(
         None,
@@ -46,7 +49,16 @@ class TuneOptions(Options):
 
 STAGE = Stage(
     "tune",
-    (TuneOptions, CellOptions, BudgetOptions, RetrainOptions, SeedOptions, PrecisionOptions, RuntimeOptions, TimeOptions),
+    (
+        TuneOptions,
+        CellOptions,
+        BudgetOptions,
+        RetrainOptions,
+        SeedOptions,
+        PrecisionOptions,
+        RuntimeOptions,
+        TimeOptions,
+    ),
     reads=("ingest", "teach", "derive"),
     reads_only={"ingest": usable_part, "teach": taught_part, "derive": cells_part},
     spare=("trials.json", "heats.json", "losses.json"),

@@ -24,15 +24,21 @@ from components.selection.judge import ENSEMBLE, LABELS, Judge
 from components.training import loop
 from components.training.options import Length, RetrainOptions
 from components.training.problem import RetrainProblem
-from components.training.retraining import trainer_for
+from components.training.retraining import start_head, trainer_for
 from components.tune import TuneOptions
 from models.spec import ModelSpec
 
-Values = dict[str, float]
+Values = dict[str, Any]
 Trial = dict[str, Any]  # values, score, error
 _RANDOM_TRIALS = 4
 _LEAST_ENSEMBLE_LEAD = 0.05  # agreement tells a bad trial from the rest, and not the best
-_FACTORS = {"learning_rate": 4, "weight_decay": 10, "adaptation_strength": 4, "backbone_rate": 4}
+_FACTORS = {
+    "learning_rate": 4,
+    "weight_decay": 10,
+    "adaptation_strength": 4,
+    "backbone_rate": 4,
+    "probe_decay": 10,
+}
 _CEILINGS = {"drop_path": 0.3, "cutout": 0.5}
 
 
@@ -44,13 +50,18 @@ def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> dict[str, Any]:
     problem = RetrainProblem.make(short, shelf.data, shelf.teacher)
     steps = own.steps or math.ceil(problem.length.steps / 4)
     with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
-        judge = Judge.make(dataclasses.replace(problem, length=Length(steps, steps)), shelf.data, Path(scratch))
+        judge = Judge.make(
+            dataclasses.replace(problem, length=Length(steps, steps)), shelf.data, Path(scratch)
+        )
         if not judge.folds:
-            raise InputError("Tuning needs images to judge by, and the target has too few. Use --tune_trials=0.")
+            raise InputError(
+                "Tuning needs images to judge by, and the target has too few. Use --tune_trials=0."
+            )
         task = trainer_for(context, shelf, spec, short, judge.folds[0].problem)
 
         def run(values: Values, index: int) -> np.ndarray:
             task.restart(dataclasses.replace(options, **values).suited_to(spec))
+            start_head(task, shelf)
             loop.train(task, f"trial {index + 1} of {own.trials}", folder=None)
             task.inference.settle()
             if not np.isfinite(found := task.inference.probabilities(judge.folds[0].images)).all():
@@ -60,21 +71,31 @@ def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> dict[str, Any]:
         def scores(answers: Sequence[np.ndarray]) -> list[float]:
             return [float(each.right.mean()) for each in judge.marks(answers)]
 
-        given, seed = tuned_values(options, spec, problem), context.settings[SeedOptions].seed
+        given, seed = tuned_values(options, spec, task.problem), context.settings[SeedOptions].seed
         trials = search(given, own.trials, seed, run, scores, context.folder / "trials.json")
     done = {index: each["score"] for index, each in enumerate(trials) if not each["error"]}
     best = max(done, key=done.__getitem__)
     if judge.name == ENSEMBLE and 0 in done and done[best] - done[0] < _LEAST_ENSEMBLE_LEAD:
         best = 0
     proxy = f"Too few labels to tune by accuracy: trials were ranked by {judge.name}, a proxy."
-    flagged = [x | {"values": {options.prefix + name: value for name, value in x["values"].items()}} for x in trials]
-    return {"score": judge.name, "trials": flagged, "best": best, "labels": judge.labels, "warnings": [proxy] * (judge.name != LABELS)}
+    flagged = [
+        x | {"values": {options.prefix + name: value for name, value in x["values"].items()}} for x in trials
+    ]
+    return {
+        "score": judge.name,
+        "trials": flagged,
+        "best": best,
+        "labels": judge.labels,
+        "warnings": [proxy] * (judge.name != LABELS),
+    }
 
 
 def tuned_values(options: RetrainOptions, spec: ModelSpec, problem: RetrainProblem) -> Values:
     """The options that are tuned, as they were given."""
+    if not problem.length.steps:
+        return {"probe_decay": options.probe_decay}
     names = ["learning_rate", "weight_decay", *["adaptation_strength"] * problem.adapts]
-    names += [*["backbone_rate"] * spec.tuned, *["drop_path"] * bool(spec.cells)]
+    names += [*["backbone_rate"] * spec.tuned, "drop_path" if spec.cells else "probe_decay"]
     given = {name: getattr(options, name) for name in names}
     return given | {"cutout": problem.cutout if options.cutout is None else options.cutout}
 
@@ -148,12 +169,19 @@ def search(
     if all(trial["error"] for trial in trials):
         raise RunError(f"Every tuning trial failed. The first: {trials[0]['error']}")
     found = iter(scored(trials))
-    return [{"values": x["values"], "score": None if x["error"] else next(found), "error": x["error"]} for x in trials]
+    return [
+        {"values": x["values"], "score": None if x["error"] else next(found), "error": x["error"]}
+        for x in trials
+    ]
 
 
 def _attempt(run: Callable[[Values, int], np.ndarray], values: Values, index: int) -> Trial:
     try:
-        return {"values": values, "answers": run(values, index).astype(float).round(6).tolist(), "error": None}
+        return {
+            "values": values,
+            "answers": run(values, index).astype(float).round(6).tolist(),
+            "error": None,
+        }
     except RunError as error:
         console.warn(f"trial {index + 1} failed: {error}")
         return {"values": values, "error": str(error)}

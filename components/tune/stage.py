@@ -39,10 +39,14 @@ def run(context: Context) -> None:
     selection = Selection(context, options, tune.steps, tune.latency_ms, cells)
     summary: dict[str, Any] = {"score": None, "trials": [], "best": None, "warnings": []}
     if tune.size_from:
-        values = context.clocked("given.json", lambda: _given(context, selection.shelf, list(cells)).to_dict())
+        values = context.clocked(
+            "given.json", lambda: _given(context, selection.shelf, list(cells)).to_dict()
+        )
         spec = ModelSpec.from_dict(values, selection.shelf.backbones)
     elif selection.shelf.teacher and options.stem == "auto":
-        spec = _on_a_backbone(context, selection, list(cells)) or _from_scratch(context, selection, list(cells))
+        spec = _on_a_backbone(context, selection, list(cells)) or _from_scratch(
+            context, selection, list(cells)
+        )
         if not spec.backbone:
             summary["warnings"].append(
                 "No backbone fits the budget, so the model learns from scratch and is far less accurate."
@@ -63,7 +67,10 @@ def run(context: Context) -> None:
         summary["warnings"].append(f"Only {fewest} images judged the candidates, so luck had a say.")
     summary["labels"] = {domain: max((each[domain] for each in read), default=0) for domain in DOMAINS}
     write_json(context.folder / "choice.json", {"model": spec.to_dict(), "options": tuned})
-    write_json(context.folder / "summary.json", summary | {"heats": selection.records, "seconds": time.monotonic() - started})
+    write_json(
+        context.folder / "summary.json",
+        summary | {"heats": selection.records, "seconds": time.monotonic() - started},
+    )
     for warning in summary["warnings"]:
         console.warn(warning)
 
@@ -73,9 +80,13 @@ def _on_a_backbone(context: Context, selection: Selection, genotypes: list[Genot
         return None
     space, best = selection.space, leader.winner
     if context.settings[CellOptions].cell_search == "always":
-        found = selection.heat("cells", lambda: space.under_cells(best, genotypes) or _on_any(space, genotypes))
+        found = selection.heat(
+            "cells", lambda: space.under_cells(best, genotypes) or _on_any(space, genotypes)
+        )
         return found.winner if found else None
-    if selection.no_room(leader) or not context.clocked("more.json", lambda: context.allowance.of_usual > _LEAST_SHARE):
+    if selection.no_room(leader) or not context.clocked(
+        "more.json", lambda: context.allowance.of_usual > _LEAST_SHARE
+    ):
         return best
 
     def variations() -> list[ModelSpec]:
@@ -93,21 +104,30 @@ def _on_any(space: Space, genotypes: list[Genotype]) -> list[ModelSpec]:
 def _nearest_the_aim(selection: Selection) -> Heat | None:
     """An aim that nothing meets is no reason to do without a backbone."""
     space = selection.space
-    least = [ModelSpec.probe(each, space.sizes(each)[0], each.cuts[-1]) for each in space.shelf.backbones.values()]
+    least = [
+        ModelSpec.probe(each, space.sizes(each)[0], each.cuts[-1]) for each in space.shelf.backbones.values()
+    ]
     gates = space.budget.without_aim()
-    return selection.heat("smallest", lambda: sorted(filter(gates.fits, least), key=lambda x: gates.costs(x).latency_ms)[:1])
+    return selection.heat(
+        "smallest", lambda: sorted(filter(gates.fits, least), key=lambda x: gates.costs(x).latency_ms)[:1]
+    )
 
 
 def _from_scratch(context: Context, selection: Selection, genotypes: list[Genotype]) -> ModelSpec:
     space, widen = selection.space, context.settings[TuneOptions].race
     leader = selection.heat("genotypes", lambda: space.from_scratch(genotypes, widen))
     if not leader:  # only a gate refuses; an aim takes what comes nearest
-        context.clocked("gated.json", lambda: space.budget.without_aim().require(space.smallest(genotypes[0])) or True)
+        if not context.reproducing:
+            space.budget.without_aim().require(space.smallest(genotypes[0]))
         return space.smallest(genotypes[0])
-    if not space.budget.limited or not context.clocked("more.json", lambda: context.allowance.of_usual > _LEAST_SHARE):
+    if not space.budget.limited or not context.clocked(
+        "more.json", lambda: context.allowance.of_usual > _LEAST_SHARE
+    ):
         return leader.winner
     best = leader.winner
-    return (selection.heat("depths", lambda: [best, *space.other_depths(best, widen)], prefer="first") or leader).winner
+    return (
+        selection.heat("depths", lambda: [best, *space.other_depths(best, widen)], prefer="first") or leader
+    ).winner
 
 
 def _cells(context: Context) -> dict[Genotype, str]:
@@ -127,7 +147,9 @@ def _given(context: Context, shelf: Shelf, genotypes: list[Genotype]) -> ModelSp
             raise ValueError(f"this run has no images of {spec.size} px")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"--tune_size_from={file} must be a run's tune/choice.json: {error}") from None
-    if spec.cells and "search" not in context.provenance["fingerprints"] and len(genotypes) == 1:  # --genotype stands
+    if (
+        spec.cells and "search" not in context.provenance["fingerprints"] and len(genotypes) == 1
+    ):  # --genotype stands
         return dataclasses.replace(spec, cells=dataclasses.replace(spec.cells, genotype=genotypes[0]))
     return spec
 

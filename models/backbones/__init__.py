@@ -1,4 +1,4 @@
-"""Pretrained networks, read from Hugging Face's files into stock Keras layers. Only building one loads Keras."""
+"""Pretrained networks, read from Hugging Face's files into stock Keras layers. Keras loads on demand."""
 
 import json
 from pathlib import Path

@@ -64,7 +64,10 @@ class _Mobile(Convolutional):
 class MobileNetV3(_Mobile):
     """Howard et al., 2019."""
 
-    groups = (*((stride, "relu") for stride in (1, 2, 2)), *((stride, "hard_silu") for stride in (2, 1, 2, 1)))
+    groups = (
+        *((stride, "relu") for stride in (1, 2, 2)),
+        *((stride, "hard_silu") for stride in (2, 1, 2, 1)),
+    )
     excitation = ("relu", "hard_sigmoid")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from components.core.files import read_json
 from components.data.store import Dataset
 from components.search.problem import resolved_method
-from components.training.rivals import MOST_RIVALS, SEARCHED_RIVALS
+from components.training.options import MOST_RIVALS, SEARCHED_RIVALS
 
 PUBLISHED_CELL = "darts_v2"
 _FEW_LABELS_A_CLASS = 20
@@ -67,8 +67,10 @@ def matched(name: str, reference: Path, options: Mapping[str, Any]) -> dict[str,
         flags["tune_latency_ms"] = round(_LEEWAY * latency, 4)
     if name == "random_search":
         search, tune = (read_json(reference / stage / "summary.json") for stage in ("search", "tune"))
-        raced = len(tune["cell_races"][0]["contestants"]) if "cell_races" in tune else 1 + SEARCHED_RIVALS
-        share = min(_MOST_SHARE, search["seconds"] / tune["seconds"]) if "cell_races" in tune else 1
+        heats = (each for each in tune["heats"] if each["name"] in ("genotypes", "cells"))
+        raced = next((len(each["candidates"]) for each in heats), 0)
+        share = min(_MOST_SHARE, search["seconds"] / tune["seconds"]) if raced else 1
+        raced = raced or 1 + SEARCHED_RIVALS
         flags["derive_rivals"] = min(MOST_RIVALS, math.ceil(raced * (1 + share)) - 1)
     return flags
 

@@ -148,7 +148,7 @@ def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data
     ):
         names.append("default")  # the same runs, as the measure of the other weights
     if data.for_pretrained and any(ARMS[name].group == "cells" for name in names):
-        given = {"tune_needs_cells": True, **given}  # or every arm could end in the same pooled head
+        given = {"cell_search": "always", **given}  # or every arm could end in the same linear head
     seeds = range(base.options["seed"], base.options["seed"] + options.seeds)
     arms: Arms = {}
     for name in (name for name in ARMS if name in names):

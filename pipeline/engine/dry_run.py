@@ -9,17 +9,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import psutil
+
+from components.core import runtime
 from components.core.console import say
 from components.core.errors import InputError
-from components.core.stage import Context, Estimate
+from components.core.speed import Speed
+from components.core.stage import Context, Forecast
 from components.core.text import duration, size, table
 from components.data.store import Dataset
 from pipeline.engine import devices, stages, updates
 from pipeline.engine.copies import Copy
 from pipeline.engine.driver import context_for, foresee
-from pipeline.engine.manifest import Manifest, Recipe
+from pipeline.engine.manifest import Manifest
 from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
+
+_TIMED_STEPS = 10
 
 
 def dry_run(request: Request, given: Mapping[str, Any], workdir: Path) -> str:
@@ -36,7 +42,7 @@ def dry_run(request: Request, given: Mapping[str, Any], workdir: Path) -> str:
                 "--dry_run cannot rehearse an update. The update itself says how long it will take."
             )
         planner = Planner(request, scratch / "cache")
-        plan, estimates = planner.accepted_plan(), dict[str, Estimate | None]()
+        plan, estimates = planner.accepted_plan(), dict[str, Forecast]()
         ingest = first = plan["ingest"]
         if isinstance(ingest, Pending):
             ingest, estimates["ingest"] = _for_real(request, "ingest", ingest, scratch / "ingest")
@@ -45,21 +51,32 @@ def dry_run(request: Request, given: Mapping[str, Any], workdir: Path) -> str:
         plan["ingest"] = first
         check(request, to_run, Dataset(ingest.path))
         foresee(request, known, scratch)
+        speed, steps, memory = Speed.measure(runtime.thread_count(request.runtime)), {}, {}
         for name in to_run:
-            say(f"{name}: estimating")
-            state = planner.state(name, known)
+            state = known[name] = planner.state(name, known)
             if isinstance(state, Copy):
-                known[name] = plan[name] = state
-            elif name == "derive" and request.options["genotype"] and isinstance(state, Pending):
+                plan[name] = state
+            elif name == "derive" and request.options["genotype"]:
                 known[name], estimates[name] = _for_real(request, name, state, scratch / name)
-            else:
-                known[name] = state
-                context = _ready(request, name, scratch / name, known)
-                estimate = estimates[name] = stages.get(name).estimate(context)
-                if estimate and estimate.stands_in:
-                    manifest = Manifest(Recipe(name, 0, {}, {}, {}), {}).seal(scratch / name)
-                    known[name] = Copy(scratch / name, manifest)
-    return _table(request, plan, estimates, workdir)
+            elif stages.get(name).distributed and (step := _step(request, name, scratch / name, known)):
+                steps[name], memory[name] = step, psutil.Process().memory_info().rss
+        for name in to_run:
+            if isinstance(known[name], Pending) and (forecast := stages.get(name).forecast):
+                estimates[name] = forecast(
+                    context_for(request, name, scratch, known), dataclasses.replace(speed, steps=steps)
+                )
+    return _table(request, plan, estimates, memory, workdir)
+
+
+def _step(request: Request, name: str, folder: Path, plan: Plan) -> float | None:
+    """The seconds of one of the training's last steps, which are the dearest."""
+    context = _ready(request, name, folder, plan)
+    if (task := stages.get(name).rehearsal(context)) is None:
+        return None
+    from components.training import loop
+
+    say(f"{name}: timing some steps")
+    return loop.time_steps(task, [max(0, task.length.steps - 1 - back) for back in range(_TIMED_STEPS)])[1]
 
 
 def _scratch(workdir: Path) -> tempfile.TemporaryDirectory[str]:
@@ -78,17 +95,19 @@ def _ready(request: Request, name: str, folder: Path, plan: Plan) -> Context:
     return dataclasses.replace(context_for(request, name, folder, plan), cache=folder.parent / "cache")
 
 
-def _for_real(request: Request, name: str, state: Pending, folder: Path) -> tuple[Copy, Estimate]:
+def _for_real(request: Request, name: str, state: Pending, folder: Path) -> tuple[Copy, Forecast]:
     """Runs a stage whose result the other estimates need."""
     assert state.recipe, "it reads no other stage"
     start = time.monotonic()
     stages.get(name).run(_ready(request, name, folder, {}))
     manifest = Manifest(state.recipe, {}).seal(folder)
     note = f"measured; takes {size(sum(manifest.sizes.values()))} of disk"
-    return Copy(folder, manifest), Estimate(time.monotonic() - start, note=note)
+    return Copy(folder, manifest), Forecast(time.monotonic() - start, note=note)
 
 
-def _table(request: Request, plan: Plan, estimates: dict[str, Estimate | None], workdir: Path) -> str:
+def _table(
+    request: Request, plan: Plan, estimates: Mapping[str, Forecast], memory: Mapping[str, int], workdir: Path
+) -> str:
     rows = [("stage", "plan", "time", "memory", "")]
     for name in request.wanted:
         state, estimate = plan[name], estimates.get(name)
@@ -97,10 +116,10 @@ def _table(request: Request, plan: Plan, estimates: dict[str, Estimate | None], 
         elif estimate is None:
             rows.append((name, "run", "-", "", state.why))
         else:
-            memory = f"{estimate.memory_bytes / 1e9:.1f} GB" if estimate.memory_bytes else ""
+            held = f"{memory[name] / 1e9:.1f} GB" if name in memory else ""
             note = "; ".join(filter(None, (state.why, estimate.note)))
-            rows.append((name, "run", duration(estimate.seconds), memory, note))
-    total = sum(estimate.seconds for estimate in estimates.values() if estimate)
+            rows.append((name, "run", duration(estimate.usual), held, note))
+    total = sum(estimate.usual for estimate in estimates.values())
     rows.append(("total", "", duration(total), "", ""))
     if minutes := request.options.get("max_minutes"):
         rows.append(("", "", "", "", f"--max_minutes={minutes:g} will size the stages anew"))

@@ -52,21 +52,84 @@ class _LostError(Exception):
     pass
 
 
+def _model(old: Old, choice: Mapping[str, Any]) -> dict[str, Any]:
+    """A `ModelSpec`, from the flags, frozen `stem` and `genotype` that a choice had."""
+    stem = choice.get("stem") or {
+        "network": None,
+        "cut": 0,
+        "size": old.read("summary.json", "ingest")["preprocessing"]["size"],
+    }
+    cells = {
+        "genotype": choice.get("genotype") or old.read("genotype.json", of="derive"),
+        "count": choice["retrain_cells"],
+        "channels": choice.get("retrain_channels", old.options["retrain_channels"]),
+    }
+    frozen = {"backbone": stem["network"], "cut": stem["cut"], "trainable_from": stem["cut"]}
+    return {"size": stem["size"], **frozen, "cells": cells if cells["count"] else None}
+
+
+def _search(old: Old) -> dict[str, Any]:
+    summary = old.read("summary.json")
+    return (
+        {}
+        if summary["steps"]
+        else {"summary.json": summary | {"left_out": "--max_minutes left too little time for one"}}
+    )
+
+
+def _tune(old: Old) -> dict[str, Any]:
+    """The races become heats. Those of cells had only a training loss."""
+    choice, summary = old.read("choice.json"), old.read("summary.json")
+
+    def heat(name: str, race: Mapping[str, Any]) -> dict[str, Any]:
+        candidates = [
+            {key: each.get(key) for key in ("title", "origin", "parameters", "latency_ms", "score")}
+            | {
+                "model": _model(old, each["choice"]),
+                "rounds": len(each.get("losses", ())) or None,
+                "loss": each.get("losses", [None])[-1],
+            }
+            for each in race["contestants"]
+        ]
+        judged = {"judge": race.get("score", "training loss"), "images": race.get("images")}
+        return {"name": name, **judged, "candidates": candidates, "winner": race["winner"]}
+
+    heats = [heat("backbones", race) for race in [summary.pop("race", None)] if race]
+    heats += map(heat, ("genotypes", "depths"), summary.pop("cell_races", ()))
+    sizes = "stem", "genotype", "retrain_cells", "retrain_channels"
+    tuned = {flag: value for flag, value in choice.items() if flag not in sizes}
+    return {
+        "choice.json": {"model": _model(old, choice), "options": tuned},
+        "summary.json": summary | {"heats": heats},
+    }
+
+
 def _retrain(old: Old) -> dict[str, Any]:
     """0.1.0 always trained the derived cell, and kept no copy beside the model."""
-    return {} if old.has("genotype.json") else {"genotype.json": old.read("genotype.json", of="derive")}
+    summary = old.read("summary.json")
+    genotype = old.read("genotype.json", of=None if old.has("genotype.json") else "derive")
+    stem, cells, channels = summary.pop("stem", None), summary.pop("cells"), summary.pop("channels")
+    model = _model(
+        old, {"stem": stem, "genotype": genotype, "retrain_cells": cells, "retrain_channels": channels}
+    )
+    head = f"{cells} cell{'s' * (cells > 1)} of {channels} channels" if cells else "a linear head"
+    title = f"{stem['title']}, frozen, with {head}" if stem else f"{head}, from scratch"
+    return {"genotype.json": genotype, "summary.json": summary | {"model": model, "title": title}}
 
 
 # What format 2 changes.
 
 # Flags that went.
-WENT: tuple[str, ...] = ("assess", "derive_in_search_space", "ingest_version")
-# Flags that came, with the values that old runs get. One that is not listed gets its default.
-CAME: Values = {}
+WENT: tuple[str, ...] = (
+    *("assess", "derive_in_search_space", "ingest_version"),
+    *("tune_max_cells", "tune_max_channels", "tune_needs_cells"),
+)
 # From an old flag's value to today's flags and values. The old flag may be among those that went.
-CHANGED: dict[str, Callable[[Any], Values]] = {}
+CHANGED: dict[str, Callable[[Any], Values]] = {
+    "tune_needs_cells": lambda needs: {"cell_search": "always" if needs else "auto"}
+}
 # From a finished stage to the JSON files that it gains, or has in another form.
-REWRITES: dict[str, Callable[[Old], dict[str, Any]]] = {"retrain": _retrain}
+REWRITES: dict[str, Callable[[Old], dict[str, Any]]] = {"search": _search, "tune": _tune, "retrain": _retrain}
 
 
 # What format 1 was. This never changes.
@@ -206,7 +269,7 @@ def _translated(values: Mapping[str, Any]) -> Values:
 
 def _completed(options: Mapping[str, Any]) -> Values:
     """Every option of today, from those of an old command."""
-    values = CAME | _translated(_AS_AT_FIRST | dict(options))
+    values = _translated(_AS_AT_FIRST | dict(options))
     return {flag: values.get(flag, each.default) for flag, each in stages.options().items()}
 
 
@@ -380,7 +443,12 @@ def _migrated(copy: Copy, commands: list[Saved], inputs: Mapping[str, Copy]) -> 
         for name, each in old.recipe.inputs.items()
         if name in stage.reads
     }
-    recipe = dataclasses.replace(old.recipe, options=hashed, inputs=read)
+    # The second backbone of `auto` is no longer an input: it belongs to the release's algorithm.
+    auto = options["pretrained_stem"] == "auto"
+    outside = {
+        flag: each for flag, each in old.recipe.outside.items() if not (auto and flag == "pretrained_stem")
+    }
+    recipe = dataclasses.replace(old.recipe, options=hashed, outside=outside, inputs=read)
     new = dataclasses.replace(old, recipe=recipe, checksums=checksums, sizes=sizes)
     new.write(copy.path)
     return Copy(copy.path, new)

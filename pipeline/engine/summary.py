@@ -37,8 +37,7 @@ def summarize(request: Request, plan: Plan) -> str:
             rows.append(("Same answer as the teacher", agreement))
         trained = read_json(current["retrain"] / "summary.json") if "retrain" in current else {}
         rows += _shares(trained["target_shares"]) if trained.get("target_shares") else []
-        if "stem" in trained:
-            rows.append(("Network", f"{trained['stem']['title']}, frozen; cells: {trained['cells']}"))
+        rows += [("Network", printable(trained["title"]))] if "title" in trained else []
         rows.append(("Parameters", f"{metrics['parameters']:,}"))
     if "export" in current:
         rows.append(("Model", _file(current["export"] / "model.onnx")))

@@ -6,7 +6,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 
-def write_transformer(folder, seed=0, width=16, depth=2):
+def write_transformer(folder, seed=0, width=16, depth=2, patch=14):
     rng, tensors = np.random.default_rng(seed), {}
 
     def linear(name, outputs, *inputs):
@@ -18,7 +18,7 @@ def write_transformer(folder, seed=0, width=16, depth=2):
             {f"{name}.weight": rng.uniform(0.5, 1.5, width), f"{name}.bias": rng.normal(0, 0.1, width)}
         )
 
-    linear("embeddings.patch_embeddings.projection", width, 3, 14, 14)
+    linear("embeddings.patch_embeddings.projection", width, 3, patch, patch)
     tensors["embeddings.cls_token"] = rng.normal(0, 0.1, (1, 1, width))
     tensors["embeddings.position_embeddings"] = rng.normal(0, 0.1, (1, 26, width))
     for block in (f"encoder.layer.{index}" for index in range(depth)):
@@ -39,16 +39,42 @@ def write_transformer(folder, seed=0, width=16, depth=2):
     return _write(folder, config, tensors, "apache-2.0")
 
 
-def write_resnet(folder, width=8):
+def _convolutions():
     rng, tensors = np.random.default_rng(0), {}
 
     def conv_norm(conv, norm, outputs, inputs, side):
         tensors[f"{conv}.weight"] = rng.normal(size=(outputs, inputs, side, side)) / np.sqrt(inputs) / side
-        for name in ("weight", "running_var"):
+        for name in ("weight", "running_var") if norm else ():
             tensors[f"{norm}.{name}"] = rng.uniform(0.5, 1.5, outputs)
-        for name in ("bias", "running_mean"):
-            tensors[f"{norm}.{name}"] = rng.normal(0, 0.1, outputs)
+        for name in ("bias", "running_mean") if norm else ("bias",):
+            tensors[f"{norm or conv}.{name}"] = rng.normal(0, 0.1, outputs)
 
+    return tensors, conv_norm
+
+
+def write_mobilenet(folder, architecture="mobilenetv3_large_100", width=8):
+    tensors, conv_norm = _convolutions()
+    conv_norm("conv_stem", "bn1", width, 3, 3)
+    for block in (f"blocks.{group}.0" for group in range(5 if "v4" in architecture else 7)):
+        if "v4" in architecture:
+            for part, inputs, side in (
+                ("dw_start", 1, 5),
+                ("pw_exp", width, 1),
+                ("dw_mid", 1, 3),
+                ("pw_proj", width, 1),
+            ):
+                conv_norm(f"{block}.{part}.conv", f"{block}.{part}.bn", width, inputs, side)
+            continue
+        for number, (part, inputs, side) in enumerate((("pw", width, 1), ("dw", 1, 3), ("pwl", width, 1)), 1):
+            conv_norm(f"{block}.conv_{part}", f"{block}.bn{number}", width, inputs, side)
+        conv_norm(f"{block}.se.conv_reduce", "", 2, width, 1)
+        conv_norm(f"{block}.se.conv_expand", "", width, 2, 1)
+    conv_norm("conv_head", "bn2", width, width, 1)
+    return _write(folder, {"architecture": architecture}, tensors, "apache-2.0")
+
+
+def write_resnet(folder, width=8):
+    tensors, conv_norm = _convolutions()
     conv_norm("conv1", "bn1", width, 3, 7)
     for stage in range(1, 5):
         block, inputs, outputs = f"layer{stage}.0", max(1, stage - 1) * width, stage * width

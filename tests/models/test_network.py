@@ -4,11 +4,11 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from models.network import classifier, symbolic_network
 
 from models import PUBLISHED, Genotype, NetworkSpec, build_network, cells
 from models.fast_layers import FastLayers
 from models.keras_layers import KerasLayers
-from models.network import classifier, symbolic_network
 from models.weights import by_name, initial_vector
 
 # Trainable parameters of the authors' PyTorch networks for CIFAR-10 and ImageNet.

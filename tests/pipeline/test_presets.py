@@ -3,13 +3,13 @@ import tensorflow as tf
 
 from components.core.files import read_json, write_json
 from components.training.options import RetrainOptions
-from components.training.retraining import Retraining
 from components.training.search_options import SearchOptions
 from pipeline.engine import stages
 from pipeline.engine.request import resolve
 from pipeline.presets import PRESETS
 from tests.components.data.samples import ingest
 from tests.components.domains import TINY_CELL
+from tests.components.training.scratch import from_scratch
 from tests.pipeline.real import ROOT
 
 
@@ -39,10 +39,10 @@ def test_the_papers_presets_have_the_supplements_sizes(name, search, retrain):
 def test_the_demo_uses_cutout_and_the_auxiliary_head(tmp_path):
     options = RetrainOptions.from_flags(PRESETS["demo"])
     data = ingest(tmp_path, PRESETS["demo"]["source"], PRESETS["demo"]["target"], max_images=100)
-    task = Retraining(TINY_CELL, options, data, 0, tf.distribute.get_strategy())
+    task = from_scratch(TINY_CELL, options, data, 0, tf.distribute.get_strategy())
     (batches,), _ = task.prepare(0)
     assert batches["source"]["draw"]["cut"].numpy().any()
-    assert task.network.outputs.auxiliary_logits is not None
+    assert task.network.built.outputs.auxiliary_logits is not None
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ import shutil
 
 import numpy as np
 import pytest
+from components.data.maps import Maps
 
 from components.core.errors import Unavailable
 from components.core.files import read_json
 from components.core.shared_options import STEM, TEACHER
 from components.data.images import Preprocessing, load_image
-from components.data.maps import Maps
 from components.data.store import Dataset
-from components.teach import hub
+from components.features import hub
 from pipeline import run
 from pipeline.engine.results import first_difference
 from tests.models.pretrained import write_resnet, write_transformer

@@ -10,8 +10,8 @@ from components.data.batches import evened
 from components.data.store import Subset
 from components.training import loop
 from components.training.options import RetrainOptions
-from components.training.retraining import Retraining
 from tests.components.domains import TINY_CELL, dataset, set_state, state, stripes
+from tests.components.training.scratch import from_scratch
 
 OPTIONS = RetrainOptions(
     cells=2, channels=4, batch_size=16, steps=100, survey=0.6, learning_rate=0.1, augmentation="none"
@@ -24,16 +24,16 @@ def task(tmp_path_factory):
     images, labels = stripes(300, seed=1, classes=3)
     target = images[labels > 0], labels[labels > 0]
     data = dataset(tmp_path_factory.mktemp("data"), stripes(150, classes=3), target, labeled=0)
-    return Retraining(TINY_CELL, OPTIONS, data, 0, tf.distribute.get_strategy()), data
+    return from_scratch(TINY_CELL, OPTIONS, data, 0, tf.distribute.get_strategy()), data
 
 
 def test_a_target_that_lacks_a_class_keeps_the_others_apart(task):
     task, data = task
     task.restart(OPTIONS)
     curves = loop.train(task, "test", None).curves.lines
-    task.model()
+    task.inference.model()
     test = data.scoring_subset("target", "test")
-    assert (task.probabilities(test).argmax(-1) == test.labels).all()
+    assert (task.inference.probabilities(test).argmax(-1) == test.labels).all()
     np.testing.assert_allclose(task.variables[1].numpy(), [0, 0.5, 0.5], atol=0.05)
     assert ["pseudo_label_share" in line for line in curves] == [line["step"] > 60 for line in curves]
     assert not any("target_accuracy" in line for line in curves)

@@ -11,20 +11,22 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 
 from components.core.files import write_json
-from components.data.maps import Cache, Maps
 from components.data.resized import Resized
 from components.data.teacher import Teacher
+from components.features.cache import Cache
+from components.features.features import Features
 from components.search.retrained import RetrainedSearch
 from components.search.task import Search
 from components.training import distribute
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
-from components.training.retraining import Retraining
 from components.training.search_options import SearchOptions
-from models import PUBLISHED, device
-from models.pretrained.network import Pretrained, Stem
+from components.training.trainer import Trainer
+from models import PUBLISHED, backbones, device
+from models.spec import Cells, ModelSpec
 from tests.components.domains import TINY_CELL, dataset, state, stripes
-from tests.models.pretrained import write_resnet
+from tests.components.training.scratch import from_scratch
+from tests.models.pretrained import write_mobilenet, write_resnet
 
 SMALL = {"cells": 2, "reductions": "1", "channels": 4, "batch_size": 8, "steps": 10}
 SEARCH = SearchOptions(**SMALL, nodes=1, warmup=0, method="adaptnas_s")
@@ -38,7 +40,7 @@ TASKS = {
         0,
         ONE,
     ),
-    "the paper's retraining": lambda data: Retraining(
+    "the paper's retraining": lambda data: from_scratch(
         PUBLISHED["darts_v2"],
         dataclasses.replace(RETRAIN, augmentation="resized_crop"),
         data,
@@ -46,21 +48,26 @@ TASKS = {
         ONE,
         "float16",
     ),
-    "adaptation": lambda data: Retraining(
+    "adaptation": lambda data: from_scratch(
         TINY_CELL, dataclasses.replace(RETRAIN, optimizer="muon"), data, 0, ONE
     ),
-    "dann": lambda data: Retraining(TINY_CELL, dataclasses.replace(RETRAIN, adaptation="dann"), data, 0, ONE),
-    "a student of the teacher": lambda data: student(data),
+    "dann": lambda data: from_scratch(
+        TINY_CELL, dataclasses.replace(RETRAIN, adaptation="dann"), data, 0, ONE
+    ),
+    "a student of the teacher": lambda data: student(data, write_resnet, 1, Cells(TINY_CELL, 2, 4)),
+    "fine-tuning": lambda data: student(data, write_mobilenet, 0, None),
 }
 
 
-def student(data):
-    (folder := data.folder / "teach").mkdir()
+def student(data, write, trainable_from, cells):
+    (folder := data.folder / f"teach{trainable_from}").mkdir()
     write_json(folder / "summary.json", {"classes": data.classes})
-    maps = Maps(Stem(Pretrained(write_resnet(folder / "net")), 1, 12), data, Cache(folder / "maps"), 1)
-    problem = RetrainProblem.make(RETRAIN, data, Teacher(folder)).on_maps(maps.shape, 2, RETRAIN)
+    np.save(folder / "soft_labels.npy", np.ones((100, 2)))
+    spec = ModelSpec(12, backbones.load(write(folder / "net")), 1 if cells else 4, trainable_from, cells)
+    problem = RetrainProblem.make(RETRAIN, data, Teacher(folder))
     assert problem.adaptation == "distillation"
-    return Retraining(TINY_CELL, RETRAIN, data, 0, ONE, problem=problem, maps=maps)
+    features = Features(spec.prefix, data, Cache(folder / "features"), 1)
+    return Trainer(spec, RETRAIN, data, 0, ONE, problem=problem, features=features)
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +81,7 @@ def nodes_of(task):
     inputs = task.prepare(5)
     steps = (
         {"": (task._step, inputs)}
-        if isinstance(task, Retraining)
+        if isinstance(task, Trainer)
         else {k: (task._steps[k], inputs[k]) for k in inputs}
     )
     for step, arguments in steps.values():

@@ -6,14 +6,14 @@ import tensorflow as tf
 
 from components.adaptation import self_training
 from components.retrain import collapse
+from components.selection.rivals import chain
 from components.training import loop
 from components.training.options import RetrainOptions
-from components.training.retraining import Retraining
-from components.training.rivals import chain
 from models.operations import COMPACT_SPACE
 from pipeline.presets import PRESETS
 from tests.components.data.samples import ingest
 from tests.components.domains import TINY_CELL, dataset, state, stripes
+from tests.components.training.scratch import from_scratch
 
 OPTIONS = RetrainOptions(
     cells=2, channels=4, batch_size=16, steps=80, learning_rate=0.1, augmentation="none", survey=0
@@ -21,7 +21,7 @@ OPTIONS = RetrainOptions(
 
 
 def retraining(data, dtype="float32", **changes):
-    return Retraining(
+    return from_scratch(
         TINY_CELL, dataclasses.replace(OPTIONS, **changes), data, 0, tf.distribute.get_strategy(), dtype
     )
 
@@ -40,9 +40,9 @@ def task(data):
 def first_move(task, **changes):
     """One late step from the first weights. Without decay, that is the gradient times the learning rate."""
     task.restart(dataclasses.replace(OPTIONS, weight_decay=0, **changes))
-    before = task.weights.numpy()
+    before = task.weights[0].numpy()
     task.step(task.prepare(60))
-    return task.weights.numpy() - before
+    return task.weights[0].numpy() - before
 
 
 @pytest.mark.parametrize("off", [{"cutout": 0.0}, {"drop_path": 0.0}])
@@ -65,8 +65,8 @@ def test_a_target_of_other_classes_leaves_the_state_finite(tmp_path):
 def test_the_shipped_model_has_the_targets_statistics_and_no_auxiliary_head(task, data):
     task.restart(OPTIONS)
     loop.train(task, "test", None)
-    model = task.model()
-    assert sum(np.prod(weight.shape) for weight in model.trainable_weights) < task.weights.shape[0]
+    model = task.inference.model()
+    assert sum(np.prod(weight.shape) for weight in model.trainable_weights) < task.weights[0].shape[0]
     # The shipped statistics are the target's, so they agree with those of a batch of it.
     images = data.subset("target", "train").take()
     np.testing.assert_allclose(model(images), model(images, training=True), atol=0.05)
@@ -80,10 +80,10 @@ def test_adapting_beats_the_source_alone_on_real_digits(tmp_path):
     cell = chain(np.random.default_rng(0), 2, "conv_3x3", COMPACT_SPACE, 2)  # the kind that wins most races
     for way in ("none", "auto"):
         chosen = dataclasses.replace(options, adaptation=way)
-        task = Retraining(cell, chosen, data, 0, tf.distribute.get_strategy())
+        task = from_scratch(cell, chosen, data, 0, tf.distribute.get_strategy())
         loop.train(task, "test", None)
-        task.model()
-        accuracy[way] = (task.probabilities(test).argmax(-1) == test.labels).mean()
+        task.inference.model()
+        accuracy[way] = (task.inference.probabilities(test).argmax(-1) == test.labels).mean()
     assert accuracy["auto"] > accuracy["none"] + 0.05
 
 
@@ -101,7 +101,7 @@ def test_float16_takes_nearly_the_same_step_and_ships_float32(task, data):
     move, expected = first_move(half), first_move(task)
     assert 0 < np.linalg.norm(move - expected) < 0.2 * np.linalg.norm(expected)
     assert all(value.dtype == np.float32 for value in state(half))
-    assert {layer.compute_dtype for layer in half.model().layers[1:]} == {"float32"}
+    assert {layer.compute_dtype for layer in half.inference.model().layers[1:]} == {"float32"}
 
 
 def pseudo_labels(probabilities, shares, progress=0.0, allowed=(True, True)):
@@ -145,9 +145,9 @@ def test_muon_takes_another_step_than_sgd_and_learns_the_target(task, data):
     assert np.linalg.norm(first_move(muon) - move) > 0.5 * np.linalg.norm(move)
     muon.restart(OPTIONS)
     loop.train(muon, "test", None)
-    muon.model()
+    muon.inference.model()
     test = data.scoring_subset("target", "test")
-    assert (muon.probabilities(test).argmax(-1) == test.labels).mean() == 1
+    assert (muon.inference.probabilities(test).argmax(-1) == test.labels).mean() == 1
 
 
 @pytest.mark.parametrize(("present", "warned"), [((0, 1, 2), False), ((0,), True)])
@@ -157,7 +157,7 @@ def test_a_target_that_lacks_classes_shows_in_the_sources_accuracy(tmp_path, pre
     data = dataset(tmp_path, stripes(150, classes=3), (images[kept], labels[kept]), labeled=0)
     task = retraining(data, adaptation="batch_norm")
     loop.train(task, "test", None)
-    task.model()
+    task.inference.model()
     own, shipped = task.inference.accuracies(task.problem.source, 64)
     assert own > 0.9
     assert bool(collapse.statistics_warnings(own, shipped)) == warned

@@ -4,55 +4,108 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from components.adaptation.supervised import Supervised
-from components.data.augment import Augmentation
+from components.features.cache import Cache
+from components.features.features import Features
+from components.training import loop
 from components.training.losses import class_loss
-from components.training.network import Network
 from components.training.options import RetrainOptions
+from components.training.probe import Probe
 from components.training.problem import RetrainProblem
-from components.training.trainer import Start, Trainer
-from models.weights import by_name
-from tests.components.domains import TINY_CELL, dataset
+from components.training.trainer import Trainer
+from models import backbones
+from models.build import backbone_weights, build
+from models.spec import Cells, ModelSpec
+from tests.components.domains import TINY_CELL, dataset, state, stripes
+from tests.components.training.scratch import from_scratch
+from tests.models.pretrained import write_mobilenet, write_resnet, write_transformer
 
+ONE = tf.distribute.get_strategy()
 OPTIONS = RetrainOptions(cells=2, channels=4, batch_size=8, steps=10, adaptation="none", optimizer="muon")
 
 
 @pytest.fixture(scope="module")
-def problem(tmp_path_factory):
-    return RetrainProblem.make(OPTIONS, dataset(tmp_path_factory.mktemp("data")))
-
-
-def trainer(problem, start):
-    network = Network(TINY_CELL, problem.spec, Augmentation("none", 8))
-    return Trainer(network, [Supervised(problem)], start, problem, OPTIONS, tf.distribute.get_strategy())
+def data(tmp_path_factory):
+    return dataset(tmp_path_factory.mktemp("data"), stripes(100, size=28), stripes(100, 1, size=28))
 
 
 def weights(task):
-    return {name: part.numpy() for name, part in by_name(task.network.layers.weights, task.weights).items()}
+    return {name: part.numpy() for name, part in task.network.named(task.weights).items()}
 
 
-def test_a_training_starts_from_named_weights_and_leaves_the_frozen_ones(problem):
+def on_backbone(spec, data, folder, options=OPTIONS):
+    return Trainer(spec, options, data, 0, ONE, features=Features(spec.prefix, data, Cache(folder), 1))
+
+
+def test_a_training_starts_from_named_weights_and_names_one_that_does_not_fit(data):
     kernel = np.random.default_rng(0).normal(size=(3, 3, 6, 12)).astype(np.float32)
-    task = trainer(problem, Start(0, {"stem.conv_0.kernel": kernel}, frozen=("stem.", "cell_0.")))
-    before = weights(task)
-    np.testing.assert_array_equal(before["stem.conv_0.kernel"], kernel)
-    for step in range(3):
-        task.step(task.prepare(step))
-    moved = {name.split(".")[0] for name, value in weights(task).items() if (value != before[name]).any()}
-    assert moved == {"cell_1", "head", "auxiliary"}
+    task = from_scratch(TINY_CELL, OPTIONS, data, 0, ONE)
+    task.start_from({"stem.conv_0.kernel": kernel})
+    np.testing.assert_array_equal(weights(task)["stem.conv_0.kernel"], kernel)
+    with pytest.raises(ValueError, match=r"head\.dense_0\.bias"):
+        task.start_from({"head.dense_0.bias": np.zeros(9)})
 
 
-def test_a_weight_keeps_its_name_when_other_parts_come_and_go(problem):
-    specs = problem.spec, dataclasses.replace(problem.spec, cells=3, reductions=(0, 1), auxiliary_width=0)
-    small, large = ({w.name: w.shape for w in Network(TINY_CELL, s, None).layers.weights} for s in specs)
+def test_a_weight_keeps_its_name_when_other_parts_come_and_go(data):
+    frame = RetrainProblem.make(OPTIONS, data).spec
+    frames = {2: frame, 3: dataclasses.replace(frame, reductions=(0, 1), auxiliary_width=0)}
+    built = (build(ModelSpec(28, cells=Cells(TINY_CELL, count, 4)), each) for count, each in frames.items())
+    small, large = ({w.name: w.shape for w in each.layers.weights} for each in built)
     kept = {name: shape for name, shape in small.items() if name.startswith(("stem", "cell", "head"))}
     assert "cell_1.edge_1.separable_0.depthwise_kernel" in kept
     assert kept.items() < large.items()
 
 
-def test_a_starting_weight_that_does_not_fit_is_named(problem):
-    with pytest.raises(ValueError, match=r"head\.dense_0\.bias"):
-        trainer(problem, Start(0, {"head.dense_0.bias": np.zeros(9)}))
+@pytest.mark.parametrize(
+    ("write", "cut", "start", "tuned"),
+    [
+        (write_mobilenet, 4, 3, ("blocks.5", "blocks.6")),
+        (write_resnet, 1, 0, ("conv1", "layer1")),
+        (write_transformer, 2, 1, ("encoder.layer.1", "layernorm")),
+    ],
+)
+def test_the_head_goes_first_and_the_model_ships_what_was_tuned(data, tmp_path, write, cut, start, tuned):
+    spec = ModelSpec(28, backbones.load(write(tmp_path / "net")), cut, start)
+    task = on_backbone(spec, data, tmp_path)
+    pretrained = task.weights[1].numpy()
+    for step in range(5):
+        assert np.array_equal(task.weights[1], pretrained) == (step <= 2)
+        task.step(task.prepare(step))
+    model, before = task.inference.model(), backbone_weights(build(spec, task.problem.spec).model)
+    moved = {name for name, each in backbone_weights(model).items() if not np.array_equal(each, before[name])}
+    assert moved and all(name.removeprefix("backbone.").startswith(tuned) for name in moved)
+    test = data.subset("target", "test")
+    np.testing.assert_allclose(model(test.take()), task.inference.probabilities(test), atol=0.02)
+
+
+def test_fine_tuning_resumes_to_the_same_bits(data, tmp_path):
+    spec = ModelSpec(28, backbones.load(write_resnet(tmp_path / "net")), 2, 1, Cells(TINY_CELL, 1, 4))
+    task, step = on_backbone(spec, data, tmp_path), Trainer.step
+    loop.train(task, "whole", None)
+    expected, calls = state(task), iter(range(6))
+    task.restart(OPTIONS)
+    task.step = lambda inputs: (next(calls), step(task, inputs))[1]
+    with pytest.raises(StopIteration):
+        loop.train(task, "killed", tmp_path, checkpoint_seconds=0)
+    again = on_backbone(spec, data, tmp_path / "no cache")
+    assert loop.train(again, "resumed", tmp_path).step == 10
+    np.testing.assert_equal(state(again), expected)
+
+
+@pytest.mark.parametrize("adaptation", ["none", "batch_norm", "self_training"])
+def test_a_head_that_starts_as_a_probe_gives_the_probes_answers(tmp_path, adaptation):
+    images, labels = stripes(200, 1, size=16, classes=3)
+    data = dataset(tmp_path / "data", stripes(100, size=16, classes=3), (images // 2, labels), labeled=40)
+    spec = ModelSpec.probe(backbones.load(write_resnet(tmp_path / "net")), 16, 1)
+    task = on_backbone(
+        spec, data, tmp_path, dataclasses.replace(OPTIONS, adaptation=adaptation, batch_size=60)
+    )
+    probe, test = (
+        Probe.fit(task.problem, task.network.feed.features, 0.05),
+        data.scoring_subset("target", "test"),
+    )
+    task.start_from(probe.weights)
+    np.testing.assert_allclose(task.inference.model()(test.take()), probe.probabilities(test), atol=0.03)
+    assert adaptation == "none" or (probe.probabilities(test).argmax(1) == test.labels).mean() > 0.9
 
 
 def test_the_loss_takes_soft_labels_and_passes_over_rows_of_zeros():

@@ -13,13 +13,19 @@ runtime.start_tensorflow(RuntimeOptions(cpu_replicas=2))
 
 import tensorflow as tf  # noqa: E402
 
+from components.features.cache import Cache  # noqa: E402
+from components.features.features import Features  # noqa: E402
 from components.search.task import Search  # noqa: E402
 from components.training import distribute  # noqa: E402
 from components.training.options import RetrainOptions  # noqa: E402
-from components.training.retraining import Retraining  # noqa: E402
 from components.training.search_options import SearchOptions  # noqa: E402
+from components.training.trainer import Trainer  # noqa: E402
+from models import backbones  # noqa: E402
 from models.fast_layers import FastLayers  # noqa: E402
+from models.spec import ModelSpec  # noqa: E402
 from tests.components.domains import TINY_CELL, dataset, state  # noqa: E402
+from tests.components.training.scratch import from_scratch  # noqa: E402
+from tests.models.pretrained import write_resnet  # noqa: E402
 
 
 def norm_without_the_batch(self, x):
@@ -37,11 +43,18 @@ search = SearchOptions(nodes=1, operations="skip_connect,dil_conv_3x3", beta=0.2
 results = {}
 with tempfile.TemporaryDirectory() as folder:
     data = dataset(Path(folder), labeled=30)
+    tuned = ModelSpec(8, backbones.load(write_resnet(Path(folder, "net"))), 2, 1)
     for name, strategy in (("one", tf.distribute.get_strategy()), ("two", distribute.strategy())):
         tasks = {
-            optimizer: Retraining(TINY_CELL, RetrainOptions(optimizer=optimizer, **common), data, 0, strategy)
+            optimizer: from_scratch(
+                TINY_CELL, RetrainOptions(optimizer=optimizer, **common), data, 0, strategy
+            )
             for optimizer in ("sgd", "muon")
         }
+        features = Features(tuned.prefix, data, Cache(Path(folder, "features")), 1)
+        tasks["tuned"] = Trainer(
+            tuned, RetrainOptions(adaptation="none", **common), data, 0, strategy, features=features
+        )
         for kind, task in {"search": Search(search, data, 0, strategy), **tasks}.items():
             key, before = f"{kind}/{name}", state(task)
             metrics = [task.step(task.prepare(step)) for step in (2, 3)]

@@ -4,7 +4,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from components.data.store import NO_LABEL, Subset, ranks
-from components.teach import labeling
+from components.features import labeling
 
 CLASSES = 6
 

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 
-from components.data.maps import Cache, Maps
-from components.data.views import Views
-from models.pretrained.network import Pretrained, Stem
+from components.features.cache import Cache
+from components.features.features import Features
+from components.features.views import Views
+from models import backbones
+from models.build import build_prefix
+from models.spec import Prefix
 from tests.components.domains import dataset, stripes
 from tests.models.pretrained import write_resnet, write_transformer
 
@@ -13,12 +16,15 @@ VIEWS = Views(seed=0, flip=True, keep_color=False)
 @pytest.fixture
 def parts(tmp_path):
     data = dataset(tmp_path / "data", stripes(50, size=32), stripes(50, seed=1, size=32))
-    return Stem(Pretrained(write_resnet(tmp_path / "network")), 1, 32), data
+    return Prefix(backbones.load(write_resnet(tmp_path / "network")), 32, 1, "map"), data
 
 
-def test_maps_are_the_same_from_the_cache_past_its_cap_and_in_any_batch(parts, tmp_path):
+def test_features_are_the_same_from_the_cache_past_its_cap_and_in_any_batch(parts, tmp_path):
     batch, numbers = parts[1].subset("target", "train"), np.arange(30) % 4
-    capped, ample = Maps(*parts, Cache(tmp_path / "a", 25_000), 1), Maps(*parts, Cache(tmp_path / "b"), 2)
+    capped, ample = (
+        Features(*parts, Cache(tmp_path / "a", 25_000), 1),
+        Features(*parts, Cache(tmp_path / "b"), 2),
+    )
     expected = ample.take(batch, VIEWS, numbers)
     ample._run = None
     np.testing.assert_array_equal(ample.take(batch[::-1], VIEWS, numbers[::-1]), expected[::-1])
@@ -30,29 +36,29 @@ def test_maps_are_the_same_from_the_cache_past_its_cap_and_in_any_batch(parts, t
     assert held["a"] <= 25_000 + 4096 < held["b"]  # a database grows by whole pages
 
 
-def test_views_turns_domains_and_seeds_each_have_their_own_maps(parts, tmp_path):
-    (stem, data), zero, two = parts, np.zeros(1, int), np.full(1, 2)
-    maps, (source, target) = (
-        Maps(stem, data, Cache(tmp_path), 1),
+def test_views_turns_domains_and_seeds_each_have_their_own_features(parts, tmp_path):
+    (prefix, data), zero, two = parts, np.zeros(1, int), np.full(1, 2)
+    features, (source, target) = (
+        Features(prefix, data, Cache(tmp_path), 1),
         (data.subset(d, "train")[:1] for d in ("source", "target")),
     )
     found = [
-        maps.take(source),
-        maps.take(target),
-        maps.take(source, turns=two),
-        *(maps.take(source, VIEWS, zero + number) for number in (1, 2, 3)),
-        maps.take(source, Views(1, True, False), two),
+        features.take(source),
+        features.take(target),
+        features.take(source, turns=two),
+        *(features.take(source, VIEWS, zero + number) for number in (1, 2, 3)),
+        features.take(source, Views(1, True, False), two),
     ]
     assert len({each.tobytes() for each in found}) == len(found)
-    mirrored = stem.model()(source.take()[:, :, ::-1])
+    mirrored = build_prefix(prefix)(source.take()[:, :, ::-1])
     np.testing.assert_allclose(found[3].reshape(1, -1), mirrored, rtol=2e-3, atol=1e-4)
 
 
 def test_int8_rounds_training_images_a_little_and_held_out_ones_not_at_all(tmp_path, monkeypatch):
-    monkeypatch.setattr("components.data.maps._MOST_ROUNDING", np.inf)  # stripes hardly vary
+    monkeypatch.setattr("components.features.features._MOST_ROUNDING", np.inf)  # stripes hardly vary
     data = dataset(tmp_path / "data", stripes(50, size=28), stripes(50, seed=1, size=28))
-    stem = Stem(Pretrained(write_transformer(tmp_path / "network")), 2, 28, pooled=True)
-    exact, rounded = (Maps(stem, data, Cache(tmp_path / "shared"), 1, int8) for int8 in (False, True))
+    prefix = Prefix(backbones.load(write_transformer(tmp_path / "network")), 28, 2, "pooled")
+    exact, rounded = (Features(prefix, data, Cache(tmp_path / "shared"), 1, int8) for int8 in (False, True))
     for split in ("train", "validation", "test"):
         images = data.subset("target", split)
         gap = np.abs(exact.take(images) - rounded.take(images)).max()

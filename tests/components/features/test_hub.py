@@ -1,7 +1,7 @@
 import pytest
 
 from components.core.errors import InputError
-from components.teach import hub
+from components.features import hub
 from tests.models.pretrained import write_transformer
 
 
