@@ -6,12 +6,12 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from models.network import on_stem
-from models.pretrained.network import Pretrained, Stem
 
 import export
-from models import PUBLISHED, NetworkSpec, build_network
-from tests.models.pretrained import write_resnet, write_transformer
+from models import PUBLISHED, NetworkSpec, backbones, build_network
+from models.build import build
+from models.spec import ModelSpec
+from tests.models.pretrained import write_mobilenet, write_resnet, write_transformer
 
 
 def write(model: keras.Model, folder: Path) -> None:
@@ -28,8 +28,10 @@ out, cell = Path(sys.argv[1]), PUBLISHED["darts_v2"]
 keras.utils.set_random_seed(0)
 write(build_network(cell, NetworkSpec(16, 3, 3, 8, standardize=True)), out / "cells")
 with tempfile.TemporaryDirectory() as scratch:
-    for name, writer in (("resnet", write_resnet), ("transformer", write_transformer)):
-        network = Pretrained(Path(writer(Path(scratch, name))), name)
-        stem = Stem(network, network.depth, 56, pooled=True)
-        features = stem.model().output_shape[-1]
-        write(on_stem(stem, cell, NetworkSpec(1, 3, 0, 8, features=features)), out / name)
+    for name, writer in {
+        "resnet": write_resnet,
+        "mobile": write_mobilenet,
+        "transformer": write_transformer,
+    }.items():
+        spec = ModelSpec.probe(backbones.load(writer(Path(scratch, name))), 56)
+        write(build(spec, NetworkSpec(56, 3)).randomized(), out / name)

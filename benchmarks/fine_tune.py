@@ -13,15 +13,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from models.pretrained.network import Stem
 
 from components.core import runtime
-from components.core.shared_options import STEM, RuntimeOptions
+from components.core.shared_options import RuntimeOptions
 from components.data.batches import Sampler
 from components.data.store import DOMAINS, Dataset
+from components.data.teacher import embedding
 from components.features import hub
 from components.features.views import Views
 
+RESNET = "timm/resnet18.a1_in1k"
 _SIZE, _BATCH, _RATE, _TURNS = 128, 32, 1e-4, 9
 
 
@@ -37,10 +38,11 @@ def main() -> None:
     import keras
 
     import export
+    from models.build import build_prefix
 
-    data, network = Dataset(flags.workdir / "ingest").at(_SIZE), hub.fetch("pretrained", STEM)
+    data, network = Dataset(flags.workdir / "ingest").at(_SIZE), hub.fetch("pretrained", RESNET)
     keras.utils.set_random_seed(0)
-    body = Stem(network, network.depth, _SIZE, pooled=True).model()
+    body = build_prefix(embedding(network, _SIZE))
     logits = keras.layers.Dense(len(data.classes_of("source")), kernel_initializer="zeros")(body.output)
     model = keras.Model(body.input, keras.layers.Softmax()(logits))
     if flags.steps:

@@ -56,13 +56,22 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
     from components.training import distribute, loop
     from components.training.options import RetrainOptions
     from components.training.search_options import SearchOptions
+    from components.training.trainer import Trainer
     from models import PUBLISHED
+    from models.spec import Cells, ModelSpec
 
     data, strategy = Dataset(folder / "ingest"), distribute.local_strategy(128 if way.gpus == "all" else 1)
     sizes: dict[str, Any] = {"cells": 5, "channels": 16, "batch_size": 128, "steps": 1000}
     tasks: dict[str, loop.Task] = {
         "search": Search(SearchOptions(**sizes), data, 0, strategy, way.dtype),
-        "retrain": Retraining(PUBLISHED["adaptnas"], RetrainOptions(**sizes), data, 0, strategy, way.dtype),
+        "retrain": Trainer(
+            ModelSpec(data.image_size, cells=Cells(PUBLISHED["adaptnas"], 5, 16)),
+            RetrainOptions(**sizes),
+            data,
+            0,
+            strategy,
+            way.dtype,
+        ),
     }
     found: dict[str, Any] = {}
     for name, task in tasks.items():

@@ -9,7 +9,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from components.core.shared_options import STEM
+from benchmarks.fine_tune import RESNET
 from pipeline.engine import child
 
 _FLAGS = {"preset": "demo", "genotype": "random", "target_labels": "none", "threads": 1, "tune_race": False}
@@ -40,7 +40,7 @@ _RECIPES: dict[str, tuple[Pairs, dict[str, Any]]] = {
     ),
     "hasty": (_DIGITS[:3], _FEW_DIGITS | {"retrain_steps": 80}),
     "scratch": (_both_ways(_PHOTOGRAPHS), {"pretrained": "none", "image_size": 32, "retrain_steps": 400}),
-    "resnet": (_both_ways(_PHOTOGRAPHS), _TAUGHT | {"pretrained": STEM, "ingest_max_images": 1000}),
+    "resnet": (_both_ways(_PHOTOGRAPHS), _TAUGHT | {"pretrained": RESNET, "ingest_max_images": 1000}),
     "dinov2": (_both_ways(_PHOTOGRAPHS)[1:], _TAUGHT | {"pretrained_stem": "none", "ingest_max_images": 500}),
 }
 

@@ -46,7 +46,7 @@ def test_every_recipe_works_as_written(tmp_path):
         listed = {str(path): str(label) for path, label in zip(paths, labels, strict=True)}
         (tmp_path / f"{domain}.labels").write_text(json.dumps(listed))
     (tmp_path / "net").mkdir()
-    (tmp_path / "net/config.json").write_text('{"model_type": "patches", "num_hidden_layers": 1}')
+    (tmp_path / "net/config.json").write_text('{"model_type": "patches"}')
     kernel = np.random.default_rng(0).normal(size=(8, 3, 4, 4)).astype(np.float32)
     save_file({"projection.weight": kernel}, tmp_path / "net/model.safetensors")
 
@@ -57,22 +57,13 @@ def test_every_recipe_works_as_written(tmp_path):
         return done.stdout
 
     new = ["--pretrained=net", "--search_operations=none,sep_conv_7x7", "--retrain_adaptation=entropy"]
-    short = [
-        "--search_steps=2",
-        "--retrain_steps=4",
-        "--tune_needs_cells",
-        "--tune_max_cells=1",
-        "--tune_max_channels=4",
-    ]
+    short = ["--search_steps=2", "--retrain_steps=4", "--cell_search=always", "--retrain_channels=4"]
     command("run", *TINY, *new, *short, "--source=source.labels", "--target=target.labels")
     card, trained = (
         read_json(tmp_path / "run" / name) for name in ("export/model.json", "retrain/summary.json")
     )
     assert read_json(tmp_path / "run/census/count.json") == {"images": 40}
     assert {name for name, _ in card["genotype"]["normal"]} == {"sep_conv_7x7"}
-    assert (trained["adaptation"], trained["stem"]["network"], trained["cells"]) == (
-        "entropy",
-        "pretrained",
-        1,
-    )
+    assert (trained["adaptation"], trained["model"]["backbone"]) == ("entropy", "pretrained")
+    assert trained["model"]["cells"]["channels"] == 4
     assert "census are identical" in command("reproduce")

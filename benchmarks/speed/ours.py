@@ -23,6 +23,7 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
     from export.latency import measure_latency
     from export.onnx_model import write_onnx
     from models.genotype import Genotype
+    from models.spec import Cells, ModelSpec
 
     data, strategy = Dataset(Path(setup["ingest"])), distribute.strategy()
     common = {"channels": setup["channels"], "batch_size": setup["batch"], "steps": 1000}
@@ -32,7 +33,8 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
         task = Search(SearchOptions(cells=6, method=method, **common), data, setup["seed"], strategy)
     else:
         options = RetrainOptions(cells=5, on="source", drop_path=0, auxiliary_weight=0, **common)
-        task = Retraining(Genotype.from_dict(setup["cell"]), options, data, setup["seed"], strategy)
+        cells = Cells(Genotype.from_dict(setup["cell"]), options.cells, options.channels)
+        task = Trainer(ModelSpec(data.image_size, cells=cells), options, data, setup["seed"], strategy)
 
     for step, line in enumerate(sys.stdin):
         reply: dict[str, Any] = {}

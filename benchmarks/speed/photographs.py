@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed.photographs --workdir=RUN [--accuracy=0.8]
 
-RUN has finished `teach` under --pretrained=auto, and its target has labels, hidden or not. Both students
-stand on ResNet-18 at 128 px, learn the teacher's labels, and are scored on the target's validation images.
+RUN has finished `teach` with ResNet-18 as its --pretrained_stem, and its target has labels, hidden or not.
+Both students stand on that at 128 px, learn the teacher's labels, and are scored on validation images.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from components.core.shared_options import RuntimeOptions
 from components.data.store import Dataset
 from components.data.teacher import Teacher
 from models.genotype import Genotype
+from models.spec import Cells, ModelSpec
 
 _SIZE, _EMBEDDED_IMAGES, _TURNS = 128, 48, 3
 _LENGTHS = (25, 50, 100, 200, 400, 800)
@@ -28,19 +29,20 @@ _CELL = (("conv_3x3", 1), ("skip_connect", 0), ("conv_3x3", 2), ("skip_connect",
 
 
 def teacher_pace(teacher: Teacher, data: Dataset, peer: list[str], scratch: Path) -> None:
-    from components.data.maps import Cache, Maps
+    from components.features.cache import Cache
+    from components.features.features import Features
 
-    threads, size = runtime.thread_count(RuntimeOptions()), teacher.stem.size
+    threads, size = runtime.thread_count(RuntimeOptions()), teacher.prefix.size
     batch = data.at(size).everything("target")
     batch = batch[np.random.default_rng(0).permutation(len(batch))[:_EMBEDDED_IMAGES]]
     np.save(scratch / "images.npy", batch.take(size=size))
     nothing_kept = Cache(scratch / "maps", 0)
     ways = {
-        "ours": Maps(teacher.stem, data, nothing_kept, threads, teacher.int8),
-        "ours, --teach_int8=false": Maps(teacher.stem, data, nothing_kept, threads),
+        "ours": Features(teacher.prefix, data, nothing_kept, threads, teacher.int8),
+        "ours, --teach_int8=false": Features(teacher.prefix, data, nothing_kept, threads),
     }
     seconds: dict[str, list[float]] = {name: [] for name in (*ways, "peer")}
-    setup = {"network": str(teacher.stem.network.folder), "scratch": str(scratch)}
+    setup = {"network": str(teacher.prefix.backbone.folder), "scratch": str(scratch)}
     for maps in ways.values():  # loading is timed for no one
         maps.seconds_an_image()
     for _ in range(_TURNS):
@@ -56,12 +58,12 @@ def teacher_pace(teacher: Teacher, data: Dataset, peer: list[str], scratch: Path
 
 def our_student(teacher: Teacher, data: Dataset, wanted: float, seed: int, scratch: Path) -> float:
     """The first of ever longer trainings to get there. Each starts with no maps and nothing traced."""
-    from components.data.maps import Cache
-    from components.training.stems import Stems
-
+    from components.features.cache import Cache
+    from components.features.features import Features
     from components.training import distribute, loop
     from components.training.options import RetrainOptions
     from components.training.problem import RetrainProblem
+    from components.training.trainer import Trainer
     from pipeline.presets import PRESETS
 
     validation, threads = data.scoring_subset("target", "validation"), runtime.thread_count(RuntimeOptions())
@@ -70,14 +72,16 @@ def our_student(teacher: Teacher, data: Dataset, wanted: float, seed: int, scrat
         options = RetrainOptions.from_flags(
             PRESETS["demo"] | {"retrain_steps": steps, "retrain_channels": 32}
         )
-        stems = Stems(teacher, data, Cache(scratch / f"maps-{seed}-{steps}"), threads)
-        maps = stems.maps(stems.for_search(_SIZE))
-        problem = RetrainProblem.make(options, data, teacher).on_maps(maps.shape, 2, options)
-        cell, strategy = Genotype(_CELL, _CELL), distribute.strategy()
-        task = Retraining(cell, options, data, seed, strategy, problem=problem, maps=maps)
+        spec = ModelSpec(
+            _SIZE, teacher.backbones["pretrained_stem"], 3, 3, Cells(Genotype(_CELL, _CELL), 2, 32)
+        )
+        assert spec.prefix, "it has a backbone"
+        features = Features(spec.prefix, data, Cache(scratch / f"maps-{seed}-{steps}"), threads)
+        problem = RetrainProblem.make(options, data, teacher)
+        task = Trainer(spec, options, data, seed, distribute.strategy(), problem=problem, features=features)
         for inputs in loop.prefetched(task, range(steps)):
             task.step(inputs)
-        task.inference.model()
+        task.inference.settle()
         seconds = time.perf_counter() - start
         accuracy = np.mean(task.inference.probabilities(validation).argmax(1) == validation.labels)
         print(f"ours, seed {seed}: {accuracy:.1%} after {steps} steps and {seconds:.0f} s", flush=True)
@@ -99,7 +103,7 @@ def peer_student(
         labels=validation.labels,
     )
     setup = {
-        "network": str(teacher.networks["pretrained_stem"].folder),
+        "network": str(teacher.backbones["pretrained_stem"].folder),
         "scratch": str(scratch),
         "seed": seed,
     }

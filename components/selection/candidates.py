@@ -19,7 +19,7 @@ _PRESET_NODES = 4  # a preset's width is for cells of so many
 _HEADS = ((2, 64), (1, 32), (1, 8))  # cells and channels on a backbone
 _LARGEST_UNDER_CELLS = 168  # px; a step on a map grows with the square of it
 _SMALLER = 2 / 3  # of a size
-_MOST_TUNED_WORK = 0.25e9  # multiply-adds an image, beyond which only the cheapest tuning has a trial
+_MOST_TUNED_WORK = 0.25e9  # multiply-adds an image; a step of more takes seconds on a CPU
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Space:
         assert leader.backbone, "only a backbone can be tuned"
         work, starts = leader.backbone.multiply_adds, leader.backbone.tuning_starts(leader.cut)
         cheap = [start for start in starts if work(leader.size, start, leader.cut) <= _MOST_TUNED_WORK]
-        return [dataclasses.replace(leader, trainable_from=x) for x in dict.fromkeys(starts[:1] + cheap[-1:])]
+        return [dataclasses.replace(leader, trainable_from=x) for x in cheap[:2]]
 
     def under_cells(self, leader: ModelSpec, genotypes: Sequence[Genotype]) -> list[ModelSpec]:
         """Cells take the place of the backbone's last quarter, or of more if they must."""

@@ -45,11 +45,15 @@ class _Oracle(keras_tuner.oracles.HyperbandOracle):
 
 
 def halve(
-    count: int, answers: Callable[[int, float], np.ndarray], judge: Judge, has_time: Callable[[], bool]
+    count: int,
+    answers: Callable[[int, float], np.ndarray],
+    judge: Judge,
+    has_time: Callable[[], bool],
+    seeded: bool = False,
 ) -> dict[int, Standing]:
     """The standings of the candidates that ran, by index. `answers(index, share)` runs that much of a trial.
 
-    A later round that the time cuts short does not count.
+    A later round that the time cuts short does not count. A `seeded` first candidate reaches the final.
     """
     oracle, latest, standings = _Oracle(count), dict[int, np.ndarray](), dict[int, Standing]()
     with tempfile.TemporaryDirectory() as scratch:
@@ -71,7 +75,8 @@ def halve(
             if len(found) < size:
                 break
             for index, trial in running.items():
-                oracle.update_trial(trial.trial_id, {"loss": float(marks[index].loss.mean())})
+                loss = -1.0 if seeded and not index else float(marks[index].loss.mean())
+                oracle.update_trial(trial.trial_id, {"loss": loss})
                 trial.status = "COMPLETED"
                 oracle.end_trial(trial)
     return standings

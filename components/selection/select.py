@@ -149,7 +149,10 @@ class Selection:
                 f"pace/{name}-{next(asked)}.json", lambda: context.allowance.seconds > self._longest
             )
 
-        standings, preferred = halving.halve(len(specs), answers, judge, has_time), [0] * (prefer == "first")
+        standings, preferred = (
+            halving.halve(len(specs), answers, judge, has_time, prefer == "first"),
+            [0] * (prefer == "first"),
+        )
         if prefer == "multiply_adds" and len(judge.truth) >= _FEWEST_TO_PREFER:
             preferred = sorted(standings, key=lambda index: entries[index]["multiply_adds"])
         ran = [

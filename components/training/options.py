@@ -16,7 +16,7 @@ from models.spec import STEM_STRIDES, ModelSpec, NetworkSpec, stem_for
 LOGS = ("checkpoint.npz", "curves.jsonl", "history.jsonl", "tensorboard/*")
 SEARCHED_RIVALS, MOST_RIVALS = 5, 40  # cells that meet the derived one in the selection
 # A linear head starts as a fitted probe, and so needs only a short and gentle training.
-_PROBED_RATE, _PROBED_STEPS = 0.003, 200
+_PROBED_RATE, _PROBED_STEPS = 0.003, 150
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,6 +20,7 @@ from components.data.store import DOMAINS
 from components.features.shelf import Shelf
 from components.selection.budget import Budget
 from components.selection.candidates import Space
+from components.selection.judge import LABELS
 from components.selection.rivals import RIVALS
 from components.selection.select import Heat, Selection
 from components.training.options import CellOptions, RetrainOptions
@@ -91,7 +92,10 @@ def _on_a_backbone(context: Context, selection: Selection, genotypes: list[Genot
 
     def variations() -> list[ModelSpec]:
         cells = [] if selection.against_cells(leader) else space.under_cells(best, genotypes)
-        return [best, *space.resized(best), *space.tuned(best), *cells]
+        tuned = space.tuned(best)
+        # With labels, fine-tuning nearly always gains, though a short trial on few of them may not show it.
+        first = tuned[:1] if leader.record and leader.record["judge"] == LABELS else []
+        return [*first, best, *space.resized(best), *tuned, *cells]
 
     return (selection.heat("variations", variations, prefer="first") or leader).winner
 

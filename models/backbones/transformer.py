@@ -45,7 +45,7 @@ class Transformer(Backbone):
         return [patches * self.stride for patches in range(min(4, most), most + 1)]
 
     def tuning_starts(self, cut: int) -> list[int]:
-        return [max(0, cut - 2)]
+        return super().tuning_starts(cut)[:2]
 
     def multiply_adds(self, size: int, start: int, stop: int) -> float:
         tokens, width = 1 + (size // self.stride) ** 2, self.config["hidden_size"]

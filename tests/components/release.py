@@ -9,6 +9,7 @@ from components.core.files import write_json
 from components.core.stage import Context, Settings
 from components.data.store import NO_LABEL, SPLITS
 from models.published import PUBLISHED
+from models.spec import Cells, ModelSpec
 
 COLORS = ("red", "green", "blue")
 SIZE, STORED = 8, 10
@@ -96,7 +97,9 @@ def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1))
         write_json(root / stage / "genotype.json", PUBLISHED["adaptnas"].to_dict())
     write_json(root / "derive/summary.json", {"origin": "adaptnas"})
     color_network(head).save(root / "retrain/model.keras")
-    retrain = {"on": "both", "adaptation": "none", "cells": 5, "channels": 8, "steps": 10, "seconds": 2.0}
+    retrain = {"on": "both", "adaptation": "none", "steps": 10, "seconds": 2.0}
+    spec = ModelSpec(SIZE, cells=Cells(PUBLISHED["adaptnas"], 5, 8))
+    retrain |= {"model": spec.to_dict(), "title": str(spec)}
     retrain |= {"classes": [classes[index] for index in head], "labels": {"source": 6, "target": 6}}
     write_json(root / "retrain/summary.json", retrain)
     (root / "retrain/curves.jsonl").write_text('{"step": 1, "loss": 0.5}\n')

@@ -22,7 +22,8 @@ from components.core.errors import GateError, InputError
 from components.core.files import file_digest, read_json, write_json, write_text
 from components.core.options import Options, option
 from components.core.shared_options import BudgetOptions, SeedOptions
-from components.core.stage import Estimate, Stage
+from components.core.speed import Speed
+from components.core.stage import Forecast, Stage
 from pipeline import run
 from pipeline.engine import child, stages
 from pipeline.presets import PRESETS
@@ -162,7 +163,7 @@ def tune(context):
     widest = context.settings[TuneOptions].width if context.settings.given else 16
     channels = context.clocked("size.json", time.time_ns) if budget else widest
     write_json(context.folder / "choice.json", {"retrain_channels": channels})
-    return {"seconds": 20, "cell_races": [{"contestants": [{}] * 6}]}
+    return {"seconds": 20, "heats": [{"name": "genotypes", "candidates": [{}] * 6}]}
 
 
 def retrain(context):
@@ -256,15 +257,18 @@ class FakeStage(Stage):
         write_json(context.folder / "summary.json", globals()[self.name](context) or {})
         checkpoint.unlink()
 
-    def estimate(self, context):
-        return Estimate(30.0 * context.data.image_size, 2 * 10**9) if self.distributed else None
+    def rehearsal(self, context):
+        return None
 
 
 def like_the_real(stage):
     """It reads what the real stage does, and has the same place in the folder."""
     real = importlib.import_module(f"components.{stage.name}").STAGE
     kept = {name: getattr(real, name) for name in ("reads_only", "spare", "stays")}
-    return dataclasses.replace(stage, tensorflow=False, **kept)
+    forecast = (
+        (lambda context, speed: Forecast(30.0 * context.data.image_size)) if stage.distributed else None
+    )
+    return dataclasses.replace(stage, tensorflow=False, forecast=forecast, **kept)
 
 
 STAGES = {
@@ -299,6 +303,7 @@ FAKE_PRESETS = {
 
 
 def install(monkeypatch):
+    monkeypatch.setattr(Speed, "measure", lambda threads: Speed())
     monkeypatch.setattr(stages, "get", lambda name: STAGES[name])
     monkeypatch.setattr(child, "MODULE", "tests.pipeline.fakes")
     for name, values in FAKE_PRESETS.items():

@@ -287,7 +287,7 @@ def test_a_dry_run_prints_the_plan_and_leaves_nothing(bench):
     outcome = bench.all("--dry_run")
     assert (outcome.status, outcome.ran) == (0, ["ingest"])
     rows = {line.split()[0]: line.split()[1:] for line in outcome.out.splitlines()}
-    assert rows["search"] == ["run", "8.0", "min", "2.0", "GB"]
+    assert rows["search"] == ["run", "8.0", "min"]
     assert rows["total"] == ["16.0", "min"]
     assert sorted(path.name for path in Path().iterdir()) == ["a", "b", "log"]
 

@@ -36,6 +36,13 @@ def test_the_papers_presets_have_the_supplements_sizes(name, search, retrain):
     assert PRESETS[name]["pretrained"] == "none"
 
 
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_preset_has_the_auxiliary_head_and_only_imagenets_recipe_no_cutout(name):
+    options = RetrainOptions.from_flags(PRESETS[name])
+    assert options.auxiliary_weight > 0
+    assert (options.cutout == 0) == (name == "imagenet")
+
+
 def test_the_demo_uses_cutout_and_the_auxiliary_head(tmp_path):
     options = RetrainOptions.from_flags(PRESETS["demo"])
     data = ingest(tmp_path, PRESETS["demo"]["source"], PRESETS["demo"]["target"], max_images=100)

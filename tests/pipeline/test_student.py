@@ -1,14 +1,20 @@
-"""Whole runs on pretrained stems. One is shared, and the others are compared with it."""
+"""Whole runs on backbones. One is shared, and the others are compared with it."""
 
+import json
 import shutil
 import signal
 
+import keras
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
+from scipy.special import softmax
 
 from components.core.files import read_json
 from components.data.store import Dataset
 from pipeline import predict, run
+from pipeline.engine.folder import RunFolder
+from tests.components.domains import TINY_CELL
 from tests.models.pretrained import write_resnet, write_transformer
 from tests.pipeline.photographs import accuracy, write_photographs
 from tests.pipeline.real import KILLED_IN_A_SAVE, differences, finish, start
@@ -54,17 +60,59 @@ def test_a_flat_folder_ends_in_a_model_that_names_what_it_stands_on(whole, capsy
     used = read_json(workdir / "export/model.json")["pretrained"]
     assert (used["teacher"]["license"], used["stem"]["size"]) == ("apache-2.0", 56)
     assert "Same answer as the teacher" in output
-    assert not (workdir / ".cache/maps").exists()
     page = (workdir / "report/index.html").read_text()
     assert all(
-        text in page for text in ("Agreement with the teacher, against latency", "their place", "apache-2.0")
+        text in page
+        for text in (
+            "Agreement with the teacher, against latency",
+            "search for cells was left out",
+            "apache-2.0",
+        )
     )
 
 
-def test_the_race_keeps_to_the_given_sizes_and_the_search_stood_on_the_stem(whole):
-    choices = [each["choice"] for each in read_json(whole[0] / "tune/summary.json")["race"]["contestants"]]
-    assert {(each["retrain_cells"], each.get("retrain_channels")) for each in choices} == {(0, None), (1, 8)}
-    assert read_json(whole[0] / "search/summary.json")["stem"].endswith("first 3 of 4 stages, at 56 px")
+def test_where_no_cell_could_improve_on_a_probe_the_search_is_left_out(whole):
+    assert "agreement with the teacher already" in read_json(whole[0] / "search/summary.json")["left_out"]
+    (heat,) = read_json(whole[0] / "tune/summary.json")["heats"]
+    assert [each["model"]["backbone"] for each in heat["candidates"]] == ["pretrained", "pretrained_stem"]
+
+
+def test_cells_that_are_asked_for_are_searched_on_the_winning_backbone_within_the_given_sizes(
+    whole, tmp_path
+):
+    workdir, probe = (
+        shutil.copytree(whole[0], tmp_path / "run"),
+        read_json(whole[0] / "tune/choice.json")["model"],
+    )
+    finish(start(*whole[1], f"--workdir={workdir}", "--cell_search=always"))
+    search, model = (
+        read_json(workdir / "search/summary.json"),
+        read_json(workdir / "tune/choice.json")["model"],
+    )
+    assert (
+        search["steps"] == 10 and "discriminator_accuracy" in (workdir / "search/history.jsonl").read_text()
+    )
+    assert search["stem"].startswith(
+        read_json(workdir / "teach/summary.json")["networks"][probe["backbone"]]["name"]
+    )
+    assert (model["backbone"], model["cells"]["count"], model["cells"]["channels"]) == (
+        probe["backbone"],
+        1,
+        8,
+    )
+
+
+def test_the_features_are_cached_until_retraining_has_ended(whole, tmp_path):
+    workdir = shutil.copytree(whole[0], tmp_path / "run")
+    assert run.main([f"--workdir={workdir}", "--stage=tune", "--retrain_steps=", "--tune_trials=2"]) == 0
+    assert list(RunFolder(workdir).stages_cache.rglob("*.sqlite"))
+    assert list(read_json(workdir / "tune/choice.json")["options"]) == ["retrain_probe_decay"]
+    assert (
+        run.main([f"--workdir={workdir}", "--stage=retrain,evaluate,export,report", "--export_int8=false"])
+        == 0
+    )
+    assert not RunFolder(workdir).stages_cache.exists()
+    assert "in closed form" in (workdir / "report/index.html").read_text()
 
 
 def test_it_reproduces(whole):
@@ -73,10 +121,37 @@ def test_it_reproduces(whole):
     )
 
 
-def test_cells_resume_to_the_same_bits_without_a_cache_and_train_on_two_devices(whole, tmp_path, capsys):
-    choice = tmp_path / "choice.json"
-    choice.write_text(
-        '{"stem": {"network": "pretrained_stem", "cut": 2, "size": 56, "pooled": false}, "retrain_cells": 2}'
+def given(folder, backbone, cut, trainable_from, cells=None):
+    model = {"size": 56, "backbone": backbone, "cut": cut, "trainable_from": trainable_from, "cells": cells}
+    (folder / "choice.json").write_text(json.dumps({"model": model}))
+    return folder / "choice.json"
+
+
+def test_a_tuned_teacher_is_scored_by_its_own_features_and_continues_in_an_update(whole, tmp_path):
+    def tuned(folder):
+        model = keras.saving.load_model(folder / "retrain/model.keras")
+        return model, model.get_layer("backbone.encoder.layer.1.mlp.fc1").kernel.numpy()
+
+    workdir, choice = shutil.copytree(whole[0], tmp_path / "run"), given(tmp_path, "pretrained", 2, 1)
+    flags = [f"--workdir={workdir}", "--stage=tune,retrain,evaluate,export,report", "--export_int8=false"]
+    assert run.main([*flags, f"--tune_size_from={choice}", "--retrain_backbone_rate=0.05"]) == 0
+    (model, first), data = tuned(workdir), Dataset(workdir / "ingest").at(56)
+    stored = softmax(np.load(workdir / "evaluate/predictions/target_validation.npy"), 1)
+    np.testing.assert_allclose(stored, model(data.subset("target", "validation").take()), atol=1e-5)
+    (tmp_path / "labels.csv").write_text("path,label,purpose\nblue-0.png,blue,train\n")
+    assert (
+        run.main(
+            [f"--workdir={workdir}", f"--target_labels_from={tmp_path / 'labels.csv'}", "--accept_worse"]
+        )
+        == 0
+    )
+    pretrained = load_file(workdir / "teach/pretrained/model.safetensors")["encoder.layer.1.mlp.fc1.weight"].T
+    assert 0 < np.linalg.norm(tuned(workdir)[1] - first) < 0.5 * np.linalg.norm(first - pretrained)
+
+
+def test_cells_on_a_tuned_backbone_resume_without_a_cache_and_train_on_two_devices(whole, tmp_path, capsys):
+    choice = given(
+        tmp_path, "pretrained_stem", 2, 1, {"genotype": TINY_CELL.to_dict(), "count": 2, "channels": 8}
     )
     folders = [shutil.copytree(whole[0], tmp_path / name) for name in ("straight", "killed", "two")]
     straight, killed, two = (
@@ -101,16 +176,16 @@ def test_cells_resume_to_the_same_bits_without_a_cache_and_train_on_two_devices(
     assert predicted(folders[2], whole[0].parent / "target", capsys) > 0.9
 
 
-def test_a_budget_below_every_stem_learns_from_scratch_and_says_so(whole, tmp_path, capsys):
+def test_a_budget_below_every_backbone_learns_from_scratch_and_says_so(whole, tmp_path, capsys):
     shutil.copytree(whole[0], tmp_path / "run")
     assert run.main([f"--workdir={tmp_path / 'run'}", "--stage=tune,retrain", "--max_parameters=900"]) == 0
-    assert "No pretrained stem fits the budget" in capsys.readouterr().out
+    assert "No backbone fits the budget" in capsys.readouterr().out
     assert read_json(tmp_path / "run/retrain/summary.json")["adaptation"] == "distillation"
 
 
 def test_a_dry_run_foresees_every_stage_and_writes_nothing(whole, tmp_path):
     output = finish(start(*whole[1], f"--workdir={tmp_path / 'run'}", "--dry_run"))
-    assert all(text in output for text in ("120 images of", "a race of", "40 steps of"))
+    assert all(text in output for text in ("120 images of", "linear probes", "40 steps of"))
     assert not list(tmp_path.iterdir())
 
 
@@ -122,14 +197,14 @@ def test_a_comparison_teaches_once(whole, tmp_path):
     assert np.all([arm["finished"] for arm in read_json(tmp_path / "comparison.json")["arms"].values()])
 
 
-def test_a_released_command_that_does_not_name_teach_gets_the_real_teacher(tmp_path):
+def test_a_command_that_does_not_name_teach_gets_the_real_teacher(tmp_path):
     flags = [*SHORT, *write_photographs(tmp_path, 30), f"--workdir={tmp_path / 'run'}"]
     finish(start(*flags, "--stage=ingest,search,derive"))
     assert (
         read_json(tmp_path / "run/teach/summary.json")["networks"]["pretrained"]["name"]
         == "facebook/dinov2-small"
     )
-    assert read_json(tmp_path / "run/search/summary.json")["stem"].startswith("timm/resnet18.a1_in1k")
+    assert len(read_json(tmp_path / "run/teach/summary.json")["networks"]) == 4
 
 
 def test_an_image_that_leaves_training_in_an_update_loses_its_int8_embedding(whole, tmp_path, monkeypatch):

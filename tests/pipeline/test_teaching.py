@@ -4,25 +4,28 @@ import shutil
 
 import numpy as np
 import pytest
-from components.data.maps import Maps
 
 from components.core.errors import Unavailable
 from components.core.files import read_json
-from components.core.shared_options import STEM, TEACHER
+from components.core.shared_options import SMALL_BACKBONES, TEACHER
 from components.data.images import Preprocessing, load_image
 from components.data.store import Dataset
 from components.features import hub
+from components.features.features import Features
 from pipeline import run
 from pipeline.engine.results import first_difference
 from tests.models.pretrained import write_resnet, write_transformer
 from tests.pipeline.photographs import write_photographs
 from tests.pipeline.real import write_domains
 
+STEM = SMALL_BACKBONES["mobilenetv4"]
+
 
 @pytest.fixture
 def online(tmp_path, monkeypatch):
     """A stand-in for the hub, which is offline once this is emptied."""
-    networks = {TEACHER: write_transformer(tmp_path / "teacher"), STEM: write_resnet(tmp_path / "stem")}
+    networks = dict.fromkeys(SMALL_BACKBONES.values(), write_resnet(tmp_path / "stem"))
+    networks[TEACHER] = write_transformer(tmp_path / "teacher")
 
     def download(flag, name):
         if name not in networks:
@@ -49,7 +52,7 @@ def test_photographs_get_a_teacher_that_labels_every_target_image(teach, tmp_pat
     summary, data = read_json(tmp_path / "run/teach/summary.json"), Dataset(tmp_path / "run/ingest")
     assert {each["name"]: each["license"] for each in summary["networks"].values()} == {
         TEACHER: "apache-2.0",
-        STEM: "mit",
+        **dict.fromkeys(SMALL_BACKBONES.values(), "mit"),
     }
     answers = np.load(tmp_path / "run/teach/soft_labels.npy").argmax(1)
     pairs = zip(data.paths("target"), answers, strict=True)
@@ -66,7 +69,7 @@ def test_int8_needs_many_images_a_small_error_and_the_flag(teach, tmp_path, monk
     changed = np.flatnonzero((embeddings("many") != exact).any(1))
     np.testing.assert_array_equal(changed, Dataset(tmp_path / "many/ingest").subset("target", "train").rows)
     np.testing.assert_array_equal(embeddings("declined", "--teach_int8=false"), exact)
-    monkeypatch.setattr("components.data.maps._MOST_ROUNDING", 1e-7)
+    monkeypatch.setattr("components.features.features._MOST_ROUNDING", 1e-7)
     np.testing.assert_array_equal(embeddings("too rough"), exact)
 
 
@@ -98,10 +101,26 @@ def test_offline_auto_warns_and_goes_on_until_the_hub_is_back(teach, online, tmp
     assert "from scratch" not in teach().out
 
 
-def test_a_missing_second_stem_does_not_cost_the_teacher(teach, online, tmp_path):
-    del online[STEM]
-    assert "only the slower teacher" in teach().out
+def test_a_missing_backbone_does_not_cost_the_teacher_and_is_taken_up_later(teach, online, tmp_path):
+    folder = online.pop(STEM)
+    assert "so the model cannot stand on it" in teach().out
     assert (tmp_path / "run/teach/soft_labels.npy").exists()
+    online[STEM] = folder
+    assert "cannot stand on it" not in teach().out
+
+
+def test_a_large_image_size_reaches_the_teacher_in_whole_patches(teach, tmp_path):
+    teach("--image_size=300", "--ingest_max_images=20")
+    assert read_json(tmp_path / "run/teach/summary.json")["size"] == 294
+
+
+def test_a_size_that_is_not_stored_is_derived_close_to_what_predict_would_make(teach, tmp_path):
+    teach("--stage=ingest", "--ingest_crop_fraction=0.875")
+    data = Dataset(tmp_path / "run/ingest").at(96)
+    steps = Preprocessing.from_dict(data.preprocessing)
+    expected = steps.center(load_image(tmp_path / "target" / data.paths("target")[7], steps))
+    assert (steps.size, steps.resize) == (96, 110)
+    assert np.abs(data.everything("target").take([7], 96)[0] - expected.astype(int)).mean() < 2
 
 
 def test_offline_a_named_network_is_refused_before_any_work(teach, online, tmp_path):
@@ -123,7 +142,7 @@ def test_weights_that_do_not_match_their_configuration_are_refused(teach, online
 
 def test_an_interrupted_embedding_goes_on_where_it_was(teach, tmp_path, monkeypatch):
     teach(workdir="whole")
-    take, passes = Maps.take, []
+    take, passes = Features.take, []
 
     def counted(self, batch):
         run_stem = self._run
@@ -136,7 +155,7 @@ def test_an_interrupted_embedding_goes_on_where_it_was(teach, tmp_path, monkeypa
         finally:
             self._run = self._run_training = run_stem
 
-    monkeypatch.setattr(Maps, "take", counted)
+    monkeypatch.setattr(Features, "take", counted)
     teach(status=1)
     assert "teach: resuming" in teach().err
     assert sum(passes) == 120

@@ -7,6 +7,7 @@ import pytest
 from markupsafe import escape
 
 from components.core.files import read_json, read_json_lines
+from components.report.selection import bought
 from pipeline import run
 from tests.pipeline.real import KILLED_IN_A_SAVE, TINY, differences, finish, start, write_domains
 
@@ -51,17 +52,18 @@ def test_the_search_records_its_health_and_the_papers_analysis(whole):
 
 def test_tuning_starts_from_the_preset_and_hands_its_best_to_retraining(whole):
     summary, choice = (read_json(whole[0] / "tune" / name) for name in ("summary.json", "choice.json"))
-    assert summary["score"] == "mutual information"
+    assert summary["score"] == "agreement with the ensemble"
     assert summary["trials"][0]["values"]["retrain_learning_rate"] == 0.1
-    assert summary["trials"][summary["best"]]["values"].items() <= choice.items()
+    assert summary["trials"][summary["best"]]["values"].items() == choice["options"].items()
 
 
-def test_the_races_winner_is_the_cell_that_ships(whole):
+def test_the_selections_winner_is_the_cell_that_ships(whole):
     summary, model = read_json(whole[0] / "tune/summary.json"), read_json(whole[0] / "export/model.json")
-    (race,) = summary["cell_races"]
-    assert [each["origin"] for each in race["contestants"]] == ["first", "chain"]
-    assert race["contestants"][race["winner"]]["choice"]["genotype"] == model["genotype"]
-    assert str(escape(summary["bought"])) in (whole[0] / "report/index.html").read_text("utf-8")
+    (heat,) = summary["heats"]
+    assert [each["origin"] for each in heat["candidates"]] == ["first", "chain"]
+    assert heat["candidates"][heat["winner"]]["model"]["cells"]["genotype"] == model["genotype"]
+    assert heat["judge"] == "agreement with the ensemble"
+    assert str(escape(bought([heat]))) in (whole[0] / "report/index.html").read_text("utf-8")
 
 
 def test_a_second_run_skips_everything(whole, capsys):
@@ -91,12 +93,9 @@ def test_a_budget_shrinks_the_network_or_fails_at_once(whole, tmp_path, capsys):
     assert run.main([*flags, "--max_latency_ms=0"]) == 3
     assert "The smallest, of 2 cells and 4 channels" in capsys.readouterr().err
     assert run.main([*flags, "--max_latency_ms=", "--max_parameters=2500"]) == 0
-    sizes = {
-        each["channels"]: each["parameters"]
-        for each in read_json(tmp_path / "run/tune/summary.json")["candidates"]
-    }
-    chosen = read_json(tmp_path / "run/tune/choice.json")["retrain_channels"]
-    assert sizes[chosen] <= 2500 < sizes[chosen + 2]
+    heats = read_json(tmp_path / "run/tune/summary.json")["heats"]
+    assert all(1200 < each["parameters"] <= 2500 for each in heats[0]["candidates"])
+    assert read_json(tmp_path / "run/tune/choice.json")["model"]["cells"]["channels"] < 16
 
 
 @pytest.mark.slow

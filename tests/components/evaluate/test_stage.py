@@ -67,9 +67,3 @@ def test_outputs_that_are_not_finite_stop_the_stage(tmp_path):
     model.save(tmp_path / "retrain/model.keras")
     with pytest.raises(RunError, match="not finite"):
         release.run_stage(STAGE, tmp_path)
-
-
-def test_an_estimate_says_whether_it_was_timed(tmp_path):
-    assert "timed on" in STAGE.estimate(release.context_for(STAGE, make_run(tmp_path))).note
-    (tmp_path / "retrain").rename(tmp_path / "elsewhere")
-    assert "not timed" in STAGE.estimate(release.context_for(STAGE, tmp_path)).note

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 def test_two_devices_give_one_devices_update(tmp_path):
     finish(start(tmp_path / "results.npz", module="tests.components.training.two_devices"))
     with np.load(tmp_path / "results.npz") as results:
-        for task in ("search", "sgd", "muon"):
+        for task in ("search", "sgd", "muon", "tuned"):
             one, two = results[f"{task}/one/move"], results[f"{task}/two/move"]
             assert np.linalg.norm(one - two) < 1e-3 * np.linalg.norm(one)
             np.testing.assert_allclose(
