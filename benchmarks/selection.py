@@ -110,7 +110,7 @@ def main() -> None:
             if run.wait():
                 sys.exit(f"The run on {pair.name} failed.")
         fixed = fixed_recipe(network, [sorted(pair.glob("source/*/*")), labeled], fresh)
-        selected = adaptnas.load(own / "run").predict(fresh).labels
+        selected = adaptnas.load(own / "run").predict(fresh)
         scores.append(
             [np.mean(np.array(each) == [x.parent.name for x in fresh]) for each in (fixed, selected)]
         )

@@ -28,6 +28,7 @@ def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:
         options,
         steps=steps,
         learning_rate=_RATE * options.learning_rate,
+        backbone_rate=_RATE * options.backbone_rate,
         warmup=_WARMUP,
         survey=min(options.survey, 1.5 / steps),
         auxiliary_weight=0.0,

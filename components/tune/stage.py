@@ -20,7 +20,6 @@ from components.data.store import DOMAINS
 from components.features.shelf import Shelf
 from components.selection.budget import Budget
 from components.selection.candidates import Space
-from components.selection.judge import LABELS
 from components.selection.rivals import RIVALS
 from components.selection.select import Heat, Selection
 from components.training.options import CellOptions, RetrainOptions
@@ -93,9 +92,8 @@ def _on_a_backbone(context: Context, selection: Selection, genotypes: list[Genot
     def variations() -> list[ModelSpec]:
         cells = [] if selection.against_cells(leader) else space.under_cells(best, genotypes)
         tuned = space.tuned(best)
-        # With labels, fine-tuning nearly always gains, though a short trial on few of them may not show it.
-        first = tuned[:1] if leader.record and leader.record["judge"] == LABELS else []
-        return [*first, best, *space.resized(best), *tuned, *cells]
+        # Fine-tuning nearly always gains, though a short trial may not show it, so it is the one to beat.
+        return [*tuned[:1], best, *space.resized(best), *tuned[1:], *cells]
 
     return (selection.heat("variations", variations, prefer="first") or leader).winner
 

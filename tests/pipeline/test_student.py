@@ -178,7 +178,7 @@ def test_cells_on_a_tuned_backbone_resume_without_a_cache_and_train_on_two_devic
 
 def test_a_budget_below_every_backbone_learns_from_scratch_and_says_so(whole, tmp_path, capsys):
     shutil.copytree(whole[0], tmp_path / "run")
-    assert run.main([f"--workdir={tmp_path / 'run'}", "--stage=tune,retrain", "--max_parameters=900"]) == 0
+    assert run.main([f"--workdir={tmp_path / 'run'}", "--stage=tune,retrain", "--max_parameters=2000"]) == 0
     assert "No backbone fits the budget" in capsys.readouterr().out
     assert read_json(tmp_path / "run/retrain/summary.json")["adaptation"] == "distillation"
 
