@@ -8,7 +8,16 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
-from components.data.probes import FEWEST_IMAGES, FOLDS, classifier, colors, edges, sample, thumbnails
+from components.data.probes import (
+    ENOUGH_TO_APPEAL,
+    FEWEST_IMAGES,
+    FOLDS,
+    classifier,
+    colors,
+    edges,
+    sample,
+    thumbnails,
+)
 from components.data.store import Picks, Subset
 from models.spec import stem_for
 
@@ -33,12 +42,14 @@ def image_size(side: float) -> tuple[int, str]:
     return size, f"the coarser domain's images are typically {side:.0f} px a side"
 
 
-def objection_to_pretrained(side: float, count: int) -> str | None:
+def objection_to_pretrained(side: float, count: int, mirrors: bool, target_labels: int) -> str | None:
     """Why `--pretrained=auto` tries no network on these images, if it does not."""
     if side >= _PHOTOGRAPH_SIDE:
         return None
     if side < _TINY_SIDE:
         return "the images are too small for a pretrained network"
+    if not mirrors and target_labels < ENOUGH_TO_APPEAL:
+        return "the images are small and may differ in a mirror, as symbols do"
     return "the images are small, and enough to learn from" if count > _MOST_SMALL_IMAGES else None
 
 

@@ -62,20 +62,20 @@ def _ingest(context: Context, scratch: Path) -> None:
     listings, threads = _list(scratch, options, runtime), min(thread_count(runtime), _MOST_THREADS)
     count = sum(min(each.count, options.max_images or each.count) for each in listings.values())
 
-    def objection(side: float) -> str | None:
+    def objection(side: float, mirrors: bool, labels: int) -> str | None:
         by_data = pretrained.pretrained == "auto" and not pretrained.named
-        return picks.objection_to_pretrained(side, count) if by_data else None
+        return picks.objection_to_pretrained(side, count, mirrors, labels) if by_data else None
 
-    def sizes_for(side: float) -> tuple[int, tuple[int, ...]]:
+    def sizes_for(side: float, mirrors: bool, labels: int) -> tuple[int, tuple[int, ...]]:
         if before:
             return before.image_size, tuple(map(int, before.facts.get("sizes", ())))
-        plain = pretrained.pretrained == "none" or objection(side)
+        plain = pretrained.pretrained == "none" or objection(side, mirrors, labels)
         return options.image_size or picks.image_size(side)[0], () if plain else picks.PRETRAINED_SIZES
 
     # The sizes follow the training images, which are known only after decoding. A guess from the first few
     # nearly always saves a second pass.
     side = 0 if before else picks.typical_side(_first_sides(context, listings[x], threads) for x in DOMAINS)
-    sizes, wanted = None, sizes_for(side)
+    sizes, wanted = None, sizes_for(side, mirrors=False, labels=0)
     while sizes != wanted:
         size, further = sizes = wanted
         files = {size: "images.npy"} | {each: f"images_{each}.npy" for each in further if each != size}
@@ -90,7 +90,8 @@ def _ingest(context: Context, scratch: Path) -> None:
         side = picks.typical_side(each.fact("side")[each.splits == TRAIN] for each in domains.values())
         source = Dataset(folder).subset("source", "train").labeled
         picked, why = (before.picks, {}) if before else picks.pick(source, size, options.color_matters)
-        wanted = sizes_for(side)
+        labels = len(Dataset(folder).subset("target", "train").labeled)
+        wanted = sizes_for(side, picked.flip, labels)
 
     warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
     for name, domain in domains.items():
@@ -100,7 +101,7 @@ def _ingest(context: Context, scratch: Path) -> None:
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
     doubts = list(checks.doubts(domains))
     reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
-    if reason := objection(side):
+    if reason := objection(side, picked.flip, labels):
         why["pretrained"] = f"{reason}; --pretrained={TEACHER} overrules"
     summary: dict[str, Any] = {
         "classes": names,

@@ -78,7 +78,8 @@ class Budget:
     def costs(self, spec: ModelSpec) -> Costs:
         spec = spec.frozen  # tuning changes no cost
         if spec not in self._known:
-            key = f"{spec.to_dict()} {self._frame} {self._gates.latency_threads} {self.most_ms} {cpu_name()}"
+            frame = self._frame if spec.cells else self._frame.classes  # so that two stages share a probe's
+            key = f"{spec.to_dict()} {frame} {self._gates.latency_threads} {self.most_ms} {cpu_name()}"
             found = self._cache.remembered("costs", key, lambda: json.dumps(self._measure(spec)).encode())
             self._known[spec] = Costs(*json.loads(found))
         return self._known[spec]

@@ -62,7 +62,7 @@ class Space:
         """A smaller image suits a target that is seen from nearer, or blurred. A given size is kept."""
         if not leader.backbone or self.shelf.data.facts["size_given"] or not self.budget.limited:
             return []
-        size = self.sizes(leader.backbone, _SMALLER * leader.size + 16)[-1]
+        size = min(self.sizes(leader.backbone), key=lambda each: abs(each - _SMALLER * leader.size))
         return [dataclasses.replace(leader, size=size)] * (size < leader.size)
 
     def tuned(self, leader: ModelSpec) -> list[ModelSpec]:

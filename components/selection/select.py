@@ -139,7 +139,7 @@ class Selection:
         trials = Trials(context, self.shelf, self._options, judge, self._steps)
 
         def answers(index: int, share: float) -> np.ndarray:
-            console.say(f"  {share:.0%} of a trial: {specs[index]}")
+            console.say(f"  {share:.0%} of a trial of candidate {index + 1}: {specs[index]}")
             started, found = time.monotonic(), trials.answers(specs[index], share)
             self._longest = max(self._longest, time.monotonic() - started)
             return found

@@ -38,19 +38,30 @@ class Fitness:
 
 def measure(sample: Subset, embeddings: np.ndarray) -> Fitness:
     """`sample` is from `probes.sample`. The network is judged by the rule that labels the target."""
-    labels, images = sample.labels, probes.thumbnails(sample)
-    x = normalize(embeddings.astype(np.float32))
+    labels, x = sample.labels, normalize(embeddings.astype(np.float32))
     x, guesses = normalize(x - x.mean(0)), np.empty_like(labels)
     for fit, held in probes.FOLDS.split(x, labels):
         guesses[held] = nearest(x[fit], labels[fit], labels.max() + 1, x[held]).argmax(1)
-    edges, colors = probes.edges(images), probes.colors(images)
-    simple = (
-        cross_val_predict(probes.classifier(strength), features, labels, cv=probes.FOLDS)
-        for strength, features in ((0.1, edges), (1, colors), (0.1, np.hstack([edges, colors])))
-    )
     return Fitness(
-        balanced_accuracy_score(labels, guesses),
-        max(balanced_accuracy_score(labels, each) for each in simple),
-        1 / len(np.unique(labels)),
-        len(labels),
+        balanced_accuracy_score(labels, guesses), _simple(sample), 1 / len(np.unique(labels)), len(labels)
     )
+
+
+def wins_appeal(sample: Subset, embeddings: np.ndarray) -> bool:
+    """Whether, on labels of the target, a linear probe clearly beats edges and colors."""
+    return _linear(sample, embeddings.astype(np.float32), 0.1) > _simple(sample) + max(
+        _MARGIN, _MARGIN_IMAGES / len(sample)
+    )
+
+
+def _simple(sample: Subset) -> float:
+    images = probes.thumbnails(sample)
+    edges, colors = probes.edges(images), probes.colors(images)
+    return max(
+        _linear(sample, *each) for each in ((edges, 0.1), (colors, 1), (np.hstack([edges, colors]), 0.1))
+    )
+
+
+def _linear(sample: Subset, features: np.ndarray, strength: float) -> float:
+    guesses = cross_val_predict(probes.classifier(strength), features, sample.labels, cv=probes.FOLDS)
+    return balanced_accuracy_score(sample.labels, guesses)

@@ -127,7 +127,7 @@ def _teach(context: Context) -> dict[str, Any]:
         with threadpool_limits(1):
             measured = fitness.measure(sample, embeddings)
         summary["cross_validation"] = dataclasses.asdict(measured)
-        if objection := measured.objection:
+        if (objection := measured.objection) and not _wins_appeal(data, features):
             found = f"{name} does not seem to know such images: {objection}."
             if not context.settings[PretrainedOptions].named:
                 for flag in summary["networks"]:
@@ -140,6 +140,16 @@ def _teach(context: Context) -> dict[str, Any]:
         write_rows(path, len(everything), _embedded(features, everything, f"embedding the {domain}"))
     _label(context, summary["classes"])
     return summary
+
+
+def _wins_appeal(data: Dataset, features: Features) -> bool:
+    """A source of tiny or odd images says little of a target whose own labels can be asked."""
+    labeled = data.subset("target", "train").labeled
+    if len(labeled) < probes.ENOUGH_TO_APPEAL or not (sample := probes.sample(labeled, fitness.MOST_IMAGES)):
+        return False
+    embeddings = np.concatenate(list(_embedded(features, sample, "trying it on the target")))
+    with threadpool_limits(1):
+        return fitness.wins_appeal(sample, embeddings)
 
 
 def _continued(context: Context, earlier: Teacher) -> dict[str, Any]:

@@ -171,7 +171,9 @@ class RetrainOptions(TrainingOptions):
         0.05, "L2 decay of the linear probe, as which the head on a backbone starts.", low=1e-6, high=1000
     )
     backbone_rate: float = option(
-        0.01, "Adam's peak step for a backbone that is fine-tuned, as a share of its weights' size.", low=0
+        0.004,
+        "Adam's peak step in fine-tuning, as a share of the weights' size. The tuned parts divide it.",
+        low=0,
     )
     schedule: str = option("cosine", "How the learning rate falls to zero.", choices=("cosine", "linear"))
     warmup: float = option(0.0, "The share of the steps over which the learning rate rises.", low=0, high=1)

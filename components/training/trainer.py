@@ -163,8 +163,11 @@ class Trainer:
         return tf.nest.map_structure(tf.constant, (replicas, {k: np.float32(v) for k, v in common.items()}))
 
     def _backbone_rate(self, step: int) -> float:
-        wait = 0 if self._start else int(_HEAD_FIRST * self.length.steps)
-        steps, peak = self.length.steps - wait, self.options.backbone_rate
+        spec, wait = self.network.spec, 0 if self._start else int(_HEAD_FIRST * self.length.steps)
+        steps, peak = (
+            self.length.steps - wait,
+            self.options.backbone_rate / max(1, spec.cut - spec.trainable_from),
+        )
         return learning_rate(step - wait, steps, peak, warmup=_BACKBONE_WARMUP) if step >= wait else 0.0
 
     def step(self, inputs: tuple[list[Any], dict[str, Any]]) -> dict[str, tf.Tensor]:
