@@ -14,7 +14,7 @@ from components.training.options import MOST_RIVALS, SEARCHED_RIVALS
 PUBLISHED_CELL = "darts_v2"
 _FEW_LABELS_A_CLASS = 20
 _LEEWAY = 1.1  # so that a noisy timing does not shrink a baseline
-_MOST_SHARE = 3  # a race that was resumed knows only its last seconds
+_MOST_SHARE = 3  # a selection that was resumed knows only its last seconds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,10 +68,10 @@ def matched(name: str, reference: Path, options: Mapping[str, Any]) -> dict[str,
     if name == "random_search":
         search, tune = (read_json(reference / stage / "summary.json") for stage in ("search", "tune"))
         heats = (each for each in tune["heats"] if each["name"] in ("genotypes", "cells"))
-        raced = next((len(each["candidates"]) for each in heats), 0)
-        share = min(_MOST_SHARE, search["seconds"] / tune["seconds"]) if raced else 1
-        raced = raced or 1 + SEARCHED_RIVALS
-        flags["derive_rivals"] = min(MOST_RIVALS, math.ceil(raced * (1 + share)) - 1)
+        entered = next((len(each["candidates"]) for each in heats), 0)
+        share = min(_MOST_SHARE, search["seconds"] / tune["seconds"]) if entered else 1
+        entered = entered or 1 + SEARCHED_RIVALS
+        flags["derive_rivals"] = min(MOST_RIVALS, math.ceil(entered * (1 + share)) - 1)
     return flags
 
 

@@ -52,7 +52,7 @@ def write(path: Path, comparison: dict[str, Any], data: Dataset) -> None:
 
 
 def text(comparison: dict[str, Any]) -> str:
-    rows = [("arm", "runs", "accuracy", "95% interval", "parameters", "latency (ms)", "search", "race")]
+    rows = [("arm", "runs", "accuracy", "95% interval", "parameters", "latency (ms)", "search", "selection")]
     for name, arm in comparison["arms"].items():
         accuracy = percent(arm["accuracy"]), " to ".join(map(percent, arm["interval"] or ()))
         costs = number(arm["parameters"]), number(arm["latency_ms"])
