@@ -99,7 +99,8 @@ def main() -> None:
         path, name = Path(scratch, "fixed.onnx"), SMALL_BACKBONES["mobilenetv4"]
         size = next(size for size in range(288, 0, -32) if frozen(name, size, path) <= limit)
         network = export.Classifier(path, given.threads)
-    rows, scores = [("pair", f"fixed, {size} px", f"selected, within {limit} ms", "")], []
+    rows: list[tuple[str, ...]] = [("pair", f"fixed, {size} px", f"selected, within {limit} ms", "")]
+    scores = []
     for pair in (given.folder / x for x in given.pairs) if given.pairs else sorted(given.folder.glob("*/")):
         own = given.into / pair.name
         labeled, fresh = split(pair, own, given.labels)

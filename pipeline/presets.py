@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from models.operations import COMPACT_SPACE, DARTS_SPACE
+from models.operations import COMPACT_SPACE
 
 WITHOUT_DATA, WITH_DATA = "demo", "quick"  # the presets of a run that names none
 
@@ -28,22 +28,6 @@ _SHORT = {
     "retrain_nesterov": True,
     "retrain_warmup": 0.05,
     "retrain_drop_path": 0.05,
-}
-
-_PAPER = {
-    "search_operations": ",".join(DARTS_SPACE),
-    "search_nodes": 4,
-    "search_relaxation": "gumbel",
-    "search_cells": 3,
-    "search_augmentation": "crop",
-    "derive_rivals": None,
-    "tune_race": False,
-}
-_QUICK_AS_IN_THE_PAPER = {
-    "search_max_steps": 600,
-    "retrain_max_steps": 2600,
-    "retrain_survey": 0.35,
-    "retrain_auxiliary_weight": 0.4,
 }
 
 _PAPER = {

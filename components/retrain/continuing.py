@@ -35,7 +35,7 @@ def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:
     )
 
 
-def start_from(task: Trainer, earlier: Path) -> None:
+def weights_of(earlier: Path, task: Trainer) -> dict[str, np.ndarray]:
     """`earlier` is a retrain stage. A class that is new starts from nothing."""
     model = keras.saving.load_model(earlier / "model.keras", compile=False)
     classes = read_json(earlier / "summary.json")["classes"]
@@ -48,7 +48,7 @@ def start_from(task: Trainer, earlier: Path) -> None:
             value = getattr(model.get_layer(layer), role).numpy()
             is_last = layer.startswith(_CLASSIFIER)
             values[weight.name] = by_class(value, classes, task.problem.classes) if is_last else value
-    task.start_from(values)
+    return values
 
 
 def by_class(value: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:

@@ -19,7 +19,7 @@ from components.training import distribute, forecasts, loop
 from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.pace import Pace
 from components.training.problem import RetrainProblem
-from components.training.retraining import trainer_for
+from components.training.retraining import start, trainer_for
 from components.training.trainer import Trainer
 from models.genotype import Genotype
 from models.published import PUBLISHED
@@ -130,8 +130,7 @@ def _trainer(context: Context) -> Trainer:
             options = dataclasses.replace(options, steps=_STRETCH * steps)
     problem = RetrainProblem.make(options, shelf.data, shelf.teacher)
     task = trainer_for(context, shelf, spec, options, problem, views, distributed=True)
-    if context.parent and (spec.cells or spec.tuned):  # a frozen probe is fitted anew
-        continuing.start_from(task, context.parent / "retrain")
+    start(task, shelf, continuing.weights_of(context.parent / "retrain", task) if context.parent else None)
     return task
 
 

@@ -65,20 +65,33 @@ class Space:
         size = min(self.sizes(leader.backbone), key=lambda each: abs(each - _SMALLER * leader.size))
         return [dataclasses.replace(leader, size=size)] * (size < leader.size)
 
-    def tuned(self, leader: ModelSpec) -> list[ModelSpec]:
-        assert leader.backbone, "only a backbone can be tuned"
-        work, starts = leader.backbone.multiply_adds, leader.backbone.tuning_starts(leader.cut)
-        cheap = [start for start in starts if work(leader.size, start, leader.cut) <= _MOST_TUNED_WORK]
-        return [dataclasses.replace(leader, trainable_from=x) for x in cheap[:2]]
+    def tuned(self, ranking: Sequence[ModelSpec]) -> list[ModelSpec]:
+        """The best probe that is cheap to fine-tune, at up to two depths. If none is, the leader at one."""
+        for probe in ranking:
+            assert probe.backbone, "a probe has one"
+            work, starts = probe.backbone.multiply_adds, range(probe.cut - 1, max(-1, probe.cut - 3), -1)
+            if cheap := [start for start in starts if work(probe.size, start, probe.cut) <= _MOST_TUNED_WORK]:
+                return [dataclasses.replace(probe, trainable_from=start) for start in cheap]
+        return [dataclasses.replace(ranking[0], trainable_from=ranking[0].cut - 1)]
+
+    def smallest_with_cells(self, leader: ModelSpec, genotype: Genotype) -> ModelSpec:
+        assert leader.backbone, "from scratch, all models have cells"
+        size, cut = self.sizes(leader.backbone)[0], leader.backbone.cuts[-1]
+        return ModelSpec(size, leader.backbone, cut, cut, Cells(genotype, *self._heads[-1]))
+
+    @property
+    def _heads(self) -> list[tuple[int, int]]:
+        limit = self.limits.get
+        return list(
+            dict.fromkeys((min(n, limit("cells", n)), min(c, limit("channels", c))) for n, c in _HEADS)
+        )
 
     def under_cells(self, leader: ModelSpec, genotypes: Sequence[Genotype]) -> list[ModelSpec]:
         """Cells take the place of the backbone's last quarter, or of more if they must."""
         assert leader.backbone, "from scratch, all models have cells"
         backbone, sizes = leader.backbone, self.sizes(leader.backbone, _LARGEST_UNDER_CELLS)
-        limit = self.limits.get
-        heads = dict.fromkeys((min(n, limit("cells", n)), min(c, limit("channels", c))) for n, c in _HEADS)
         for cut in (each for each in backbone.cuts if each <= cut_for_cells(leader)):
-            kinds = (Cells(genotypes[0], *head) for head in heads)
+            kinds = (Cells(genotypes[0], *head) for head in self._heads)
             fitting = (
                 self.budget.largest([ModelSpec(x, backbone, cut, cut, c) for x in sizes]) for c in kinds
             )

@@ -32,7 +32,7 @@ class _Oracle(keras_tuner.oracles.HyperbandOracle):
 
     def __init__(self, count: int) -> None:
         self._entrants, space = entrants(count), keras_tuner.HyperParameters()
-        space.Int("candidate", 0, count - 1)
+        space.Int("candidate", 0, count)
         super().__init__(
             keras_tuner.Objective("loss", "min"), 2 ** (len(SHARES) - 1), 2, hyperparameters=space
         )

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +34,7 @@ class Heat:
     winner: ModelSpec
     record: dict[str, Any] | None  # for the summary; None where there was nothing to judge
 
-    @property
-    def score(self) -> float:
-        return self.record["candidates"][self.record["winner"]]["score"] if self.record else 0.0
+    ranking: Sequence[ModelSpec] = ()  # of those that ran, the winner first
 
 
 class Selection:
@@ -69,8 +67,8 @@ class Selection:
     def no_room(self, leader: Heat) -> str | None:
         """Why no variation of the best probe is worth a trial, if none is."""
         spec, record, teacher = leader.winner, leader.record, self.shelf.teacher
-        if record and leader.score >= _NO_ROOM:
-            return f"the best linear probe has {leader.score:.1%} {record['judge']} already"
+        if record and (score := record["candidates"][record["winner"]]["score"]) >= _NO_ROOM:
+            return f"the best linear probe has {score:.1%} {record['judge']} already"
         if teacher and spec.prefix == teacher.prefix and (not record or record["judge"] == TEACHER):
             return (
                 "the best model is a linear head on the teacher, and too few labels could show a better one"
@@ -96,17 +94,20 @@ class Selection:
         """
         entries = self._context.clocked(f"{name}.json", lambda: self._entries(candidates()))
         specs = [ModelSpec.from_dict(each["model"], self.shelf.backbones) for each in entries]
-        if len(specs) < 2:
+        trained = any(each.cells or each.tuned for each in specs)
+        if len(specs) < 1 + trained:  # a lone probe is judged, to see what room it leaves
             return Heat(specs[0], None) if specs else None
         with tempfile.TemporaryDirectory(dir=self._context.folder) as scratch:
-            turns = 1 if any(each.cells or each.tuned for each in specs) else _TURNS
+            turns = 1 if trained else _TURNS
             judge = Judge.make(without_guesses(self._problem), self.shelf.data, Path(scratch), turns)
             if not judge.folds:
                 return Heat(specs[0], None)
             record = self._halved(name, specs, entries, judge, prefer)
         self.records.append(record)
         console.say(f"  the best of the {name}: {specs[record['winner']]}")
-        return Heat(specs[record["winner"]], record)
+        ran, best = record["candidates"], record["winner"]
+        order = sorted(range(len(ran)), key=lambda at: (at != best, -ran[at]["rounds"], ran[at]["loss"]))
+        return Heat(specs[best], record, [specs[at] for at in order])
 
     def _entries(self, candidates: Iterable[ModelSpec]) -> list[dict[str, Any]]:
         """Timing them may take a third of the stage's time."""
@@ -121,7 +122,7 @@ class Selection:
                 "title": str(spec),
                 "origin": spec.cells and self._origins.get(spec.cells.genotype),
             }
-            | (dataclasses.asdict(self.space.budget.costs(spec)) if len(specs) > 1 else {})
+            | (dataclasses.asdict(self.space.budget.costs(spec)) if len(specs) > 1 or spec.backbone else {})
             for spec in specs
         ]
 
@@ -149,10 +150,8 @@ class Selection:
                 f"pace/{name}-{next(asked)}.json", lambda: context.allowance.seconds > self._longest
             )
 
-        standings, preferred = (
-            halving.halve(len(specs), answers, judge, has_time, prefer == "first"),
-            [0] * (prefer == "first"),
-        )
+        standings = halving.halve(len(specs), answers, judge, has_time, seeded=prefer == "first")
+        preferred = [0] if prefer == "first" else []
         if prefer == "multiply_adds" and len(judge.truth) >= _FEWEST_TO_PREFER:
             preferred = sorted(standings, key=lambda index: entries[index]["multiply_adds"])
         ran = [

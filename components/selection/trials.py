@@ -16,7 +16,7 @@ from components.training import loop
 from components.training.options import Length, PrecisionOptions, RetrainOptions
 from components.training.probe import Probe
 from components.training.problem import RetrainProblem, trial_steps
-from components.training.retraining import trainer_for
+from components.training.retraining import start, trainer_for
 from components.training.trainer import Trainer
 from models.spec import ModelSpec
 
@@ -57,6 +57,8 @@ class Trials:
         training = self._options, self._steps, settings[SeedOptions], settings[PrecisionOptions]
         key = spec.to_dict(), share, len(self._judge.folds), first.problem.on, first.problem.adaptation
 
+        probing = self._options.probe_decay, self._options.balance, self._options.adaptation_strength
+
         def compute() -> bytes:
             run = self._probed if is_probe else self._trained
             np.save(
@@ -67,7 +69,7 @@ class Trials:
         return np.load(
             io.BytesIO(
                 self._shelf.cache.remembered(
-                    "trials", repr((key, self._options.probe_decay if is_probe else training)), compute
+                    "trials", repr((key, probing if is_probe else training)), compute
                 )
             )
         )
@@ -75,9 +77,7 @@ class Trials:
     def _probed(self, spec: ModelSpec, share: float, fold: Fold) -> np.ndarray:
         features = self._features.setdefault(spec, self._shelf.features(spec))
         assert features, "a model without cells has a backbone"
-        return Probe.fit(_thinned(fold.problem, share), features, self._options.probe_decay).probabilities(
-            fold.images
-        )
+        return Probe.fit(_thinned(fold.problem, share), features, self._options).probabilities(fold.images)
 
     def _trained(self, spec: ModelSpec, share: float, fold: Fold) -> np.ndarray:
         """A candidate that diverges gives every class the same chance."""
@@ -88,6 +88,7 @@ class Trials:
             problem = dataclasses.replace(fold.problem, length=Length(steps, steps))
             problem = _thinned(problem, 1) if spec.backbone else problem
             self._running[spec] = trainer_for(self._context, self._shelf, spec, options, problem, VIEWS), 0
+            start(self._running[spec][0], self._shelf)
         task, done = self._running.pop(spec)
         end = math.ceil(share * task.length.steps)
         with loop.explained_failures(options):

@@ -82,8 +82,7 @@ def _begin(context: Context) -> tuple[Features, dict[str, Any]]:
         size = context.clocked("size.json", lambda: _affordable_size(context, features))
         features = features if size == features.prefix.size else _features(context, teacher, size, int8)
     summary = {"used": True, "networks": facts, "size": features.prefix.size, "int8": features.in_int8}
-    pace = features.seconds_an_image()
-    return features, summary | _known(data) | {"seconds_an_image": pace, "warnings": warnings}
+    return features, summary | _known(data) | {"warnings": warnings}
 
 
 def _features(context: Context, network: Backbone, size: int, int8: bool) -> Features:

@@ -230,7 +230,8 @@ def _probes(context: Context, speed: Speed) -> tuple[float, float]:
 
 
 def _budgeted(context: Context) -> bool:
-    return BudgetOptions.from_flags(context.provenance["options"]).limited
+    given = context.provenance["options"]
+    return BudgetOptions.from_flags(given).limited or given["tune_latency_ms"] is not None
 
 
 def _images(context: Context) -> int:

@@ -205,5 +205,13 @@ class RetrainOptions(TrainingOptions):
         return dataclasses.replace(self, channels=spec.cells.channels) if spec.cells else self.after_a_probe()
 
     def after_a_probe(self) -> "RetrainOptions":
-        most = min(self.max_steps or _PROBED_STEPS, _PROBED_STEPS)
+        if self.guesses:  # the probe knows nothing of that, so the head has all to learn
+            return self
+        most = self.max_steps and min(self.max_steps, _PROBED_STEPS)  # given epochs have no cap
         return dataclasses.replace(self, learning_rate=_PROBED_RATE * self.learning_rate, max_steps=most)
+
+    @property
+    def guesses(self) -> bool:
+        """Whether, beside a teacher, it adapts in some other way than by that."""
+        way = WAYS.get(self.adaptation)
+        return bool(way and way.objective and not way.needs_teacher)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -12,20 +12,24 @@ from threadpoolctl import threadpool_limits
 
 from components.adaptation.distillation import sharpened
 from components.data.store import NO_LABEL, Subset
-from components.features.features import Features
 from components.features.views import Views
+from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 from models.layers import NORM_EPSILON
 
 _MOST_IMAGES, _FEWEST_A_CLASS = 4000, 10  # of each domain
 _ENOUGH_ROWS = 6000
 _ITERATIONS = 60
-_CHUNK = 256
+_CHUNK = 64
+
+
+class Pooled(Protocol):
+    def take(self, batch: Subset, views: Views | None, numbers: np.ndarray) -> np.ndarray: ...
 
 
 @dataclasses.dataclass(frozen=True)
 class Probe:
-    features: Features
+    features: Pooled
     mean: np.ndarray
     deviation: np.ndarray
     kernel: np.ndarray
@@ -35,8 +39,8 @@ class Probe:
     def fit(
         cls,
         problem: RetrainProblem,
-        features: Features,
-        decay: float,
+        features: Pooled,
+        options: RetrainOptions,
         views: Views | None = None,
         count: int = 1,
     ) -> Self:
@@ -46,10 +50,18 @@ class Probe:
         """
         most = max(_MOST_IMAGES, _FEWEST_A_CLASS * len(problem.classes))
         source, target = (each and each.evenly(most) for each in (problem.source, problem.target))
-        groups = [(each, np.ones(len(each))) for each in (source, target and target.labeled) if each]
+        groups: list[tuple[Subset, np.ndarray]] = []
+
+        def add(subset: Subset, weights: np.ndarray, total: float = 1) -> None:
+            groups.append((subset, total * weights / (weights.sum() or 1)))
+
+        if source:
+            add(source, np.bincount(source.labels)[source.labels] ** -options.balance)
+        if target and target.labeled:
+            add(target.labeled, np.ones(len(target.labeled)))
         if target and problem.way.needs_teacher and (rest := target[target.labels == NO_LABEL]):
             soft = sharpened(problem, rest)
-            groups.append((dataclasses.replace(rest, labels=soft.argmax(1)), soft.max(1)))
+            add(dataclasses.replace(rest, labels=soft.argmax(1)), soft.max(1), options.adaptation_strength)
         # As in batch norm: a joint problem has statistics of both domains, and any other each domain's own.
         parts = [source, target] if problem.joint else [problem.train[:most]]
         mean, deviation = _moments([_read(features, each) for each in parts if each])
@@ -64,16 +76,14 @@ class Probe:
 
         x = np.concatenate([standardized(each) for each, _ in groups])
         labels = np.concatenate([np.tile(each.labels, count) for each, _ in groups])
-        weights = (
-            np.concatenate([np.tile(own / (own.sum() or 1), count) for _, own in groups])
-            / len(groups)
-            / count
-        )
+        weights = np.concatenate([np.tile(own, count) for _, own in groups])
         kernel, bias = np.zeros((x.shape[1], len(problem.classes))), np.full(len(problem.classes), -20.0)
         if len(seen := np.unique(labels)) > 1:
             # On one thread, so that the result does not depend on their count.
             with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                found = LogisticRegression(C=1 / decay, max_iter=_ITERATIONS).fit(x, labels, weights)
+                found = LogisticRegression(C=1 / options.probe_decay, max_iter=_ITERATIONS).fit(
+                    x, labels, weights / weights.sum()
+                )
             sides = np.array([-0.5, 0.5]) if len(seen) == 2 else 1  # two classes share one row
             kernel[:, seen], bias[seen] = found.coef_.T * sides, found.intercept_ * sides
         return cls(features, mean, deviation, kernel.astype(np.float32), bias.astype(np.float32))
@@ -96,7 +106,7 @@ def _moments(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.sqrt(np.mean([((x - mean) ** 2).mean(0) for x in parts], 0) + NORM_EPSILON)
 
 
-def _read(features: Features, subset: Subset, views: Views | None = None, number: int = 0) -> np.ndarray:
+def _read(features: Pooled, subset: Subset, views: Views | None = None, number: int = 0) -> np.ndarray:
     chunks = (subset[start : start + _CHUNK] for start in range(0, len(subset), _CHUNK))
     parts = [features.take(each, views, np.full(len(each), number)) for each in chunks]
     return np.concatenate(parts, dtype=np.float32).reshape(len(subset), -1)

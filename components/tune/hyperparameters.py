@@ -24,7 +24,7 @@ from components.selection.judge import ENSEMBLE, LABELS, Judge
 from components.training import loop
 from components.training.options import Length, RetrainOptions
 from components.training.problem import RetrainProblem
-from components.training.retraining import start_head, trainer_for
+from components.training.retraining import start, trainer_for
 from components.tune import TuneOptions
 from models.spec import ModelSpec
 
@@ -61,7 +61,7 @@ def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> dict[str, Any]:
 
         def run(values: Values, index: int) -> np.ndarray:
             task.restart(dataclasses.replace(options, **values).suited_to(spec))
-            start_head(task, shelf)
+            start(task, shelf)
             loop.train(task, f"trial {index + 1} of {own.trials}", folder=None)
             task.inference.settle()
             if not np.isfinite(found := task.inference.probabilities(judge.folds[0].images)).all():

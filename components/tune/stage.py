@@ -7,6 +7,7 @@ The cheap candidates go first, and the best of those then meets its own variatio
 """
 
 import dataclasses
+import itertools
 import math
 import time
 from pathlib import Path
@@ -30,29 +31,26 @@ from models.operations import SKIP
 from models.spec import ModelSpec
 
 _FEWEST_JUDGED = 30
+_SMALLEST_ON_A_BACKBONE = 32  # px
 _LEAST_SHARE = 0.6  # of its usual time, for the dearer heat
 
 
 def run(context: Context) -> None:
     started, tune, options = time.monotonic(), context.settings[TuneOptions], context.settings[RetrainOptions]
-    cells = _cells(context)
-    selection = Selection(context, options, tune.steps, tune.latency_ms, cells)
+    origins = _cells(context)
+    selection, genotypes = Selection(context, options, tune.steps, tune.latency_ms, origins), list(origins)
     summary: dict[str, Any] = {"score": None, "trials": [], "best": None, "warnings": []}
     if tune.size_from:
-        values = context.clocked(
-            "given.json", lambda: _given(context, selection.shelf, list(cells)).to_dict()
-        )
+        values = context.clocked("given.json", lambda: _given(context, selection.shelf, genotypes).to_dict())
         spec = ModelSpec.from_dict(values, selection.shelf.backbones)
     elif selection.shelf.teacher and options.stem == "auto":
-        spec = _on_a_backbone(context, selection, list(cells)) or _from_scratch(
-            context, selection, list(cells)
-        )
+        spec = _on_a_backbone(context, selection, genotypes) or _from_scratch(context, selection, genotypes)
         if not spec.backbone:
             summary["warnings"].append(
                 "No backbone fits the budget, so the model learns from scratch and is far less accurate."
             )
     else:
-        spec = _from_scratch(context, selection, list(cells))
+        spec = _from_scratch(context, selection, genotypes)
     console.say(f"tune: chose {spec}")
 
     read, tuned = [each["labels"] for each in selection.records], {}
@@ -80,27 +78,32 @@ def _on_a_backbone(context: Context, selection: Selection, genotypes: list[Genot
         return None
     space, best = selection.space, leader.winner
     if context.settings[CellOptions].cell_search == "always":
-        found = selection.heat(
-            "cells", lambda: space.under_cells(best, genotypes) or _on_any(space, genotypes)
-        )
+        found = selection.heat("cells", lambda: _with_cells(space, best, genotypes))
         return found.winner if found else None
-    if selection.no_room(leader) or not context.clocked(
-        "more.json", lambda: context.allowance.of_usual > _LEAST_SHARE
-    ):
+    if selection.no_room(leader) or not _affords_more(context):
         return best
 
     def variations() -> list[ModelSpec]:
+        tuned = space.tuned(leader.ranking or [best])
         cells = [] if selection.against_cells(leader) else space.under_cells(best, genotypes)
-        tuned = space.tuned(best)
         # Fine-tuning nearly always gains, though a short trial may not show it, so it is the one to beat.
-        return [*tuned[:1], best, *space.resized(best), *tuned[1:], *cells]
+        first = tuned[0] if tuned[0].frozen == best else best
+        return [first, best, *space.resized(best), *tuned, *cells]
 
-    return (selection.heat("variations", variations, prefer="first") or leader).winner
+    found = selection.heat("variations", variations, prefer="first")
+    return found.winner if found and best in found.ranking else best  # the time may end before it is met
 
 
-def _on_any(space: Space, genotypes: list[Genotype]) -> list[ModelSpec]:
-    """The best backbone may leave the cells no room in the budget."""
-    return next(filter(None, (space.under_cells(each, genotypes) for each in space.probes())), [])
+def _with_cells(space: Space, best: ModelSpec, genotypes: list[Genotype]) -> list[ModelSpec]:
+    """On the best backbone that leaves them room in the budget, or else as near to an aim as they come."""
+    for probe in itertools.chain([best], space.probes()):
+        if found := space.under_cells(probe, genotypes):
+            return found
+    return list(filter(space.budget.without_aim().fits, [space.smallest_with_cells(best, genotypes[0])]))
+
+
+def _affords_more(context: Context) -> bool:
+    return context.clocked("more.json", lambda: context.allowance.of_usual > _LEAST_SHARE)
 
 
 def _nearest_the_aim(selection: Selection) -> Heat | None:
@@ -122,14 +125,10 @@ def _from_scratch(context: Context, selection: Selection, genotypes: list[Genoty
         if not context.reproducing:
             space.budget.without_aim().require(space.smallest(genotypes[0]))
         return space.smallest(genotypes[0])
-    if not space.budget.limited or not context.clocked(
-        "more.json", lambda: context.allowance.of_usual > _LEAST_SHARE
-    ):
-        return leader.winner
     best = leader.winner
-    return (
-        selection.heat("depths", lambda: [best, *space.other_depths(best, widen)], prefer="first") or leader
-    ).winner
+    if space.budget.limited and _affords_more(context):
+        leader = selection.heat("depths", lambda: [best, *space.other_depths(best, widen)], "first") or leader
+    return leader.winner
 
 
 def _cells(context: Context) -> dict[Genotype, str]:
@@ -149,9 +148,8 @@ def _given(context: Context, shelf: Shelf, genotypes: list[Genotype]) -> ModelSp
             raise ValueError(f"this run has no images of {spec.size} px")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"--tune_size_from={file} must be a run's tune/choice.json: {error}") from None
-    if (
-        spec.cells and "search" not in context.provenance["fingerprints"] and len(genotypes) == 1
-    ):  # --genotype stands
+    if spec.cells and "search" not in context.provenance["fingerprints"] and len(genotypes) == 1:
+        # --genotype stands.
         return dataclasses.replace(spec, cells=dataclasses.replace(spec.cells, genotype=genotypes[0]))
     return spec
 
@@ -168,5 +166,7 @@ def foresee(context: Context) -> None:
         genotype = Genotype(((SKIP, 1),) * 2 * nodes, (("max_pool_3x3", 1),) * 2 * nodes)
     console.say("tune: checking the budget on the smallest network")
     frame, shelf = expected_problem(context.settings[RetrainOptions], context.data).spec, Shelf.of(context)
+    if context.data.for_pretrained:  # the image size is then only an upper limit
+        frame = dataclasses.replace(frame, image_size=min(context.data.image_size, _SMALLEST_ON_A_BACKBONE))
     budget = Budget(context, frame, dataclasses.replace(shelf.cache, most_bytes=0))
     budget.require(Space(shelf, budget, frame).smallest(genotype))

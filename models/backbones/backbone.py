@@ -58,10 +58,6 @@ class Backbone(abc.ABC):
         """The depths at which it may end: all of it, three quarters, a half and a quarter."""
         return sorted({max(1, self.depth * quarters // 4) for quarters in (1, 2, 3, 4)}, reverse=True)
 
-    def tuning_starts(self, cut: int) -> list[int]:
-        """The parts from which fine-tuning is worth a trial, the cheapest first."""
-        return list(reversed(range(cut)))
-
     @property
     def pixel_statistics(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of each channel that it was trained with, on a scale of 0 to 1."""

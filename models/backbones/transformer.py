@@ -44,9 +44,6 @@ class Transformer(Backbone):
         most = max(1, limit // self.stride)
         return [patches * self.stride for patches in range(min(4, most), most + 1)]
 
-    def tuning_starts(self, cut: int) -> list[int]:
-        return super().tuning_starts(cut)[:2]
-
     def multiply_adds(self, size: int, start: int, stop: int) -> float:
         tokens, width = 1 + (size // self.stride) ** 2, self.config["hidden_size"]
         weights = sum(math.prod(x) for name, x in self.shapes.items() if name.startswith("encoder.layer.0."))

@@ -16,6 +16,7 @@ from components.core.text import duration
 from components.data.store import Dataset
 from pipeline.engine import devices, environment, recipes, stages, updates, versions
 from pipeline.engine.copies import Copy
+from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest
 from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
@@ -88,12 +89,13 @@ def drive(request: Request, clock: Clock, announce: Callable[[str], None] = lamb
 
 
 def foresee(request: Request, plan: Plan, folder: Path) -> None:
-    """Lets the stages to come stop a run that is bound to fail. They write nothing."""
+    """Lets the stages to come stop a run that is bound to fail. They write only to the cache in `folder`."""
     for name in () if request.reproduces else pending(request, plan):
         stage = stages.get(name)
         if stage.foresees and stage.foresees(request.settings(name)):
             devices.start(request.runtime)
-            stage.foresee(context_for(request, name, folder, plan))
+            context = context_for(request, name, folder, plan)
+            stage.foresee(dataclasses.replace(context, cache=RunFolder(folder).stages_cache))
 
 
 def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bool = True) -> Context:

@@ -183,8 +183,32 @@ def test_a_budget_below_every_backbone_learns_from_scratch_and_says_so(whole, tm
     assert read_json(tmp_path / "run/retrain/summary.json")["adaptation"] == "distillation"
 
 
+def test_a_lone_backbone_is_judged_and_fine_tuned_where_labels_show_room(whole, tmp_path, monkeypatch):
+    monkeypatch.setattr("components.selection.select._NO_ROOM", 2)
+    labeled = write_photographs(tmp_path, 90)[0].replace("--source", "--target")
+    flags = [
+        *whole[1],
+        labeled,
+        "--pretrained_stem=none",
+        "--image_size=224",
+        "--stage=ingest,search,derive,tune",
+    ]
+    assert run.main([*flags, f"--workdir={tmp_path / 'run'}"]) == 0
+    probes, variations = read_json(tmp_path / "run/tune/summary.json")["heats"]
+    assert (probes["judge"], len(probes["candidates"])) == ("accuracy", 1)
+    assert [each["model"]["trainable_from"] for each in variations["candidates"]] == [1, 2, 0]
+
+
+def test_an_aim_that_no_cells_meet_keeps_the_backbone(whole, tmp_path):
+    workdir = shutil.copytree(whole[0], tmp_path / "run")
+    flags = ["--stage=derive,tune", "--genotype=darts_v2", "--cell_search=always", "--tune_latency_ms=0"]
+    assert run.main([f"--workdir={workdir}", *flags]) == 0
+    model = read_json(workdir / "tune/choice.json")["model"]
+    assert model["backbone"] and (model["cut"], model["cells"]["count"]) == (1, 1)
+
+
 def test_a_dry_run_foresees_every_stage_and_writes_nothing(whole, tmp_path):
-    output = finish(start(*whole[1], f"--workdir={tmp_path / 'run'}", "--dry_run"))
+    output = finish(start(*whole[1], f"--workdir={tmp_path / 'run'}", "--dry_run", "--max_latency_ms=99"))
     assert all(text in output for text in ("120 images of", "linear probes", "40 steps of"))
     assert not list(tmp_path.iterdir())
 

@@ -53,7 +53,7 @@ def test_every_candidate_fits_and_the_budget_is_used(space, limit):
     probes = list(own.probes())
     others = [
         *own.resized(probes[0]),
-        *own.tuned(probes[0]),
+        *own.tuned(probes),
         *own.under_cells(probes[0], [TINY_CELL, PUBLISHED["gdas"]]),
     ]
     assert limit / 2 < max(map(latency, probes)) <= limit

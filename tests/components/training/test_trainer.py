@@ -1,4 +1,5 @@
 import dataclasses
+import types
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from components.training.losses import class_loss
 from components.training.options import RetrainOptions
 from components.training.probe import Probe
 from components.training.problem import RetrainProblem
+from components.training.retraining import start
 from components.training.trainer import Trainer
 from models import backbones
 from models.build import backbone_weights, build
@@ -56,15 +58,15 @@ def test_a_weight_keeps_its_name_when_other_parts_come_and_go(data):
 
 
 @pytest.mark.parametrize(
-    ("write", "cut", "start", "tuned"),
+    ("write", "cut", "first", "tuned"),
     [
         (write_mobilenet, 4, 3, ("blocks.5", "blocks.6")),
         (write_resnet, 1, 0, ("conv1", "layer1")),
         (write_transformer, 2, 1, ("encoder.layer.1", "layernorm")),
     ],
 )
-def test_the_head_goes_first_and_the_model_ships_what_was_tuned(data, tmp_path, write, cut, start, tuned):
-    spec = ModelSpec(28, backbones.load(write(tmp_path / "net")), cut, start)
+def test_the_head_goes_first_and_the_model_ships_what_was_tuned(data, tmp_path, write, cut, first, tuned):
+    spec = ModelSpec(28, backbones.load(write(tmp_path / "net")), cut, first)
     task = on_backbone(spec, data, tmp_path)
     pretrained = task.weights[1].numpy()
     for step in range(5):
@@ -100,7 +102,7 @@ def test_a_head_that_starts_as_a_probe_gives_the_probes_answers(tmp_path, adapta
         spec, data, tmp_path, dataclasses.replace(OPTIONS, adaptation=adaptation, batch_size=60)
     )
     probe, test = (
-        Probe.fit(task.problem, task.network.feed.features, 0.05),
+        Probe.fit(task.problem, task.network.feed.features, OPTIONS),
         data.scoring_subset("target", "test"),
     )
     task.start_from(probe.weights)
@@ -115,3 +117,27 @@ def test_the_loss_takes_soft_labels_and_passes_over_rows_of_zeros():
     )
     expected = -np.log(0.5) - 0.25 * np.log(0.2) - 0.75 * np.log(0.8)
     assert float(class_loss(logits, soft, tf.ones(3))) == pytest.approx(expected)
+
+
+def test_a_probe_weighs_the_teacher_by_the_strength_of_adaptation(tmp_path):
+    data = dataset(tmp_path / "data", stripes(100, size=16), stripes(100, 1, size=16), labeled=0)
+    target = data.scoring_subset("target", "train")
+    wrong = np.eye(2)[1 - np.arange(100) % 2]
+    teacher = types.SimpleNamespace(soft_labels=lambda rows, classes: wrong[rows])
+    spec = ModelSpec.probe(backbones.load(write_resnet(tmp_path / "net")), 16, 1)
+    features, right = Features(spec.prefix, data, Cache(tmp_path), 1), []
+    for strength in (0, 10):
+        options = RetrainOptions(cells=2, adaptation_strength=strength)
+        probe = Probe.fit(RetrainProblem.make(options, data, teacher), features, options)
+        right.append((probe.probabilities(target).argmax(1) == target.labels).mean())
+    assert right == [1, 0]
+
+
+def test_an_update_of_a_tuned_model_knows_a_new_class_from_its_first_step(tmp_path):
+    data = dataset(tmp_path / "data", *(stripes(150, seed, size=16, classes=3) for seed in (0, 1)))
+    task = on_backbone(ModelSpec(16, backbones.load(write_resnet(tmp_path / "net")), 1, 0), data, tmp_path)
+    earlier = {name: -value for name, value in task.network.pretrained.items() if "conv2" in name}
+    start(task, None, earlier | {"head.dense_0.kernel": np.zeros((8, 3))})
+    test = data.subset("target", "test")
+    assert (task.inference.model()(test.take()).numpy().argmax(1) == test.labels).mean() > 0.9
+    assert all(np.array_equal(weights(task)[name], value) for name, value in earlier.items())
