@@ -14,6 +14,7 @@ from components.features.labeling import nearest
 MOST_IMAGES = 600
 _LEAST_SKILL = 0.25  # of the way from chance to perfect
 _MARGIN, _MARGIN_IMAGES = 0.02, 4  # a smaller lead could be luck
+_SKILL_WITH_LABELS = 0.5
 _BEYOND_DOUBT = 0.95
 
 
@@ -35,33 +36,27 @@ class Fitness:
             return f"{found}, where chance is {self.chance:.0%}"
         return None
 
+    @property
+    def will_do_with_labels(self) -> bool:
+        """Target labels mend a teacher's answers and tune a backbone, so plain edges may lead it at first."""
+        return self.network >= self.chance + _SKILL_WITH_LABELS * (1 - self.chance)
+
 
 def measure(sample: Subset, embeddings: np.ndarray) -> Fitness:
     """`sample` is from `probes.sample`. The network is judged by the rule that labels the target."""
-    labels, x = sample.labels, normalize(embeddings.astype(np.float32))
+    labels, images = sample.labels, probes.thumbnails(sample)
+    x = normalize(embeddings.astype(np.float32))
     x, guesses = normalize(x - x.mean(0)), np.empty_like(labels)
     for fit, held in probes.FOLDS.split(x, labels):
         guesses[held] = nearest(x[fit], labels[fit], labels.max() + 1, x[held]).argmax(1)
-    return Fitness(
-        balanced_accuracy_score(labels, guesses), _simple(sample), 1 / len(np.unique(labels)), len(labels)
-    )
-
-
-def wins_appeal(sample: Subset, embeddings: np.ndarray) -> bool:
-    """Whether, on labels of the target, a linear probe clearly beats edges and colors."""
-    return _linear(sample, embeddings.astype(np.float32), 0.1) > _simple(sample) + max(
-        _MARGIN, _MARGIN_IMAGES / len(sample)
-    )
-
-
-def _simple(sample: Subset) -> float:
-    images = probes.thumbnails(sample)
     edges, colors = probes.edges(images), probes.colors(images)
-    return max(
-        _linear(sample, *each) for each in ((edges, 0.1), (colors, 1), (np.hstack([edges, colors]), 0.1))
+    simple = (
+        cross_val_predict(probes.classifier(strength), features, labels, cv=probes.FOLDS)
+        for strength, features in ((0.1, edges), (1, colors), (0.1, np.hstack([edges, colors])))
     )
-
-
-def _linear(sample: Subset, features: np.ndarray, strength: float) -> float:
-    guesses = cross_val_predict(probes.classifier(strength), features, sample.labels, cv=probes.FOLDS)
-    return balanced_accuracy_score(sample.labels, guesses)
+    return Fitness(
+        balanced_accuracy_score(labels, guesses),
+        max(balanced_accuracy_score(labels, each) for each in simple),
+        1 / len(np.unique(labels)),
+        len(labels),
+    )

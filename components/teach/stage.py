@@ -148,7 +148,7 @@ def _wins_appeal(data: Dataset, features: Features) -> bool:
         return False
     embeddings = np.concatenate(list(_embedded(features, sample, "trying it on the target")))
     with threadpool_limits(1):
-        return fitness.wins_appeal(sample, embeddings)
+        return fitness.measure(sample, embeddings).will_do_with_labels
 
 
 def _continued(context: Context, earlier: Teacher) -> dict[str, Any]:
