@@ -29,8 +29,12 @@ def fetch(flag: str, name: str) -> Backbone:
                 f"it must be a folder with {CONFIG} and {WEIGHTS}; pickled weights are never read"
             )
         network = backbones.load(folder, name)
-        _ = network.pixel_statistics, network.shapes
+        _ = network.pixel_statistics, network.multiply_adds(224, 0, network.depth)
         return network
+    except KeyError as error:
+        raise InputError(
+            f"--{flag}={name} cannot be used: its weights do not match its configuration ({error!r})."
+        ) from None
     except (ValueError, AttributeError, PermissionError, safetensors.SafetensorError) as error:
         raise InputError(f"--{flag}={name} cannot be used: {error}.") from None
 

@@ -444,7 +444,7 @@ def _migrated(copy: Copy, commands: list[Saved], inputs: Mapping[str, Copy]) -> 
         if name in stage.reads
     }
     # The second backbone of `auto` is no longer an input: it belongs to the release's algorithm.
-    auto = options["pretrained_stem"] == "auto"
+    auto = options.get("pretrained_stem") == "auto"
     outside = {
         flag: each for flag, each in old.recipe.outside.items() if not (auto and flag == "pretrained_stem")
     }

@@ -91,7 +91,7 @@ def test_a_budget_shrinks_the_network_or_fails_at_once(whole, tmp_path, capsys):
     shutil.copytree(whole[0], tmp_path / "run")
     flags = [f"--workdir={tmp_path / 'run'}", "--stage=tune", "--tune_trials=0", "--retrain_channels=16"]
     assert run.main([*flags, "--max_latency_ms=0"]) == 3
-    assert "The smallest, of 2 cells and 4 channels" in capsys.readouterr().err
+    assert "The smallest, of 2 cells of 4 channels" in capsys.readouterr().err
     assert run.main([*flags, "--max_latency_ms=", "--max_parameters=2500"]) == 0
     heats = read_json(tmp_path / "run/tune/summary.json")["heats"]
     assert all(1200 < each["parameters"] <= 2500 for each in heats[0]["candidates"])

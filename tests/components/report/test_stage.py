@@ -64,8 +64,11 @@ def add_search_and_tuning(root):
         {"values": {"retrain_learning_rate": 9.0}, "score": None, "error": "the loss is not finite"},
         {"values": {"retrain_learning_rate": 0.05}, "score": 0.875, "error": None},
     ]
-    sizes = [{"cells": 5, "channels": 8, "parameters": 1234, "latency_ms": None, "fits": True}]
-    tune = {"score": "accuracy", "trials": trials, "best": 1, "candidates": sizes}
+    model = {"cut": 4, "trainable_from": 3, "cells": None}
+    entry = {"title": "a candidate", "origin": None, "model": model, "parameters": 1234, "latency_ms": 2.5}
+    ran = [entry | {"rounds": 3, "score": 0.9, "loss": 0.2}, entry | {"rounds": 1, "score": 0.5, "loss": 0.7}]
+    heat = {"name": "variations", "judge": "accuracy", "images": 60, "candidates": ran, "winner": 0}
+    tune = {"score": "accuracy", "trials": trials, "best": 1, "heats": [heat]}
     write_json(root / "tune/summary.json", tune | {"labels": {"source": 4, "target": 3}})
 
 
@@ -104,7 +107,7 @@ def test_every_stage_shows_and_names_stay_text(full_run):
         f"{MARKUP}\\udce4.jpg: empty file",
         "source error 0.125 bound 1.75 The bound is vacuous",
         "1 failed 9 2 (chosen) 0.875 0.05",
-        "5 8 1,234 – chosen",
+        "1. a candidate (chosen) 3 90.0% 0.2 2.5 1,234",
         f"{MARKUP} taken for red",
         "search 5 0 tune 4 3 retrain 6 6 evaluate (temperature) 0 8 "
         "evaluate (scores only) 12 26 export (gates) 0 8",

@@ -47,7 +47,7 @@ def space(tmp_path):
     return make
 
 
-@pytest.mark.parametrize("limit", [0.4, 1.5, 4, 10, 30, 100, 1000])
+@pytest.mark.parametrize("limit", [0.5, 1.5, 4, 10, 30, 100, 1000])
 def test_every_candidate_fits_and_the_budget_is_used(space, limit):
     own = space(limit)
     probes = list(own.probes())

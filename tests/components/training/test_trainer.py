@@ -107,7 +107,9 @@ def test_a_head_that_starts_as_a_probe_gives_the_probes_answers(tmp_path, adapta
     )
     task.start_from(probe.weights)
     np.testing.assert_allclose(task.inference.model()(test.take()), probe.probabilities(test), atol=0.03)
-    assert adaptation == "none" or (probe.probabilities(test).argmax(1) == test.labels).mean() > 0.9
+    assert len(set(probe.probabilities(test).argmax(1))) > 1
+    if adaptation == "self_training":  # the one that learns from the target's labels
+        assert (probe.probabilities(test).argmax(1) == test.labels).mean() > 0.9
 
 
 def test_the_loss_takes_soft_labels_and_passes_over_rows_of_zeros():
