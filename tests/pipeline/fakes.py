@@ -25,7 +25,7 @@ from components.core.shared_options import BudgetOptions, SeedOptions
 from components.core.speed import Speed
 from components.core.stage import Forecast, Stage
 from pipeline import run
-from pipeline.engine import child, stages
+from pipeline.engine import child, migrate, stages
 from pipeline.presets import PRESETS
 
 TEST_IMAGES = 400
@@ -303,6 +303,7 @@ FAKE_PRESETS = {
 
 
 def install(monkeypatch):
+    monkeypatch.setattr(migrate, "REWRITES", {})  # they are for the real stages' files
     monkeypatch.setattr(Speed, "measure", lambda threads: Speed())
     monkeypatch.setattr(stages, "get", lambda name: STAGES[name])
     monkeypatch.setattr(child, "MODULE", "tests.pipeline.fakes")

@@ -103,7 +103,7 @@ def test_a_head_that_starts_as_a_probe_gives_the_probes_answers(tmp_path, adapta
     )
     probe, test = (
         Probe.fit(task.problem, task.network.feed.features, OPTIONS),
-        data.scoring_subset("target", "test"),
+        data.scoring_subset(task.problem.domain, "test"),
     )
     task.start_from(probe.weights)
     np.testing.assert_allclose(task.inference.model()(test.take()), probe.probabilities(test), atol=0.03)
