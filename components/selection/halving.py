@@ -82,10 +82,10 @@ def halve(
     return standings
 
 
-def winner(standings: dict[int, Standing], preferred: Sequence[int] = ()) -> int:
-    """The best finalist, unless one of `preferred` is within a standard error of it: then the first such."""
+def winner(standings: dict[int, Standing], preferred: Sequence[int] = (), errors: float = 1) -> int:
+    """The best finalist, or the first of `preferred` that is within so many standard `errors` of it."""
     last = max(each.rounds for each in standings.values())
     finalists = {index: each.marks for index, each in standings.items() if each.rounds == last}
     best = min(finalists, key=lambda index: finalists[index].loss.mean())
     gaps = {index: finalists[index].behind(finalists[best]) for index in preferred if index in finalists}
-    return next((index for index, (gap, error) in gaps.items() if gap <= error), best)
+    return next((index for index, (gap, error) in gaps.items() if gap <= errors * error), best)

@@ -25,6 +25,7 @@ from models.spec import ModelSpec
 
 _TURNS = 4  # of cross-validation
 _FEWEST_TO_PREFER = 30  # judged images; fewer cannot show that a faster model is as good
+_SURE = 2  # standard errors; by luck alone, the best of five equals leads by more than one
 _NO_ROOM = 0.95
 _ENOUGH_FOR_CELLS = 10_000  # training images
 
@@ -59,10 +60,10 @@ class Selection:
         self.space, self._longest = Space(self.shelf, budget, self._problem.spec, limits), 0.0
 
     def probes(self) -> Heat | None:
-        """Without a budget, the least arithmetic that is as good as the best wins."""
-        return self.heat(
-            "backbones", self.space.probes, None if self.space.budget.limited else "multiply_adds"
-        )
+        """Under a budget the likeliest must be clearly beaten. Without one, the cheapest of equals wins."""
+        if self.space.budget.limited:
+            return self.heat("backbones", self.space.probes, "first", _SURE)
+        return self.heat("backbones", self.space.probes, "multiply_adds")
 
     def no_room(self, leader: Heat) -> str | None:
         """Why no variation of the best probe is worth a trial, if none is."""
@@ -77,20 +78,25 @@ class Selection:
 
     def against_cells(self, leader: Heat) -> str | None:
         """Why cells are not worth their search on the best probe's backbone, if they are not."""
-        spec, images = leader.winner, len(self._problem.source or ()) + len(self._problem.target or ())
-        if spec.backbone and spec.cut == spec.backbone.depth and images < _ENOUGH_FOR_CELLS:
+        images, ran = len(self._problem.source or ()) + len(self._problem.target or ()), leader.ranking
+        whole = [x.backbone for x in ran or [leader.winner] if x.backbone and x.cut == x.backbone.depth]
+        if whole and images < _ENOUGH_FOR_CELLS:
             return self.no_room(leader) or (
-                f"all of {spec.backbone.name} fits, and {images:,} training images are too few for new cells "
+                f"all of {whole[0].name} fits, and {images:,} training images are too few for new cells "
                 "to beat its pretrained layers. The time goes to fine-tuning"
             )
         return self.no_room(leader)
 
     def heat(
-        self, name: str, candidates: Callable[[], Iterable[ModelSpec]], prefer: str | None = None
+        self,
+        name: str,
+        candidates: Callable[[], Iterable[ModelSpec]],
+        prefer: str | None = None,
+        errors: int = 1,
     ) -> Heat | None:
         """None if no candidate fits.
 
-        Of those that the judge cannot tell apart, `prefer` takes the `first` or the fewest `multiply_adds`.
+        Within `errors` standard errors of the best, `prefer` takes the `first` or the fewest `multiply_adds`.
         """
         entries = self._context.clocked(f"{name}.json", lambda: self._entries(candidates()))
         specs = [ModelSpec.from_dict(each["model"], self.shelf.backbones) for each in entries]
@@ -102,7 +108,7 @@ class Selection:
             judge = Judge.make(without_guesses(self._problem), self.shelf.data, Path(scratch), turns)
             if not judge.folds:
                 return Heat(specs[0], None)
-            record = self._halved(name, specs, entries, judge, prefer)
+            record = self._halved(name, specs, entries, judge, prefer, errors)
         self.records.append(record)
         console.say(f"  the best of the {name}: {specs[record['winner']]}")
         ran, best = record["candidates"], record["winner"]
@@ -133,6 +139,7 @@ class Selection:
         entries: list[dict[str, Any]],
         judge: Judge,
         prefer: str | None,
+        errors: int,
     ) -> dict[str, Any]:
         from components.selection import halving  # keras-tuner is slow to load
 
@@ -165,5 +172,5 @@ class Selection:
             "images": len(judge.truth),
             "labels": judge.labels,
             "candidates": ran,
-            "winner": halving.winner(standings, preferred),
+            "winner": halving.winner(standings, preferred, errors),
         }

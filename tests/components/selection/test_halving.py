@@ -58,8 +58,10 @@ def test_a_seeded_candidate_reaches_the_final_and_can_lose_it():
 
 
 def test_a_preferred_candidate_stays_unless_it_is_clearly_worse():
-    def winner(*found):
-        return halving.winner({i: halving.Standing(3, x) for i, x in enumerate(JUDGE.marks(found))}, [0])
+    def winner(*found, errors=1):
+        standings = {i: halving.Standing(3, x) for i, x in enumerate(JUDGE.marks(found))}
+        return halving.winner(standings, [0], errors)
 
     assert winner(answers(21), answers(20, first=100)) == 0
     assert winner(answers(40), answers(20, first=100)) == 1
+    assert [winner(answers(30), answers(20, first=100), errors=x) for x in (1, 2)] == [1, 0]
