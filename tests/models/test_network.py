@@ -4,11 +4,11 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from models.network import classifier, symbolic_network
 
 from models import PUBLISHED, Genotype, NetworkSpec, build_network, cells
+from models.build import build
 from models.fast_layers import FastLayers
-from models.keras_layers import KerasLayers
+from models.spec import Cells, ModelSpec
 from models.weights import by_name, initial_vector
 
 # Trainable parameters of the authors' PyTorch networks for CIFAR-10 and ImageNet.
@@ -26,13 +26,16 @@ EVERY_OPERATION = Genotype(
 )
 
 
+def built(genotype, spec):
+    return build(ModelSpec(spec.input_shape[0], cells=Cells(genotype, spec.cells, spec.channels)), spec)
+
+
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "darts_v2")) for name in PARAMETERS]
 )
 def test_published_cells_have_their_parameter_counts(name):
     specs = NetworkSpec(32, 10, cells=20, channels=36), NetworkSpec(224, 1000, 14, 48, stem="large")
-    built = (symbolic_network(KerasLayers(), PUBLISHED[name], spec) for spec in specs)
-    models = (classifier(images, outputs.logits) for images, outputs in built)
+    models = (built(PUBLISHED[name], spec).model for spec in specs)
     counts = tuple(sum(math.prod(weight.shape) for weight in model.trainable_weights) for model in models)
     assert counts == PARAMETERS[name]
 
@@ -43,9 +46,9 @@ def test_published_cells_have_their_parameter_counts(name):
 )
 def test_the_tuned_path_equals_the_keras_model_at_any_size(size, classes, stem):
     spec = NetworkSpec(size, classes, 3, 5, stem, standardize=classes == 3, auxiliary_width=4)
-    layers, rng = KerasLayers(), np.random.default_rng(0)
-    inputs, outputs = symbolic_network(layers, EVERY_OPERATION, spec)
-    model = keras.Model(inputs, [outputs.logits, outputs.auxiliary_logits])
+    whole, rng = built(EVERY_OPERATION, spec), np.random.default_rng(0)
+    layers, outputs = whole.layers, whole.outputs
+    model = keras.Model(whole.model.input, [outputs.logits, outputs.auxiliary_logits])
     vector = initial_vector(layers.weights, rng)
     vector = tf.constant(vector + rng.normal(0, 0.1, vector.shape), tf.float32)  # scales and offsets too
     layers.assign(by_name(layers.weights, vector))
