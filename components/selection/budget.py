@@ -132,7 +132,9 @@ def _shares(spec: ModelSpec, other: ModelSpec) -> tuple[float, float] | None:
         return None
     if spec.backbone and spec.cells == other.cells:
         own, others = (spec.backbone.multiply_adds(each.size, 0, each.cut) for each in (spec, other))
-        return min(own / others, (spec.size / other.size) ** 2), _NEARLY_ALL * (spec.cut == other.cut)
+        # On a small image the late parts take more time than their arithmetic says.
+        roughly = (spec.size / other.size) ** 2 * min(1, spec.cut / other.cut)
+        return min(own / others, roughly), _NEARLY_ALL * (spec.cut == other.cut)
     if spec.cells and other.cells and not spec.backbone:
         alike = dataclasses.replace(spec.cells, channels=other.cells.channels) == other.cells
         return ((spec.cells.channels / other.cells.channels) ** 2,) * 2 if alike else None
