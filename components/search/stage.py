@@ -91,9 +91,8 @@ def _plan(context: Context, shelf: Shelf) -> tuple[ModelSpec | None, str | None]
     with loop.explained_failures(options):
         index, size, cut, left_out = distribute.from_chief([*own, bool(why)])
     cells = Cells(PUBLISHED["adaptnas"], options.cells, options.channels)  # any cell reads the same features
-    return ModelSpec(size, backbones[index], cut, cut, cells) if size else None, (
-        why or "the chief says so"
-    ) * left_out
+    base = ModelSpec(size, backbones[index], cut, cut, cells) if size else None
+    return base, (why or "the chief says so") if left_out else None
 
 
 def _likely_winner(context: Context) -> tuple[ModelSpec | None, str | None]:
@@ -108,7 +107,9 @@ def _likely_winner(context: Context) -> tuple[ModelSpec | None, str | None]:
     if context.settings[CellOptions].cell_search == "always":
         return found, None
     rushed = context.clocked("rushed.json", lambda: context.allowance.seconds < _LEAST_SECONDS)
-    return found, selection.against_cells(leader) or "--max_minutes leaves too little time for one" * rushed
+    if why := selection.against_cells(leader):
+        return found, why
+    return found, "--max_minutes leaves too little time for one" if rushed else None
 
 
 def _leave_out(context: Context, why: str) -> None:

@@ -1,4 +1,4 @@
-"""A linear probe: the head on a frozen backbone's pooled features, fitted in closed form."""
+"""A linear probe: the head on a frozen backbone's pooled features, fitted by logistic regression."""
 
 import dataclasses
 import warnings
