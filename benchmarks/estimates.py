@@ -1,4 +1,4 @@
-"""Fits the estimate of accuracy, and judges it, the verdict and the calibration on pairs left out.
+"""Fits the estimate for models from scratch, and judges it, the verdict and the calibration.
 
     python -m benchmarks.estimates RUN [RUN ...]
 
@@ -9,6 +9,7 @@ its pair in neither direction.
 
 import argparse
 import dataclasses
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from scipy.optimize import least_squares
 from scipy.special import logit
 
 from components.assessment import calibration, estimate, verdict
-from components.assessment.signs import Signs
+from components.assessment.signs import Consensus, Signs
 from components.assessment.stored import Stored
 from components.core.files import read_json
 from components.core.text import table
@@ -40,10 +41,7 @@ class Run:
     def read(cls, folder: Path) -> Self:
         found, metrics = (read_json(folder / "evaluate" / name) for name in (verdict.FILE, "metrics.json"))
         stored = Stored(folder / "evaluate", Dataset(folder / "ingest"), tuple(metrics["classes"]))
-        signs, evidence = (
-            Signs(**_with_shares(found["signs"])),
-            verdict.Evidence(**_with_shares(found["evidence"])),
-        )
+        signs, evidence = signs_and_evidence(found)
         scores = (each["target"]["accuracy"] for each in (metrics["validation"], metrics))
         return cls(folder.name, signs, evidence, stored, *scores)
 
@@ -52,27 +50,35 @@ class Run:
         return frozenset(self.name.split("-")[:2])
 
 
-def _with_shares(values: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: verdict.Share(**x) if isinstance(x, dict) and "count" in x else x for key, x in values.items()
-    }
+def signs_and_evidence(found: dict[str, Any]) -> tuple[Signs, verdict.Evidence]:
+    """From `verdict.json`."""
+
+    def typed(values: dict[str, Any]) -> dict[str, Any]:
+        shares = {
+            key: verdict.Share(**x) for key, x in values.items() if isinstance(x, dict) and "count" in x
+        }
+        return values | shares | ({"consensus": Consensus(**x)} if (x := values.get("consensus")) else {})
+
+    return Signs(**typed(found["signs"])), verdict.Evidence(**typed(found["evidence"]))
 
 
-def fit(runs: list[Run]) -> estimate.Constants:
+def fit(cases: Sequence[tuple[estimate.Clues, float]]) -> estimate.Constants:
+    """Each case has its true accuracy."""
+
     def errors(weights: np.ndarray) -> np.ndarray:
-        found = [estimate.accuracy(run.signs, estimate.terms(run.signs) @ weights) for run in runs]
-        return np.concatenate([np.subtract(found, [run.validation for run in runs]), _RIDGE * weights])
+        return np.array([*(x.accuracy(weights @ x.terms) - truth for x, truth in cases), *_RIDGE * weights])
 
-    def reach(run: Run) -> float:
-        classes = run.signs.classes
-        truth = logit(np.clip((classes * run.validation - 1) / (classes - 1), 0.02, 0.98))
-        score = np.clip(estimate.terms(run.signs) @ weights, logit(0.02), logit(0.98))
-        return abs(truth - score) / estimate.doubt(run.signs)
+    def reach(clues: estimate.Clues, truth: float) -> float:
+        wanted = logit(np.clip((clues.classes * truth - 1) / (clues.classes - 1), 0.02, 0.98))
+        return abs(wanted - np.clip(weights @ clues.terms, logit(0.02), logit(0.98))) / clues.doubt
 
-    weights = least_squares(errors, np.zeros(len(estimate.FITTED.weights)), loss="soft_l1", f_scale=0.1).x
-    return estimate.Constants(
-        tuple(weights.round(2).tolist()), round(float(np.quantile(list(map(reach, runs)), _COVERED)), 2)
-    )
+    weights = least_squares(errors, np.zeros(len(cases[0][0].terms)), loss="soft_l1", f_scale=0.1).x
+    covering = float(np.quantile([reach(*case) for case in cases], _COVERED))
+    return estimate.Constants(tuple(weights.round(2).tolist()), round(covering, 2))
+
+
+def _fitted(runs: Iterable[Run]) -> estimate.Constants:
+    return fit([(estimate.from_scratch(run.signs), run.validation) for run in runs])
 
 
 def calibration_errors(run: Run, accuracy: float) -> dict[str, float]:
@@ -101,8 +107,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("runs", nargs="+", type=Path)
     runs = sorted(map(Run.read, parser.parse_args().runs), key=lambda run: run.test)
-    without = {pair: fit([run for run in runs if run.pair != pair]) for pair in {run.pair for run in runs}}
-    ranges = [estimate.without_labels(run.signs, without[run.pair]) for run in runs]
+    without = {pair: _fitted(run for run in runs if run.pair != pair) for pair in {run.pair for run in runs}}
+    ranges = [estimate.from_scratch(run.signs).range(without[run.pair]) for run in runs]
     judged = list(zip(runs, ranges, strict=True))
     verdicts = [
         verdict.decide(dataclasses.replace(run.evidence, estimated=x))["verdict"] for run, x in judged
@@ -130,7 +136,7 @@ def main() -> None:
         print(
             f"calibration error, fitted to {key}: {100 * np.mean([each[key] for each in found]):.1f} points"
         )
-    print(f"fitted to all: {fit(runs)}")
+    print(f"fitted to all: {_fitted(runs)}")
 
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ from components.core import runtime
 from components.core.shared_options import RuntimeOptions
 from components.data.batches import Sampler
 from components.data.store import DOMAINS, Dataset
-from components.data.teacher import embedding
 from components.features import hub
 from components.features.views import Views
+from models.spec import Prefix
 
 RESNET = "timm/resnet18.a1_in1k"
 _SIZE, _BATCH, _RATE, _TURNS = 128, 32, 1e-4, 9
@@ -42,7 +42,7 @@ def main() -> None:
 
     data, network = Dataset(flags.workdir / "ingest").at(_SIZE), hub.fetch("pretrained", RESNET)
     keras.utils.set_random_seed(0)
-    body = build_prefix(embedding(network, _SIZE))
+    body = build_prefix(Prefix.whole(network, _SIZE))
     logits = keras.layers.Dense(len(data.classes_of("source")), kernel_initializer="zeros")(body.output)
     model = keras.Model(body.input, keras.layers.Softmax()(logits))
     if flags.steps:

@@ -9,8 +9,6 @@ the largest size that fits, with a logistic regression in which the source and t
 
 import argparse
 import csv
-import hashlib
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -22,13 +20,14 @@ from sklearn.preprocessing import StandardScaler
 
 import adaptnas
 import export
+from benchmarks.fields import protocol
 from benchmarks.fine_tune import RESNET
 from components.core import runtime
 from components.core.files import read_json, write_json
 from components.core.shared_options import SMALL_BACKBONES, RuntimeOptions
 from components.core.text import table
-from components.data.teacher import embedding
 from components.features import hub
+from models.spec import Prefix
 from pipeline.engine import child
 
 _TIMINGS = 5
@@ -38,7 +37,7 @@ def frozen(name: str, size: int, path: Path) -> float:
     """Writes a backbone's pooled features as ONNX, and returns its latency."""
     from models.build import build_prefix
 
-    export.write_onnx(build_prefix(embedding(hub.fetch("pretrained", name), size)), path)
+    export.write_onnx(build_prefix(Prefix.whole(hub.fetch("pretrained", name), size)), path)
     return min(export.measure_latency(path).median_ms for _ in range(_TIMINGS))
 
 
@@ -53,18 +52,11 @@ def resnet_ms(into: Path) -> float:
 
 def split(pair: Path, into: Path, count: int) -> tuple[list[Path], list[Path]]:
     """Writes the flat field and its labels. Returns the labeled images and the fresh ones."""
-    names = {
-        file: hashlib.md5(file.read_bytes()).hexdigest() + file.suffix
-        for file in sorted(pair.glob("target/*/*"))
-    }
-    field = [file for file, name in names.items() if name[0] not in "01234"]
-    (into / "field").mkdir(parents=True, exist_ok=True)
-    for file in field:
-        shutil.copyfile(file, into / "field" / names[file])
-    labeled = [field[index] for index in np.random.default_rng(0).permutation(len(field))[:count]]
+    field, fresh = protocol.split(pair, into / "field")
+    names = np.array(list(field))[np.random.default_rng(0).permutation(len(field))[:count]].tolist()
     with (into / "labels.csv").open("w", newline="") as text:
-        csv.writer(text).writerows([("path", "label"), *((names[x], x.parent.name) for x in labeled)])
-    return labeled, [file for file in names if file not in field]
+        csv.writer(text).writerows([("path", "label"), *((name, field[name].parent.name) for name in names)])
+    return [field[name] for name in names], fresh
 
 
 def fixed_recipe(network: export.Classifier, groups: list[list[Path]], fresh: list[Path]) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from components.data.store import NO_LABEL, Subset
-from components.features.labeling import soft_labels
+from components.features.labeling import Labeling, Task
 
 _CLASSES, _WIDTH = 20, 384
 
@@ -40,11 +40,13 @@ def _label(count: int, scratch: Path) -> tuple[float, int, float]:
     for name, shift in (("source", 0), ("target", rng.normal(size=_WIDTH))):
         embeddings = centers[labels] + shift + 3 * rng.normal(size=(count, _WIDTH))
         np.save(scratch / f"{name}.npy", embeddings.astype(np.float16))
-    source = Subset(np.load(scratch / "source.npy", "r"), rows, labels)
-    target = Subset(np.load(scratch / "target.npy", "r"), rows, np.full(count, NO_LABEL))
+    stored = {name: np.load(scratch / f"{name}.npy", "r") for name in ("source", "target")}
+    source = Subset(stored["source"], rows, labels, "source")
+    target = Subset(stored["target"], rows, np.full(count, NO_LABEL), "target")
+    task = Task(source, target, _CLASSES, {"only": stored}, {"only": 1})
     tracemalloc.start()
     started = time.perf_counter()
-    answers = np.concatenate([chunk.argmax(1) for chunk in soft_labels(source, target, _CLASSES)])
+    answers = np.concatenate([chunk.argmax(1) for chunk in Labeling(task).everything()])
     seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return seconds, peak, float((answers == labels).mean())

@@ -1,8 +1,8 @@
-"""The teacher against a linear head on the source alone, on uneven parts of a run's target.
+"""The teachers against a linear head that knows only the source, on uneven parts of a run's target.
 
     python -m benchmarks.teacher_uneven --workdir=RUN
 
-RUN is a run made with `--target_labels=none`, at least as far as `teach`. The teacher learns from the part's
+RUN is a run made with `--target_labels=none`, at least as far as `teach`. The teachers learn from the part's
 training images, and both are scored on all of the part, by the labels that the run hid.
 """
 
@@ -17,8 +17,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from components.data.store import NO_LABEL, SPLITS, Dataset, Subset, ranks
-from components.data.teacher import Teacher
-from components.features.labeling import soft_labels
+from components.data.teacher import FIRST, Teacher
+from components.features.labeling import Labeling, Task
 
 _DRAWS = 10
 
@@ -29,20 +29,25 @@ def main() -> None:
     )
     parser.add_argument("--workdir", type=Path, required=True)
     workdir = parser.parse_args().workdir
-    data, embeddings = Dataset(workdir / "ingest"), Teacher(workdir / "teach").embeddings()
-    source = dataclasses.replace(data.subset("source", "train").labeled, images=embeddings["source"])
+    data = Dataset(workdir / "ingest")
+    task = Task.of(data, Teacher(workdir / "teach"))
+    source, embeddings = task.source, task.embeddings[FIRST]
     train, validation, test = (data.scoring_subset("target", split) for split in SPLITS)
     target = train + validation + test
     target, classes = target[np.argsort(target.rows)], len(data.classes_of("source"))
     # The baseline gets the best of three strengths on each part.
     heads = [
-        LogisticRegression(C=c, max_iter=500).fit(_unit(source.take()), source.labels) for c in (1, 10, 100)
+        LogisticRegression(C=c, max_iter=500).fit(_unit(embeddings["source"][source.rows]), source.labels)
+        for c in (1, 10, 100)
     ]
 
     def answers(source: Subset, part: Subset) -> np.ndarray:
-        x, rows = embeddings["target"][part.rows], np.flatnonzero(np.isin(part.rows, train.rows))
-        unlabeled = Subset(x, rows, np.full(len(rows), NO_LABEL))
-        return np.concatenate(list(soft_labels(source, unlabeled, classes))).argmax(1)
+        own = part[np.isin(part.rows, train.rows)]
+        unlabeled = dataclasses.replace(own, labels=np.full(len(own), NO_LABEL))
+        # A class that the source lacks is not to be found by its name.
+        names = task.names if len(set(source.labels)) == classes else None
+        labeling = Labeling(dataclasses.replace(task, source=source, target=unlabeled, names=names))
+        return np.concatenate(list(labeling.everything())).argmax(1)[part.rows]
 
     print(f"{'target':<18}{'parts':>6}{'teacher':>9}{'linear':>9}{'least lead':>12}")
     for title, parts in itertools.groupby(_parts(target, classes), lambda each: each[0]):

@@ -64,7 +64,8 @@ def _is_plain(layer: Any) -> bool:
 
 def _translation(layer: Any) -> Callable[..., str]:
     ranks = {len(tensor.shape) for tensor in keras.tree.flatten([layer.input, layer.output])}
-    table = {**onnx_tokens.LAYERS, layers.Add: _merge} if 3 in ranks else _LAYERS
+    elementwise = {kind: _LAYERS[kind] for kind in (layers.Add, layers.Multiply, layers.Rescaling)}
+    table = onnx_tokens.LAYERS | elementwise if 3 in ranks else _LAYERS
     require(type(layer) in table and ranks <= {2, 3, 4} and isinstance(layer.output, keras.KerasTensor))
     return table[type(layer)]
 
@@ -132,7 +133,7 @@ def _batch_norm(graph: Graph, layer: Any, x: str) -> str:
 def _scale_and_shift(graph: Graph, layer: Any, x: str, scale: Any, shift: Any) -> str:
     require(np.ndim(scale) <= 1 and np.ndim(shift) <= 1)
     shape = (-1, 1, 1) if len(layer.output.shape) == 4 else (-1,)
-    x = graph.add("Mul", x, np.reshape(scale, shape).astype(float))
+    x = graph.add("Mul", x, np.reshape(scale, shape).astype(float)) if np.any(np.not_equal(scale, 1)) else x
     return graph.add("Add", x, np.reshape(shift, shape).astype(float)) if np.any(shift) else x
 
 

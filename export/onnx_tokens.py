@@ -42,7 +42,9 @@ def _dense(graph: Graph, layer: Any, x: str) -> str:
     return _linear(graph, x, layer.kernel.numpy(), layer.bias.numpy())
 
 
-def _gelu(graph: Graph, layer: Any, x: str) -> str:
+def _activation(graph: Graph, layer: Any, x: str) -> str:
+    if layer.activation is keras.activations.tanh:
+        return graph.add("Tanh", x)
     require(layer.activation is keras.activations.gelu)
     # In the order that onnxruntime fuses into one kernel.
     gate = graph.add("Add", graph.add("Erf", graph.add("Div", x, math.sqrt(2))), 1.0)
@@ -81,6 +83,6 @@ LAYERS: dict[type, Callable[..., str]] = {
     layers.EinsumDense: _offsets,
     layers.LayerNormalization: _norm,
     layers.Dense: _dense,
-    layers.Activation: _gelu,
+    layers.Activation: _activation,
     layers.MultiHeadAttention: _attention,
 }

@@ -1,6 +1,7 @@
 """Builds any model from its `ModelSpec`, in stock Keras layers."""
 
 import dataclasses
+import gc
 from collections.abc import Mapping
 from typing import Any
 
@@ -87,6 +88,12 @@ def build_network(
         return model
     auxiliary = keras.layers.Softmax(name="auxiliary")(built.outputs.auxiliary_logits)
     return keras.Model(model.input, [model.output, auxiliary], name=model.name)
+
+
+def release() -> None:
+    """Frees the models that nothing refers to. Each is a web of cycles around a copy of its weights."""
+    keras.utils.clear_session(free_memory=False)
+    gc.collect()
 
 
 def backbone_weights(model: keras.Model) -> dict[str, keras.Variable]:

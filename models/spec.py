@@ -35,6 +35,11 @@ class Prefix:
     stop: int
     ending: str | None
 
+    @classmethod
+    def whole(cls, backbone: Backbone, size: int) -> Self:
+        """What gives an image's embedding."""
+        return cls(backbone, size, backbone.depth, "pooled")
+
     @property
     def multiply_adds(self) -> float:
         return self.backbone.multiply_adds(self.size, 0, self.stop)
@@ -102,9 +107,8 @@ class ModelSpec:
         return f"{self.backbone_title}, {tuned if self.tuned else 'frozen'}, with {head}"
 
     def to_dict(self) -> dict[str, Any]:
-        """A backbone goes by its folder's name."""
         cells = self.cells and vars(self.cells) | {"genotype": self.cells.genotype.to_dict()}
-        return vars(self) | {"backbone": self.backbone and self.backbone.folder.name, "cells": cells}
+        return vars(self) | {"backbone": self.backbone and self.backbone.key, "cells": cells}
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any], backbones: Mapping[str, Backbone]) -> Self:

@@ -6,7 +6,7 @@ from models.operations import COMPACT_SPACE
 
 WITHOUT_DATA, WITH_DATA = "demo", "quick"  # the presets of a run that names none
 
-_BUILT_IN = {"source": "builtin:mnist5k", "target": "builtin:optdigits"}
+_BUILT_IN = {"source": "builtin:mnist5k", "target": "builtin:optdigits", "pretrained": "none"}
 
 # A short search moves only with a large architecture rate and no decay. A retraining as short
 # wants a high learning rate, and less cutout and drop-path than a long one.

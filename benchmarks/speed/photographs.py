@@ -18,9 +18,10 @@ from benchmarks.speed.turns import OUR_ALLOCATOR, peer_python, take_turn
 from components.core import runtime
 from components.core.shared_options import RuntimeOptions
 from components.data.store import Dataset
-from components.data.teacher import Teacher
+from components.data.teacher import FIRST, Teacher
+from components.features import hub
 from models.genotype import Genotype
-from models.spec import Cells, ModelSpec
+from models.spec import Cells, ModelSpec, Prefix
 
 _SIZE, _EMBEDDED_IMAGES, _TURNS = 128, 48, 3
 _LENGTHS = (25, 50, 100, 200, 400, 800)
@@ -32,17 +33,18 @@ def teacher_pace(teacher: Teacher, data: Dataset, peer: list[str], scratch: Path
     from components.features.cache import Cache
     from components.features.features import Features
 
-    threads, size = runtime.thread_count(RuntimeOptions()), teacher.prefix.size
+    threads, size = runtime.thread_count(RuntimeOptions()), teacher.members[FIRST].size
+    prefix = Prefix.whole(hub.recorded(teacher)[FIRST], size)
     batch = data.at(size).everything("target")
     batch = batch[np.random.default_rng(0).permutation(len(batch))[:_EMBEDDED_IMAGES]]
     np.save(scratch / "images.npy", batch.take(size=size))
     nothing_kept = Cache(scratch / "maps", 0)
     ways = {
-        "ours": Features(teacher.prefix, data, nothing_kept, threads, teacher.int8),
-        "ours, --teach_int8=false": Features(teacher.prefix, data, nothing_kept, threads),
+        "ours": Features(prefix, data, nothing_kept, threads, teacher.members[FIRST].int8),
+        "ours, --teach_int8=false": Features(prefix, data, nothing_kept, threads),
     }
     seconds: dict[str, list[float]] = {name: [] for name in (*ways, "peer")}
-    setup = {"network": str(teacher.prefix.backbone.folder), "scratch": str(scratch)}
+    setup = {"network": str(prefix.backbone.folder), "scratch": str(scratch)}
     for maps in ways.values():  # loading is timed for no one
         maps.seconds_an_image()
     for _ in range(_TURNS):
@@ -73,7 +75,7 @@ def our_student(teacher: Teacher, data: Dataset, wanted: float, seed: int, scrat
             PRESETS["demo"] | {"retrain_steps": steps, "retrain_channels": 32}
         )
         spec = ModelSpec(
-            _SIZE, teacher.backbones["pretrained_stem"], 3, 3, Cells(Genotype(_CELL, _CELL), 2, 32)
+            _SIZE, hub.recorded(teacher)["pretrained_stem"], 3, 3, Cells(Genotype(_CELL, _CELL), 2, 32)
         )
         assert spec.prefix, "it has a backbone"
         features = Features(spec.prefix, data, Cache(scratch / f"maps-{seed}-{steps}"), threads)
@@ -103,7 +105,7 @@ def peer_student(
         labels=validation.labels,
     )
     setup = {
-        "network": str(teacher.backbones["pretrained_stem"].folder),
+        "network": str(hub.recorded(teacher)["pretrained_stem"].folder),
         "scratch": str(scratch),
         "seed": seed,
     }

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from components.assessment.verdict import GOOD, SHIP
-from components.core.shared_options import SMALL_BACKBONES, TEACHER
+from components.assessment.verdict import CONVINCING, GOOD, SHIP
+from components.core.shared_options import COMMITTEE
 
 TITLES = {"ship": "Ship it", "check": "Check it before you ship", "do_not_ship": "Do not ship it"}
 _THEN = "Label them in picks.html, then add --target_labels_from=picks.csv to the run's command."
@@ -39,7 +39,9 @@ def next_step(verdict: Mapping[str, Any], command: str, options: Mapping[str, An
         return Step(advice, shlex.join([*kept, *(f"--{flag}={value}" for flag, value in flags.items())]))
 
     def weak(sign: str) -> bool:
-        return evidence[sign] is not None and evidence[sign]["value"] < GOOD
+        return bool(evidence.get(sign)) and evidence[sign]["value"] < (
+            CONVINCING if sign == "independent" else GOOD
+        )
 
     if found is None:
         return again("If the target's labels are no classes, say so.", target_labels="ignore")
@@ -51,13 +53,17 @@ def next_step(verdict: Mapping[str, Any], command: str, options: Mapping[str, An
     if found["accuracy"] >= GOOD or (verdict["labels"] and found["high"] - found["low"] > 0.3):
         return label("Pick images that teach the model, and random ones that score it.", 50, 100)
     if verdict["untaught_photographs"] and not any(stage == "teach" for stage, _ in evidence["warnings"]):
-        advice = "Photographs need a pretrained network."
-        return again(
-            advice, pretrained=TEACHER, pretrained_stem=SMALL_BACKBONES["mobilenetv4"], image_size=""
-        )
-    if weak("teacher") and (options["max_latency_ms"] or options["max_parameters"]):
+        networks = "auto" if options["pretrained"] == "none" else ",".join(COMMITTEE.values())
+        return again("Photographs need pretrained networks.", pretrained=networks, image_size="")
+    if (
+        weak("teacher")
+        and not weak("independent")
+        and (options["max_latency_ms"] or options["max_parameters"])
+    ):
         advice = "The model is too small to follow its teacher. See what it reaches without the budget."
         return again(advice, max_latency_ms="", max_parameters="")
-    if verdict["steps"] and (weak("source") or weak("teacher") or verdict["labels"]):
-        return again("Train for longer.", retrain_steps=4 * verdict["steps"])
+    if verdict["steps"] and weak("source"):
+        return again(
+            "It has not even learned the source. Train for longer.", retrain_steps=4 * verdict["steps"]
+        )
     return label("It needs labels from the target. Pick the images that teach it most.", 200, 50)

@@ -41,6 +41,8 @@ def assess(
         source=signs.source,
         teacher=signs.teacher,
         views=signs.views,
+        independent=signs.independent,
+        ambiguity=signs.consensus.ambiguity if signs.consensus else 0.0,
         unrecognized=_unrecognized(stored, test, signs),
         silent=silent,
         swollen=swollen,
@@ -48,7 +50,8 @@ def assess(
         remarks=remarks,
     )
     photographs = stored.data.picks.flip  # they keep their class in a mirror
-    steps = trained.get("first_steps", trained["steps"])  # an update's own are too few to train anew by
+    # More steps help neither a head on a backbone nor an update.
+    steps = 0 if trained["model"]["backbone"] or "first_steps" in trained else trained["steps"]
     for_advice = {"untaught_photographs": photographs and teacher is None, "steps": steps}
     return calibrated, verdict.decide(evidence) | for_advice | {"signs": dataclasses.asdict(signs)}
 

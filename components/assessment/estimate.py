@@ -1,6 +1,7 @@
 """The target's accuracy without its labels, from a regression over runs whose accuracy is known.
 
-`benchmarks.estimates` fits the constants, and judges them on pairs of domains that the fit has not seen.
+`benchmarks.fields` fits the constants for teachers, and `benchmarks.estimates` those for models from scratch.
+Both judge them on pairs of domains that the fit has not seen.
 """
 
 import dataclasses
@@ -9,45 +10,69 @@ import numpy as np
 from scipy.special import expit
 
 from components.assessment.powered import Range
-from components.assessment.signs import Signs
+from components.assessment.signs import Consensus, Signs
 
 _CONVINCING = 0.7  # the witness's agreement at which any mix of answers is believed
 
 
 @dataclasses.dataclass(frozen=True)
 class Constants:
-    weights: tuple[float, ...]  # of `terms`
-    reach: float  # of the range, in units of `doubt`
+    weights: tuple[float, ...]  # of `Clues.terms`
+    reach: float  # of the range, in units of `Clues.doubt`
 
 
-FITTED = Constants((-2.55, 4.49, 1.51), 0.77)
+@dataclasses.dataclass(frozen=True)
+class Clues:
+    classes: int
+    terms: tuple[float, ...]  # each from 0 at chance to 1
+    doubt: float
+
+    def accuracy(self, score: float) -> float:
+        return float(1 / self.classes + (1 - 1 / self.classes) * expit(score))
+
+    def range(self, constants: Constants) -> Range:
+        score, reach = float(np.dot(self.terms, constants.weights)), constants.reach * self.doubt
+        return Range(self.accuracy(score), float(expit(score - reach)), self.accuracy(score + reach))
 
 
-def without_labels(signs: Signs, constants: Constants = FITTED) -> Range:
-    score, reach = float(terms(signs) @ constants.weights), constants.reach * doubt(signs)
-    # Below chance is possible too: two classes may have swapped their names.
-    return Range(accuracy(signs, score), float(expit(score - reach)), accuracy(signs, score + reach))
+FROM_SCRATCH = Constants((-2.55, 4.49, 1.51), 0.77)
+COMMITTEE = Constants((-2.0, 2.5, 2.5), 0.8)
+LONE = Constants((-2.0, 4.0), 1.5)
 
 
-def terms(signs: Signs) -> np.ndarray:
-    """Each from 0 at chance to 1.
+def without_labels(signs: Signs) -> Range:
+    """Its low end may be below chance: two classes may have swapped their names."""
+    if not (consensus := signs.consensus):
+        return from_scratch(signs).range(FROM_SCRATCH)
+    return taught(consensus, signs.classes, signs.support, LONE if consensus.agreement is None else COMMITTEE)
+
+
+def taught(consensus: Consensus, classes: int, support: float, constants: Constants) -> Range:
+    """Where a model departs from its teachers, it is as often right as they find its answers likely."""
+    found = of_teachers(consensus, classes).range(constants)
+    return Range(found.accuracy * support, found.low * support, found.high)
+
+
+def of_teachers(consensus: Consensus, classes: int) -> Clues:
+    shares = consensus.confidence, *([] if consensus.agreement is None else [consensus.agreement])
+    terms = (1, *(_above_chance(classes, share) for share in shares))
+    return Clues(classes, terms, float(np.hypot(1, 5 / np.sqrt(consensus.images))))
+
+
+def from_scratch(signs: Signs) -> Clues:
+    """It knows less where the witness disagrees, and where the images are few.
 
     Self-training makes a model sure of whatever it says, so support counts only as far as the mix of answers
     is believable: like the source's, or borne out by the witness.
     """
-    witness = _above_chance(signs, signs.witness.value)
-    believable = max(_above_chance(signs, signs.overlap), min(1, witness / _CONVINCING))
-    return np.array([1, _above_chance(signs, signs.support) * believable, witness])
+    assert signs.witness, "only a taught model has none"
+    witness, overlap, support = (
+        _above_chance(signs.classes, share) for share in (signs.witness.value, signs.overlap, signs.support)
+    )
+    believable = max(overlap, min(1, witness / _CONVINCING))
+    doubt = float(np.hypot(1.5 - witness, 5 / np.sqrt(signs.witness.count)))
+    return Clues(signs.classes, (1, support * believable, witness), doubt)
 
 
-def doubt(signs: Signs) -> float:
-    """It knows less where the witness disagrees, and where the images are few."""
-    return float(np.hypot(1.5 - _above_chance(signs, signs.witness.value), 5 / np.sqrt(signs.witness.count)))
-
-
-def accuracy(signs: Signs, score: float) -> float:
-    return float(1 / signs.classes + (1 - 1 / signs.classes) * expit(score))
-
-
-def _above_chance(signs: Signs, share: float) -> float:
-    return max(0, (signs.classes * share - 1) / (signs.classes - 1))
+def _above_chance(classes: int, share: float) -> float:
+    return max(0, (classes * share - 1) / (classes - 1))

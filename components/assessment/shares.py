@@ -1,4 +1,4 @@
-"""The target's class shares, as far as a model's answers tell them."""
+"""How often a model gives each answer on the target."""
 
 from collections.abc import Sequence
 from typing import Any

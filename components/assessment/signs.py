@@ -14,35 +14,59 @@ _MOST_IMAGES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
+class Consensus:
+    """The teachers', on training images without a label."""
+
+    images: int
+    confidence: float
+    agreement: float | None = None  # of two members that each work alone; None for a lone teacher
+    ambiguity: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
 class Signs:
-    """Measured on held-out images, and none of them test images, since the temperature follows from these."""
+    """None is measured on test images, since the temperature follows from these.
+
+    A model has a `teacher` and a `consensus`, or else a `witness`.
+    """
 
     classes: int
-    support: float  # the mean probability of the model's answer: the teacher's, or without one its own
+    support: float  # the mean probability of its answers; with a teacher, that one's, over that of its own
     overlap: float  # of the answers' shares with the source's classes
-    witness: Share  # agreement, as are the next two
-    views: Share
+    views: Share  # agreement, as are the next two
+    witness: Share | None
     teacher: Share | None
     source: Share | None  # accuracy, where the model learned the source
+    consensus: Consensus | None = None
 
     @classmethod
     def of(cls, stored: Stored, teacher: Teacher | None, learned_source: bool) -> Self:
         held_out, views = stored.usable("target", stored.held_out), stored.logits("views")
-        answers, support = held_out.predicted[:_MOST_IMAGES], held_out.confidence
-        images, taught = stored.data.subset("target", stored.held_out)[: len(answers)], None
-        if teacher:
-            soft = teacher.soft_labels(images.rows, stored.head)
-            support, taught = soft[np.arange(len(answers)), answers], _share(soft.argmax(1) == answers)
-        source = stored.usable("source", "validation")
-        return cls(
+        answers, source = held_out.predicted[:_MOST_IMAGES], stored.usable("source", "validation")
+        images = stored.data.subset("target", stored.held_out)[: len(answers)]
+        signs = cls(
             classes=len(stored.head),
-            support=float(support.mean()),
+            support=float(held_out.confidence.mean()),
             overlap=_overlap(stored, "source" if learned_source else "target"),
-            witness=_share(np.equal(witness.answers(stored, teacher, images), answers)),
             views=_share(views.argmax(2) == answers[: len(views), None]),
-            teacher=taught,
+            witness=None if teacher else _share(np.equal(witness.answers(stored, images), answers)),
+            teacher=None,
             source=_share(source.right[source.scored]) if learned_source and source.scored.any() else None,
         )
+        if not teacher:
+            return signs
+        soft, found = teacher.soft_labels(images.rows, stored.head), teacher.summary.get("signs")
+        return dataclasses.replace(
+            signs,
+            support=float(soft[np.arange(len(answers)), answers].sum() / (soft.max(1).sum() or 1)),
+            teacher=_share(soft.argmax(1) == answers),
+            consensus=Consensus(**found) if found else Consensus(len(soft), float(soft.max(1).mean())),
+        )
+
+    @property
+    def independent(self) -> Share | None:
+        found = self.consensus
+        return Share(found.agreement, found.images) if found and found.agreement is not None else self.witness
 
 
 def _overlap(stored: Stored, domain: str) -> float:

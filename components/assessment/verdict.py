@@ -11,6 +11,8 @@ FILE = "verdict.json"
 VERDICTS = SHIP, CHECK, DO_NOT_SHIP = "ship", "check", "do_not_ship"
 ENOUGH_LABELS = 30
 GOOD, POOR = 0.8, 0.6  # accuracies, and shares of agreement
+CONVINCING = 0.75  # agreement between classifiers that share no features
+AMBIGUOUS = 0.2
 
 Finding = tuple[str, str]
 
@@ -34,6 +36,8 @@ class Evidence:
     source: Share | None = None  # accuracy, where the model learned the source
     teacher: Share | None = None  # agreement
     views: Share | None = None  # agreement
+    independent: Share | None = None  # agreement among unlike teachers, or with a classifier on edges
+    ambiguity: float = 0.0  # the share of the teachers' answers that depend on whether class shares changed
     unrecognized: Sequence[str] = ()  # classes of which no labeled image is answered right
     silent: Sequence[str] = ()  # classes that are next to never the answer on the target
     swollen: tuple[str, float, float] | None = None  # a class, its share of the answers and of the source
@@ -121,6 +125,13 @@ def _signs(evidence: Evidence) -> Iterator[Finding]:
     if evidence.silent:
         names = some(evidence.silent, repr)
         yield CHECK, f"It next to never answers {names}. If the target lacks them, see --target_classes."
+    yield _independent(evidence)
+    if evidence.ambiguity >= AMBIGUOUS:
+        yield (
+            CHECK,
+            "The data does not tell how much of the difference between the domains is a shift, and how much "
+            f"is another mix of classes; {evidence.ambiguity:.0%} of the answers depend on it.",
+        )
     if teacher := evidence.teacher:
         images = _count(teacher.count, "held-out image")
         yield _level(teacher), f"It gives the teacher's answer on {teacher.value:.0%} of {images}."
@@ -128,6 +139,24 @@ def _signs(evidence: Evidence) -> Iterator[Finding]:
         images = _count(views.count, "image")
         level = SHIP if views.value >= POOR else CHECK
         yield level, f"Cropped and recolored, {views.value:.0%} of {images} keep their answer."
+
+
+def _independent(evidence: Evidence) -> Finding:
+    """All other signs come from the features that gave the answers, and so agree with their mistakes."""
+    if not (share := evidence.independent):
+        return (
+            CHECK,
+            "One network taught it, and no other confirms the answers. Name several in --pretrained.",
+        )
+    who = (
+        "Unlike teachers, each on its own, agree"
+        if evidence.teacher
+        else "A classifier on plain edges agrees"
+    )
+    said = f"{who} on {share.value:.0%} of {_count(share.count, 'image')}"
+    if share.value >= CONVINCING:
+        return SHIP, f"{said}."
+    return CHECK, f"{said}: below {CONVINCING:.0%}, only labels can tell who is right."
 
 
 def _level(share: Share) -> str:

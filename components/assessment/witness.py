@@ -1,35 +1,24 @@
-"""A second opinion on the target: a linear classifier that never saw the model's guesses."""
-
-from collections.abc import Callable
+"""A second opinion on a model from scratch: a linear classifier that never saw the model's guesses."""
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from components.assessment.stored import Stored
 from components.data import probes
 from components.data.store import DOMAINS, NO_LABEL, Subset
-from components.data.teacher import Teacher
 
 _MOST_IMAGES = 1000  # of each domain
 
 
-def answers(stored: Stored, teacher: Teacher | None, images: Subset) -> np.ndarray:
-    """It learns the training labels from the teacher's embeddings, or without one from edges."""
+def answers(stored: Stored, images: Subset) -> np.ndarray:
+    """It learns the training labels from edges."""
     data = stored.data
     parts = [data.subset(domain, "train").relabeled(data.classes, stored.head).labeled for domain in DOMAINS]
     parts = [part.evenly(_MOST_IMAGES) for part in parts if part]
     labels = np.concatenate([part.labels for part in parts] or [np.empty(0)])
     if len(set(labels)) < 2:
         return np.full(len(images), NO_LABEL)
-    if teacher:
-        features, model = (
-            _centered(stored, teacher),
-            LogisticRegression(C=100, max_iter=300, class_weight="balanced"),
-        )
-    else:
-        features, model = _colors_and_edges if data.picks.color_matters else _edges, probes.classifier(0.01)
+    features, model = _colors_and_edges if data.picks.color_matters else _edges, probes.classifier(0.01)
     with threadpool_limits(1):  # so that the answers do not depend on the thread count
         return model.fit(np.concatenate(list(map(features, parts))), labels).predict(features(images))
 
@@ -41,13 +30,3 @@ def _edges(subset: Subset) -> np.ndarray:
 def _colors_and_edges(subset: Subset) -> np.ndarray:
     images = probes.thumbnails(subset)
     return np.concatenate([probes.colors(images), probes.edges(images)], 1)
-
-
-def _centered(stored: Stored, teacher: Teacher) -> Callable[[Subset], np.ndarray]:
-    embeddings = teacher.embeddings()
-
-    def unit(subset: Subset) -> np.ndarray:
-        return normalize(embeddings[subset.domain][subset.rows].astype(np.float32))
-
-    means = {domain: unit(stored.data.subset(domain, "train")[:_MOST_IMAGES]).mean(0) for domain in DOMAINS}
-    return lambda subset: normalize(unit(subset) - means[subset.domain])

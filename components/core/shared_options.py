@@ -1,17 +1,29 @@
 """Options that more than one stage reads."""
 
 import dataclasses
+import os
 from typing import Any
 
 from components.core.errors import InputError
 from components.core.options import Options, option
 
-TEACHER = "facebook/dinov2-small"
-SMALL_BACKBONES = {
-    "mobilenetv4": "timm/mobilenetv4_conv_small.e2400_r224_in1k",
+COMMITTEE = {
+    "pretrained": "facebook/dinov2-small",
+    "siglip": "google/siglip-base-patch16-224",
     "mobilenetv3": "timm/mobilenetv3_large_100.ra_in1k",
+}
+SMALLEST = "mobilenetv4"
+SMALL_BACKBONES = {
+    SMALLEST: "timm/mobilenetv4_conv_small.e2400_r224_in1k",
+    "mobilenetv3": COMMITTEE["mobilenetv3"],
     "efficientnet": "timm/efficientnet_b0.ra_in1k",
 }
+
+
+def listed(networks: str) -> list[str]:
+    """A folder's own name may hold a comma."""
+    names = [networks] if os.path.exists(networks) else [each.strip() for each in networks.split(",")]  # noqa: PTH110 (Path's raises on a long name)
+    return list(dict.fromkeys(names))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,38 +39,61 @@ class PretrainedOptions(Options):
 
     pretrained: str = option(
         "auto",
-        f"`none`, a Hugging Face name or a folder. `auto` is {TEACHER} where the images are photographs or "
-        "the like, else `none`.",
+        "`none`, or the teachers: Hugging Face names, which may end in @revision, or folders, with commas "
+        "between them. `auto` is DINOv2, SigLIP and MobileNetV3, unless plain edges and colors do better.",
         path=True,
     )
     pretrained_stem: str = option(
         "auto",
-        "A second backbone for the model, in the same forms. `auto` is MobileNetV4, MobileNetV3 and "
+        "A further backbone for the model: a name or a folder. `auto` is MobileNetV4, MobileNetV3 and "
         "EfficientNet under --pretrained=auto, else `none`.",
         path=True,
     )
 
+    class_descriptions: str | None = option(
+        None,
+        "A table with the columns class and description, which SigLIP reads in place of the classes' names. "
+        "A class without any image is added to the model.",
+        path=True,
+        hashed=False,
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        for flag, name in dataclasses.asdict(self).items():
-            if not name:
-                raise InputError(f"--{flag} is empty. Give auto, none, a Hugging Face name or a folder.")
+        for flag, names in (
+            ("pretrained", listed(self.pretrained)),
+            ("pretrained_stem", [self.pretrained_stem]),
+        ):
+            if not all(names) or (len(names) > 1 and {"auto", "none"}.intersection(names)):
+                raise InputError(
+                    f"--{flag} must be auto, none, or hub names or folders; got {getattr(self, flag)!r}."
+                )
+        if self.class_descriptions and self.pretrained == "none":
+            raise InputError("--class_descriptions needs a network that reads them. Add --pretrained=auto.")
 
     @property
     def named(self) -> bool:
         """Whether the user asked for a network, so that the run may not do without."""
-        return self.pretrained != "none" and not {self.pretrained, self.pretrained_stem} <= {"auto", "none"}
+        given = self.class_descriptions or not {self.pretrained, self.pretrained_stem} <= {"auto", "none"}
+        return self.pretrained != "none" and bool(given)
+
+    @property
+    def committee(self) -> dict[str, str]:
+        """The teachers' names or folders, by their keys."""
+        if self.pretrained == "auto":
+            return COMMITTEE
+        first, *others = listed(self.pretrained)
+        return {"pretrained": first} | {f"pretrained_{at}": name for at, name in enumerate(others, 2)}
 
     @property
     def networks(self) -> dict[str, str]:
-        """Names or folders, by flag."""
-        teacher = {"pretrained": TEACHER if self.pretrained == "auto" else self.pretrained}
-        stem = self.pretrained_stem
-        return teacher if stem in ("auto", "none", *teacher.values()) else teacher | {"pretrained_stem": stem}
-
-    @property
-    def small_backbones(self) -> dict[str, str]:
-        return SMALL_BACKBONES if self.pretrained == self.pretrained_stem == "auto" else {}
+        """The teachers and the other backbones. Of the small ones, the likeliest to win comes first."""
+        stem, small = self.pretrained_stem, SMALL_BACKBONES if self.pretrained == "auto" else {}
+        further = {"auto": small, "none": {}}.get(stem, {"pretrained_stem": stem})
+        further = {
+            key: name for key, name in further.items() if key in small or name not in self.committee.values()
+        }
+        return {key: name for key, name in self.committee.items() if key not in further} | further
 
     def hashed(self) -> dict[str, Any]:
         """The networks themselves are hashed by content."""

@@ -71,6 +71,7 @@ class Context:
     parent: Path | None = None  # in an update, the version that it continues, with a folder for each stage
     rounds: Sequence[Round] = ()
     allowance: Allowance = Allowance()
+    start_tensorflow: Callable[[], None] = lambda: None  # for a stage that needs it only at times
 
     @property
     def data(self) -> Dataset:

@@ -10,7 +10,6 @@ from sklearn.preprocessing import StandardScaler
 from components.data.store import Subset
 
 FEWEST_IMAGES = 20
-ENOUGH_TO_APPEAL = 50  # target labels, which can show that a pretrained network suits the data after all
 FOLDS = StratifiedKFold(3)
 _MOST_CLASSES = 50
 _SIDE, _CELLS, _ORIENTATIONS = 32, 4, 8

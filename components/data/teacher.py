@@ -10,11 +10,9 @@ import numpy as np
 
 from components.core.files import read_json
 from components.data.store import DOMAINS, Dataset
-from models import backbones
-from models.backbones import Backbone
-from models.spec import Prefix
 
-SOFT_LABELS = "soft_labels.npy"
+SOFT_LABELS, TEXTS = "soft_labels.npy", "texts.npy"
+FIRST = "pretrained"  # the key of the first network
 _FEWEST_FOR_INT8 = 500  # training images; on fewer, quantizing costs about what it saves
 
 
@@ -23,20 +21,32 @@ def repays_int8(data: Dataset) -> bool:
     return all(counts) and sum(counts) >= _FEWEST_FOR_INT8
 
 
-def embedding(backbone: Backbone, size: int) -> Prefix:
-    return Prefix(backbone, size, backbone.depth, "pooled")
+def embedded(embeddings: np.ndarray) -> np.ndarray:
+    """Which rows a network has seen."""
+    return ~np.isnan(embeddings[:, 0])
 
 
 def taught_part(folder: Path, checksums: Mapping[str, str]) -> Any:
     """All but the timings and remarks."""
     summary = read_json(folder / "summary.json")
-    facts = [summary.get(key) for key in ("used", "networks", "size", "classes")]
+    facts = [summary.get(key) for key in ("used", "networks", "committee", "classes", "signs")]
     return [{name: checksums[name] for name in checksums if name != "summary.json"}, facts]
 
 
 @dataclasses.dataclass(frozen=True)
+class Member:
+    """How one network of the committee sees the images."""
+
+    size: int
+    depth: int
+    weight: float = 1
+    int8: bool = False  # for training images
+    most: int | None = None  # of more images, it sees a sample
+
+
+@dataclasses.dataclass(frozen=True)
 class Teacher:
-    """The run's pretrained networks, and the labels that the first of them gave the target."""
+    """A committee of pretrained networks, and the labels that it gave the target."""
 
     folder: Path
     labels: Path | None = None  # in place of its own soft labels
@@ -51,25 +61,26 @@ class Teacher:
     def summary(self) -> dict[str, Any]:
         return read_json(self.folder / "summary.json")
 
-    @functools.cached_property
-    def backbones(self) -> dict[str, Backbone]:
-        """By the names of their folders, the teacher first."""
-        return {
-            key: backbones.load(self.folder / key, x["name"]) for key, x in self.summary["networks"].items()
-        }
-
     @property
-    def prefix(self) -> Prefix:
-        """What made the embeddings."""
-        return embedding(self.backbones["pretrained"], self.summary["size"])
+    def members(self) -> dict[str, Member]:
+        return {key: Member(**each) for key, each in self.summary["committee"].items()}
 
-    @property
-    def int8(self) -> bool:
-        """Whether training images passed it in INT8."""
-        return self.summary.get("int8", False)
+    def path(self, key: str, domain: str) -> Path:
+        return self.folder / f"{f'{key}_' * (key != FIRST)}{domain}_embeddings.npy"
 
-    def embeddings(self) -> dict[str, np.ndarray]:
-        return {domain: np.load(self.folder / f"{domain}_embeddings.npy", "r") for domain in DOMAINS}
+    def embeddings(self, key: str) -> dict[str, np.ndarray]:
+        """By domain. A row that the member has not seen is not a number."""
+        return {domain: np.load(self.path(key, domain), "r") for domain in DOMAINS}
+
+    def saw_all(self, key: str) -> bool:
+        return all(embedded(each).all() for each in self.embeddings(key).values())
+
+    def features_of(self, model: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
+        """The embeddings that a model's head reads, if it is a head on a frozen member. `model` is a spec."""
+        member = self.members.get(key := model["backbone"])
+        shape = model["size"], model["cut"], model["trainable_from"], model["cells"]
+        same = member and shape == (member.size, member.depth, member.depth, None)
+        return self.embeddings(key) if same and self.saw_all(key) else None
 
     def soft_labels(self, rows: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """Probabilities of `classes` for these rows of the target. One that the teacher lacks gets 0."""

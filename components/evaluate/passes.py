@@ -1,6 +1,6 @@
 """Passes stored images through the final network, a batch at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +14,6 @@ from components.data.teacher import Teacher
 from export.head import last_dense
 from export.serving import serving_function
 from export.signature import OUTPUT
-from models.spec import ModelSpec
 
 _PIXELS_A_BATCH = 2**18
 
@@ -22,17 +21,17 @@ Outputs = tuple[np.ndarray, np.ndarray]  # features and logits
 
 
 class Passes:
-    """With `teacher`, the model is a head on it, and plain images have passed that already."""
+    """With `stored`, the model is a head on a teacher, and those are its plain images' embeddings."""
 
-    def __init__(self, model: keras.Model, teacher: Teacher | None = None) -> None:
+    def __init__(self, model: keras.Model, stored: Mapping[str, np.ndarray] | None = None) -> None:
         self.model, dense = model, last_dense(model)
         both = keras.layers.Concatenate(name="features_and_logits")([dense.input, dense.output])
         self.size, self._classes = model.input_shape[1], dense.units
         self.batch_size = int(np.clip(_PIXELS_A_BATCH // self.size**2, 8, 256))
         self._serve = serving_function(keras.Model(model.input, both))
         self._plain: Callable[[Subset], Outputs] = lambda batch: self.pixels(batch.take(size=self.size))
-        if teacher:
-            head, stored = keras.Model(model.get_layer("head.norm_0").input, both), teacher.embeddings()
+        if stored:
+            head = keras.Model(model.get_layer("head.norm_0").input, both)
             self._plain = lambda batch: self._split(head(stored[batch.domain][batch.rows].astype(np.float32)))
 
     @classmethod
@@ -42,11 +41,7 @@ class Passes:
             keras.saving.load_model(retrain / "model.keras", compile=False),
             read_json(retrain / "summary.json"),
         )
-        # A model whose backbone was tuned has another prefix, so the teacher's embeddings are not its own.
-        embedded = (
-            teacher and ModelSpec.from_dict(trained["model"], teacher.backbones).prefix == teacher.prefix
-        )
-        return cls(model, teacher if embedded else None), trained
+        return cls(model, teacher.features_of(trained["model"]) if teacher else None), trained
 
     def batches(self, subset: Subset) -> Iterator[Subset]:
         return (subset[start : start + self.batch_size] for start in range(0, len(subset), self.batch_size))

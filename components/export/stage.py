@@ -112,7 +112,7 @@ def _checked_verdict(context: Context) -> dict[str, Any]:
 
 
 def _pretrained(context: Context) -> dict[str, Any] | None:
-    """The network whose labels the model learned, and the one whose weights it holds."""
+    """The networks whose labels the model learned, and the one whose weights it holds."""
     teacher = Teacher.among(context.inputs)
     if teacher is None:
         return None
@@ -121,8 +121,10 @@ def _pretrained(context: Context) -> dict[str, Any] | None:
         read_json(context.inputs["retrain"] / "summary.json")["model"],
     )
     parts = {key: model[key] for key in ("cut", "trainable_from", "size")}
+    teachers = [networks[key] for key in teacher.members if key in networks]
     return {
-        "teacher": networks["pretrained"],
+        "teacher": teachers[0],
+        "teachers": teachers,
         "stem": model["backbone"] and networks[model["backbone"]] | parts,
         "cells": model["cells"]["count"] if model["cells"] else 0,
     }

@@ -15,12 +15,22 @@ from components.features.views import Views
 from export.inference import Classifier
 from export.onnx_model import write_onnx
 from export.quantize import write_int8
-from models.build import build_prefix
+from models.build import build_prefix, release
 from models.spec import Prefix
 
 _TIMED_IMAGES = 4  # for each thread
 _COMPARED_IMAGES = 8  # of each domain
 _MOST_ROUNDING = 0.04  # DINOv2-small has 0.03 on photographs, and keeps 99% of its labels
+
+
+def write_prefix(prefix: Prefix, path: Path) -> tuple[int, ...]:
+    """As ONNX. Returns the shape of its features."""
+    model = build_prefix(prefix)
+    shape = tuple(model.layers[-1].input.shape[1:])
+    write_onnx(model, path)
+    del model
+    release()
+    return shape
 
 
 class Features:
@@ -32,14 +42,14 @@ class Features:
     ones never do, so that their scores are those of the exported model.
 
     Attributes:
-        stored: for each domain, the features of view 0 where a stage has them already.
+        stored: for each domain, the features of view 0 where a stage has them all already.
     """
 
     def __init__(self, prefix: Prefix, data: Dataset, cache: Cache, threads: int, int8: bool = False) -> None:
         self.prefix, self._cache, self._threads, self._int8 = prefix, cache, threads, int8
         self._data, self._largest = data.at(prefix.size), data.at(max(data.sizes))
         self.stored: Mapping[str, np.ndarray] = {}
-        self._table = f"{prefix.backbone.folder.name} {prefix.size} {prefix.stop} {prefix.ending} {int8}"
+        self._table = f"{prefix.backbone.key} {prefix.size} {prefix.stop} {prefix.ending} {int8}"
         self._training = {domain: data.subset(domain, "train").rows for domain in DOMAINS}
 
     @functools.cached_property
@@ -95,13 +105,12 @@ class Features:
     @functools.cached_property
     def _built(self) -> tuple[tuple[int, ...], Classifier, Classifier | None]:
         """The features' shape, the exact network and the rounded one."""
-        model = build_prefix(self.prefix)
         with tempfile.TemporaryDirectory() as scratch:
-            write_onnx(model, path := Path(scratch, "prefix.onnx"))
+            shape = write_prefix(self.prefix, path := Path(scratch, "prefix.onnx"))
             exact = Classifier(path, threads=1)
             if self._int8:
                 write_int8(path, path, ())
-            return tuple(model.layers[-1].input.shape[1:]), exact, Classifier(path, 1) if self._int8 else None
+            return shape, exact, Classifier(path, 1) if self._int8 else None
 
     @functools.cached_property
     def _run(self) -> Classifier:

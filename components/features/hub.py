@@ -1,8 +1,14 @@
-"""Finds a pretrained network in a folder or on the Hugging Face hub. Only safetensors and text are read."""
+"""Finds a pretrained network in a folder or on the Hugging Face hub. Only safetensors and text are read.
+
+A run records which networks it used, and holds no copy: they are kept once, in Hugging Face's cache.
+"""
 
 import contextlib
 import hashlib
 import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import huggingface_hub as hf
@@ -12,31 +18,53 @@ import yaml
 from components.core import console
 from components.core.errors import InputError, Unavailable
 from components.core.files import file_digest
+from components.data.teacher import FIRST, Teacher
 from models import backbones
-from models.backbones.backbone import CONFIG, PROCESSOR, WEIGHTS, Backbone
+from models.backbones.backbone import CONFIG, WEIGHTS, Backbone
 
 CARD = "README.md"
-FILES = (CONFIG, WEIGHTS, PROCESSOR, CARD)
 _PATIENCE_SECONDS = 10
 
 
-def fetch(flag: str, name: str) -> Backbone:
+def fetch(key: str, name: str) -> Backbone:
     """The network, downloaded if need be. Raises `Unavailable`, or `InputError` for one that is of no use."""
-    try:
-        folder = Path(name) if Path(name).exists() else _from_hub(flag, name)
+    with usable(key, name):
+        folder = Path(name) if Path(name).exists() else _from_hub(key, name)
         if not (folder / CONFIG).is_file() or not (folder / WEIGHTS).is_file():
             raise ValueError(
                 f"it must be a folder with {CONFIG} and {WEIGHTS}; pickled weights are never read"
             )
-        network = backbones.load(folder, name)
+        network = backbones.load(folder, name, key)
         _ = network.pixel_statistics, network.multiply_adds(224, 0, network.depth)
         return network
-    except KeyError as error:
-        raise InputError(
-            f"--{flag}={name} cannot be used: its weights do not match its configuration ({error!r})."
-        ) from None
+
+
+def fetch_all(names: Mapping[str, str]) -> dict[str, Backbone]:
+    """Says how much there is to download before any of it starts."""
+    if len(sizes := [size for key, name in names.items() if (size := missing_bytes(key, name))]) > 1:
+        console.say(
+            f"{len(sizes)} pretrained networks, {sum(sizes) / 1e6:,.0f} MB in all, are downloaded once for "
+            "this machine. --pretrained can name fewer."
+        )
+    return {key: fetch(key, name) for key, name in names.items()}
+
+
+def missing_bytes(key: str, name: str) -> int:
+    """What `fetch` would download. Raises `Unavailable` if it could not."""
+    with _reachable(key, name):
+        return 0 if Path(name).exists() or _cached(name) else _size(name, WEIGHTS)
+
+
+@contextlib.contextmanager
+def usable(key: str, name: str) -> Iterator[None]:
+    """Turns what goes wrong in reading or building a network into a message."""
+    said = f"--{_flag(key)}={name} cannot be used"
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{said}: its weights do not match its configuration ({error!r}).") from None
     except (ValueError, AttributeError, PermissionError, safetensors.SafetensorError) as error:
-        raise InputError(f"--{flag}={name} cannot be used: {error}.") from None
+        raise InputError(f"{said}: {error}.") from None
 
 
 def digest(network: Backbone) -> str:
@@ -53,46 +81,100 @@ def license_of(network: Backbone) -> str:
     return "unknown"
 
 
-def _from_hub(flag: str, name: str) -> Path:
-    """What is cached is used without asking the hub, so a new revision there voids no run."""
+def record(network: Backbone) -> dict[str, str]:
+    """What `recorded` needs to find these very weights again, even if the user's folder changes."""
+    place = {"digest": _keep(network)} if Path(network.name).exists() else {"revision": network.folder.name}
+    weights = file_digest(network.folder / WEIGHTS)
+    return {"name": network.name, "license": license_of(network), "sha256": weights, **place}
+
+
+def recorded(teacher: Teacher) -> dict[str, Backbone]:
+    """A run's networks, by their keys. Those that this machine lacks are fetched again."""
+
+    def folder(key: str, facts: Mapping[str, str]) -> Path:
+        if (own := teacher.folder / key).exists():
+            return own
+        if "revision" in facts:
+            return fetch(key, f"{facts['name'].partition('@')[0]}@{facts['revision']}").folder
+        kept = _kept(facts["digest"])
+        if not kept.exists() and _keep(fetch(key, facts["name"])) != facts["digest"]:
+            raise InputError(
+                f"This run was made with other weights than {facts['name']} now holds. Put those back, or "
+                "train anew with --stage=all."
+            )
+        return kept
+
+    networks = teacher.summary["networks"]
+    return {key: backbones.load(folder(key, facts), facts["name"], key) for key, facts in networks.items()}
+
+
+def _kept(digest: str) -> Path:
+    return hf.cached_assets_path("adaptnas", "networks") / digest
+
+
+def _keep(network: Backbone) -> str:
+    if not (place := _kept(found := digest(network))).exists():
+        with tempfile.TemporaryDirectory(dir=place.parent) as scratch:
+            (draft := Path(scratch, "draft")).mkdir()
+            for file in (each for each in (*network.files, CARD) if (network.folder / each).exists()):
+                shutil.copyfile(network.folder / file, draft / file)
+            with contextlib.suppress(OSError):  # another run was quicker
+                draft.rename(place)
+    return found
+
+
+def _flag(key: str) -> str:
+    return key if key == "pretrained_stem" else FIRST
+
+
+@contextlib.contextmanager
+def _reachable(key: str, name: str) -> Iterator[None]:
     try:
-        cached = [hf.try_to_load_from_cache(name, file) for file in (CONFIG, WEIGHTS)]
-        paths = [Path(each) for each in cached if isinstance(each, str)]
-        folder = paths[0].parent if len(paths) == 2 else _download(name)
+        yield
     except Exception as error:  # the hub's errors and its HTTP client's have no common base
-        if isinstance(error, _Unusable):
-            raise
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise Unavailable(
             f"{name} is no folder here, and its {WEIGHTS} cannot be had from the Hugging Face hub ({cause}). "
-            f"Check the name and the connection, or give --{flag} a folder with {CONFIG} and {WEIGHTS}."
+            f"Check the name and the connection, or give --{_flag(key)} a folder with {CONFIG} and {WEIGHTS}."
         ) from error
-    # The card comes last, and so shows that the processor's file, which many networks lack, was asked for.
-    with contextlib.suppress(Exception):  # what is cached will do
-        for file in () if (folder / CARD).exists() else (PROCESSOR, CARD):
+
+
+def _from_hub(key: str, name: str) -> Path:
+    """What is cached is used without asking the hub, so a new revision there voids no run."""
+    repository, revision = _parts(name)
+    with _reachable(key, name):
+        size = 0 if (folder := _cached(name)) else _size(name, WEIGHTS)
+        folder = folder or Path(hf.hf_hub_download(repository, CONFIG, revision=revision)).parent
+    family = backbones.family_of(json.loads((folder / CONFIG).read_bytes()))
+    # The card comes after the files that many networks lack, and so shows that those were asked for.
+    small = [] if (folder / CARD).exists() else [*sorted(set(family.files) - {CONFIG, WEIGHTS}), CARD]
+    with contextlib.suppress(*[Unavailable] * (not size)), _reachable(key, name):  # what is cached will do
+        for file in small:
             try:
                 _size(name, file)
-                hf.hf_hub_download(name, file, revision=folder.name)
+                hf.hf_hub_download(repository, file, revision=folder.name)
             except hf.errors.HfHubHTTPError as error:
                 if error.response.status_code != 404:
                     raise
+        if size:
+            console.say(f"downloading {name} ({size / 1e6:,.0f} MB) into {hf.constants.HF_HUB_CACHE}")
+            hf.hf_hub_download(repository, WEIGHTS, revision=folder.name)
     return folder
 
 
-class _Unusable(ValueError):
-    pass
+def _parts(name: str) -> tuple[str, str | None]:
+    repository, _, revision = name.partition("@")
+    return repository, revision or None
 
 
-def _download(name: str) -> Path:
-    size = _size(name, WEIGHTS)
-    try:
-        backbones.family_of(json.loads(Path(hf.hf_hub_download(name, CONFIG)).read_bytes()))
-    except ValueError as error:
-        raise _Unusable(error) from None
-    console.say(f"teach: downloading {name} ({size / 1e6:,.0f} MB) into {hf.constants.HF_HUB_CACHE}")
-    return Path(hf.hf_hub_download(name, WEIGHTS)).parent
+def _cached(name: str) -> Path | None:
+    repository, revision = _parts(name)
+    found = [hf.try_to_load_from_cache(repository, file, revision=revision) for file in (CONFIG, WEIGHTS)]
+    return Path(str(found[0])).parent if all(isinstance(each, str) for each in found) else None
 
 
 def _size(name: str, file: str) -> int:
     """Unlike a download, which tries again for minutes, this fails at once without a connection."""
-    return hf.get_hf_file_metadata(hf.hf_hub_url(name, file), timeout=_PATIENCE_SECONDS).size or 0
+    repository, revision = _parts(name)
+    url = hf.hf_hub_url(repository, file, revision=revision)
+    return hf.get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS).size or 1

@@ -1,64 +1,83 @@
-"""Soft labels for the target, from embeddings. NumPy only.
+"""Soft labels for the target, from a committee's embeddings. NumPy only.
 
 A bounded sample of the target's training images, the anchors, is labeled together. Every other image takes
 its label from its nearest anchors, so time is linear in the images, and held-out images affect no other.
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from components.core.files import write_rows
 from components.data.store import NO_LABEL, Dataset, Subset
+from components.data.teacher import TEXTS, Teacher, embedded
+from components.features.committee import labeled_first
+from components.features.voting import CLOSER, Names, Rows, Vote
 
 MOST_ANCHORS, MOST_REFERENCES = 5000, 5000
-_NEIGHBORS = 10
-_SHARPNESS = 20  # of the softmax over cosines
-_LINK_POWER = 6
-_SPREAD, _ROUNDS = 0.8, 20
-_ABSENCE = 1.2  # on the most uneven target
-# The linear head's say there, by the number of anchors: a small graph mends few of the neighbors' mistakes.
-_LINEAR_SHARES = (60, 300), (0.7, 0.4)
-_SURE = 0.9
+_NEIGHBORS, _LINK_POWER = 10, 3
+_SPREAD, _ROUNDS = 0.6, 10
+_RIDGE = 0.5
 _CHUNK = 500
 
 
 @dataclasses.dataclass(frozen=True)
-class _Evidence:
-    """What the labeled images say of a target image, taken alone."""
+class Task:
+    """What a committee has to go by. The subsets are training images; the source's all have labels.
 
-    references: np.ndarray
-    labels: np.ndarray
+    Attributes:
+        embeddings: by network and domain. A row that a network has not seen is not a number.
+        weights: the members, by network.
+    """
+
+    source: Subset
+    target: Subset
     classes: int
-    centers: np.ndarray  # for each reference, the mean of its domain
-    target_center: np.ndarray
-    head: LogisticRegression
-    linear_share: float
+    embeddings: Mapping[str, Mapping[str, np.ndarray]]
+    weights: Mapping[str, float]
+    names: Names | None = None
 
-    def __call__(self, x: np.ndarray, evenness: float) -> np.ndarray:
-        """Taking its mean off a domain removes the shift, but only as far as the class shares are alike."""
-        references = normalize(self.references - evenness * self.centers)
-        scores = nearest(references, self.labels, self.classes, normalize(x - evenness * self.target_center))
-        share = self.linear_share * (1 - evenness)
-        return (1 - share) * softmax(_SHARPNESS * scores, 1) + share * self._linear(x)
+    @classmethod
+    def of(cls, data: Dataset, teacher: Teacher, withheld: Sequence[int] | np.ndarray = ()) -> Self:
+        """As if the target's `withheld` rows had no label."""
+        classes = tuple(teacher.summary["classes"])
+        weights = {key: member.weight for key, member in teacher.members.items()}
+        source, target = (train.relabeled(data.classes, classes) for train in training_images(data))
+        labels = np.where(np.isin(target.rows, withheld), NO_LABEL, target.labels)
+        reader = teacher.summary.get("reader")
+        return cls(
+            source,
+            dataclasses.replace(target, labels=labels),
+            len(classes),
+            {key: teacher.embeddings(key) for key in weights},
+            weights,
+            Names(reader, normalize(np.load(teacher.folder / TEXTS))) if reader else None,
+        )
 
-    def unless_sure(self, x: np.ndarray, guess: np.ndarray) -> np.ndarray:
-        """What the source leaves in no doubt stands, or a class of a few images would be outvoted."""
-        linear, near = self._linear(x), nearest(self.references, self.labels, self.classes, x)
-        sure = (linear.max(1) > _SURE) & (linear.argmax(1) == near.argmax(1))
-        return np.where(sure[:, None], linear, guess)
+    def alone(self, key: str) -> Self:
+        return dataclasses.replace(self, weights={key: 1})
 
-    def _linear(self, x: np.ndarray) -> np.ndarray:
-        linear = np.zeros((len(x), self.classes))
-        linear[:, self.head.classes_] = self.head.predict_proba(x)
-        return linear
+    def rows(self, domain: str, rows: np.ndarray | slice) -> Rows:
+        return {key: _unit(self.embeddings[key][domain][rows]) for key in self.weights}
+
+    def seen_by(self, keys: Iterable[str], subset: Subset) -> Subset:
+        return subset[np.all([embedded(self.embeddings[key][subset.domain])[subset.rows] for key in keys], 0)]
+
+    def vote(self, target: Rows, labeled: Subset) -> Vote:
+        """For a target with such embeddings. The members learn the source or, without one, `labeled`."""
+        references, labeled = {}, self.source or labeled
+        for key in self.weights:
+            own = self.seen_by([key], labeled).evenly(max(MOST_REFERENCES, _NEIGHBORS * self.classes))
+            references[key] = _unit(self.embeddings[key][own.domain][own.rows]), own.labels
+        unseen = ~np.isin(np.arange(self.classes), np.concatenate([labeled.labels, self.target.labels]))
+        return Vote.fit(references, target, self.weights, unseen, self.names)
 
 
 def training_images(data: Dataset) -> tuple[Subset, Subset]:
@@ -67,98 +86,86 @@ def training_images(data: Dataset) -> tuple[Subset, Subset]:
     return source[:0] if own_classes else source, target
 
 
-def write(
-    path: Path,
-    data: Dataset,
-    embeddings: Mapping[str, np.ndarray],
-    classes: Sequence[str],
-    withheld: Sequence[int] | np.ndarray = (),
-) -> None:
+class Labeling:
+    """The anchors' labels `z`, and what extends them to other images."""
+
+    def __init__(self, task: Task, closer: float = CLOSER) -> None:
+        """The target's class shares are estimated along with the labels."""
+        self._task, self._closer = task, closer
+        self.anchors = labeled_first(task.seen_by(task.embeddings, task.target), MOST_ANCHORS)
+        self._x, labels = task.rows("target", self.anchors.rows), self.anchors.labels
+        self._whole = [key for key in task.weights if embedded(task.embeddings[key]["target"]).all()]
+        self._centers = {key: x.mean(0) for key, x in self._x.items()}
+        self._placed = self._joined(self._x, self._whole or list(task.weights))
+        # In a small target, ten neighbors would outvote a whole class.
+        self._neighbors = int(np.clip(len(labels) // (3 * task.classes), 2, _NEIGHBORS))
+        links = _links(self._placed, self._placed, self._neighbors, skip_self=True)
+        graph, known = normalize(links + links.T, "l1"), labels != NO_LABEL
+        seeds = np.eye(task.classes)[labels[known]]
+
+        self._vote, usual = (
+            task.vote(self._x, self.anchors.labeled),
+            (task.source or self.anchors.labeled).labels,
+        )
+        self._shares = np.bincount(usual, minlength=task.classes) / len(usual)
+        self.z = np.zeros((len(labels), task.classes))
+        logits, joined = self._vote.logits(self._x), self._joined(self._x)
+        for turn in range(_ROUNDS):
+            if turn:
+                self._shares = np.bincount(self.z.argmax(1), minlength=task.classes) / len(labels)
+            own = self._vote.probabilities(logits, self._shares, closer)
+            # The target's labels mend what the source gets wrong, wherever images are like theirs.
+            self._mend = _regression(joined[known], seeds - own[known])
+            self.z = own = _positive(own + self._mend(joined))
+            own[known] = seeds
+            for _ in range(_ROUNDS):
+                self.z = _SPREAD * (graph @ self.z) + (1 - _SPREAD) * own
+                self.z[known] = seeds
+
+    def everything(self) -> Iterator[np.ndarray]:
+        """Class probabilities for all images of the target, some rows at a time."""
+        task = self._task
+        anchor_of, labels = np.full((2, len(task.target.images)), NO_LABEL)
+        anchor_of[self.anchors.rows] = np.arange(len(self.anchors))
+        labels[task.target.rows] = task.target.labels
+        # For an image that a dear network has not seen, the others imitate the whole committee.
+        imitated = len(self._whole) < len(task.weights) and _regression(self._placed, self.z)
+        for start in range(0, len(labels), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            x = task.rows("target", rows)
+            placed, joined = self._joined(x, self._whole), self._joined(x)
+            own = self._vote.probabilities(self._vote.logits(x), self._shares, self._closer) + self._mend(
+                joined
+            )
+            own = _positive(np.where(np.isnan(own), imitated(placed), own) if imitated else own)
+            near = normalize(_links(placed, self._placed, self._neighbors), "l1") @ self.z
+            guess = np.where(
+                anchor_of[rows, None] >= 0, self.z[anchor_of[rows]], _SPREAD * near + (1 - _SPREAD) * own
+            )
+            given = labels[rows, None] == np.arange(task.classes)
+            yield normalize(np.where(given.any(1, keepdims=True), given, guess), "l1").astype(np.float32)
+
+    def _joined(self, x: Rows, keys: Sequence[str] = ()) -> np.ndarray:
+        parts = [_unit(x[key] - self._centers[key]) for key in keys or x]
+        return np.hstack(parts) / len(parts) ** 0.5
+
+
+def write(path: Path, data: Dataset, teacher: Teacher, withheld: Sequence[int] | np.ndarray = ()) -> None:
     """The soft labels of the whole target, as if its `withheld` rows had no label."""
-    source, target = (
-        dataclasses.replace(train.relabeled(data.classes, tuple(classes)), images=embeddings[train.domain])
-        for train in training_images(data)
-    )
-    target = dataclasses.replace(
-        target, labels=np.where(np.isin(target.rows, withheld), NO_LABEL, target.labels)
-    )
     with threadpool_limits(1):  # so that the labels do not depend on the thread count
-        write_rows(path, len(target.images), soft_labels(source, target, len(classes)))
+        labeling = Labeling(Task.of(data, teacher, withheld))
+        write_rows(path, len(data.everything("target")), labeling.everything())
 
 
-def soft_labels(source: Subset, target: Subset, classes: int) -> Iterator[np.ndarray]:
-    """Class probabilities for all of `target.images`, some rows at a time.
-
-    The subsets are the training images, with embeddings for images. The source's all have labels.
-    """
-    anchors = target.labeled.evenly(MOST_ANCHORS // 2)
-    anchors = target[np.argsort(~np.isin(target.rows, anchors.rows), kind="stable")[:MOST_ANCHORS]]
-    x, known = _unit(anchors.take()), anchors.labels != NO_LABEL
-    evidence, seeds = _evidence(source, target, x, classes), np.eye(classes)[anchors.labels[known]]
-    placed = normalize(x - x.mean(0) / 2)
-    # In a small target, ten neighbors would outvote a whole class.
-    neighbors = int(np.clip(len(x) // (3 * classes), 2, _NEIGHBORS))
-    links = _links(placed, placed, neighbors, skip_self=True)
-    graph = normalize(links + links.T, "l1")
-
-    def spread(evenness: float) -> np.ndarray:
-        z = own = evidence(x, evenness)
-        own[known] = seeds
-        for _ in range(_ROUNDS):
-            z = _SPREAD * (graph @ z) + (1 - _SPREAD) * own
-            z[known] = seeds
-        return z
-
-    # The shares come from one first guess: to estimate them again from the result would spiral.
-    evenness = float(np.minimum(_shares(spread(1)), 1 / classes).sum())
-    z = spread(evenness)
-    # On an uneven target, the few images that a class gets are more likely strays than members.
-    prior = np.minimum(_shares(z) * classes + 0.02, 1) ** (_ABSENCE * (1 - evenness))
-
-    anchor_of, labels = np.full((2, len(target.images)), NO_LABEL)
-    anchor_of[anchors.rows], labels[target.rows] = np.arange(len(anchors)), target.labels
-    for start in range(0, len(labels), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        chunk = _unit(target.images[rows])
-        near = normalize(_links(normalize(chunk - x.mean(0) / 2), placed, neighbors), "l1") @ z
-        guess = _SPREAD * near + (1 - _SPREAD) * evidence(chunk, evenness)
-        guess = np.where(anchor_of[rows, None] >= 0, z[anchor_of[rows]], guess)
-        guess = evidence.unless_sure(chunk, guess * prior)
-        given = labels[rows, None] == np.arange(classes)
-        yield normalize(np.where(given.any(1, keepdims=True), given, guess), "l1").astype(np.float32)
+def _regression(x: np.ndarray, y: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    if not len(x):
+        return lambda others: np.zeros((len(others), y.shape[1]))
+    kernel = Ridge(_RIDGE, fit_intercept=False).fit(np.pad(x, [(0, 0), (0, 1)], constant_values=1), y).coef_
+    return lambda others: others @ kernel[:, :-1].T + kernel[:, -1]
 
 
-def nearest(references: np.ndarray, labels: np.ndarray, classes: int, x: np.ndarray) -> np.ndarray:
-    """For each unit vector and class, the mean cosine of the class's nearest references."""
-    scores = np.full((len(x), classes), -1.0)
-    for label in np.unique(labels):
-        members = references[labels == label]
-        count = int(np.clip(round(len(members) / 10), 1, _NEIGHBORS))  # or a rare class could never win
-        for start in range(0, len(x), _CHUNK):
-            cosines = x[start : start + _CHUNK] @ members.T
-            scores[start : start + _CHUNK, label] = np.partition(cosines, -count)[:, -count:].mean(1)
-    return scores
-
-
-def _evidence(source: Subset, target: Subset, anchors: np.ndarray, classes: int) -> _Evidence:
-    parts = [each.evenly(max(MOST_REFERENCES, _NEIGHBORS * classes)) for each in (source, target.labeled)]
-    references, labels = (
-        np.concatenate([_unit(p.take()) for p in parts]),
-        np.concatenate([p.labels for p in parts]),
-    )
-    target_center, rarity = anchors.mean(0), 1 / np.bincount(parts[0].labels)[parts[0].labels]
-    source_center = np.average(references[: len(parts[0])], 0, rarity) if source else target_center
-    centers = np.repeat([source_center, target_center], [len(part) for part in parts], axis=0)
-    head = LogisticRegression(C=100, max_iter=300, class_weight="balanced").fit(references, labels)
-    return _Evidence(
-        references,
-        labels,
-        classes,
-        centers,
-        target_center,
-        head,
-        float(np.interp(len(anchors), *_LINEAR_SHARES)),
-    )
+def _positive(scores: np.ndarray) -> np.ndarray:
+    return normalize(scores.clip(1e-9), "l1")
 
 
 def _links(x: np.ndarray, anchors: np.ndarray, neighbors: int, skip_self: bool = False) -> sparse.csr_array:
@@ -173,10 +180,6 @@ def _links(x: np.ndarray, anchors: np.ndarray, neighbors: int, skip_self: bool =
         starts = np.arange(len(cosines) + 1) * count
         parts.append(sparse.csr_array((weights.ravel(), columns.ravel(), starts), cosines.shape))
     return sparse.vstack(parts, "csr")
-
-
-def _shares(z: np.ndarray) -> np.ndarray:
-    return np.bincount(z.argmax(1), minlength=z.shape[1]) / len(z)
 
 
 def _unit(embeddings: np.ndarray) -> np.ndarray:

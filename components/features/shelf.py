@@ -1,6 +1,7 @@
 """A run's backbones, with the cache of features that search, selection and retraining share."""
 
 import dataclasses
+import functools
 from typing import Self
 
 from components.core import cluster
@@ -9,6 +10,7 @@ from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.data.store import Dataset
 from components.data.teacher import Teacher
+from components.features import hub
 from components.features.cache import Cache
 from components.features.features import Features
 from models.backbones import Backbone
@@ -33,17 +35,16 @@ class Shelf:
         cache = Cache(folder, runtime.map_cache_gb * 1e9, owner)
         return cls(context.data, Teacher.among(context.inputs), cache, thread_count(runtime))
 
-    @property
+    @functools.cached_property
     def backbones(self) -> dict[str, Backbone]:
-        return self.teacher.backbones if self.teacher else {}
+        return hub.recorded(self.teacher) if self.teacher else {}
 
     def features(self, spec: ModelSpec) -> Features | None:
         """None for a model that reads images."""
         if not (spec.prefix and self.teacher):
             return None
-        taught = self.teacher.prefix
-        int8 = self.teacher.int8 and spec.backbone == taught.backbone and spec.prefix.ending == "pooled"
+        member = self.teacher.members.get(spec.prefix.backbone.key)
+        int8 = bool(member and member.int8) and spec.prefix.ending == "pooled"
         features = Features(spec.prefix, self.data, self.cache, self.threads, int8)
-        if spec.prefix == taught:
-            features.stored = self.teacher.embeddings()
+        features.stored = self.teacher.features_of(spec.to_dict()) or {}
         return features

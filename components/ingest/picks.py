@@ -9,7 +9,6 @@ from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
 from components.data.probes import (
-    ENOUGH_TO_APPEAL,
     FEWEST_IMAGES,
     FOLDS,
     classifier,
@@ -24,8 +23,7 @@ from models.spec import stem_for
 # Multiples of DINOv2's patch, each about twice as dear as the one before. The teacher gets the largest even
 # of small images: at half that size it can lose a third of its accuracy.
 PRETRAINED_SIZES = (56, 84, 112, 168, 224)
-_PHOTOGRAPH_SIDE, _TINY_SIDE = 96, 24
-_MOST_SMALL_IMAGES = 5000  # enlarging them costs as much as photographs do
+PHOTOGRAPH_SIDE, _TINY_SIDE = 96, 24
 _MOST_IMAGES = 2000
 _TELLS_MIRRORS = 0.7  # catalog photographs, whose objects tend to face one way, reach 0.65
 _PAIR_BY_COLOR, _PAIR_BY_SHAPE = 0.95, 0.7
@@ -38,19 +36,8 @@ def typical_side(sides: Iterable[np.ndarray | list[float]]) -> float:
 
 
 def image_size(side: float) -> tuple[int, str]:
-    size = 16 if side < _TINY_SIDE else 32 if side < _PHOTOGRAPH_SIDE else 128
+    size = 16 if side < _TINY_SIDE else 32 if side < PHOTOGRAPH_SIDE else 128
     return size, f"the coarser domain's images are typically {side:.0f} px a side"
-
-
-def objection_to_pretrained(side: float, count: int, mirrors: bool, target_labels: int) -> str | None:
-    """Why `--pretrained=auto` tries no network on these images, if it does not."""
-    if side >= _PHOTOGRAPH_SIDE:
-        return None
-    if side < _TINY_SIDE:
-        return "the images are too small for a pretrained network"
-    if not mirrors and target_labels < ENOUGH_TO_APPEAL:
-        return "the images are small and may differ in a mirror, as symbols do"
-    return "the images are small, and enough to learn from" if count > _MOST_SMALL_IMAGES else None
 
 
 def pick(source: Subset, size: int, color_matters: bool | None = None) -> tuple[Picks, dict[str, str]]:

@@ -14,7 +14,7 @@ from components.core import console
 from components.core.errors import InputError
 from components.core.files import write_json
 from components.core.runtime import thread_count
-from components.core.shared_options import TEACHER, PretrainedOptions, RuntimeOptions
+from components.core.shared_options import PretrainedOptions, RuntimeOptions
 from components.core.stage import Context, Settings
 from components.core.text import duration, printable
 from components.data.classes import spellings
@@ -60,22 +60,26 @@ def _ingest(context: Context, scratch: Path) -> None:
     )
     given.check_readable(context.rounds, options.manifest_encoding)
     listings, threads = _list(scratch, options, runtime), min(thread_count(runtime), _MOST_THREADS)
-    count = sum(min(each.count, options.max_images or each.count) for each in listings.values())
+    by_data = pretrained.pretrained == "auto" and not pretrained.named and not before
+    tried: dict[str, Any] = {}
 
-    def objection(side: float, mirrors: bool, labels: int) -> str | None:
-        by_data = pretrained.pretrained == "auto" and not pretrained.named
-        return picks.objection_to_pretrained(side, count, mirrors, labels) if by_data else None
-
-    def sizes_for(side: float, mirrors: bool, labels: int) -> tuple[int, tuple[int, ...]]:
+    def sizes_for(side: float) -> tuple[int, tuple[int, ...]]:
         if before:
             return before.image_size, tuple(map(int, before.facts.get("sizes", ())))
-        plain = pretrained.pretrained == "none" or objection(side, mirrors, labels)
-        return options.image_size or picks.image_size(side)[0], () if plain else picks.PRETRAINED_SIZES
+        suits = (
+            tried.get("suits", side >= picks.PHOTOGRAPH_SIDE) if by_data else pretrained.pretrained != "none"
+        )
+        return options.image_size or picks.image_size(side)[0], picks.PRETRAINED_SIZES if suits else ()
+
+    def try_a_network() -> dict[str, Any]:
+        from components.ingest import trial  # slow to import
+
+        return trial.outcome(context, Dataset(folder), side >= picks.PHOTOGRAPH_SIDE, threads)
 
     # The sizes follow the training images, which are known only after decoding. A guess from the first few
     # nearly always saves a second pass.
     side = 0 if before else picks.typical_side(_first_sides(context, listings[x], threads) for x in DOMAINS)
-    sizes, wanted = None, sizes_for(side, mirrors=False, labels=0)
+    sizes, wanted = None, sizes_for(side)
     while sizes != wanted:
         size, further = sizes = wanted
         files = {size: "images.npy"} | {each: f"images_{each}.npy" for each in further if each != size}
@@ -90,8 +94,9 @@ def _ingest(context: Context, scratch: Path) -> None:
         side = picks.typical_side(each.fact("side")[each.splits == TRAIN] for each in domains.values())
         source = Dataset(folder).subset("source", "train").labeled
         picked, why = (before.picks, {}) if before else picks.pick(source, size, options.color_matters)
-        labels = len(Dataset(folder).subset("target", "train").labeled)
-        wanted = sizes_for(side, picked.flip, labels)
+        if by_data:  # recorded, as it depends on a connection
+            tried = context.clocked("trial.json", try_a_network)
+        wanted = sizes_for(side)
 
     warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
     for name, domain in domains.items():
@@ -101,13 +106,14 @@ def _ingest(context: Context, scratch: Path) -> None:
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
     doubts = list(checks.doubts(domains))
     reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
-    if reason := objection(side, picked.flip, labels):
-        why["pretrained"] = f"{reason}; --pretrained={TEACHER} overrules"
+    why |= {"pretrained": tried["reason"]} if "reason" in tried else {}
+    warnings += [tried["warning"]] if "warning" in tried else []
     summary: dict[str, Any] = {
         "classes": names,
         "preprocessing": _way(context, size, ranges["target"]).to_dict(),
         **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
         "picks": dataclasses.asdict(picked),
+        **({"fitness": tried["fitness"]} if "fitness" in tried else {}),
         "pick_reasons": before.summary.get("pick_reasons", {}) if before else reasons | why,
         "warnings": [printable(text) for text in warnings + doubts],
         "doubts": doubts,

@@ -1,14 +1,11 @@
 """What a model costs, and the largest that fits the limits on latency and parameters."""
 
 import dataclasses
-import gc
 import json
 import math
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-
-import keras
 
 from components.core import console
 from components.core.errors import GateError
@@ -19,7 +16,7 @@ from components.features.cache import Cache
 from export.latency import Latency, cpu_name, measure_latency
 from export.onnx_model import write_onnx
 from models import cost
-from models.build import build
+from models.build import build, release
 from models.spec import ModelSpec, NetworkSpec
 
 HEADROOM = 0.9  # of the latency limit, as the export times the model again and timings vary
@@ -120,9 +117,8 @@ class Budget:
             latency = timed(self._context, path, self.most_ms, _NEAR_MISS).median_ms
         found = cost.parameters(model), cost.multiply_adds(model), latency
         console.say(f"  {spec}: {found[0]:,} parameters, {latency:.3g} ms")
-        del model  # a web of cycles around a copy of the backbone's weights
-        keras.utils.clear_session(free_memory=False)
-        gc.collect()
+        del model
+        release()
         return found
 
 

@@ -5,6 +5,8 @@ size that fits.
 """
 
 import dataclasses
+import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -31,21 +33,36 @@ class Space:
     frame: NetworkSpec
     limits: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
+    @functools.cached_property
+    def leading(self) -> list[ModelSpec]:
+        """Heads on the first teacher and on dearer ones, the cheapest first, if those saw every image."""
+        teacher, backbones = self.shelf.teacher, self.shelf.backbones
+        assert teacher, "there are no backbones otherwise"
+        whole = {
+            key: ModelSpec.probe(x, self.sizes(x)[-1])
+            for key, x in backbones.items()
+            if key in teacher.members
+        }
+        least = _work(next(iter(whole.values())))
+        seen = [spec for key, spec in whole.items() if teacher.saw_all(key) and _work(spec) >= least]
+        return sorted(seen, key=_work)
+
     def probes(self) -> Iterator[ModelSpec]:
         """Linear heads on frozen backbones, the likeliest to win first."""
-        assert self.shelf.teacher, "there are no backbones otherwise"
-        teacher, *others = self.shelf.backbones.values()
-        whole = ModelSpec.probe(teacher, self.sizes(teacher)[-1])
-        if self.budget.fits(whole):
-            yield whole
-        for backbone in (*others, *[teacher] * (not self.budget.fits(whole))):
-            yield from self._probes_of(backbone)
+        fitting = list(itertools.takewhile(self.budget.fits, self.leading))
+        yield from reversed(fitting)
+        teacher, large = self.shelf.teacher, [spec.backbone for spec in self.leading]
+        for key, backbone in self.shelf.backbones.items():
+            sampled = teacher and key in teacher.members and not teacher.saw_all(key)
+            if backbone not in large and not sampled:
+                yield from self._probes_of(backbone)
+        if large and large[0] and not fitting:
+            yield from self._probes_of(large[0])
 
     def sizes(self, backbone: Backbone, most: float = math.inf) -> list[int]:
-        """The teacher's own size is its limit, as --max_minutes may have left it a small one."""
-        taught = self.shelf.teacher and self.shelf.teacher.prefix
-        most = min(most, taught.size) if taught and backbone == taught.backbone else most
-        return backbone.sizes(int(min(most, self.shelf.data.size_limit)))
+        """A teacher's own size is its limit, as --max_minutes may have left it a small one."""
+        member = self.shelf.teacher and self.shelf.teacher.members.get(backbone.key)
+        return backbone.sizes(int(min(most, member.size if member else most, self.shelf.data.size_limit)))
 
     def _probes_of(self, backbone: Backbone) -> Iterator[ModelSpec]:
         """A cut enters only where it buys a much larger image."""
@@ -145,6 +162,11 @@ class Space:
         widths = [*(x for x in range(_FEWEST_CHANNELS, most, 2) if x < 16 or not x % 4), most]
         size = self.shelf.data.image_size
         return self.budget.largest([ModelSpec(size, cells=Cells(genotype, depth, x)) for x in widths])
+
+
+def _work(probe: ModelSpec) -> float:
+    assert probe.prefix, "a probe has a backbone"
+    return probe.prefix.multiply_adds
 
 
 def cut_for_cells(leader: ModelSpec) -> int:

@@ -109,7 +109,7 @@ def _without(problem: RetrainProblem, judged: Subset, data: Dataset, file: Path)
         np.intersect1d(judged.labeled.rows, data.subset(judged.domain, "train").rows),
     )
     if teacher and judged.domain == "target" and len(withheld):
-        labeling.write(file, data, teacher.embeddings(), teacher.summary["classes"], withheld)
+        labeling.write(file, data, teacher, withheld)
         teacher = dataclasses.replace(teacher, labels=file)
     source, target = (each and (rest(each) or None) for each in (problem.source, problem.target))
     return dataclasses.replace(

@@ -70,10 +70,14 @@ class Selection:
         spec, record, teacher = leader.winner, leader.record, self.shelf.teacher
         if record and (score := record["candidates"][record["winner"]]["score"]) >= _NO_ROOM:
             return f"the best linear probe has {score:.1%} {record['judge']} already"
-        if teacher and spec.prefix == teacher.prefix and (not record or record["judge"] == TEACHER):
-            return (
-                "the best model is a linear head on the teacher, and too few labels could show a better one"
-            )
+        # Under a budget a small teacher may win, and tuning it does gain.
+        taught = teacher and teacher.features_of(spec.to_dict())
+        if (
+            taught
+            and (spec in self.space.leading or not self.space.budget.limited)
+            and (not record or record["judge"] == TEACHER)
+        ):
+            return "the best model is a linear head on a teacher, and too few labels could show a better one"
         return None
 
     def against_cells(self, leader: Heat) -> str | None:

@@ -1,26 +1,33 @@
-"""Labels the target in a frozen pretrained network's feature space."""
+"""Labels the target by a committee of pretrained networks."""
 
 import dataclasses
+import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from components.core.errors import Unavailable
+from components.core.errors import InputError, Unavailable
 from components.core.options import Options, option
 from components.core.shared_options import PretrainedOptions, RuntimeOptions, TimeOptions
 from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
+from components.data.teacher import FIRST
 from components.training import forecasts
 
 
 @dataclasses.dataclass(frozen=True)
 class TeachOptions(Options):
-    """The teacher's passes."""
+    """The teachers."""
 
     prefix = "teach_"
 
     int8: bool = option(
         True,
         "Passes training images through a transformer in INT8, where they are many and that changes little.",
+    )
+    fine_tune: bool = option(
+        True,
+        "Where the frozen teachers are weak or at odds, tries a small network that is tuned on the source.",
     )
 
 
@@ -30,21 +37,31 @@ def _applies(settings: Settings, data: Dataset | None) -> bool:
 
 def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     from components.features import hub  # slow to import, and runs on digits need none of it
+    from components.teach import descriptions
 
     options = settings[PretrainedOptions]
-    found, missing = {}, list[Unavailable]()
-    for key, name in (options.networks | options.small_backbones).items():
+    found, missing, names = {}, list[Unavailable](), dict[str, str]()
+    if described := descriptions.read(options.class_descriptions):
+        found["class_descriptions"] = hashlib.sha256(json.dumps(described).encode()).hexdigest()
+    for key, name in options.networks.items():
         try:
-            network = hub.fetch(key if key in options.networks else "pretrained_stem", name)
+            hub.missing_bytes(key, name)
+            names[key] = name
         except Unavailable as error:
             if options.named:
                 raise
             found[key], missing = Unavailable.MARK, [*missing, error]
-            if key == "pretrained":
+            if key == FIRST:
                 break
-        else:
-            # The small backbones belong to a release's algorithm, so other ones void no finished stage.
-            found |= {key: hub.digest(network)} if key in options.networks else {}
+    # The further networks of `auto` belong to a release's algorithm, so other ones void no finished stage,
+    # which needs no download of them either.
+    own = {key: name for key, name in names.items() if key.startswith(FIRST)}
+    networks = hub.fetch_all(names if any(hub.missing_bytes(*each) for each in own.items()) else own)
+    found |= {key: hub.digest(networks[key]) for key in own}
+    # Those of `auto` include SigLIP.
+    readers = (networks[key].reads_text for key in options.committee)
+    if options.class_descriptions and options.pretrained != "auto" and not any(readers):
+        raise InputError("--class_descriptions needs SigLIP, with its tokenizer.json, among --pretrained.")
     if missing:
         missing[0].instead = found
         raise missing[0]
@@ -56,10 +73,10 @@ STAGE = Stage(
     (PretrainedOptions, TeachOptions, RuntimeOptions, TimeOptions),
     reads=("ingest",),
     reads_only={"ingest": usable_part},
-    version=2,
+    version=3,
     outside_inputs=_digests,
     applies=_applies,
     forecast=forecasts.teach,
     continues=True,
-    fixed=("teach_*",),
+    fixed=("teach_*", "class_descriptions"),
 )

@@ -1,9 +1,9 @@
-"""Embeds both domains and writes the target's soft labels, or says why the run trains from scratch."""
+"""Seats a committee of pretrained networks, embeds both domains, and writes the target's soft labels."""
 
 import dataclasses
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,192 +11,216 @@ from threadpoolctl import threadpool_limits
 
 from components.core import console
 from components.core.errors import InputError, Unavailable
-from components.core.files import file_digest, link_or_copy, write_json, write_rows
-from components.core.runtime import thread_count
-from components.core.shared_options import PretrainedOptions, RuntimeOptions, TimeOptions
+from components.core.files import link_or_copy, write_json
+from components.core.shared_options import PretrainedOptions, TimeOptions
 from components.core.stage import Context
-from components.data import probes
-from components.data.store import DOMAINS, Dataset, Subset
-from components.data.teacher import SOFT_LABELS, Teacher, embedding, repays_int8
-from components.features import hub, labeling
-from components.features.cache import Cache
+from components.core.text import some
+from components.data.store import DOMAINS
+from components.data.teacher import FIRST, SOFT_LABELS, TEXTS, Member, Teacher
+from components.features import committee, fitness, hub, labeling, signs
+from components.features.committee import TUNED, TUNED_SIZE
 from components.features.features import Features
-from components.teach import TeachOptions, fitness
-from components.training.forecasts import SMALLEST_TEACHER
+from components.features.labeling import Task
+from components.teach import TeachOptions, descriptions, embedding, joining, tuning
+from components.training import forecasts
 from models import backbones
-from models.backbones.backbone import WEIGHTS, Backbone
-from models.build import build_prefix
+from models.backbones import Backbone
+from models.build import build_prefix, release
+from models.spec import Prefix
 
-_CHUNK = 32  # images between saves
-_OLD_CHUNK = 512
-_LABELING_SECONDS = 8
 _CHECKED_SIZE = 56  # px
+_MOST_NAMES = 1000  # each takes as long as an image
 
 
 def run(context: Context) -> None:
-    started = time.monotonic()
-    if context.parent:
-        summary = _continued(context, Teacher(context.parent / "teach"))
+    started, earlier = time.monotonic(), context.parent and Teacher(context.parent / "teach")
+    if earlier:
+        summary = _continued(context, earlier) if earlier.summary["used"] else earlier.summary
     else:
-        summary = _offline(context) if context.outside["pretrained"] == Unavailable.MARK else _teach(context)
+        summary = _offline(context) if context.outside[FIRST] == Unavailable.MARK else _teach(context)
     write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
-    shutil.rmtree(context.folder / "scratch", ignore_errors=True)
+    shutil.rmtree(context.folder / embedding.SCRATCH, ignore_errors=True)
     for warning in summary["warnings"]:
         console.warn(warning)
 
 
 def _offline(context: Context) -> dict[str, Any]:
-    name = context.settings[PretrainedOptions].networks["pretrained"]
-    return _unused(
-        f"The pretrained network {name} cannot be downloaded, so the model is trained from scratch, "
-        "which does far worse on photographs. Repeat the command with a connection, or give --pretrained a "
-        "folder."
+    name = context.settings[PretrainedOptions].networks[FIRST]
+    warning = (
+        f"The pretrained network {name} cannot be downloaded, so the model is trained from scratch, which "
+        "does far worse on photographs. Repeat the command with a connection, or give --pretrained a folder."
     )
-
-
-def _unused(warning: str) -> dict[str, Any]:
     return {"used": False, "labels": dict.fromkeys(DOMAINS, 0), "warnings": [warning]}
 
 
-def _begin(context: Context) -> tuple[Features, dict[str, Any]]:
-    """Copies the networks into the run, which then needs neither the hub nor its cache."""
-    data, networks, facts, warnings = context.data, {}, {}, []
-    options = context.settings[PretrainedOptions]
-    for key, name in (options.networks | options.small_backbones).items():
-        if context.outside.get(key) == Unavailable.MARK:
-            warnings.append(f"{name} cannot be downloaded, so the model cannot stand on it.")
-            continue
-        found, folder = hub.fetch(key, name), context.folder / key
-        folder.mkdir(exist_ok=True)
-        for file in hub.FILES:
-            if (found.folder / file).exists():
-                shutil.copyfile(found.folder / file, folder / file)
-        networks[key] = backbones.load(folder, name)
-        facts[key] = {"name": name, "license": hub.license_of(found), "sha256": file_digest(folder / WEIGHTS)}
-        if key in options.networks:
-            _check_builds(key, networks[key])
-    teacher = networks["pretrained"]
-    int8 = context.settings[TeachOptions].int8 and teacher.quantizes and repays_int8(data)
-    features = _features(context, teacher, teacher.sizes(max(data.sizes))[-1], int8)
-    if context.settings[TimeOptions].max_minutes is not None:
-        size = context.clocked("size.json", lambda: _affordable_size(context, features))
-        features = features if size == features.prefix.size else _features(context, teacher, size, int8)
-    summary = {"used": True, "networks": facts, "size": features.prefix.size, "int8": features.in_int8}
-    return features, summary | _known(data) | {"warnings": warnings}
-
-
-def _features(context: Context, network: Backbone, size: int, int8: bool) -> Features:
-    threads = thread_count(context.settings[RuntimeOptions])
-    return Features(embedding(network, size), context.data, Cache(context.folder / "scratch"), threads, int8)
-
-
-def _affordable_size(context: Context, largest: Features) -> int:
-    """The work grows with an image's area."""
-    data, full = context.data, largest.prefix.size
-    seconds = sum(len(data.everything(domain)) for domain in DOMAINS) * largest.seconds_an_image()
-    sizes = [size for size in largest.prefix.backbone.sizes(full) if size >= SMALLEST_TEACHER]
-    left = context.allowance.seconds - _LABELING_SECONDS
-    return max((size for size in sizes if seconds * (size / full) ** 2 <= left), default=sizes[0])
-
-
-def _known(data: Dataset) -> dict[str, Any]:
-    source, target = labeling.training_images(data)
-    classes = [data.classes[label] for label in np.union1d(source.labels, target.labeled.labels)]
-    if len(classes) < 2:
-        raise InputError(f"The training images show only the class {classes[0]!r}. Give some of another.")
-    return {"classes": classes, "labels": {"source": len(source), "target": len(target.labeled)}}
-
-
-def _check_builds(flag: str, network: Backbone) -> None:
-    try:
-        build_prefix(embedding(network, network.sizes(_CHECKED_SIZE)[-1]))
-    except (KeyError, ValueError, TypeError) as error:
-        raise InputError(
-            f"--{flag}={network.name} cannot be used: its weights do not match its configuration ({error!r})."
-        ) from None
-
-
 def _teach(context: Context) -> dict[str, Any]:
-    data, folder = context.data, context.folder
-    features, summary = _begin(context)
-    name = features.prefix.backbone.name
-    console.say(f"teach: {name} at {summary['size']} px{', training images in INT8' * features.in_int8}")
-    if sample := probes.sample(data.subset("source", "train").labeled, fitness.MOST_IMAGES):
-        embeddings = np.concatenate(list(_embedded(features, sample, "trying it on the source")))
-        with threadpool_limits(1):
-            measured = fitness.measure(sample, embeddings)
-        summary["cross_validation"] = dataclasses.asdict(measured)
-        if (objection := measured.objection) and not _wins_appeal(data, features):
-            found = f"{name} does not seem to know such images: {objection}."
-            if not context.settings[PretrainedOptions].named:
-                for flag in summary["networks"]:
-                    shutil.rmtree(folder / flag)
-                return _unused(f"{found} The model is trained from scratch; --pretrained={name} overrules.")
-            summary["warnings"].append(f"{found} --pretrained=none may do better.")
-
-    for domain in DOMAINS:
-        everything, path = data.everything(domain), folder / f"{domain}_embeddings.npy"
-        write_rows(path, len(everything), _embedded(features, everything, f"embedding the {domain}"))
-    _label(context, summary["classes"])
-    return summary
-
-
-def _wins_appeal(data: Dataset, features: Features) -> bool:
-    """A source of tiny or odd images says little of a target whose own labels can be asked."""
-    labeled = data.subset("target", "train").labeled
-    if len(labeled) < probes.ENOUGH_TO_APPEAL or not (sample := probes.sample(labeled, fitness.MOST_IMAGES)):
-        return False
-    embeddings = np.concatenate(list(_embedded(features, sample, "trying it on the target")))
-    with threadpool_limits(1):
-        return fitness.measure(sample, embeddings).will_do_with_labels
+    options = context.settings[PretrainedOptions]
+    lacking = {key: x for key, x in options.networks.items() if context.outside.get(key) == Unavailable.MARK}
+    networks = hub.fetch_all({key: name for key, name in options.networks.items() if key not in lacking})
+    for network in (each for key, each in networks.items() if key in context.outside and options.named):
+        with hub.usable(network.key, network.name):
+            build_prefix(Prefix.whole(network, network.sizes(_CHECKED_SIZE)[-1]))
+        release()
+    seated = {key: networks[key] for key in options.committee if key in networks}
+    members = _embed_all(context, seated)
+    summary: dict[str, Any] = {
+        "used": True,
+        # One that the time left no seat would be too dear for a backbone as well.
+        "networks": {
+            key: hub.record(x) for key, x in networks.items() if key in members or key not in seated
+        },
+        "committee": {key: dataclasses.asdict(member) for key, member in members.items()},
+        "descriptions": descriptions.read(options.class_descriptions),
+        "warnings": [
+            f"{name} cannot be downloaded, so the run does without it." for name in lacking.values()
+        ],
+    }
+    summary |= _classes(context, summary, networks)
+    summary |= _fitness(context, summary, networks)
+    if described := summary["described"]:
+        summary["warnings"].append(f"No image shows {some(described, repr)}, so only words taught the model.")
+    if len(members) > 1 and context.settings[TeachOptions].fine_tune:
+        summary["committee"] |= _tuned(context, _saved(context, summary), networks)
+    return _label(context, summary)
 
 
 def _continued(context: Context, earlier: Teacher) -> dict[str, Any]:
-    """Embeds only the images that are new, and labels the whole target again."""
-    if not earlier.summary["used"]:
-        return earlier.summary
-    data = context.data
-    for flag in earlier.backbones:
-        shutil.copytree(
-            earlier.folder / flag, context.folder / flag, copy_function=link_or_copy, dirs_exist_ok=True
-        )
-    features = _features(context, earlier.prefix.backbone, earlier.prefix.size, earlier.int8)
+    """The same committee embeds the images that are new, and labels the whole target again."""
+    for own in (each for each in earlier.folder.iterdir() if each.is_dir()):
+        shutil.copytree(own, context.folder / own.name, copy_function=link_or_copy, dirs_exist_ok=True)
+    networks = hub.recorded(earlier)
+    for key, member in earlier.members.items():
+        for domain in DOMAINS:
+            network = _tuned_for(context, domain) if key == TUNED else networks[key]
+            embedding.write(context, key, member, domain, embedding.features(context, network, member))
+    return _label(context, earlier.summary | _classes(context, earlier.summary, networks))
 
-    def rows(domain: str, stored: np.ndarray) -> Iterator[np.ndarray]:
-        origins, everything = data.origins(domain), data.everything(domain)
-        if earlier.int8:  # an image that a label file has moved out of training needs its exact embedding
-            rounded = np.isin(
-                origins, Dataset(earlier.folder.with_name("ingest")).subset(domain, "train").rows
+
+def _embed_all(context: Context, networks: Mapping[str, Backbone]) -> dict[str, Member]:
+    members, ready = (
+        committee.usual(networks, context.data, context.settings[TeachOptions].int8),
+        dict[tuple[str, Member], Features](),
+    )
+
+    def affordable() -> dict[str, Any]:
+        """The first network is timed, and the others are taken to be as far from their forecasts."""
+        ready[FIRST, members[FIRST]] = first = embedding.features(context, networks[FIRST], members[FIRST])
+        usual = {key: forecasts.member_image(networks[key], member) for key, member in members.items()}
+        pace = first.seconds_an_image() / usual[FIRST]
+        left = context.allowance.seconds - forecasts.committee_overhead(networks, members) * pace
+        found = committee.within(
+            members, networks, context.data, {key: pace * x for key, x in usual.items()}, left
+        )
+        return {key: dataclasses.asdict(member) for key, member in found.items()}
+
+    if context.settings[TimeOptions].max_minutes is not None:
+        members = {key: Member(**each) for key, each in context.clocked("members.json", affordable).items()}
+    for key, member in members.items():
+        with hub.usable(key, networks[key].name):
+            features = ready.pop((key, member), None) or embedding.features(context, networks[key], member)
+            members[key] = dataclasses.replace(member, int8=features.in_int8)
+        console.say(
+            f"teach: {networks[key].name} at {member.size} px{', training images in INT8' * features.in_int8}"
+        )
+        for domain in DOMAINS:
+            embedding.write(context, key, member, domain, features)
+        del features
+    return members
+
+
+def _classes(
+    context: Context, summary: Mapping[str, Any], networks: Mapping[str, Backbone]
+) -> dict[str, Any]:
+    """Also writes the embeddings of their names, if a member reads text."""
+    data, (source, target) = context.data, labeling.training_images(context.data)
+    classes = [data.classes[label] for label in np.union1d(source.labels, target.labeled.labels)]
+    if len(classes) < 2:
+        raise InputError(f"The training images show only the class {classes[0]!r}. Give some of another.")
+    words = summary.get("descriptions", {})
+    readers = (key for key in summary["committee"] if key in networks and networks[key].reads_text)
+    reader = next(readers, None) if words or len(classes) <= _MOST_NAMES else None
+    # Classes that --target_classes has left out are not to come back by their descriptions.
+    adds = reader and not context.provenance["options"]["target_classes"]
+    described = descriptions.without_images(words, classes, data.classes) if adds else []
+    if reader:
+        np.save(
+            context.folder / TEXTS,
+            networks[reader].embed_texts(descriptions.prompts(words, classes + described)),
+        )
+    labels = {"source": len(source), "target": len(target.labeled)}
+    return {"classes": classes + described, "described": described, "reader": reader, "labels": labels}
+
+
+def _fitness(
+    context: Context, summary: Mapping[str, Any], networks: Mapping[str, Backbone]
+) -> dict[str, Any]:
+    """Under `auto`, ingest has measured it. A named network is used in any case, but may be warned of."""
+    if measured := context.data.summary.get("fitness"):
+        return {"cross_validation": measured}
+    teacher = _saved(context, summary)
+    key = next(filter(teacher.saw_all, teacher.members))
+    embeddings = teacher.embeddings(key)["source"]
+    if not (
+        found := fitness.measure(context.data.subset("source", "train").labeled, lambda x: embeddings[x.rows])
+    ):
+        return {}
+    doubt = (
+        f"{networks[key].name} does not seem to know such images: {found}. --pretrained=none may do better."
+    )
+    return {
+        "cross_validation": dataclasses.asdict(found),
+        "warnings": summary["warnings"] + [doubt] * (not found.suits),
+    }
+
+
+def _tuned(context: Context, teacher: Teacher, networks: Mapping[str, Backbone]) -> dict[str, Any]:
+    """Its entry in the committee, if it joins."""
+    data, network = context.data, committee.tunable(networks)
+    limited = context.settings[TimeOptions].max_minutes is not None
+    if not network or (
+        limited and not context.clocked("tunes.json", lambda: forecasts.affords_tuning(context))
+    ):
+        return {}
+    member, sized = Member(TUNED_SIZE, network.depth, joining.WEIGHT), data.at(TUNED_SIZE)
+
+    def tune() -> dict[str, np.ndarray]:
+        weights = tuning.fine_tuned(
+            network, sized.subset("source", "train").labeled, TUNED_SIZE, data.picks.flip
+        )
+        for domain in DOMAINS:
+            folder = context.folder / f"{TUNED}_{domain}"
+            tuning.write(network, weights, sized.subset(domain, "train"), TUNED_SIZE, folder)
+            embedding.write(
+                context,
+                TUNED,
+                member,
+                domain,
+                embedding.features(context, _tuned_for(context, domain), member),
             )
-            rounded[data.subset(domain, "train").rows] = False
-            origins = np.where(rounded, -1, origins)
-        with console.progress(
-            f"embedding what is new in the {domain}", int((origins < 0).sum()), " images"
-        ) as bar:
-            for start in range(0, len(origins), _OLD_CHUNK):
-                part = slice(start, start + _OLD_CHUNK)
-                chunk, new = stored[origins[part]], origins[part] < 0
-                if new.any():
-                    chunk[new] = features.take(everything[part][new]).reshape(new.sum(), -1)
-                    bar.update(new.sum())
-                yield chunk
+        return teacher.embeddings(TUNED)
 
-    for domain, stored in earlier.embeddings().items():
-        write_rows(
-            context.folder / f"{domain}_embeddings.npy", len(data.everything(domain)), rows(domain, stored)
-        )
-    summary = earlier.summary | _known(data)
-    _label(context, summary["classes"])
-    return summary
+    held_out = committee.held_out(data).relabeled(data.classes, teacher.summary["classes"])
+    with threadpool_limits(1):
+        if joining.joined(Task.of(data, teacher), held_out, tune):
+            return {TUNED: dataclasses.asdict(member)}
+    for domain in DOMAINS:
+        shutil.rmtree(context.folder / f"{TUNED}_{domain}", ignore_errors=True)
+        teacher.path(TUNED, domain).unlink(missing_ok=True)
+    return {}
 
 
-def _label(context: Context, classes: Sequence[str]) -> None:
-    labeling.write(context.folder / SOFT_LABELS, context.data, Teacher(context.folder).embeddings(), classes)
+def _tuned_for(context: Context, domain: str) -> Backbone:
+    return backbones.load(context.folder / f"{TUNED}_{domain}", "the tuned network")
 
 
-def _embedded(features: Features, subset: Subset, title: str) -> Iterator[np.ndarray]:
-    with console.progress(title, len(subset), " images") as bar:
-        for start in range(0, len(subset), _CHUNK):
-            chunk = features.take(subset[start : start + _CHUNK])
-            bar.update(len(chunk))
-            yield chunk.reshape(len(chunk), -1)
+def _label(context: Context, summary: dict[str, Any]) -> dict[str, Any]:
+    teacher = _saved(context, summary)
+    labeling.write(context.folder / SOFT_LABELS, context.data, teacher)
+    with threadpool_limits(1):
+        return summary | {"signs": signs.of(Task.of(context.data, teacher))}
+
+
+def _saved(context: Context, summary: Mapping[str, Any]) -> Teacher:
+    """What there is so far."""
+    write_json(context.folder / "summary.json", summary)
+    return Teacher(context.folder)

@@ -5,14 +5,17 @@ The constants are seconds on `Speed`'s reference.
 
 import contextlib
 import math
+from collections.abc import Mapping
 
 from components.core.errors import InputError
 from components.core.files import read_json
-from components.core.shared_options import BudgetOptions, PretrainedOptions, UpdateOptions
+from components.core.runtime import thread_count
+from components.core.shared_options import BudgetOptions, PretrainedOptions, RuntimeOptions, UpdateOptions
 from components.core.speed import Speed
 from components.core.stage import Context, Forecast
 from components.data.store import DOMAINS
-from components.data.teacher import Teacher, repays_int8
+from components.data.teacher import FIRST, Member, Teacher
+from components.features import committee
 from components.features.views import view_count
 from components.training.options import SEARCHED_RIVALS, RetrainOptions, TrainingOptions
 from components.training.problem import expected_problem, trial_steps
@@ -20,9 +23,9 @@ from components.training.search_options import SearchOptions
 from models.backbones import Backbone
 from models.spec import STEM_STRIDES, ModelSpec, stem_for
 
-SMALLEST_TEACHER = 84  # px
 _MULTIPLY_ADD, _IMAGE = 12e-12, 0.002  # of a frozen backbone; and what any image costs besides
 _WITH_INT8 = 0.75  # of a transformer's time, where seven images in ten are for training
+_BUILDING, _LABELING, _TUNING = 3e-9, 8, 70  # a multiply-add of an image; and in all
 _TRACING, _TIMING = 5, 1.2  # of a network
 _STEP = 0.085  # 3 cells of 12 channels, on 64 maps of 16 px
 _HEAD_STEP, _CELLS_STEP, _TUNED_MULTIPLY_ADD = 0.006, 0.05, 80e-12
@@ -33,19 +36,46 @@ _FEWEST_SEARCH_STEPS = 30
 
 
 def teach(context: Context, speed: Speed) -> Forecast:
-    data, network = context.data, _teacher(context)
-    if not network:
+    data, (networks, members) = context.data, _committee(context)
+    if not members:
         return Forecast(0)
+    images = {key: member_image(networks[key], member) * speed.parallel for key, member in members.items()}
+    start = committee_overhead(networks, members) * speed.serial
     if context.parent:
         count = sum(data.summary[domain]["new"] for domain in DOMAINS)
-        return Forecast((3 + 7 * bool(count)) * speed.serial + count * _teacher_image(context, speed))
-    count, size = sum(len(data.everything(domain)) for domain in DOMAINS), max(data.sizes)
-    start, image = 18 * speed.serial, _image(network.multiply_adds(size, 0, network.depth), speed)
-    if network.quantizes and context.provenance["options"]["teach_int8"] and repays_int8(data):
-        start, image = start + 5 * speed.serial, image * _WITH_INT8
-    note = f"{count:,} images of {1000 * image:.0f} ms through {network.name}, if it suits them"
-    # A larger image gains the model more than any other use of the time.
-    return Forecast(start + count * image, start + count * image * (SMALLEST_TEACHER / size) ** 2, 20, note)
+        return Forecast((start if count else _LABELING * speed.serial) + count * sum(images.values()))
+    usual = sum(committee.count(data, members[key]) * image for key, image in images.items())
+    usual += (
+        _TUNING * speed.training * (len(members) > 1 and context.provenance["options"]["teach_fine_tune"])
+    )
+    cheapest = min(images, key=images.__getitem__)
+    least = (
+        committee.count(data)
+        * images[cheapest]
+        * min(1, committee.SMALLEST_SIZE / members[cheapest].size) ** 2
+    )
+    least += committee_overhead(networks, {key: members[key] for key in (FIRST, cheapest)}) * speed.serial
+    notes = (
+        f"{committee.count(data, members[key]):,} images of {1000 * x:.0f} ms through {networks[key].name}"
+        for key, x in images.items()
+    )
+    # The teachers gain the model more than any other use of the time.
+    return Forecast(start + usual, least, 20, "; ".join(notes))
+
+
+def member_image(network: Backbone, member: Member) -> float:
+    return (_IMAGE + committee.work(network, member) * _MULTIPLY_ADD) * (_WITH_INT8 if member.int8 else 1)
+
+
+def committee_overhead(networks: Mapping[str, Backbone], members: Mapping[str, Member]) -> float:
+    """Building the networks, and labeling."""
+    each = (2 + _BUILDING * committee.work(networks[key], x) + 5 * x.int8 for key, x in members.items())
+    return _LABELING + sum(each)
+
+
+def affords_tuning(context: Context) -> bool:
+    speed = Speed.measure(thread_count(context.settings[RuntimeOptions]))
+    return context.allowance.seconds > _TUNING * speed.training + _LABELING * speed.serial
 
 
 def search(context: Context, speed: Speed) -> Forecast:
@@ -140,25 +170,39 @@ def _taught(context: Context) -> Teacher | None:
     return Teacher.among({"teach": earlier} if earlier and earlier.exists() else context.inputs)
 
 
-def _teacher(context: Context) -> Backbone | None:
-    """The network that teaches or, before `teach` has run, that will."""
-    options = PretrainedOptions.from_flags(context.provenance["options"])
-    if taught := _taught(context):
-        return taught.prefix.backbone
-    if context.data.for_pretrained and not (context.parent or "teach" in context.inputs):
-        from components.features import hub  # slow to import
+def _committee(context: Context) -> tuple[dict[str, Backbone], dict[str, Member]]:
+    """The networks and the frozen members: those that teach or, before `teach` has run, that will."""
+    from components.features import hub  # slow to import
 
-        with contextlib.suppress(InputError):
-            return hub.fetch("pretrained", options.networks["pretrained"])
-    return None
+    if taught := _taught(context):
+        networks = hub.recorded(taught)
+        return networks, {key: member for key, member in taught.members.items() if key in networks}
+    given, names = context.provenance["options"], {}
+    options = PretrainedOptions.from_flags(given)
+    if context.data.for_pretrained and not (context.parent or "teach" in context.inputs):
+        for key, name in options.networks.items():
+            with contextlib.suppress(InputError):
+                hub.missing_bytes(key, name)
+                names[key] = name
+            if FIRST not in names:
+                break
+    networks = hub.fetch_all(names)
+    seated = {key: networks[key] for key in options.committee if key in networks}
+    return networks, committee.usual(seated, context.data, given["teach_int8"]) if seated else {}
 
 
 def _teacher_image(context: Context, speed: Speed) -> float:
-    """Before `teach` has chosen, a limited run is taken to afford three quarters of the size."""
-    taught, network = _taught(context), _teacher(context)
-    share = 1 if context.provenance["options"]["max_minutes"] is None else 0.75
-    size = taught.prefix.size if taught else round(share * max(context.data.sizes))
-    return _image(network.multiply_adds(size, 0, network.depth), speed) if network else 0
+    """Through the teacher that the model is a head on, or the dearest that it could be."""
+    (networks, members), spec = _committee(context), _chosen(context)
+    if spec and spec.prefix:
+        return _image(spec.prefix.multiply_adds, speed)
+    whole = [
+        key for key, x in members.items() if committee.count(context.data, x) == committee.count(context.data)
+    ]
+    works = [committee.work(networks[key], members[key]) for key in whole]
+    if context.provenance["options"]["max_minutes"] is not None and not _taught(context):
+        return _image(min(works, default=0), speed)  # the dearer ones get only the time that is left
+    return _image(max(works, default=0), speed)
 
 
 def _chosen(context: Context) -> ModelSpec | None:
@@ -168,7 +212,7 @@ def _chosen(context: Context) -> ModelSpec | None:
         values = read_json(context.inputs["tune"] / "choice.json")
     else:
         return None
-    return ModelSpec.from_dict(values["model"], taught.backbones if (taught := _taught(context)) else {})
+    return ModelSpec.from_dict(values["model"], _committee(context)[0])
 
 
 def _on_backbone(context: Context) -> bool:
@@ -176,14 +220,14 @@ def _on_backbone(context: Context) -> bool:
     return bool(
         spec.backbone
         if spec
-        else context.provenance["options"]["retrain_stem"] == "auto" and _teacher(context)
+        else context.provenance["options"]["retrain_stem"] == "auto" and _committee(context)[1]
     )
 
 
 def _on_teacher(context: Context) -> bool:
     """Whether the model is a head on the teacher, as it mostly is where no budget forbids that."""
     if (spec := _chosen(context)) and (taught := _taught(context)):
-        return spec.prefix == taught.prefix
+        return bool(taught.features_of(spec.to_dict()))
     return (
         _on_backbone(context)
         and not _budgeted(context)
@@ -218,8 +262,7 @@ def _model(context: Context, speed: Speed) -> tuple[float, float]:
 
 def _probes(context: Context, speed: Speed) -> tuple[float, float]:
     """The usual and the least seconds of the first heat on backbones."""
-    taught, options = _taught(context), PretrainedOptions.from_flags(context.provenance["options"])
-    count = len(taught.backbones if taught else options.networks | options.small_backbones)
+    count = len(_committee(context)[0])
     timing = _TIMING * (1 + 2 * _budgeted(context)) * speed.serial
     each = (
         timing

@@ -65,10 +65,11 @@ class RetrainProblem:
         return {domain: len(subset.labeled) if subset else 0 for domain, subset in used.items()}
 
     @classmethod
-    def make(cls, options: RetrainOptions, data: Dataset, teacher: Teacher | None = None) -> Self:
+    def make(cls, options: RetrainOptions, data: Dataset, teacher: Teacher | bool | None = None) -> Self:
+        """Before teach has run, `teacher` says whether there will be one."""
         source, target = data.subset("source", "train").labeled, data.subset("target", "train")
         on, adaptation = _resolve(
-            options, data, len(target.labeled) / max(1, len(target)), taught=teacher is not None
+            options, data, len(target.labeled) / max(1, len(target)), taught=bool(teacher)
         )
         if on != "target" and not source:
             raise InputError("The source has no labeled training images. Give a labeled --source.")
@@ -79,6 +80,8 @@ class RetrainProblem:
         )
         names = labeled | (set() if on == "target" else set(data.classes_of("source")))
         classes = tuple(name for name in data.classes if name in names)
+        if isinstance(teacher, Teacher) and WAYS[adaptation].needs_teacher:
+            classes += tuple(name for name in teacher.summary.get("described", ()) if name not in names)
         if len(classes) < 2:
             raise InputError(f"A classifier needs two classes; --retrain_on={on} has only {list(classes)}.")
 
@@ -103,7 +106,7 @@ class RetrainProblem:
             spec=dataclasses.replace(spec, auxiliary_width=width if options.auxiliary_weight else 0),
             length=options.length(len(stepped if on == "target" else source)),
             cutout=data.picks.cutout,
-            teacher=teacher,
+            teacher=teacher if isinstance(teacher, Teacher) else None,
             survey=options.survey,
         )
 
@@ -157,7 +160,7 @@ def check_retraining(settings: Settings, data: Dataset | None) -> None:
 
 def expected_problem(options: RetrainOptions, data: Dataset) -> RetrainProblem:
     """For checks, which come before teach has run."""
-    return RetrainProblem.make(options, data, Teacher(data.folder) if data.for_pretrained else None)
+    return RetrainProblem.make(options, data, data.for_pretrained)
 
 
 def trial_steps(options: RetrainOptions, problem: RetrainProblem) -> int:

@@ -11,6 +11,7 @@ from models.backbones.backbone import CONFIG, Backbone
 FAMILIES = {
     "dinov2": "transformer.Transformer",
     "vit": "transformer.Transformer",
+    "siglip": "siglip.SigLIP",
     "resnet": "resnet.ResNet",
     **{f"resnet{depth}": "resnet.ResNet" for depth in (18, 34, 50, 101, 152)},
     "mobilenetv4_conv_small": "mobile.MobileNetV4",
@@ -29,6 +30,6 @@ def family_of(config: Any) -> type[Backbone]:
     return family
 
 
-def load(folder: Path, name: str = "") -> Backbone:
+def load(folder: Path, name: str = "", key: str = "") -> Backbone:
     config = json.loads((folder / CONFIG).read_bytes())
-    return family_of(config)(folder, name, config)
+    return family_of(config)(folder, name, key or folder.name, config)

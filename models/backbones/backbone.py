@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ import safetensors
 from models.layers import Tensor
 
 CONFIG, WEIGHTS, PROCESSOR = "config.json", "model.safetensors", "preprocessor_config.json"
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+TOKENIZER = "tokenizer.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,10 +26,13 @@ class Backbone(abc.ABC):
 
     folder: Path
     name: str
+    key: str  # what a run calls it
     config: dict[str, Any] = dataclasses.field(compare=False, repr=False)
 
     parts: ClassVar[str] = "stages"
     quantizes: ClassVar[bool] = False  # whether INT8 needs no calibration
+    files: ClassVar[tuple[str, ...]] = (CONFIG, WEIGHTS, PROCESSOR)  # all that it may read
+    usual_statistics: ClassVar[Any] = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 
     @classmethod  # noqa: B027
     def check(cls, config: dict[str, Any]) -> None:
@@ -54,6 +58,14 @@ class Backbone(abc.ABC):
         """
 
     @property
+    def reads_text(self) -> bool:
+        return False
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Into the space of its pooled features, if it `reads_text`."""
+        raise NotImplementedError
+
+    @property
     def cuts(self) -> list[int]:
         """The depths at which it may end: all of it, three quarters, a half and a quarter."""
         return sorted({max(1, self.depth * quarters // 4) for quarters in (1, 2, 3, 4)}, reverse=True)
@@ -65,7 +77,7 @@ class Backbone(abc.ABC):
         given = json.loads(path.read_bytes()) if path.exists() else self.config.get("pretrained_cfg", {})
         mean, deviation = (
             given.get(f"image_{key}") or given.get(key) or usual
-            for key, usual in zip(("mean", "std"), _IMAGENET, strict=True)
+            for key, usual in zip(("mean", "std"), self.usual_statistics, strict=True)
         )
         return np.broadcast_to(mean, 3), np.broadcast_to(deviation, 3)
 
@@ -75,11 +87,11 @@ class Backbone(abc.ABC):
             names = file.keys()
             return {self._own_name(name): tuple(file.get_slice(name).get_shape()) for name in names}
 
-    def tensors(self) -> dict[str, np.ndarray]:
+    def tensors(self, prefix: str = "") -> dict[str, np.ndarray]:
         import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
 
         with safetensors.safe_open(self.folder / WEIGHTS, "numpy") as file:
-            names = file.keys()
+            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
             return {self._own_name(name): np.asarray(file.get_tensor(name), np.float32) for name in names}
 
     def _own_name(self, name: str) -> str:

@@ -1,23 +1,71 @@
 """Vision transformers: ViT (Dosovitskiy et al., 2021) and DINOv2 (Oquab et al., 2024)."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from models.backbones.backbone import Backbone, loaded
 from models.layers import Tensor
 
-# A block's parts, as ViT names them and as DINOv2 does.
-_RENAMED = {
-    "layernorm_before": "norm1",
-    "layernorm_after": "norm2",
-    "intermediate.dense": "mlp.fc1",
-    "attention.output.dense": "attention.out",
-    "output.dense": "mlp.fc2",
-}
 _PATCHES = "embeddings.patch_embeddings.projection"
 _CUBIC = -0.75  # PyTorch's, where Pillow and TensorFlow have -0.5
+_TANH_GELU = "gelu_pytorch_tanh"
+
+
+class Blocks:
+    """Makes a transformer's layers from PyTorch's tensors."""
+
+    def __init__(self, tensors: dict[str, np.ndarray], settings: dict[str, Any]) -> None:
+        self.tensors, self._settings = tensors, settings
+
+    def norm(self, x: Tensor, name: str) -> Tensor:
+        from keras import layers
+
+        layer = layers.LayerNormalization(epsilon=self._settings["layer_norm_eps"])
+        return loaded(layer, name, [self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"]], x)
+
+    def attention(self, queries: Tensor, keys: Tensor, block: str) -> Tensor:
+        from keras import layers
+
+        parts = (f"{block}.attention.attention.{part}" for part in ("query", "key", "value"))
+        values = [each for part in parts for each in self._linear(part)]
+        values += self._linear(f"{block}.attention.out", f"{block}.layer_scale1")
+        heads = self._settings["num_attention_heads"]
+        layer = layers.MultiHeadAttention(heads, keys.shape[-1] // heads, kernel_initializer="zeros")
+        return loaded(layer, f"{block}.attention", values, queries, keys)
+
+    def feed_forward(self, x: Tensor, block: str) -> Tensor:
+        from keras import layers
+
+        hidden = self._dense(self.norm(x, f"{block}.norm2"), f"{block}.mlp.fc1")
+        name = self._settings["hidden_act"]
+        hidden = _tanh_gelu(hidden) if name == _TANH_GELU else layers.Activation(name)(hidden)
+        return layers.Add()([x, self._dense(hidden, f"{block}.mlp.fc2", f"{block}.layer_scale2")])
+
+    def affine(self, x: Tensor, name: str, scale: float, offsets: np.ndarray) -> Tensor:
+        """By the one stock layer that adds a weight of its own to each token."""
+        from keras import layers
+
+        layer = layers.EinsumDense("btd,d->btd", x.shape[1:], bias_axes="td", kernel_initializer="zeros")
+        return loaded(layer, name, [np.full(x.shape[-1], scale), offsets], x)
+
+    def _dense(self, x: Tensor, name: str, scale: str = "") -> Tensor:
+        from keras import layers
+
+        values = self._linear(name, scale)
+        return loaded(layers.Dense(len(values[1]), kernel_initializer="zeros"), name, values, x)
+
+    def _linear(self, name: str, scale: str = "") -> list[np.ndarray]:
+        """A kernel and a bias, with DINOv2's layer scale folded in."""
+        kernel, factor = self.tensors[f"{name}.weight"].T, self.tensors.get(f"{scale}.lambda1", 1)
+        return [kernel * factor, self.tensors.get(f"{name}.bias", np.zeros(kernel.shape[1])) * factor]
+
+
+def first_token(x: Tensor) -> Tensor:
+    from keras import layers
+
+    return layers.Cropping1D((0, x.shape[1] - 1))(x)
 
 
 class Transformer(Backbone):
@@ -25,19 +73,40 @@ class Transformer(Backbone):
 
     parts = "blocks"
     quantizes = True
+    class_tokens: ClassVar[int] = 1
+    # A block's parts, as ViT names them and as DINOv2 does.
+    renamed: ClassVar[dict[str, str]] = {
+        "layernorm_before": "norm1",
+        "layernorm_after": "norm2",
+        "intermediate.dense": "mlp.fc1",
+        "attention.output.dense": "attention.out",
+        "output.dense": "mlp.fc2",
+    }
+
+    @classmethod
+    def settings(cls, config: dict[str, Any]) -> dict[str, Any]:
+        return {"hidden_act": "gelu", "layer_norm_eps": 1e-6} | config
 
     @classmethod
     def check(cls, config: dict[str, Any]) -> None:
-        if config.get("use_swiglu_ffn") or config.get("hidden_act", "gelu") not in ("relu", "gelu"):
+        if config.get("use_swiglu_ffn") or cls.settings(config)["hidden_act"] not in (
+            "relu",
+            "gelu",
+            _TANH_GELU,
+        ):
             raise ValueError("it has another activation than ReLU or GELU")
 
     @property
     def depth(self) -> int:
-        return self.config["num_hidden_layers"]
+        return self.settings(self.config)["num_hidden_layers"]
 
     @property
     def stride(self) -> int:
         return self.shapes[f"{_PATCHES}.weight"][-1]
+
+    @property
+    def width(self) -> int:
+        return self.settings(self.config)["hidden_size"]
 
     def sizes(self, limit: int) -> list[int]:
         """Whole patches, or the image would lose its edges."""
@@ -45,78 +114,66 @@ class Transformer(Backbone):
         return [patches * self.stride for patches in range(min(4, most), most + 1)]
 
     def multiply_adds(self, size: int, start: int, stop: int) -> float:
-        tokens, width = 1 + (size // self.stride) ** 2, self.config["hidden_size"]
+        tokens = self.class_tokens + (size // self.stride) ** 2
         weights = sum(math.prod(x) for name, x in self.shapes.items() if name.startswith("encoder.layer.0."))
-        return (stop - start) * tokens * (weights + 2 * tokens * width)
+        return (stop - start) * tokens * (weights + 2 * tokens * self.width)
 
     def layers(self, x: Tensor, start: int, stop: int, ending: str | None) -> Tensor:
         from keras import layers
 
-        config, tensors = self.config, self.tensors()
-        width, heads = config["hidden_size"], config["num_attention_heads"]
-
-        def linear(name: str, scale: str = "") -> list[np.ndarray]:
-            """A kernel and a bias, with DINOv2's layer scale folded in."""
-            kernel, factor = tensors[f"{name}.weight"].T, tensors.get(f"{scale}.lambda1", 1)
-            return [kernel * factor, tensors.get(f"{name}.bias", np.zeros(kernel.shape[1])) * factor]
-
-        def dense(x: Tensor, name: str, scale: str = "") -> Tensor:
-            values = linear(name, scale)
-            return loaded(layers.Dense(len(values[1]), kernel_initializer="zeros"), name, values, x)
-
-        def norm(x: Tensor, name: str) -> Tensor:
-            layer = layers.LayerNormalization(epsilon=config.get("layer_norm_eps", 1e-6))
-            return loaded(layer, name, [tensors[f"{name}.weight"], tensors[f"{name}.bias"]], x)
-
-        def first(x: Tensor) -> Tensor:
-            return layers.Cropping1D((0, x.shape[1] - 1))(x)
-
-        x = layers.Reshape((x.shape[1], width))(x) if start else _tokens(x, tensors)
+        make = Blocks(self.tensors(), self.settings(self.config))
+        x = layers.Reshape((x.shape[1], self.width))(x) if start else self._tokens(make, x)
         for index in range(start, stop):
             block = f"encoder.layer.{index}"
-            queries = keys = norm(x, f"{block}.norm1")
-            if ending == "pooled" and index == stop - 1:  # nothing reads the other tokens from here on
-                x, queries = first(x), first(keys)
-            parts = (f"{block}.attention.attention.{part}" for part in ("query", "key", "value"))
-            values = [each for part in parts for each in linear(part)]
-            values += linear(f"{block}.attention.out", f"{block}.layer_scale1")
-            attention = layers.MultiHeadAttention(heads, width // heads, kernel_initializer="zeros")
-            x = layers.Add()([x, loaded(attention, f"{block}.attention", values, queries, keys)])
-            hidden = dense(norm(x, f"{block}.norm2"), f"{block}.mlp.fc1")
-            hidden = layers.Activation(config.get("hidden_act", "gelu"))(hidden)
-            x = layers.Add()([x, dense(hidden, f"{block}.mlp.fc2", f"{block}.layer_scale2")])
-        x = norm(x, "layernorm") if ending else x
+            queries = keys = make.norm(x, f"{block}.norm1")
+            if self.class_tokens and ending == "pooled" and index == stop - 1:  # nothing reads the others
+                x, queries = first_token(x), first_token(keys)
+            x = make.feed_forward(layers.Add()([x, make.attention(queries, keys, block)]), block)
+        x = make.norm(x, "layernorm") if ending else x
         if ending != "map":
-            return layers.Reshape((x.shape[1], 1, width))(x)
-        side = math.isqrt(x.shape[1] - 1)
-        return layers.Reshape((side, side, width))(layers.Cropping1D((1, 0))(x))
+            x = self._pooled(make, x) if ending else x
+            return layers.Reshape((x.shape[1], 1, self.width))(x)
+        side = math.isqrt(x.shape[1] - self.class_tokens)
+        return layers.Reshape((side, side, self.width))(layers.Cropping1D((self.class_tokens, 0))(x))
+
+    def _pooled(self, make: Blocks, x: Tensor) -> Tensor:
+        return x  # the class token, which alone is left
+
+    def _tokens(self, make: Blocks, x: Tensor) -> Tensor:
+        """The class token and the patches, each with its position added."""
+        from keras import layers
+
+        tensors, width, extra = make.tensors, self.width, self.class_tokens
+        kernel, bias = (tensors[f"{_PATCHES}.{each}"] for each in ("weight", "bias"))
+        layer = layers.Conv2D(width, self.stride, self.stride, kernel_initializer="zeros")
+        x = loaded(layer, "patches", [kernel.transpose(2, 3, 1, 0), bias], x)
+        side, positions = x.shape[1], tensors["embeddings.position_embeddings"].reshape(-1, width)
+        trained_side = math.isqrt(len(positions) - extra)
+        resize, grid = _bicubic(trained_side, side), positions[extra:].reshape(trained_side, -1, width)
+        offsets = np.einsum("ai,bj,ijd->abd", resize, resize, grid, optimize=True).reshape(-1, width)
+        x = layers.Reshape((side * side, width))(x)
+        if extra:
+            offsets = np.concatenate([positions[:1] + tensors["embeddings.cls_token"][0], offsets])
+            x = layers.ZeroPadding1D((1, 0))(x)
+        return make.affine(x, "positions", 1, offsets)
 
     def _own_name(self, name: str) -> str:
         name = super()._own_name(name)
-        for old, new in _RENAMED.items():
+        for old, new in self.renamed.items():
             name = name.replace(old, new)
         return name
 
 
-def _tokens(x: Tensor, tensors: dict[str, np.ndarray]) -> Tensor:
-    """The class token and the patches, each with its position added."""
+def _tanh_gelu(x: Tensor) -> Tensor:
+    """A saved Keras model can name only the exact GELU. This order is one that onnxruntime fuses."""
     from keras import layers
 
-    kernel, bias = (tensors[f"{_PATCHES}.{each}"] for each in ("weight", "bias"))
-    width, patch = len(bias), kernel.shape[-1]
-    layer = layers.Conv2D(width, patch, patch, kernel_initializer="zeros")
-    x = loaded(layer, "patches", [kernel.transpose(2, 3, 1, 0), bias], x)
-    side, positions = x.shape[1], tensors["embeddings.position_embeddings"][0]
-    trained_side = math.isqrt(len(positions) - 1)
-    resize = _bicubic(trained_side, side)
-    grid = np.einsum(
-        "ai,bj,ijd->abd", resize, resize, positions[1:].reshape(trained_side, -1, width), optimize=True
-    )
-    offsets = np.concatenate([positions[:1] + tensors["embeddings.cls_token"][0], grid.reshape(-1, width)])
-    x = layers.ZeroPadding1D((1, 0))(layers.Reshape((side * side, width))(x))
-    # The one stock layer that adds a weight of its own to each token.
-    add = layers.EinsumDense("btd,d->btd", x.shape[1:], bias_axes="td", kernel_initializer="zeros")
-    return loaded(add, "positions", [np.ones(width), offsets], x)
+    def line(x: Tensor, scale: float, offset: float = 0) -> Tensor:
+        return layers.Rescaling(scale, offset)(x)
+
+    cubic = line(layers.Multiply()([line(x, 0.044715), x]), 1, 1)
+    gate = layers.Activation("tanh")(layers.Multiply()([line(x, math.sqrt(2 / math.pi)), cubic]))
+    return layers.Multiply()([line(x, 0.5), line(gate, 1, 1)])
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:

@@ -124,6 +124,7 @@ def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bo
         reproducing=request.reproduces is not None,
         parent=request.earlier.path if request.earlier else None,
         rounds=request.label_files,
+        start_tensorflow=lambda: devices.start(request.runtime),
     )
 
 

@@ -18,6 +18,8 @@ from components.core.errors import InputError, RunError
 from components.core.files import file_digest, read_json, write_json
 from components.core.stage import Settings
 from components.data.store import DOMAINS
+from components.data.teacher import Member
+from models import backbones
 from pipeline.engine import flags, manifest, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, Saved, locked
@@ -66,6 +68,17 @@ def _model(old: Old, choice: Mapping[str, Any]) -> dict[str, Any]:
     }
     frozen = {"backbone": stem["network"], "cut": stem["cut"], "trainable_from": stem["cut"]}
     return {"size": stem["size"], **frozen, "cells": cells if cells["count"] else None}
+
+
+def _teach(old: Old) -> dict[str, Any]:
+    """The one teacher becomes a committee. The stage keeps its own copies of the networks."""
+    summary = old.read("summary.json")
+    if not summary["used"]:
+        return {}
+    config = old.read("pretrained/config.json")
+    depth = backbones.family_of(config)(old.copy.path / "pretrained", "", "", config).depth
+    member = Member(summary.pop("size"), depth, int8=summary.pop("int8", False))
+    return {"summary.json": summary | {"committee": {"pretrained": dataclasses.asdict(member)}}}
 
 
 def _search(old: Old) -> dict[str, Any]:
@@ -129,7 +142,12 @@ CHANGED: dict[str, Callable[[Any], Values]] = {
     "tune_needs_cells": lambda needs: {"cell_search": "always" if needs else "auto"}
 }
 # From a finished stage to the JSON files that it gains, or has in another form.
-REWRITES: dict[str, Callable[[Old], dict[str, Any]]] = {"search": _search, "tune": _tune, "retrain": _retrain}
+REWRITES: dict[str, Callable[[Old], dict[str, Any]]] = {
+    "teach": _teach,
+    "search": _search,
+    "tune": _tune,
+    "retrain": _retrain,
+}
 
 
 # What format 1 was. This never changes.

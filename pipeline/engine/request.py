@@ -11,7 +11,7 @@ from typing import Any
 
 from components.core.errors import InputError
 from components.core.options import Options, option
-from components.core.shared_options import RuntimeOptions
+from components.core.shared_options import RuntimeOptions, listed
 from components.core.stage import Round, Settings
 from components.data.store import DOMAINS, Dataset
 from models.published import PUBLISHED
@@ -294,6 +294,8 @@ def _absolute(flag: str, value: str | None) -> str | None:
     """Names such as `builtin:mnist5k` stay as they are, and so does a missing file, for its error message."""
     if not value or value in _WORDS.get(flag, ()):
         return value
+    if flag == "pretrained" and len(names := listed(value)) > 1:
+        return ",".join(_absolute(flag, name) or "" for name in names)
     with contextlib.suppress(OSError, RuntimeError):
         path = Path(value).expanduser().absolute()
         if path.exists():

@@ -79,8 +79,8 @@ def _accuracy(score: dict[str, Any]) -> str:
 def _shares(found: dict[str, Any]) -> list[tuple[str, str]]:
     absent = found["absent"] or []
     present = [f"{name}: {share:.0%}" for name, share in found["shares"].items() if name not in absent]
-    rows = [("Estimated shares", some(present))]
-    return [*rows, ("Seem absent", f"{some(absent)} (see --target_classes)")] if absent else rows
+    rows = [("Its answers", some(present))]
+    return [*rows, ("Next to never", f"{some(absent)} (see --target_classes)")] if absent else rows
 
 
 def _file(path: Path) -> str:

@@ -58,7 +58,8 @@ def _opinions(
     """Features, probabilities and their classes: the teacher's, as a model learns from it, or its own."""
     if folder.in_place("teach") and (teacher := Teacher.among({"teach": folder.path / "teach"})):
         classes = teacher.summary["classes"]
-        return teacher.embeddings()["target"][images.rows], teacher.soft_labels(images.rows, classes), classes
+        embeddings = teacher.embeddings(next(filter(teacher.saw_all, teacher.members)))
+        return embeddings["target"][images.rows], teacher.soft_labels(images.rows, classes), classes
     model = Shipped(model_file(str(folder.path)), threads, Inspector)
     assert isinstance(model.classifier, Inspector)
     size, data = model.classifier.image_shape[0], Dataset(folder.path / "ingest")

@@ -39,6 +39,53 @@ def write_transformer(folder, seed=0, width=16, depth=2, patch=14):
     return _write(folder, config, tensors, "apache-2.0")
 
 
+def write_siglip(folder, width=16):
+    rng, tensors = np.random.default_rng(0), {}
+
+    def layer(name, outputs, *inputs):
+        tensors[f"{name}.weight"] = rng.normal(size=(outputs, *inputs)) / np.sqrt(np.prod(inputs)) + (
+            not inputs
+        )
+        tensors[f"{name}.bias"] = rng.normal(0, 0.1, outputs)
+
+    def perceptron(block):
+        layer(f"{block}.mlp.fc1", 2 * width, width)
+        layer(f"{block}.mlp.fc2", width, 2 * width)
+
+    for tower, positions in (("vision_model", 16), ("text_model", 8)):
+        tensors[f"{tower}.embeddings.position_embedding.weight"] = rng.normal(0, 0.1, (positions, width))
+        for block in (f"{tower}.encoder.layers.{index}" for index in range(3)):
+            for part in "q", "k", "v", "out":
+                layer(f"{block}.self_attn.{part}_proj", width, width)
+            layer(f"{block}.layer_norm1", width)
+            layer(f"{block}.layer_norm2", width)
+            perceptron(block)
+    layer("vision_model.embeddings.patch_embedding", width, 3, 14, 14)
+    for name in ("vision_model.post_layernorm", "vision_model.head.layernorm", "text_model.final_layer_norm"):
+        layer(name, width)
+    for name in ("vision_model.head.attention.out_proj", "text_model.head"):
+        layer(name, width, width)
+    perceptron("vision_model.head")
+    words = {word: index for index, word in enumerate(["<unk>", "</s>", "blue", "green", "red", "pink"])}
+    tensors |= {
+        "vision_model.head.probe": rng.normal(size=(1, 1, width)),
+        "vision_model.head.attention.in_proj_weight": rng.normal(size=(3 * width, width)) / 4,
+        "vision_model.head.attention.in_proj_bias": rng.normal(0, 0.1, 3 * width),
+        "text_model.embeddings.token_embedding.weight": rng.normal(size=(len(words), width)),
+    }
+    tower = {"hidden_size": width, "num_attention_heads": 2, "num_hidden_layers": 3}
+    _write(
+        folder, {"model_type": "siglip", "vision_config": tower, "text_config": tower}, tensors, "apache-2.0"
+    )
+    tokenizer = {
+        "version": "1.0",
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "vocab": words, "unk_token": "<unk>"},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    return folder
+
+
 def _convolutions():
     rng, tensors = np.random.default_rng(0), {}
 

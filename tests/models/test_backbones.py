@@ -12,7 +12,7 @@ from models import NetworkSpec, backbones, cost
 from models.build import build, build_prefix
 from models.spec import Cells, ModelSpec, Prefix
 from tests.components.domains import TINY_CELL
-from tests.models.pretrained import write_mobilenet, write_resnet, write_transformer
+from tests.models.pretrained import write_mobilenet, write_resnet, write_siglip, write_transformer
 
 IMAGES, FRAME = np.random.default_rng(0).integers(0, 256, (5, 56, 56, 3), np.uint8), NetworkSpec(56, 3)
 V4, EFFICIENT = (
@@ -25,6 +25,8 @@ V4, EFFICIENT = (
     [
         (write_transformer, 2, 0),
         (write_transformer, 1, 2),
+        (write_siglip, 3, 0),
+        (write_siglip, 2, 1),
         (write_resnet, 3, 1),
         (write_mobilenet, 4, 0),
         (V4, 3, 0),
@@ -48,7 +50,9 @@ def test_a_model_on_a_backbone_is_stock_keras_and_exports_without_tf2onnx(tmp_pa
     np.testing.assert_allclose(export.Classifier(tmp_path / "int8.onnx")(IMAGES), model(IMAGES), atol=0.05)
 
 
-@pytest.mark.parametrize(("write", "cut"), [(write_transformer, 2), (write_resnet, 2), (V4, 4)])
+@pytest.mark.parametrize(
+    ("write", "cut"), [(write_transformer, 2), (write_siglip, 3), (write_resnet, 2), (V4, 4)]
+)
 def test_the_rest_on_the_prefixs_features_is_the_whole_wherever_it_is_parted(tmp_path, write, cut):
     backbone = backbones.load(write(tmp_path))
     for start in range(cut + 1):

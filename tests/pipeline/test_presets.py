@@ -36,6 +36,11 @@ def test_the_papers_presets_have_the_supplements_sizes(name, search, retrain):
     assert PRESETS[name]["pretrained"] == "none"
 
 
+@pytest.mark.parametrize("name", ["smoke", "demo"])
+def test_the_short_presets_need_no_network(name):
+    assert PRESETS[name]["pretrained"] == "none"
+
+
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_has_the_auxiliary_head_and_only_imagenets_recipe_no_cutout(name):
     options = RetrainOptions.from_flags(PRESETS[name])

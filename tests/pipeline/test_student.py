@@ -12,10 +12,12 @@ from scipy.special import softmax
 
 from components.core.files import read_json
 from components.data.store import Dataset
+from components.data.teacher import Teacher
+from components.features.features import Features
 from pipeline import predict, run
 from pipeline.engine.folder import RunFolder
 from tests.components.domains import TINY_CELL
-from tests.models.pretrained import write_resnet, write_transformer
+from tests.models.pretrained import write_mobilenet, write_resnet, write_siglip, write_transformer
 from tests.pipeline.photographs import accuracy, write_photographs
 from tests.pipeline.real import KILLED_IN_A_SAVE, differences, finish, start
 
@@ -145,7 +147,7 @@ def test_a_tuned_teacher_is_scored_by_its_own_features_and_continues_in_an_updat
         )
         == 0
     )
-    pretrained = load_file(workdir / "teach/pretrained/model.safetensors")["encoder.layer.1.mlp.fc1.weight"].T
+    pretrained = load_file(whole[0].parent / "a/model.safetensors")["encoder.layer.1.mlp.fc1.weight"].T
     assert 0 < np.linalg.norm(tuned(workdir)[1] - first) < 0.5 * np.linalg.norm(first - pretrained)
 
 
@@ -221,14 +223,61 @@ def test_a_comparison_teaches_once(whole, tmp_path):
     assert np.all([arm["finished"] for arm in read_json(tmp_path / "comparison.json")["arms"].values()])
 
 
-def test_a_command_that_does_not_name_teach_gets_the_real_teacher(tmp_path):
-    flags = [*SHORT, *write_photographs(tmp_path, 30), f"--workdir={tmp_path / 'run'}"]
-    finish(start(*flags, "--stage=ingest,search,derive"))
+def test_a_command_that_does_not_name_teach_gets_the_real_teachers(tmp_path):
+    flags = [*SHORT, *write_photographs(tmp_path, 15), f"--workdir={tmp_path / 'run'}"]
+    finish(start(*flags, "--stage=ingest,search,derive", "--pretrained=auto"))
     assert (
         read_json(tmp_path / "run/teach/summary.json")["networks"]["pretrained"]["name"]
         == "facebook/dinov2-small"
     )
-    assert len(read_json(tmp_path / "run/teach/summary.json")["networks"]) == 4
+    assert len(read_json(tmp_path / "run/teach/summary.json")["networks"]) == 5
+
+
+def test_an_update_needs_neither_the_users_folder_nor_a_second_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr("components.teach.tuning.STEPS", 4)
+    monkeypatch.setattr("components.teach.joining._FEWEST_HELD_OUT", 1)
+    monkeypatch.setattr("components.features.signs.source_accuracy", lambda *_: 0.5)  # so a tuned one joins
+    monkeypatch.setattr("components.features.committee._MOST_WORK", 1)
+    monkeypatch.setattr("components.features.committee._FEWEST_SAMPLED", 60)
+    networks = [
+        write(tmp_path / str(at))
+        for at, write in enumerate((write_transformer, write_siglip, write_mobilenet))
+    ]
+    (tmp_path / "words.csv").write_text("class,description\nrose,pink\n")
+    workdir, flags = tmp_path / "run", [*SHORT, *write_photographs(tmp_path), "--genotype=darts_v2"]
+    flags += [
+        f"--pretrained={','.join(map(str, networks))}",
+        f"--class_descriptions={tmp_path / 'words.csv'}",
+    ]
+    assert run.main([*flags, f"--workdir={workdir}"]) == 0
+    assert read_json(workdir / "export/model.json")["classes"] == ["blue", "green", "red", "rose"]
+    assert "No image shows 'rose'" in str(read_json(workdir / "evaluate/verdict.json")["reasons"])
+    teacher, data = Teacher(workdir / "teach"), Dataset(workdir / "ingest")
+    before = {key: np.array(teacher.embeddings(key)["target"]) for key in teacher.members}
+    assert list(before) == ["pretrained", "pretrained_2", "pretrained_3", "tuned"]
+
+    for folder in networks:
+        shutil.rmtree(folder)
+    unseen = next(
+        row for row in data.subset("target", "train").rows if np.isnan(before["pretrained_2"][row, 0])
+    )
+    (tmp_path / "labels.csv").write_text(f"path,label\n{data.paths('target')[unseen]},red\n")
+    take, passed = Features.take, []
+    monkeypatch.setattr(
+        Features, "take", lambda self, x, *more: passed.append(len(x)) or take(self, x, *more)
+    )
+    assert (
+        run.main(
+            [
+                f"--workdir={workdir}",
+                f"--target_labels_from={tmp_path / 'labels.csv'}",
+                "--stage=ingest,teach",
+            ]
+        )
+        == 0
+    )
+    assert passed == [1] and not np.isnan(teacher.embeddings("pretrained_2")["target"][unseen]).any()
+    np.testing.assert_array_equal(teacher.embeddings("tuned")["target"], before["tuned"])
 
 
 def test_an_image_that_leaves_training_in_an_update_loses_its_int8_embedding(whole, tmp_path, monkeypatch):

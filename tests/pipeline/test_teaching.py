@@ -1,5 +1,6 @@
 """When a run uses a pretrained network, and what it does without one."""
 
+import functools
 import shutil
 
 import numpy as np
@@ -7,32 +8,33 @@ import pytest
 
 from components.core.errors import Unavailable
 from components.core.files import read_json
-from components.core.shared_options import SMALL_BACKBONES, TEACHER
+from components.core.shared_options import COMMITTEE, SMALL_BACKBONES
 from components.data.images import Preprocessing, load_image
 from components.data.store import Dataset
 from components.features import hub
 from components.features.features import Features
 from pipeline import run
 from pipeline.engine.results import first_difference
-from tests.models.pretrained import write_resnet, write_transformer
+from tests.models.pretrained import write_resnet, write_siglip, write_transformer
 from tests.pipeline.photographs import write_photographs
 from tests.pipeline.real import write_domains
 
-STEM = SMALL_BACKBONES["mobilenetv4"]
+TEACHER, SIGLIP, STEM = COMMITTEE["pretrained"], COMMITTEE["siglip"], SMALL_BACKBONES["efficientnet"]
 
 
 @pytest.fixture
 def online(tmp_path, monkeypatch):
     """A stand-in for the hub, which is offline once this is emptied."""
-    networks = dict.fromkeys(SMALL_BACKBONES.values(), write_resnet(tmp_path / "stem"))
-    networks[TEACHER] = write_transformer(tmp_path / "teacher")
+    networks = dict.fromkeys(SMALL_BACKBONES.values(), write_resnet(tmp_path / "stem", width=4))
+    networks |= {TEACHER: write_transformer(tmp_path / "teacher"), SIGLIP: write_siglip(tmp_path / "siglip")}
 
-    def download(flag, name):
-        if name not in networks:
+    def download(key, name):
+        if (name := name.partition("@")[0]) not in networks:
             raise Unavailable(f"{name} cannot be had.")
         return networks[name]
 
     monkeypatch.setattr(hub, "_from_hub", download)
+    monkeypatch.setattr(hub, "missing_bytes", lambda key, name: 0 * bool(download(key, name)))
     return networks
 
 
@@ -47,13 +49,15 @@ def teach(tmp_path, capsys, online):
     return call
 
 
-def test_photographs_get_a_teacher_that_labels_every_target_image(teach, tmp_path):
+def test_photographs_get_a_committee_that_labels_every_target_image(teach, tmp_path):
     teach()
     summary, data = read_json(tmp_path / "run/teach/summary.json"), Dataset(tmp_path / "run/ingest")
     assert {each["name"]: each["license"] for each in summary["networks"].values()} == {
-        TEACHER: "apache-2.0",
+        **dict.fromkeys((TEACHER, SIGLIP), "apache-2.0"),
         **dict.fromkeys(SMALL_BACKBONES.values(), "mit"),
     }
+    assert (list(summary["committee"]), summary["reader"]) == (list(COMMITTEE), "siglip")
+    assert not list((tmp_path / "run").rglob("*.safetensors"))
     answers = np.load(tmp_path / "run/teach/soft_labels.npy").argmax(1)
     pairs = zip(data.paths("target"), answers, strict=True)
     assert np.mean([f"/{summary['classes'][answer]}-" in path for path, answer in pairs]) > 0.9
@@ -61,7 +65,7 @@ def test_photographs_get_a_teacher_that_labels_every_target_image(teach, tmp_pat
 
 def test_int8_needs_many_images_a_small_error_and_the_flag(teach, tmp_path, monkeypatch):
     def embeddings(name, *flags):
-        teach(*flags, workdir=name)
+        teach(f"--pretrained={TEACHER}", *flags, workdir=name)
         return np.load(tmp_path / name / "teach/target_embeddings.npy")
 
     exact = embeddings("few")
@@ -103,15 +107,15 @@ def test_offline_auto_warns_and_goes_on_until_the_hub_is_back(teach, online, tmp
 
 def test_a_missing_backbone_does_not_cost_the_teacher_and_is_taken_up_later(teach, online, tmp_path):
     folder = online.pop(STEM)
-    assert "so the model cannot stand on it" in teach().out
+    assert "so the run does without it" in teach().out
     assert (tmp_path / "run/teach/soft_labels.npy").exists()
     online[STEM] = folder
-    assert "cannot stand on it" not in teach().out
+    assert "does without it" not in teach().out
 
 
 def test_a_large_image_size_reaches_the_teacher_in_whole_patches(teach, tmp_path):
     teach("--image_size=300", "--ingest_max_images=20")
-    assert read_json(tmp_path / "run/teach/summary.json")["size"] == 294
+    assert read_json(tmp_path / "run/teach/summary.json")["committee"]["pretrained"]["size"] == 294
 
 
 def test_a_size_that_is_not_stored_is_derived_close_to_what_predict_would_make(teach, tmp_path):
@@ -129,10 +133,46 @@ def test_offline_a_named_network_is_refused_before_any_work(teach, online, tmp_p
     assert not (tmp_path / "run").exists()
 
 
-def test_a_network_that_is_blind_to_the_classes_is_dropped_unless_it_was_named(teach, online):
-    (online[TEACHER] / "preprocessor_config.json").write_text('{"image_std": [1e9, 1e9, 1e9]}')
-    assert "and plain edges and colors 100%. The model is trained from scratch" in teach().out
-    assert "--pretrained=none may do better" in teach(f"--pretrained={TEACHER}").out
+def test_the_smallest_network_decides_before_any_other_is_asked_for(teach, online, tmp_path):
+    blind = online[SMALL_BACKBONES["mobilenetv4"]]
+    (blind / "preprocessor_config.json").write_text('{"image_std": [1e30, 1e30, 1e30]}')
+    del online[TEACHER], online[SIGLIP]
+    output = teach()
+    assert "picked pretrained=none" in output.err and "plain edges and colors 100%" in output.err
+    assert "Warning" not in output.out and not (tmp_path / "run/teach").exists()
+    assert "--pretrained=none may do better" in teach(f"--pretrained={STEM}").out
+
+
+def test_small_images_get_the_teachers_where_a_network_knows_them(tmp_path, online):
+    flags = [*write_photographs(tmp_path, side=20), f"--workdir={tmp_path / 'run'}"]
+    assert run.main(["--stage=ingest,teach", *flags]) == 0
+    assert read_json(tmp_path / "run/teach/summary.json")["cross_validation"]["network"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--pretrained=auto,x"], "must be auto, none, or"),
+        (["--pretrained=a,,b"], "must be auto, none, or"),
+        (["--pretrained=none", "WORDS"], "Add --pretrained=auto"),
+        ([f"--pretrained={TEACHER}", "WORDS"], "needs SigLIP"),
+        (["--class_descriptions=nowhere.csv"], "No such file"),
+    ],
+)
+def test_what_the_teachers_cannot_do_is_refused_before_any_work(teach, tmp_path, flags, message):
+    (tmp_path / "words.csv").write_text("class,description\nred,pink\n")
+    given = [x.replace("WORDS", f"--class_descriptions={tmp_path / 'words.csv'}") for x in flags]
+    assert message in teach(*given, status=2).err
+    assert not (tmp_path / "run").exists()
+
+
+def test_other_descriptions_teach_again(teach, tmp_path):
+    found = []
+    for word in ("pink", "blue"):
+        (tmp_path / "words.csv").write_text(f"class,description\nred,{word}\n")
+        teach(f"--pretrained={SIGLIP}", f"--class_descriptions={tmp_path / 'words.csv'}")
+        found.append(np.load(tmp_path / "run/teach/texts.npy"))
+    assert (found[0] != found[1]).any(1).tolist() == [False, False, True]
 
 
 def test_weights_that_do_not_match_their_configuration_are_refused(teach, online):
@@ -141,6 +181,7 @@ def test_weights_that_do_not_match_their_configuration_are_refused(teach, online
 
 
 def test_an_interrupted_embedding_goes_on_where_it_was(teach, tmp_path, monkeypatch):
+    teach = functools.partial(teach, f"--pretrained={TEACHER}")
     teach(workdir="whole")
     take, passes = Features.take, []
 
@@ -162,10 +203,10 @@ def test_an_interrupted_embedding_goes_on_where_it_was(teach, tmp_path, monkeypa
     assert first_difference("teach", tmp_path / "whole/teach", tmp_path / "run/teach") is None
 
 
-def test_small_symbols_ask_nothing_of_the_hub(tmp_path, online, capsys):
+def test_offline_small_images_are_learned_from_scratch(tmp_path, online, capsys):
     online.clear()
     assert run.main(["--stage=ingest,teach", *write_domains(tmp_path), f"--workdir={tmp_path / 'run'}"]) == 0
-    assert "scratch" not in capsys.readouterr().out
+    assert "it is unknown whether pretrained networks suit" in capsys.readouterr().out
     assert not (tmp_path / "run/teach").exists()
 
 

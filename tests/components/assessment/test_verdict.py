@@ -14,7 +14,11 @@ from pipeline.engine import flags
 from pipeline.label.command import SECTIONS as LABEL_SECTIONS
 
 SOUND = Evidence(
-    Range(0.93, 0.85, 0.98), majority=("person", 0.26), source=Share(0.99, 160), views=Share(0.9, 200)
+    Range(0.93, 0.85, 0.98),
+    majority=("person", 0.26),
+    source=Share(0.99, 160),
+    views=Share(0.9, 200),
+    independent=Share(0.8, 300),
 )
 LOW = Range(0.4, 0.2, 0.6)
 
@@ -41,6 +45,11 @@ def verdict_of(**changes):
         ({"silent": ["dog"]}, "check", "--target_classes"),
         ({"swollen": ("person", 0.5, 0.26)}, "check", "'person' for 50%"),
         ({"teacher": Share(0.7, 205)}, "check", "teacher's answer on 70% of 205"),
+        ({"independent": Share(0.7, 300)}, "check", "plain edges agrees on 70% of 300"),
+        ({"independent": Share(0.7, 300), "teacher": Share(1, 50)}, "check", "Unlike teachers"),
+        ({"independent": None}, "check", "no other confirms"),
+        ({"ambiguity": 0.3}, "check", "another mix of classes; 30%"),
+        (labeled(95, 100) | {"independent": None}, "ship", "100 test labels"),
         ({"views": Share(0.3, 200)}, "check", "30% of 200"),
         ({"warnings": [("retrain", "It collapsed.")]}, "check", "retrain stage warned: It collapsed."),
         ({"remarks": [("search", "It found nothing.")]}, "ship", "estimated"),
@@ -74,14 +83,22 @@ def test_a_handful_of_labels_is_no_headline():
         ({}, False, {"model": "my run"}),
         ({"silent": ["dog"]}, False, {"workdir": "my run", "test_count": 100}),
         ({"estimated": None}, False, {"target_labels": "ignore"}),
-        ({"estimated": LOW}, True, {"pretrained": "facebook/dinov2-small", "image_size": None}),
+        ({"estimated": LOW}, True, {"pretrained": "auto", "image_size": None}),
         ({"estimated": LOW, "teacher": Share(0.5, 99)}, False, {"max_latency_ms": None}),
         ({"estimated": LOW, "source": Share(0.5, 99)}, False, {"retrain_steps": 400, "max_latency_ms": 2}),
+        ({"estimated": LOW, "teacher": Share(0.5, 99), "independent": Share(0.5, 99)}, False, {"count": 200}),
+        (labeled(70, 100), False, {"count": 200}),
         ({"estimated": LOW}, False, {"workdir": "my run", "count": 200}),
     ],
 )
 def test_the_next_step_is_a_command_that_parses(changes, untaught, wanted):
-    options = {"target": "$(x) y", "max_latency_ms": 2, "max_parameters": None, "workdir": "my run"}
+    options = {
+        "target": "$(x) y",
+        "max_latency_ms": 2,
+        "max_parameters": None,
+        "workdir": "my run",
+        "pretrained": "none",
+    }
     command = shlex.join(["python", "-m", "pipeline.run", *flags.arguments(options)])
     found = verdict_of(**changes) | {"untaught_photographs": untaught, "steps": 100}
     _, _, module, *words = shlex.split(next_step(found, command, options, Path("my run")).command)

@@ -36,7 +36,7 @@ def settings(source, target, threads=2, **options):
     return Settings(
         {
             IngestOptions: ingest_options,
-            PretrainedOptions: PretrainedOptions(),
+            PretrainedOptions: PretrainedOptions(pretrained="none"),
             RuntimeOptions: RuntimeOptions(threads=threads),
         }
     )

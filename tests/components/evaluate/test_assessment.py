@@ -81,7 +81,7 @@ def test_the_estimate_is_null_only_without_a_shared_class(tmp_path):
     assert tiny["verdict"] != "ship" and tiny["estimate"]["high"] - tiny["estimate"]["low"] > 0.5
 
 
-def test_advice_after_an_update_goes_by_the_first_trainings_steps(tmp_path):
+def test_an_update_is_never_told_to_train_for_longer(tmp_path):
     summary = make_run(tmp_path) / "retrain/summary.json"
     write_json(summary, read_json(summary) | {"first_steps": 70})
-    assert read_json(release.run_stage(STAGE, tmp_path) / "verdict.json")["steps"] == 70
+    assert read_json(release.run_stage(STAGE, tmp_path) / "verdict.json")["steps"] == 0

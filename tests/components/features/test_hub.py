@@ -1,6 +1,11 @@
+import json
+import shutil
+import types
+
 import pytest
 
 from components.core.errors import InputError
+from components.data.teacher import Teacher
 from components.features import hub
 from tests.models.pretrained import write_transformer
 
@@ -23,6 +28,31 @@ def test_a_folder_that_is_of_no_use_is_refused_with_the_cause(tmp_path, file, co
     )
     with pytest.raises(InputError, match=message):
         hub.fetch("pretrained", str(tmp_path))
+
+
+def test_a_users_folder_is_kept_once_and_other_weights_never_take_its_place(tmp_path):
+    folder = write_transformer(tmp_path / "mine", seed=7)
+    facts = hub.record(hub.fetch("pretrained", str(folder)))
+    (tmp_path / "summary.json").write_text(json.dumps({"networks": {"pretrained": facts}}))
+    write_transformer(folder, seed=8)
+    kept = hub.recorded(Teacher(tmp_path))["pretrained"]
+    assert (hub.digest(kept), hub.license_of(kept)) == (facts["digest"], "apache-2.0")
+    shutil.rmtree(kept.folder)
+    with pytest.raises(InputError, match="other weights"):
+        hub.recorded(Teacher(tmp_path))
+    write_transformer(folder, seed=7)
+    assert hub.recorded(Teacher(tmp_path))["pretrained"] == kept
+
+
+def test_the_whole_download_is_announced_before_its_first_byte(monkeypatch, capsys):
+    def download(*_, **__):
+        raise OSError("no route")
+
+    monkeypatch.setattr(hub.hf, "get_hf_file_metadata", lambda *_, **__: types.SimpleNamespace(size=4e8))
+    monkeypatch.setattr(hub.hf, "hf_hub_download", download)
+    with pytest.raises(InputError, match="no route"):
+        hub.fetch_all({"pretrained": "some/one@v2", "pretrained_2": "some/other"})
+    assert "2 pretrained networks, 800 MB in all" in capsys.readouterr().err
 
 
 def test_the_digest_follows_the_weights_and_not_their_place(tmp_path):

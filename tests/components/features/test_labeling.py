@@ -1,28 +1,44 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from components.data.store import NO_LABEL, Subset, ranks
-from components.features import labeling
+from components.features import labeling, signs
+from components.features.committee import TUNED
+from components.features.labeling import Labeling, Task
+from components.features.voting import Names
+from components.teach import joining
 
 CLASSES = 6
 
 
-def domains(sizes, seed=0):
-    """Clusters on a sphere. The target is shifted, partly towards class 0."""
-    rng = np.random.default_rng(seed)
-    centers = normalize(rng.normal(size=(CLASSES, 64)))
-    shift = 0.6 * centers[0] + 0.5 * normalize(rng.normal(size=(1, 64)))
+def problem(sizes, seed=0, shift=1, noise=0.15, members=("a",)):
+    """Each member sees clusters on a sphere. The target is shifted, partly towards class 0."""
+    rng, embeddings, centers = np.random.default_rng(seed), {}, {}
     labels = [rng.permutation(np.repeat(range(CLASSES), each)) for each in (40, sizes)]
-    source, target = (centers[each] + 0.15 * rng.normal(size=(len(each), 64)) for each in labels)
-    return Subset(normalize(source), np.arange(len(source)), labels[0]), normalize(target + shift), labels[1]
+    for key in members:
+        centers[key] = own = normalize(rng.normal(size=(CLASSES, 64)))
+        moved = shift * (0.6 * own[0] + 0.5 * normalize(rng.normal(size=(1, 64))))
+        source, target = (own[each] + noise * rng.normal(size=(len(each), 64)) for each in labels)
+        embeddings[key] = {"source": normalize(source), "target": normalize(target + moved)}
+    source = Subset(labels[0], np.arange(len(labels[0])), labels[0], "source")
+    target = Subset(labels[1], np.arange(len(labels[1])), np.full(len(labels[1]), NO_LABEL), "target")
+    return Task(source, target, CLASSES, embeddings, dict.fromkeys(members, 1)), labels[1], centers
 
 
-def soft(source, target, rows=None, labels=None):
-    rows = np.arange(len(target)) if rows is None else rows
-    train = Subset(target, rows, np.full(len(rows), NO_LABEL) if labels is None else labels)
-    return np.concatenate(list(labeling.soft_labels(source, train, CLASSES)))
+def soft(task, **changes):
+    return np.concatenate(list(Labeling(dataclasses.replace(task, **changes)).everything()))
+
+
+def right(task, truth, **changes):
+    return soft(task, **changes).argmax(1) == truth
+
+
+def told(task, truth, where):
+    return dataclasses.replace(task.target, labels=np.where(where, truth, NO_LABEL))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -36,45 +52,114 @@ def soft(source, target, rows=None, labels=None):
     ],
 )
 def test_it_beats_a_linear_head_and_is_safe_on_uneven_targets(sizes, gain, seed):
-    source, target, truth = domains(sizes, seed)
-    linear = LogisticRegression(C=10).fit(source.images, source.labels).score(target, truth)
-    found = soft(source, target)
-    np.testing.assert_allclose(found.sum(1), 1, rtol=1e-5)
-    assert (found.argmax(1) == truth).mean() >= linear + gain
+    task, truth, _ = problem(sizes, seed)
+    x = task.embeddings["a"]
+    linear = LogisticRegression(C=10).fit(x["source"], task.source.labels).score(x["target"], truth)
+    np.testing.assert_allclose(soft(task).sum(1), 1, rtol=1e-5)
+    assert right(task, truth).mean() >= min(1, linear + gain)
+
+
+def test_a_strong_shift_towards_one_class_is_not_taken_for_missing_classes():
+    task, truth, _ = problem([50] * 6, shift=4)
+    x = task.embeddings["a"]
+    assert (
+        np.mean(LogisticRegression(C=10).fit(x["source"], task.source.labels).predict(x["target"]) == 0) > 0.9
+    )
+    assert right(task, truth).mean() > 0.9
+
+
+def test_a_committee_is_better_than_its_members_and_agrees_less_where_they_are_weak():
+    task, truth, _ = problem([50] * 6, noise=0.5, members="abc")
+    assert right(task, truth).mean() > 0.1 + max(right(task.alone(key), truth).mean() for key in "abc")
+    weak, strong = signs.of(task), signs.of(problem([50] * 6, members="abc")[0])
+    assert weak["agreement"] < 0.75 < 0.9 < strong["agreement"] and strong["ambiguity"] < 0.05
+    assert signs.of(task.alone("a"))["agreement"] is None
+
+
+def test_names_are_trusted_as_far_as_they_classify_the_source():
+    task, truth, centers = problem([50] * 6, noise=0.6)
+    plain, apt, swapped = (
+        right(task, truth, names=x).mean()
+        for x in (None, Names("a", centers["a"] / 10), Names("a", centers["a"][::-1] / 10))
+    )
+    assert apt > plain == swapped
+
+
+def test_a_name_stands_in_for_a_class_without_images_and_labels_do_too():
+    task, truth, centers = problem([50] * 6)
+    task = dataclasses.replace(task, source=task.source[task.source.labels != 5])
+    assert not right(task, truth)[truth == 5].any()
+    for found in (
+        right(task, truth, names=Names("a", centers["a"] / 10)),
+        right(task, truth, target=told(task, truth, ranks(truth) < 8)),
+    ):
+        assert found[truth == 5].mean() > 0.7 and found[truth != 5].mean() > 0.9
+
+
+def test_images_that_a_dear_member_has_not_seen_gain_from_it_all_the_same():
+    task, truth, _ = problem([150] * 6, members="ab")
+    source, (one, other) = task.embeddings["a"]["source"], (task.source.labels == x for x in (1, 2))
+    source[one], source[other] = source[other], source[one]  # the cheap member mixes up two classes
+    task.embeddings["b"]["target"][600:] = task.embeddings["b"]["source"][200:] = np.nan
+    found = right(task, truth, weights={"a": 1, "b": 2})
+    assert found[600:].mean() > 0.9 > 0.7 > right(task.alone("a"), truth).mean()
 
 
 def test_held_out_images_get_labels_and_change_no_other():
-    source, target, truth = domains([50] * 6)
-    other = np.concatenate([target[:200], -target[200:]])
-    found = soft(source, target, np.arange(200))
+    task, truth, _ = problem([50] * 6)
+    found = soft(task, target=task.target[:200])
     assert (found.argmax(1) == truth)[200:].mean() > 0.9
-    np.testing.assert_array_equal(soft(source, other, np.arange(200))[:200], found[:200])
+    task.embeddings["a"]["target"][200:] *= -1
+    np.testing.assert_array_equal(soft(task, target=task.target[:200])[:200], found[:200])
 
 
 def test_a_few_target_labels_are_kept_and_help_the_other_images():
-    source, target, truth = domains([50] * 6)
+    task, truth, _ = problem([50] * 6)
     truth = np.array([0, 2, 1, 3, 4, 5])[truth]  # in the target, two classes look like each other
-    given = np.where(np.arange(len(truth)) < 60, truth, NO_LABEL)
-    found = soft(source, target, labels=given)
+    found = soft(task, target=told(task, truth, np.arange(len(truth)) < 60))
     np.testing.assert_array_equal(found[:60], np.eye(CLASSES)[truth[:60]])
-    with_labels, without = ((each.argmax(1) == truth)[60:].mean() for each in (found, soft(source, target)))
-    assert with_labels > without + 0.05
+    assert (found.argmax(1) == truth)[60:].mean() > right(task, truth)[60:].mean() + 0.2
+
+
+def test_a_target_with_classes_of_its_own_is_labeled_by_its_labels_alone():
+    task, truth, _ = problem([50] * 6)
+    assert right(task, truth, source=task.source[:0], target=told(task, truth, ranks(truth) < 5)).mean() > 0.9
 
 
 def test_images_beyond_the_anchors_are_labeled_as_well(monkeypatch):
     monkeypatch.setattr(labeling, "MOST_ANCHORS", 150)
-    source, target, truth = domains([200] * 6)
-    assert (soft(source, target).argmax(1) == truth)[150:].mean() > 0.9
+    task, truth, _ = problem([200] * 6)
+    assert right(task, truth)[150:].mean() > 0.9
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_a_target_of_one_or_two_images_is_labeled(count):
-    source, _, _ = domains([1] * 6)
-    assert soft(source, source.images[:count]).argmax(1).tolist() == source.labels[:count].tolist()
+@pytest.mark.parametrize("count", [1, 2, 6])
+def test_a_target_of_very_few_images_is_labeled(count):
+    task, _, _ = problem([1] * 6)
+    x = task.embeddings["a"]
+    x["target"] = x["source"][:count]
+    target = Subset(x["target"], np.arange(count), np.full(count, NO_LABEL), "target")
+    assert right(task, task.source.labels[:count], target=target).all()
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_class_with_few_source_images_is_still_found(seed):
-    source, target, truth = domains([50] * 6, seed)
-    scarce = source[(source.labels != 3) | (ranks(source.labels) < 3)]
-    assert (soft(scarce, target).argmax(1)[truth == 3] == 3).mean() > 0.8
+    task, truth, _ = problem([50] * 6, seed)
+    scarce = task.source[(task.source.labels != 3) | (ranks(task.source.labels) < 3)]
+    assert right(task, truth, source=scarce)[truth == 3].mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("frozen", "tuned", "tried", "joins"),
+    [(0.15, 0.1, False, False), (0.7, 0.1, True, True), (0.7, 3, True, False)],
+)
+def test_a_tuned_member_is_tried_where_the_others_are_weak_and_joins_if_it_is_no_worse(
+    frozen, tuned, tried, joins
+):
+    task, calls = problem([50] * 6, noise=frozen, members="ab")[0], []
+
+    def tune():
+        calls.append(1)
+        return problem([50] * 6, noise=tuned)[0].embeddings["a"]
+
+    found = joining.joined(dataclasses.replace(task, source=task.source[60:]), task.source[:60], tune)
+    assert (bool(calls), bool(found and TUNED in found.weights)) == (tried, joins)

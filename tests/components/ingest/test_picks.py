@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from components.data.store import Picks, Subset
-from components.ingest.picks import objection_to_pretrained, pick
+from components.ingest.picks import pick
 
 DOWN, ACROSS = np.mgrid[-8:8, -8:8] + 0.5
 FLAT, UPRIGHT = abs(DOWN) < 2, abs(ACROSS) < 2
@@ -58,9 +58,3 @@ def test_color_that_tells_only_two_classes_apart():
     picks, reasons = picked([*shapes, (ARROW, (1, 0.2, 0.2)), (ARROW, (0.2, 1, 0.2))])
     assert picks.color_matters
     assert "two of the classes" in reasons["color_matters"]
-
-
-def test_small_symbols_get_a_try_of_the_teacher_only_with_target_labels():
-    assert "symbols" in objection_to_pretrained(32, 1000, mirrors=False, target_labels=49)
-    assert objection_to_pretrained(32, 1000, mirrors=False, target_labels=50) is None
-    assert "enough to learn from" in objection_to_pretrained(32, 9000, mirrors=False, target_labels=500)

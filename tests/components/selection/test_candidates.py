@@ -5,6 +5,7 @@ import pytest
 from components.core.errors import GateError
 from components.core.shared_options import BudgetOptions
 from components.core.stage import Context, Settings
+from components.data.teacher import Member
 from components.features.cache import Cache
 from components.selection import budget
 from components.selection.candidates import Space
@@ -40,7 +41,9 @@ def space(tmp_path):
 
     def make(limit=None, size=224, **limits):
         data = types.SimpleNamespace(size_limit=size, image_size=32, facts={"size_given": False})
-        teacher = types.SimpleNamespace(prefix=ModelSpec.probe(known["slow"], max(size, 224)).prefix)
+        teacher = types.SimpleNamespace(
+            members={"slow": Member(max(size, 224), 12)}, saw_all=lambda key: True
+        )
         shelf = types.SimpleNamespace(teacher=teacher, backbones=known, data=data)
         return Space(shelf, Pretend(context_in(tmp_path), FRAME, Cache(tmp_path, 0), limit), FRAME, limits)
 

@@ -15,11 +15,14 @@ from tests.components.domains import dataset, stripes
 def blind_teacher(data):
     """Its embeddings are noise, so it knows of an image only what a label has told it."""
     (folder := data.folder / "teach").mkdir()
-    write_json(folder / "summary.json", {"classes": data.classes})
+    write_json(
+        folder / "summary.json",
+        {"classes": data.classes, "committee": {"pretrained": {"size": 8, "depth": 1}}},
+    )
     for seed, domain in enumerate(DOMAINS):
         noise = np.random.default_rng(seed).normal(size=(len(data.everything(domain)), 32))
         np.save(folder / f"{domain}_embeddings.npy", noise)
-    labeling.write(folder / SOFT_LABELS, data, Teacher(folder).embeddings(), data.classes)
+    labeling.write(folder / SOFT_LABELS, data, Teacher(folder))
     return Teacher(folder)
 
 

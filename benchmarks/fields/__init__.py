@@ -1,0 +1,1 @@
+"""The default run on real pairs of domains."""

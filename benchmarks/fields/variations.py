@@ -1,0 +1,144 @@
+"""A finished run's pair reversed, and with half of its classes, from the embeddings that it stored."""
+
+import dataclasses
+import functools
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from components.assessment.signs import Consensus
+from components.core.files import read_json
+from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset, Subset
+from components.data.teacher import Teacher
+from components.features import committee, hub, signs
+from components.features.committee import TUNED, TUNED_SIZE
+from components.features.features import write_prefix
+from components.features.labeling import Labeling, Task
+from components.features.views import Views
+from components.teach import joining, tuning
+from components.training.options import RetrainOptions
+from components.training.probe import Probe
+from components.training.problem import RetrainProblem
+from export.inference import Classifier
+from models import backbones
+from models.spec import Prefix
+
+HALF = "every second class"
+_FEWEST_TO_HALVE = 4  # classes
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """Of one problem. The accuracies and `support` are on all of its target's images."""
+
+    classes: int
+    consensus: Consensus
+    teachers: float
+    model: float
+    support: float
+    alone: list[tuple[Consensus, float]]  # each frozen member's
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stored:
+    embeddings: Mapping[str, np.ndarray]
+
+    def take(self, batch: Subset, views: Views | None, numbers: np.ndarray) -> np.ndarray:
+        return self.embeddings[batch.domain][batch.rows]
+
+
+class Variations:
+    """`truth` names the class of each file of the run's target."""
+
+    def __init__(self, run: Path, truth: Mapping[str, str]) -> None:
+        self._run, self._data, self._teacher = (
+            run,
+            Dataset(run / "ingest").at(TUNED_SIZE),
+            Teacher(run / "teach"),
+        )
+        place = {name: at for at, name in enumerate(self._teacher.summary["classes"])}
+        self._truth = np.array([place.get(truth[Path(x).name], NO_LABEL) for x in self._data.paths("target")])
+        self._task = Task.of(self._data, self._teacher)
+        self._frozen = [key for key in self._task.weights if key != TUNED]
+        self._weights: dict[str, dict[str, np.ndarray]] = {}
+
+    def problems(self) -> Iterator[tuple[str, str, np.ndarray]]:
+        """Each one's title, the run's domain that is its source, and its target's classes."""
+        every = np.arange(self._task.classes)
+        halves = (
+            {HALF: every[::2], "the other classes": every[1::2]} if len(every) >= _FEWEST_TO_HALVE else {}
+        )
+        for title, classes in {"": every, **halves}.items():
+            yield title, "source", classes
+        yield "reversed", "target", every
+        if halves:
+            yield f"reversed, {HALF}", "target", halves[HALF]
+
+    def task(self, own: str, classes: np.ndarray) -> tuple[Task, Subset, Subset]:
+        """With frozen members; and the held-out images of its source, and all of its target."""
+        roles = dict(zip(DOMAINS, DOMAINS if own == "source" else DOMAINS[::-1], strict=True))
+        source, held_out, _ = (self._subset(roles, "source", split) for split in SPLITS)
+        train, *others = (
+            x[np.isin(x.labels, classes)] for x in (self._subset(roles, "target", y) for y in SPLITS)
+        )
+        task = dataclasses.replace(
+            self._task,
+            source=source,
+            target=dataclasses.replace(train, labels=np.full(len(train), NO_LABEL)),
+            embeddings={
+                key: {x: self._task.embeddings[key][y] for x, y in roles.items()} for key in self._frozen
+            },
+            weights={key: self._task.weights[key] for key in self._frozen},
+        )
+        return task, held_out, sum(others, train)
+
+    def outcome(self, own: str, classes: np.ndarray) -> Outcome:
+        task, held_out, scored = self.task(own, classes)
+        alone = [_taught(task.alone(key), scored)[1:] for key in self._frozen]
+        task = joining.joined(task, held_out, functools.partial(self.tuned, own, task)) or task
+        soft, consensus, teachers = _taught(task, scored)
+        answers, soft = self.answers(task, soft, scored), soft[scored.rows]
+        support = float(soft[np.arange(len(soft)), answers].sum() / soft.max(1).sum())
+        return Outcome(
+            task.classes, consensus, teachers, float(np.mean(answers == scored.labels)), support, alone
+        )
+
+    def answers(self, task: Task, soft: np.ndarray, scored: Subset, key: str = "") -> np.ndarray:
+        """Of a head on the run's backbone or, if that is no teacher, on the weightiest one."""
+        key = key or read_json(self._run / "retrain/summary.json")["model"]["backbone"]
+        key = key if key in self._frozen else max(self._frozen, key=task.weights.__getitem__)
+        options = RetrainOptions.from_flags(read_json(self._run / "run.json")["options"])
+        with tempfile.TemporaryDirectory() as scratch:
+            np.save(file := Path(scratch, "soft.npy"), soft)
+            problem = RetrainProblem.make(
+                options, self._data, dataclasses.replace(self._teacher, labels=file)
+            )
+            problem = dataclasses.replace(problem, source=task.source, target=task.target, train=task.target)
+            return Probe.fit(problem, _Stored(task.embeddings[key]), options).probabilities(scored).argmax(1)
+
+    def tuned(self, own: str, task: Task) -> dict[str, np.ndarray]:
+        network, found = committee.tunable(hub.recorded(self._teacher)), {}
+        assert network, "a default run has one"
+        if own not in self._weights:
+            self._weights[own] = tuning.fine_tuned(network, task.source, TUNED_SIZE, self._data.picks.flip)
+        for train in (task.source, task.target):
+            with tempfile.TemporaryDirectory() as scratch:
+                tuning.write(network, self._weights[own], train, TUNED_SIZE, folder := Path(scratch))
+                write_prefix(Prefix.whole(backbones.load(folder), TUNED_SIZE), folder / "tuned.onnx")
+                found[train.domain] = Classifier(folder / "tuned.onnx", threads=1)(train.images[:])
+        return found
+
+    def _subset(self, roles: Mapping[str, str], role: str, split: str) -> Subset:
+        subset = self._data.subset(roles[role], split).relabeled(
+            self._data.classes, self._teacher.summary["classes"]
+        )
+        labels = self._truth[subset.rows] if subset.domain == "target" else subset.labels
+        return dataclasses.replace(subset, labels=labels, domain=role).labeled
+
+
+def _taught(task: Task, scored: Subset) -> tuple[np.ndarray, Consensus, float]:
+    soft, found = np.concatenate(list(Labeling(task).everything())), signs.of(task)
+    assert found, "no image of the target has a label"
+    return soft, Consensus(**found), float(np.mean(soft[scored.rows].argmax(1) == scored.labels))
