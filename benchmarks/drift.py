@@ -15,6 +15,7 @@ from PIL import Image, ImageFilter
 from components.assessment import drift
 from components.core.text import table
 from components.data.store import Dataset, Subset
+from pipeline.engine.shipped import read_export
 from pipeline.evaluate.batch import Examiner
 
 _POOL, _BATCH, _DRAWS = 500, 200, 100
@@ -48,7 +49,7 @@ def main() -> None:
     parser.add_argument("runs", nargs="+", type=Path)
     rows = [["run", "target", "its test split", "source", "blurred", "half as bright"]]
     for run in parser.parse_args().runs:
-        examiner = Examiner(str(run), threads=1)
+        examiner = Examiner(read_export(str(run)), threads=1)
         data = Dataset(run / "ingest").at(examiner.classifier.image_shape[0])
         target = data.everything("target")  # its rows are in no order
         plain = target, data.subset("target", "test"), data.everything("source")

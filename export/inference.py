@@ -13,8 +13,9 @@ _FATAL_ONLY = 4  # errors are raised anyway
 class Classifier:
     """An exported model in onnxruntime, on the CPU. Without `threads` it uses every core."""
 
-    def __init__(self, path: str | Path, threads: int | None = None) -> None:
-        content = Path(path).read_bytes()  # onnxruntime cannot open a path that is not UTF-8
+    def __init__(self, path: str | Path, threads: int | None = None, content: bytes = b"") -> None:
+        """`content` is the file's, if that has been read already."""
+        content = content or Path(path).read_bytes()  # onnxruntime cannot open a path that is not UTF-8
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or 0
         options.log_severity_level = _FATAL_ONLY

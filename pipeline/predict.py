@@ -29,7 +29,7 @@ from components.data.images import SUFFIXES
 from components.data.listing import Entry, Location
 from components.data.walking import walk
 from pipeline.engine import flags
-from pipeline.engine.shipped import ModelOptions, Shipped, model_file
+from pipeline.engine.shipped import ModelOptions, Shipped, read_export
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +53,7 @@ def main(argv: list[str] | None = None) -> int:
         options = PredictOptions.from_flags(given)
         if not options.model or not paths or not all(paths):
             raise InputError("Give a model and images, as in: --model=runs/field/export photos/ one.jpg")
-        model = Shipped(model_file(options.model), options.threads)
+        model = Shipped(read_export(options.model), options.threads)
         with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
             _predict(model, list(map(Path, paths)), options, Path(scratch))
     except SystemExit:  # after --help

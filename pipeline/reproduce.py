@@ -50,6 +50,9 @@ def main(argv: list[str] | None = None) -> None:
     _require_release(RunFolder(Path(options.workdir).expanduser()))
     chain = [_request(Path(options.workdir).expanduser())]
     while earlier := chain[0].earlier:
+        if len(chain) > 1 and not earlier.path.exists():  # it was freed, so the one after it can only be read
+            del chain[0]
+            break
         versions.stored(earlier, chain[0].parent or 0)
         _require_release(earlier)
         chain.insert(0, _request(earlier.path))

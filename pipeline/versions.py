@@ -1,7 +1,8 @@
-"""Lists the models that a run has exported through its updates, and brings one back.
+"""Lists the models that a run has exported through its updates, brings one back, or frees old ones.
 
 python -m pipeline.versions --workdir=runs/field
 python -m pipeline.versions --workdir=runs/field --restore=1
+python -m pipeline.versions --workdir=runs/field --keep=2
 """
 
 import dataclasses
@@ -27,8 +28,11 @@ class VersionsOptions(Options):
     workdir: str | None = option(None, "The run folder.")
     restore: int | None = option(
         None,
-        "Puts this version's export, report, options and labels back in place. The others are kept.",
+        "Puts this version's export, report and options back in place. No version or label is lost.",
         low=1,
+    )
+    keep: int | None = option(
+        None, "Frees all versions but so many of the newest, and the one in use.", low=1
     )
 
 
@@ -53,6 +57,11 @@ def main(argv: list[str] | None = None) -> None:
         with locked(folder.path):
             versions.restore(folder, options.restore)
         say(f"Version {options.restore} is in {folder.path / 'export'} again.")
+    if options.keep is not None:
+        migrate.upgrade(folder)
+        with locked(folder.path):
+            freed = versions.free(folder, options.keep)
+        say(f"Freed the versions {', '.join(map(str, freed))}." if freed else "No version is to be freed.")
     with migrate.view(folder) as seen:
         found, current = _all(seen)
         rows = [(*_row(each), "in use" * (number == current)) for number, each in found.items()]

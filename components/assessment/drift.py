@@ -6,14 +6,15 @@ Each trait of an image is one number, and gets a Kolmogorov-Smirnov test against
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 from scipy import stats
 
 from components.assessment import looks
+from export.signature import STATISTICS
 
-FILE = "statistics.npz"
+FILE = STATISTICS
 FEWEST_IMAGES = 5  # no test could fail on fewer
 # Images that the model trained on are more familiar and surer than new ones, so only one side is a sign.
 WORDS: dict[str, tuple[str | None, str | None]] = {
@@ -81,7 +82,7 @@ class Reference:
         )
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path | BinaryIO) -> Self:
         with np.load(path) as file:
             quantiles, counts = (
                 dict(zip(file["traits"].tolist(), file[key], strict=True)) for key in ("quantiles", "counts")

@@ -1,4 +1,4 @@
-"""Whether an update is worse than the model before it, image paired with image."""
+"""Whether an update is worse than the model before it, image paired with image, and class by class."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,8 @@ import numpy as np
 from components.assessment.verdict import ENOUGH_LABELS
 
 _FALSE_ALARMS = 0.05
-_LEAST_DROP = 0.02  # in a proxy, which may well give a little for the target's sake
+_LEAST_DROP = 0.02  # on the source, which may well give a little for the target's sake
+_MOST_LOST, _MOST_LOST_TO_LABELS = 0.2, 0.5  # of the answers that were beyond doubt
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,33 +23,97 @@ class Paired:
     lost: int
 
     @classmethod
-    def of(cls, title: str, before: np.ndarray, after: np.ndarray) -> Self | None:
-        """Of each model's hits. None without images."""
+    def of(cls, title: str, before: np.ndarray, after: np.ndarray) -> Self:
+        """Of each model's hits."""
         changes = int((after & ~before).sum()), int((before & ~after).sum())
-        return (
-            cls(title, len(after), float(before.mean()), float(after.mean()), *changes)
-            if len(after)
-            else None
-        )
+        return cls(title, len(after), float(before.mean()), float(after.mean()), *changes)
 
     def __str__(self) -> str:
         changes = f"{self.gained:,} gained, {self.lost:,} lost, of {self.count:,} images"
         return f"{self.title}: {self.before:.1%} before, {self.after:.1%} after ({changes})"
 
-    def worse(self, level: float) -> bool:
+    def fell(self, level: float) -> bool:
         """McNemar's exact test, one-sided."""
-        from scipy.stats import binom  # slow to import
-
-        return bool(binom.cdf(self.gained, self.gained + self.lost, 0.5) < level)
+        return _beyond_chance(self.lost, self.gained + self.lost, 0.5, level)
 
 
-def decide(labeled: Paired | None, proxies: Sequence[Paired | None]) -> dict[str, Any]:
-    """By validation labels where there are enough, and else by every sign."""
-    verified = bool(labeled and labeled.count >= ENOUGH_LABELS)
-    judges = [each for each in ([labeled] if verified else [labeled, *proxies]) if each]
-    least = 0 if verified else _LEAST_DROP
-    worse = any(x.worse(_FALSE_ALARMS / len(judges)) and x.before - x.after > least for x in judges)
-    return {"worse": worse, "verified": verified, "judged_by": list(map(dataclasses.asdict, judges))}
+@dataclasses.dataclass(frozen=True)
+class Answers:
+    """Of both models, on the same images."""
+
+    wanted: np.ndarray
+    old: np.ndarray
+    new: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.wanted)
+
+    def __add__(self, other: "Answers") -> "Answers":
+        return Answers(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def paired(self, title: str, label: int | None = None) -> Paired:
+        own = slice(None) if label is None else self.wanted == label
+        return Paired.of(title, (self.old == self.wanted)[own], (self.new == self.wanted)[own])
+
+    def f1_fell(self, label: int) -> bool:
+        """A model that gives one answer to everything has a recall that is worth nothing."""
+        own = self.wanted == label
+        old, new = (
+            (own & (x == label)).sum() / (own.sum() + (x == label).sum()) for x in (self.old, self.new)
+        )
+        return bool(new < old)
+
+
+def decide(
+    labeled: Answers, source: Answers, agreed: Answers, names: Sequence[str], taught: bool
+) -> dict[str, Any]:
+    """By labels that neither model has learned where there are enough, and else by every sign.
+
+    `agreed` are images on whose class unlike classifiers agreed before. New labels, if it was `taught`
+    some, may change more of those answers.
+    """
+    verified = len(labeled) >= ENOUGH_LABELS
+    level, judges = _FALSE_ALARMS / (1 if verified else 3), list[tuple[Paired, bool]]()
+    if labeled:
+        overall = labeled.paired("Accuracy on labels that neither model has learned")
+        judges += [(overall, overall.fell(level)), *_classes(labeled, names, level)]
+    if source and not verified:
+        overall = source.paired("Accuracy on the source's validation images")
+        judges.append((overall, overall.fell(level) and overall.before - overall.after > _LEAST_DROP))
+    if agreed and not verified:
+        overall = agreed.paired("Agreement where unlike classifiers had agreed")
+        judges.append((overall, _lost_more(overall, _MOST_LOST_TO_LABELS if taught else _MOST_LOST, level)))
+        for label in np.unique(agreed.wanted):
+            own = agreed.paired(f"The same, for the class {names[label]!r}", label)
+            judges += [(own, True)] * (_lost_more(own, 0.7 if taught else 0.4, level / len(names)))
+    return {
+        "worse": any(worse for _, worse in judges),
+        "verified": verified,
+        "judged_by": [dataclasses.asdict(each) for each, _ in judges],
+    }
+
+
+def contradicts(labels: np.ndarray, agreed: np.ndarray) -> bool:
+    """Whether labels contradict most of what unlike classifiers agreed on, beyond chance."""
+    return _beyond_chance(int((labels != agreed).sum()), len(labels), 0.5, _FALSE_ALARMS)
+
+
+def _classes(answers: Answers, names: Sequence[str], level: float) -> list[tuple[Paired, bool]]:
+    """Those whose recall fell beyond chance. Only those with enough changes to do so share the level."""
+    each = {x: answers.paired(f"Recall of {names[x]!r}", x) for x in np.unique(answers.wanted).tolist()}
+    testable = [label for label, x in each.items() if 0.5 ** (x.gained + x.lost) < level]
+    fallen = (label for label in testable if each[label].fell(level))
+    return [(each[x], each[x].fell(level / len(testable)) and answers.f1_fell(x)) for x in fallen]
+
+
+def _lost_more(paired: Paired, share: float, level: float) -> bool:
+    return _beyond_chance(paired.lost - paired.gained, paired.count, share, level)
+
+
+def _beyond_chance(count: int, among: int, share: float, level: float) -> bool:
+    from scipy.stats import binom  # slow to import
+
+    return bool(binom.sf(count - 1, among, share) < level)
 
 
 def headline(update: Mapping[str, Any]) -> str:
@@ -57,9 +122,7 @@ def headline(update: Mapping[str, Any]) -> str:
         "Worse than" if update["worse"] else "No worse than" if update["judged_by"] else "Not compared with"
     )
     basis = (
-        "by validation labels"
-        if update["verified"]
-        else "unverified: too few validation labels of the target"
+        "verified by labels" if update["verified"] else "unverified: too few held-out labels of the target"
     )
     return f"{found} version {update['parent']} ({basis}); {update['changed']:.0%} of its answers change."
 

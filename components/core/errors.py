@@ -1,7 +1,5 @@
 """Failures that the entry points report in one message, each with its exit status."""
 
-from collections.abc import Mapping
-
 
 class RunError(Exception):
     """A run cannot go on for a reason we can name, such as a non-finite loss or a full disk."""
@@ -16,10 +14,9 @@ class InputError(RunError):
 
 
 class Unavailable(InputError):
-    """What a stage reads from outside cannot be had now. A finished stage, which has its own copy, stands."""
+    """What a stage reads from outside cannot be had now. A finished stage stands."""
 
-    MARK = "unavailable"  # in place of a digest
-    instead: Mapping[str, str] | None = None  # digests with which the stage can run all the same
+    MARK = "unavailable"  # in place of a digest, in a stored stage that did without
 
 
 class GateError(RunError):

@@ -1,6 +1,7 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
 import contextlib
+import ctypes
 import hashlib
 import json
 import os
@@ -12,6 +13,8 @@ from typing import IO, Any
 import numpy as np
 
 from components.core.console import warn
+
+_AT_FDCWD, _EXCHANGE = -100, 2
 
 
 @contextlib.contextmanager
@@ -55,6 +58,15 @@ def link_or_copy(source: str | Path, destination: str | Path) -> None:
         os.link(source, destination)
     except OSError:
         shutil.copy2(source, destination)
+
+
+def exchange(one: Path, other: Path) -> bool:
+    """Swaps two folders in one step. False where the system or the disk cannot, and nothing has changed."""
+    library: Any = ctypes.CDLL(None) if os.name == "posix" else None
+    names = os.fsencode(one), os.fsencode(other)
+    if hasattr(library, "renameat2"):  # Linux
+        return not library.renameat2(_AT_FDCWD, names[0], _AT_FDCWD, names[1], _EXCHANGE)
+    return hasattr(library, "renamex_np") and not library.renamex_np(*names, _EXCHANGE)  # macOS
 
 
 def read_json(path: Path) -> Any:

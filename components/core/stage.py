@@ -14,6 +14,7 @@ from components.core.speed import Speed
 from components.data.store import Dataset
 
 GIVEN = "given"  # a recipe's entry for `Settings.given`
+PICTURES = "labeled_pictures.json"  # in ingest: `Round.pictures` of each round
 
 Group = TypeVar("Group", bound=Options)
 # From a finished stage's folder and its files' checksums to all that a reader takes from it, as JSON values.
@@ -41,6 +42,8 @@ class Round:
 
     file: Path
     new: bool  # in this command, so all that it names must exist
+    # By line, the digests of the picture that it meant at first. Its path may be another's now.
+    pictures: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Context:
     reproducing: bool = False  # so a gate that reads a clock stays open
     parent: Path | None = None  # in an update, the version that it continues, with a folder for each stage
     rounds: Sequence[Round] = ()
+    previous: Path | None = None  # the finished copy of this stage that is in place
     allowance: Allowance = Allowance()
     start_tensorflow: Callable[[], None] = lambda: None  # for a stage that needs it only at times
 

@@ -71,8 +71,8 @@ class Preprocessing:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         decoding = Decoding.from_dict(values["decoding"]) if "decoding" in values else None
-        plain = {key: values[key] for key in _PLAIN}
-        return cls(**plain, background=tuple(values["background"]), decoding=decoding)
+        plain = {key: values[key] for key in _PLAIN if key in values}
+        return cls(**plain, background=tuple(values.get("background", cls.background)), decoding=decoding)
 
     def to_dict(self) -> dict[str, Any]:
         plain = {key: getattr(self, key) for key in _PLAIN}

@@ -1,6 +1,6 @@
 """Reads the tables of `path,label,purpose` that label images of the target."""
 
-import collections
+import bisect
 import dataclasses
 import difflib
 import filecmp
@@ -14,6 +14,15 @@ from components.data import columns, names, records, tables
 from components.data.classes import as_unicode, class_key, folded
 from components.data.listing import Location
 
+PICTURE, _MARK = (
+    "fingerprint",
+    "px-",
+)  # a column; and what keeps a spreadsheet from taking a hash for a number
+
+
+def picture_cell(digest: str) -> str:
+    return _MARK + digest
+
 
 @dataclasses.dataclass(frozen=True)
 class Row:
@@ -21,6 +30,7 @@ class Row:
     path: str
     label: str
     purpose: str | None  # a split
+    picture: str = ""  # the hash of its pixels
 
     def class_among(self, classes: dict[str, int], spelled: Sequence[str]) -> int:
         """`classes` are by their keys. A leading apostrophe keeps a spreadsheet from running a name."""
@@ -44,10 +54,13 @@ def read(file: Path, encoding: str | None) -> Iterator[Row]:
     )
     rows = table.rows()
     _, header = next(rows, (0, []))
+    picture_at, purpose_at = (
+        next((at for at, name in enumerate(header) if folded(name) == own), None)
+        for own in (PICTURE, "purpose")
+    )
     path_at, label_at = (columns.by_name(header, role) for role in ("path", "label"))
     if path_at is None or label_at is None:
         raise InputError("its first row must name the columns: path,label,purpose.")
-    purpose_at = next((at for at, name in enumerate(header) if folded(name) == "purpose"), None)
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise InputError(f"line {line} has more cells than the first row. Check its quotation marks.")
@@ -55,34 +68,50 @@ def read(file: Path, encoding: str | None) -> Iterator[Row]:
         label, purpose = whole[label_at], "" if purpose_at is None else whole[purpose_at]
         if purpose and not names.plain_split(purpose) and cells != header:
             raise InputError(f"line {line} has the purpose {purpose!r}. Give train, validation or test.")
-        if label and not names.is_unlabeled(label) and cells != header:
-            yield Row(line, whole[path_at], label, names.plain_split(purpose))
+        label = "" if names.is_unlabeled(label) else label
+        picture = picture_at is not None and re.fullmatch(
+            f"{_MARK}((?:[0-9a-f]{{2}}){{8,16}})", whole[picture_at]
+        )
+        if label and cells != header:
+            yield Row(line, whole[path_at], label, names.plain_split(purpose), picture[1] if picture else "")
 
 
 class Finder:
     """Finds the image whose path ends most like a written one, so the data and the table may have moved."""
 
     def __init__(self, paths: Sequence[str]) -> None:
-        self._paths, self._by_name = paths, collections.defaultdict(list)
-        for index, path in enumerate(paths):
-            self._by_name[_parts(path)[0]].append(index)
+        self._paths = paths
+
+    @functools.cached_property
+    def _sorted(self) -> list[tuple[list[str], int]]:
+        return sorted((_parts(path), index) for index, path in enumerate(self._paths))
+
+    def agreement(self, row: Row) -> int:
+        """In how many parts the best path ends as the row's does."""
+        at = bisect.bisect(self._sorted, (wanted := _parts(row.path),))
+        return max(
+            (_agreement(wanted, parts) for parts, _ in self._sorted[max(0, at - 1) : at + 1]), default=0
+        )
 
     def find(self, row: Row) -> int:
-        wanted = _parts(row.path)
-        ranks = {index: _agreement(wanted, _parts(self._paths[index])) for index in self._by_name[wanted[0]]}
-        best = [index for index, rank in ranks.items() if rank == max(ranks.values())]
-        best = [index for index in best if as_unicode(self._paths[index]).endswith(row.path)] or best
+        wanted, count = _parts(row.path), self.agreement(row)
+        start, stop = (
+            side(self._sorted, wanted[:count], key=lambda each: each[0][:count])
+            for side in (bisect.bisect_left, bisect.bisect_right)
+        )
+        found = self._sorted[start:stop] if count else []
+        found = [each for each in found if as_unicode(self._paths[each[1]]).endswith(row.path)] or found
         # A bare name means the file at the top, if there is one above all others of that name.
-        depths = [len(_parts(self._paths[index])) for index in best]
-        if len(best) > 1 and ranks[best[0]] == len(wanted) and depths.count(min(depths)) == 1:
-            best = [best[depths.index(min(depths))]]
-        if len(best) > 1:
-            first, second, *_ = (self._paths[index] for index in best)
+        depths = [len(parts) for parts, _ in found]
+        if len(found) > 1 and count == len(wanted) and depths.count(min(depths)) == 1:
+            found = [found[depths.index(min(depths))]]
+        if len(found) > 1:
+            first, second = (self._paths[index] for _, index in found[:2])
             raise InputError(f"line {row.line} names {row.path!r}, which could be {first} or {second}.")
         # Another folder's file of the same name is no image of the target.
-        if not best or (Path(row.path).is_absolute() and _is_another(row.path, self._paths[best[0]])):
+        if not found or (Path(row.path).is_absolute() and _is_another(row.path, self._paths[found[0][1]])):
             raise InputError(f"line {row.line} names {row.path!r}, which is no image of the target.")
-        return best[0]
+        return found[0][1]
 
 
 def _parts(path: str) -> list[str]:

@@ -20,6 +20,10 @@ def boxes(image: Image.Image) -> Iterator[tuple[int, int, int, int]]:
     return ((0, top, image.width, min(top + rows, image.height)) for top in range(0, image.height, rows))
 
 
+def short_digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:15] + b"."  # NumPy would drop a NUL at the end
+
+
 def digest(content: Image.Image | Raster, seed: int) -> bytes:
     if isinstance(content, Raster):
         whole = hashlib.sha256(f"{seed} {content.values.shape} {content.orientation}".encode())

@@ -14,6 +14,7 @@ from components.data.store import NO_LABEL, SPLITS, ranks
 TRAIN, VALIDATION, TEST = range(len(SPLITS))
 SHARES = {TEST: 0.2, VALIDATION: 0.1}
 MOST = {TEST: 10_000, VALIDATION: 5_000}
+_MOST_TO_LABEL = 1000  # test images without a label
 
 
 def assign(given: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -43,6 +44,10 @@ def assign(given: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> tuple[n
     pool = splits == TRAIN
     if lacks(TEST, labeled):
         splits[_carve(TEST, pool & labeled, splits, groups, strata)] = TEST
+    if not labeled.any() and lacks(
+        TEST, ~labeled
+    ):  # for labels to come, which then need not use up validation
+        splits[_carve(TEST, pool, splits, groups, strata, _MOST_TO_LABEL)] = TEST
     for kind in (labeled, ~labeled):
         if lacks(VALIDATION, kind):
             splits[_carve(VALIDATION, pool & kind, splits, groups, strata)] = VALIDATION
@@ -50,11 +55,11 @@ def assign(given: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> tuple[n
 
 
 def _carve(
-    split: int, pool: np.ndarray, splits: np.ndarray, groups: np.ndarray, strata: np.ndarray
+    split: int, pool: np.ndarray, splits: np.ndarray, groups: np.ndarray, strata: np.ndarray, most: int = 0
 ) -> np.ndarray:
     """Marks whole groups, still in training, that make up the split's share of each stratum of `pool`."""
     names, sizes = np.unique(strata[pool], return_counts=True)
-    share = min(SHARES[split], MOST[split] / max(1, sizes.sum()))
+    share = min(SHARES[split], (most or MOST[split]) / max(1, sizes.sum()))
     # Rounding the running total keeps the whole right, even where every class is tiny.
     quotas = np.diff(np.floor(np.cumsum(sizes) * share + 0.5), prepend=0)
     wanted = dict(zip(names.tolist(), quotas.tolist(), strict=True))

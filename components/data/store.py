@@ -1,10 +1,9 @@
 """Reads what ingest wrote.
 
-Each domain's folder holds, row for row: `images.npy` (uint8, [n, side, side, 3]), `splits.npy` (an index into
-`SPLITS`), `labels.npy` (the labels a run may use), `scoring_labels.npy` (those and the hidden ones) and
-`paths.json`. A label is an index into `Dataset.classes`, or `NO_LABEL`. For pretrained networks, each further
-input size has an `images_<size>.npy`, made from the originals just as `predict` would; any other size is
-derived from the largest. In an update, `origins.npy` has each image's row in the version before, or -1.
+Each domain's folder holds, row for row: `ids.npy` (the hash of each image's pixels), `splits.npy` (an index
+into `SPLITS`), `labels.npy` (the labels a run may use), `scoring_labels.npy` (those and the hidden ones) and
+`paths.json`. A label is an index into `Dataset.classes`, or `NO_LABEL`. In an update, `origins.npy` has each
+image's row in the version before, or -1. The images are in `shards`.
 """
 
 import dataclasses
@@ -14,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from components.core.files import read_json
+from components.data import shards
+from components.data.images import Preprocessing
+from components.data.pictures import short_digest
 
 DOMAINS = ("source", "target")
 SPLITS = ("train", "validation", "test")
@@ -94,21 +95,10 @@ def scored_part(folder: Path, checksums: Mapping[str, str]) -> Any:
     return [{name: checksums[name] for name in checksums if name.startswith(DOMAINS)}, Dataset(folder).facts]
 
 
-@dataclasses.dataclass(frozen=True)
-class _Derived:
-    """Stored images at another side, resized as they are read."""
-
-    stored: np.ndarray
-    side: int
-
-    def __len__(self) -> int:
-        return len(self.stored)
-
-    def __getitem__(self, rows: Any) -> np.ndarray:
-        images, shape = self.stored[rows], (self.side, self.side)
-        flat = images.reshape(-1, *images.shape[-3:])
-        resized = [np.asarray(Image.fromarray(x).resize(shape, Image.Resampling.BILINEAR)) for x in flat]
-        return np.array(resized, np.uint8).reshape(*images.shape[:-3], *shape, 3)
+def stored_pixels(workdir: Path | str, domain: str) -> np.ndarray:
+    """All of a domain's images at the run's size, in the order of `paths.json`."""
+    data = Dataset(Path(workdir) / "ingest")
+    return data.everything(domain).take(size=data.image_size)
 
 
 class Dataset:
@@ -158,12 +148,12 @@ class Dataset:
 
     @property
     def for_pretrained(self) -> bool:
-        """Whether ingest took the images for photographs, or was told of a pretrained network."""
+        """Whether ingest found that pretrained networks suit the images, or was told of one."""
         return "sizes" in self.facts
 
     @property
     def sizes(self) -> list[int]:
-        """The input sizes at which the images are stored, the smallest first."""
+        """The run's input size and any larger that its images suffice for, the smallest first."""
         return sorted({self.facts["preprocessing"]["size"], *map(int, self.facts.get("sizes", ()))})
 
     @property
@@ -214,12 +204,18 @@ class Dataset:
 
     def everything(self, domain: str) -> Subset:
         """All rows, without labels."""
-        images: Any
-        if self._size and self._size not in self.sizes:
-            images = _Derived(self.at(max(self.sizes)).everything(domain).images, self.stored_size)
-        else:
-            images = np.load(self.folder / domain / f"images{f'_{self._size}' * bool(self._size)}.npy", "r")
+        folder, steps = self.folder / domain, self.preprocessing_of(domain)
+        images: Any = np.load(folder / "images.npy", "r") if (folder / "images.npy").exists() else None
+        if images is None or self._size:
+            images = shards.Images(*shards.images_in(folder), Preprocessing.from_dict(steps))
         return Subset(images, np.arange(len(images)), np.broadcast_to(NO_LABEL, len(images)), domain)
+
+    def ids(self, domain: str) -> np.ndarray:
+        """Where the hashes of the originals are not on record, those of the stored pixels serve."""
+        if (path := self.folder / domain / "ids.npy").exists():
+            return np.load(path)
+        images = Dataset(self.folder).everything(domain).images
+        return np.array([short_digest(images[row].tobytes()) for row in range(len(images))], "S16")
 
     def origins(self, domain: str) -> np.ndarray:
         return np.load(self.folder / domain / "origins.npy")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from components.core.files import read_json
+from components.data import shards
 from components.data.store import DOMAINS, Dataset
 
 SOFT_LABELS, TEXTS = "soft_labels.npy", "texts.npy"
@@ -21,7 +23,7 @@ def repays_int8(data: Dataset) -> bool:
     return all(counts) and sum(counts) >= _FEWEST_FOR_INT8
 
 
-def embedded(embeddings: np.ndarray) -> np.ndarray:
+def embedded(embeddings: np.ndarray | shards.Rows) -> np.ndarray:
     """Which rows a network has seen."""
     return ~np.isnan(embeddings[:, 0])
 
@@ -65,12 +67,18 @@ class Teacher:
     def members(self) -> dict[str, Member]:
         return {key: Member(**each) for key, each in self.summary["committee"].items()}
 
-    def path(self, key: str, domain: str) -> Path:
-        return self.folder / f"{f'{key}_' * (key != FIRST)}{domain}_embeddings.npy"
+    def path(self, key: str, domain: str, shard: int | str = 0) -> Path:
+        """An update adds a numbered shard, and an `index`."""
+        return self.folder / f"{f'{key}_' * (key != FIRST)}{domain}_embeddings{f'_{shard}' * bool(shard)}.npy"
 
-    def embeddings(self, key: str) -> dict[str, np.ndarray]:
+    def shards(self, key: str, domain: str) -> shards.Rows:
+        paths = itertools.takewhile(Path.exists, (self.path(key, domain, at) for at in itertools.count()))
+        found, index = [np.load(path, "r") for path in paths], self.path(key, domain, "index")
+        return shards.Rows(found, np.load(index) if index.exists() else shards.whole(len(found[0])))
+
+    def embeddings(self, key: str) -> dict[str, Any]:
         """By domain. A row that the member has not seen is not a number."""
-        return {domain: np.load(self.path(key, domain), "r") for domain in DOMAINS}
+        return {domain: self.shards(key, domain) for domain in DOMAINS}
 
     def saw_all(self, key: str) -> bool:
         return all(embedded(each).all() for each in self.embeddings(key).values())

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from components.core.files import read_json
+from components.core.shared_options import RuntimeOptions
 from components.core.stage import Part, Stage
 from components.data.store import scored_part
 from components.data.teacher import taught_part
@@ -22,7 +23,7 @@ def _with_doubts(stage: str, part: Part = lambda folder, checksums: []) -> Part:
 
 STAGE = Stage(
     "evaluate",
-    options=(),
+    options=(RuntimeOptions,),
     reads=("ingest", "teach", *CHOOSERS, "retrain"),
     reads_only={
         "ingest": _with_doubts("ingest", scored_part),
@@ -30,5 +31,7 @@ STAGE = Stage(
         **{name: _with_doubts(name) for name in CHOOSERS},
     },
     forecast=forecasts.evaluate,
+    version=2,
     continues=True,
+    caches=True,
 )

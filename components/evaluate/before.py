@@ -1,58 +1,175 @@
-"""Scores the model that an update continues, on the images that score the update."""
+"""Holds an update against the model that it continues, by evidence that the update has had no part in."""
 
 import dataclasses
+import functools
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from components.assessment import promotion
-from components.assessment.metrics import Predictions
-from components.assessment.promotion import Paired
+from components.assessment import promotion, witness
+from components.assessment.promotion import Answers
 from components.assessment.stored import Stored
-from components.assessment.verdict import ENOUGH_LABELS
-from components.data.teacher import Teacher
+from components.core.files import read_json
+from components.core.stage import Context
+from components.data.store import NO_LABEL, SPLITS, Dataset, Subset
+from components.data.teacher import Teacher, embedded
 from components.evaluate.passes import Passes
+from components.features.committee import TUNED
+from components.features.labeling import Labeling, Task
+from components.features.shelf import Shelf
+from components.selection import judge
+from components.training.options import RetrainOptions
+from components.training.probe import Probe
+from components.training.problem import RetrainProblem
+from models.spec import ModelSpec
 
-_MOST_IMAGES = 2000  # of a split
+_MOST_IMAGES, _MOST_TRAINING = 2000, 500  # of a split
+_PLENTY, _FOLDS = 200, 5  # with fewer held-out labels, new training labels judge too
+_NONE = Answers(*np.zeros((3, 0), int))
 
 
-def comparison(parent: Path, stored: Stored, teacher: Teacher | None) -> dict[str, Any]:
-    """Test labels and hidden ones are only shown."""
-    passes, trained = Passes.of(parent / "retrain", teacher)
-    domain, places = (
-        stored.data.served_domain(stored.head),
-        {name: at for at, name in enumerate(stored.names)},
-    )
-    as_now = np.array([places.get(name, len(places)) for name in trained["classes"]])
+class Comparison:
+    def __init__(self, context: Context, stored: Stored, teacher: Teacher | None) -> None:
+        assert context.parent, "only an update has a model before it"
+        self._context, self._parent, self._stored, self._teacher = context, context.parent, stored, teacher
+        self._old, self._trained = Passes.of(context.parent / "retrain", teacher)
+        self._data, self._domain = stored.data.at(self._old.size), stored.data.served_domain(stored.head)
+        self._earlier = Dataset(context.parent / "ingest")
 
-    def answers(domain: str, split: str, most: int = _MOST_IMAGES) -> np.ndarray:
-        batches = passes.batches(stored.data.subset(domain, split)[: min(most, _MOST_IMAGES)])
-        return as_now[np.concatenate([np.zeros(0, int), *(passes.plain(x)[1].argmax(1) for x in batches)])]
+    def result(self, new: Passes, trained: dict[str, Any]) -> dict[str, Any]:
+        """For `metrics.json`. Hidden labels are only shown."""
+        stored, domain, names = self._stored, self._domain, self._stored.names
+        validation, test = (self._answers(domain, split) for split in SPLITS[1:])
+        labeled, fresh = _known(validation + test), self._new_labels()
+        learned = fresh[np.isin(fresh.rows, self._subset("target", "train").rows)]
+        if (
+            learned
+            and len(labeled) < _PLENTY
+            and (crossed := self._cross_validated(learned, trained)) is not None
+        ):
+            labeled += Answers(learned.labels, self._predicted(learned), crossed)
+        on_both = domain == "target" and not stored.data.classes_differ and self._trained["on"] != "target"
+        source = _known(self._answers("source", "validation")) if on_both else _NONE
+        agreed, doubted = _NONE, []
+        if on_both:
+            sample = self._subset("target", "validation") + self._subset("target", "train")[:_MOST_TRAINING]
+            sample = sample[(sample.labels == NO_LABEL) & (stored.data.origins("target")[sample.rows] >= 0)]
+            now = _predicted(new, stored.data.everything("target")[sample.rows[:_MOST_TRAINING]])
+            sample = sample[: len(now)]
+            agreed, doubted = (
+                _known(Answers(self._agreed(sample), self._predicted(sample), now)),
+                self._doubted(fresh),
+            )
+        hidden = dataclasses.replace(test, wanted=stored.scored(domain, "test").labels[: len(test)])
+        shown = [_known(hidden).paired(f"Accuracy on the {domain}'s test images")] if _known(hidden) else []
+        return {
+            "parent": int(self._parent.name),
+            **promotion.decide(labeled, source, agreed, names, taught=bool(learned)),
+            "shown": list(map(dataclasses.asdict, shown)),
+            "changed": float(np.sum((both := validation + test).old != both.new) / max(1, len(both))),
+            "doubted": doubted,
+            "added": {
+                "classes": [name for name in stored.head if name not in self._trained["classes"]],
+                "images": sum(stored.data.summary[each]["new"] for each in ("source", "target")),
+                "labels": len(fresh),
+            },
+        }
 
-    def paired(
-        title: str, old: np.ndarray, new: Predictions, wanted: np.ndarray | None = None
-    ) -> Paired | None:
-        wanted = new.labels[: len(old)] if wanted is None else wanted
-        return Paired.of(title, *((each == wanted)[wanted >= 0] for each in (old, new.predicted[: len(old)])))
+    def _subset(self, domain: str, split: str) -> Subset:
+        return self._data.subset(domain, split).relabeled(self._data.classes, self._stored.names)
 
-    old, new = answers(domain, "validation"), stored.usable(domain, "validation")
-    proxies = []
-    if domain == "target" and not stored.data.classes_differ and trained["on"] != "target":
-        source = answers("source", "validation"), stored.usable("source", "validation")
-        proxies.append(paired("Accuracy on the source's validation images", *source))
-    if domain == "target" and teacher:
-        split = "validation" if len(old) >= ENOUGH_LABELS else "train"  # test picks may have used it up
-        now = stored.usable(domain, split)
-        earlier = old if split == "validation" else answers(domain, split, len(now.predicted))
-        taught = teacher.soft_labels(stored.data.subset(domain, split).rows[: len(earlier)], stored.names)
-        proxies.append(paired("Agreement with the teacher", earlier, now, taught.argmax(1)))
-    old_test, test = answers(domain, "test"), stored.scored(domain, "test")
-    shown = paired(f"Accuracy on the {domain}'s test images", old_test, test)
-    changed = np.concatenate([old != new.predicted[: len(old)], old_test != test.predicted[: len(old_test)]])
-    return {
-        "parent": int(parent.name),
-        **promotion.decide(paired(f"Accuracy on the {domain}'s validation images", old, new), proxies),
-        "shown": [dataclasses.asdict(shown)] if shown else [],
-        "changed": float(changed.sum() / max(1, len(changed))),
-    }
+    def _answers(self, domain: str, split: str) -> Answers:
+        subset = self._subset(domain, split)[:_MOST_IMAGES]
+        return Answers(
+            subset.labels,
+            self._predicted(subset),
+            self._stored.usable(domain, split).predicted[: len(subset)],
+        )
+
+    def _predicted(self, images: Subset) -> np.ndarray:
+        """By the old model."""
+        return self._as_now(_predicted(self._old, images), self._trained["classes"])
+
+    def _as_now(self, answers: np.ndarray, classes: list[str]) -> np.ndarray:
+        places = {name: at for at, name in enumerate(self._stored.names)}
+        return np.array([places.get(name, NO_LABEL) for name in classes])[answers]
+
+    def _new_labels(self) -> Subset:
+        """The target's images whose label the version before did not have."""
+        train, validation, test = (self._subset("target", split).labeled for split in SPLITS)
+        labeled = train + validation + test
+        return labeled[labeled.labels != self._old_labels()[labeled.rows]][:_MOST_IMAGES]
+
+    def _old_labels(self) -> np.ndarray:
+        """For each row of the target."""
+        labels = np.load(self._earlier.folder / "target/labels.npy")
+        old = Subset(labels, labels, labels).relabeled(self._earlier.classes, self._stored.names).labels
+        return np.append(old, NO_LABEL)[self._data.origins("target")]
+
+    def _cross_validated(self, images: Subset, trained: dict[str, Any]) -> np.ndarray | None:
+        """The new model's answers, each without that image's label. Only a frozen one is cheap to refit."""
+        shelf = Shelf.of(self._context)
+        if trained["steps"] or not trained["model"]["backbone"]:
+            return None
+        features = shelf.features(ModelSpec.from_dict(trained["model"], shelf.backbones))
+        assert features, "it has a backbone"
+        tuned = read_json(self._context.inputs["tune"] / "choice.json")["options"]
+        options = RetrainOptions.from_flags(self._context.provenance["options"] | tuned)
+        problem, answers = RetrainProblem.make(options, shelf.data, self._teacher), np.empty(len(images), int)
+        for fold in (
+            np.argsort(images.labels, kind="stable")[at::_FOLDS] for at in range(min(_FOLDS, len(images)))
+        ):
+            with tempfile.TemporaryDirectory(dir=self._context.folder) as scratch:
+                rest = judge.without(problem, images[fold], shelf.data, Path(scratch, "labels.npy"))
+                answers[fold] = Probe.fit(rest, features, options).probabilities(images[fold]).argmax(1)
+        return answers
+
+    def _agreed(self, images: Subset) -> np.ndarray:
+        """The class on which unlike classifiers agree, by the labels of the version before, or `NO_LABEL`."""
+        opinions = [each[images.rows] for each in self._teachers] or [
+            self._predicted(images),
+            self._witness(images),
+        ]
+        return np.where(np.all(np.equal(opinions, opinions[0]), 0), opinions[0], NO_LABEL)
+
+    @functools.cached_property
+    def _teachers(self) -> list[np.ndarray]:
+        """Each frozen teacher's own answers, if there are several."""
+        if not self._teacher or len(keys := [key for key in self._teacher.members if key != TUNED]) < 2:
+            return []
+        unchanged = self._subset("target", "train")
+        changed = unchanged.rows[unchanged.labels != self._old_labels()[unchanged.rows]]
+        task, classes = Task.of(self._data, self._teacher, changed), self._teacher.summary["classes"]
+        with threadpool_limits(1):
+            own = (np.concatenate(list(Labeling(task.alone(key)).everything())).argmax(1) for key in keys)
+            return [
+                np.where(embedded(task.embeddings[key]["target"]), self._as_now(x, classes), NO_LABEL)
+                for key, x in zip(keys, own, strict=True)
+            ]
+
+    def _witness(self, images: Subset) -> np.ndarray:
+        earlier = dataclasses.replace(
+            self._stored, data=self._earlier.at(self._old.size), head=self._stored.names
+        )
+        return witness.answers(earlier, images) if images else np.zeros(0, int)
+
+    def _doubted(self, fresh: Subset) -> list[dict[str, str]]:
+        """The new labels that contradict the old classifiers, if most do where those agreed."""
+        agreed = self._agreed(fresh)
+        known, names, paths = agreed >= 0, self._stored.names, self._data.paths("target")
+        if not promotion.contradicts(fresh.labels[known], agreed[known]):
+            return []
+        rows = zip(fresh.rows[known], fresh.labels[known], agreed[known], strict=True)
+        return [{"path": paths[row], "label": names[x], "expected": names[y]} for row, x, y in rows if x != y]
+
+
+def _predicted(passes: Passes, images: Subset) -> np.ndarray:
+    return np.concatenate([np.zeros(0, int), *(passes.plain(x)[1].argmax(1) for x in passes.batches(images))])
+
+
+def _known(answers: Answers) -> Answers:
+    own = answers.wanted >= 0
+    return Answers(answers.wanted[own], answers.old[own], answers.new[own])

@@ -15,7 +15,7 @@ from components.evaluate.scores import SPLITS
 from components.features.views import Views
 
 _SAMPLE = 512  # training images, and held-out ones for drift
-_LOOKED_AT = 2000
+_LOOKED_AT, _FEWEST_HELD_OUT = 2000, 20
 _VIEWED_IMAGES, _VIEWS = 200, (3,)
 
 
@@ -51,15 +51,15 @@ def record_views(passes: Passes, stored: Stored) -> None:
 def reference(passes: Passes, stored: Stored) -> drift.Reference:
     """No test image has a part in it."""
     train, validation = (stored.data.subset("target", split) for split in ("train", "validation"))
-    held_out = stored.data.subset("target", stored.held_out)[:_SAMPLE]
 
     def features(subset: Subset) -> np.ndarray:
         return np.concatenate([passes.plain(batch)[0] for batch in passes.batches(subset)])
 
     subspace, seen = drift.Subspace.of(features(train[:_SAMPLE])), (train + validation)[:_LOOKED_AT]
     traits = drift.joined(looks.measure(batch.take(size=passes.size)) for batch in passes.batches(seen))
-    traits["novelty"] = subspace.novelty(features(held_out))
-    logits = stored.logits("target", stored.held_out)[:_SAMPLE]
-    traits["confidence"] = calibration.confidence(logits, stored.temperature)
+    if len(validation) >= _FEWEST_HELD_OUT:  # beside training images, any others would seem strange
+        traits["novelty"] = subspace.novelty(features(validation[:_SAMPLE]))
+        logits = stored.logits("target", "validation")[:_SAMPLE]
+        traits["confidence"] = calibration.confidence(logits, stored.temperature)
     answers = (stored.usable("target", "train") + stored.usable("target", "validation")).predicted
     return drift.Reference.of(traits, np.bincount(answers, minlength=len(stored.head)), subspace)

@@ -30,6 +30,6 @@ def run(context: Context) -> None:
     metrics["calibration"] = calibration
     metrics |= scores.scores(stored, teacher)
     if context.parent:
-        metrics["update"] = before.comparison(context.parent, stored, teacher)
+        metrics["update"] = before.Comparison(context, stored, teacher).result(passes, trained)
     write_json(context.folder / "metrics.json", metrics)
     write_json(context.folder / "summary.json", {"warnings": scores.warnings(metrics)})

@@ -61,6 +61,7 @@ STAGE = Stage(
     reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
     ignores=lambda settings: ("update_share",),
     check=check,
+    version=2,
     stays=True,
     forecast=forecasts.export,
 )

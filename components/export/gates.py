@@ -16,6 +16,8 @@ from components.export import without_labels
 from components.selection.budget import timed
 from export.latency import Latency
 
+_SHOWN = 20
+
 
 def check_verdict(found: Mapping[str, Any], required: str, step: Step) -> None:
     if VERDICTS.index(found["verdict"]) > VERDICTS.index(required):
@@ -28,19 +30,34 @@ def check_verdict(found: Mapping[str, Any], required: str, step: Step) -> None:
         raise GateError("\n".join(lines))
 
 
-def check_update(update: Mapping[str, Any] | None, insisted: bool) -> list[str]:
-    if not update or not update["worse"]:
+def check_update(update: Mapping[str, Any] | None, insisted: bool, table: Path | None = None) -> list[str]:
+    """`table` is the run's copy of the labels that were given last."""
+    if not update or not (update["worse"] or update.get("doubted")):
         return []
+    doubted = update.get("doubted", [])
     if insisted:
-        return [f"The model is worse than version {update['parent']}, and was exported by --accept_worse."]
-    lines = [
-        f"Export blocked. {promotion.headline(update)}",
-        *(f"  {each}" for each in promotion.figures(update)),
-        "The earlier export stays. Check the new labels and images; to insist, add --accept_worse.",
-        "The new labels stay in the run until a later table corrects them. To drop them, run "
-        f"pipeline.versions with --restore={update['parent']}.",
+        found = (
+            f"The model is worse than version {update['parent']}"
+            if update["worse"]
+            else "Its labels are in doubt"
+        )
+        return [f"{found}, and it was exported by --accept_worse."]
+    lines = [promotion.headline(update), *(f"  {each}" for each in promotion.figures(update))] * update[
+        "worse"
     ]
-    raise GateError("\n".join(lines))
+    if doubted:
+        lines += [
+            f"Most new labels contradict what unlike classifiers agreed on. In doubt are {len(doubted):,}:",
+            *(
+                "  {path}: labeled {label!r}, expected {expected!r}".format(**each)
+                for each in doubted[:_SHOWN]
+            ),
+            *["  evaluate/metrics.json lists them all, under update.doubted."] * (len(doubted) > _SHOWN),
+        ]
+    lines.append("The earlier export stays. Check the new labels and images; to insist, add --accept_worse.")
+    if table:
+        lines.append(f"A corrected table overrules the last one. To withdraw that, remove {table}.")
+    raise GateError("Export blocked. " + "\n".join(map(printable, lines)))
 
 
 def check_accuracy(metrics: dict[str, Any], domain: str, floor: float | None) -> list[str]:

@@ -1,6 +1,9 @@
 """What the people who deploy the model need beside it: a script, a test image and a model card."""
 
+import functools
+import os
 import re
+import shlex
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -29,6 +32,31 @@ def write(folder: Path, card: dict[str, Any], metrics: dict[str, Any], data: Dat
     template = environment.from_string(Path(__file__).with_name("model_card.md").read_text("utf-8"))
     names = {domain: Path(data.summary[domain]["name"]).name for domain in DOMAINS}
     write_text(folder / "MODEL_CARD.md", template.render(card, metrics=metrics, names=names, titles=TITLES))
+
+
+def synthetic_images(count: int, side: int) -> np.ndarray:
+    """Blurs of color, from coarse to fine. An export is handed to people who may not see the data."""
+    rng, grids = np.random.default_rng(0), np.geomspace(2, side, count).round().astype(int)
+    small = (Image.fromarray(rng.integers(256, size=(each, each, 3), dtype=np.uint8)) for each in grids)
+    return np.stack([np.asarray(each.resize((side, side), Image.Resampling.BICUBIC)) for each in small])
+
+
+def without_paths(values: dict[str, Any]) -> dict[str, Any]:
+    """Of each path in the `provenance`, only the last part stays. The rest may hold a user's name."""
+    words = shlex.split(values["provenance"]["command"])
+    named = [*values["provenance"]["options"].values(), *(word.partition("=")[2] for word in words)]
+    paths = (Path(path) for each in named if isinstance(each, str) for path in (each, *each.split(",")))
+    folders = sorted({str(x.parent) + os.sep for x in paths if x.is_absolute() and x.parent.name}, key=len)
+
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: cleaned(each) for key, each in value.items()}
+        if isinstance(value, str):
+            return functools.reduce(lambda text, folder: text.replace(folder, ""), reversed(folders), value)
+        return list(map(cleaned, value)) if isinstance(value, list) else value
+
+    found = cleaned(values)
+    return found | {"provenance": found["provenance"] | {"command": shlex.join(cleaned(words))}}
 
 
 def _write_reference(folder: Path, preprocessing: Preprocessing) -> None:

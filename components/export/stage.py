@@ -34,7 +34,9 @@ def run(context: Context) -> None:
     domain, assessed = data.served_domain(head), _checked_verdict(context)
     warnings = gates.check_accuracy(metrics, domain, options.min_accuracy)
     insisted = context.settings[UpdateOptions].accept_worse or context.reproducing
-    warnings += gates.check_update(metrics.get("update"), insisted)
+    warnings += gates.check_update(
+        metrics.get("update"), insisted, context.rounds[-1].file if context.rounds else None
+    )
     gates.check_parameters(metrics["parameters"], budget)
 
     shutil.rmtree(folder / "saved_model", ignore_errors=True)  # a killed save leaves temporary files in it
@@ -52,8 +54,8 @@ def run(context: Context) -> None:
     if options.tflite:
         files["tflite"] = folder / "model.tflite"
         write_tflite(model, files["tflite"])
-    images = _reference_images(data)
-    checked = _check_parity(model, images, files)
+    checked = _check_parity(model, _real_images(data), files)
+    images = handover.synthetic_images(max(parity.BATCH_SIZES), data.image_size)
     np.savez(folder / "reference.npz", images=images, probabilities=Classifier(onnx_path, threads=1)(images))
     latency = gates.checked_latency(context, onnx_path)
 
@@ -93,6 +95,7 @@ def run(context: Context) -> None:
         "pretrained": _pretrained(context),
         "provenance": dict(context.provenance),
     }
+    card |= handover.without_paths({key: card[key] for key in ("verdict", "pretrained", "provenance")})
     write_json(folder / "model.json", card)
     handover.write(folder, card, metrics, data)
     # A line break inside a name would shift every later class.
@@ -130,7 +133,7 @@ def _pretrained(context: Context) -> dict[str, Any] | None:
     }
 
 
-def _reference_images(data: Dataset) -> np.ndarray:
+def _real_images(data: Dataset) -> np.ndarray:
     """Training images spread over both domains, the target's first."""
     wanted = max(parity.BATCH_SIZES)
     parts = []

@@ -76,7 +76,8 @@ class Features:
         found, jobs = self._cache.get(self._table, keys), dict(zip(keys, wanted, strict=True))
         if batch.domain in self.stored:
             stored = self.stored[batch.domain]
-            found |= {key: stored[row].tobytes() for key, (row, *changes) in jobs.items() if not any(changes)}
+            unchanged = {key: row for key, (row, *changes) in jobs.items() if not any(changes)}
+            found |= zip(unchanged, map(bytes, stored[list(unchanged.values())]), strict=True)
         if missing := [key for key in jobs if key not in found]:
             plain, largest = (each.everything(batch.domain) for each in (self._data, self._largest))
             training = np.isin(batch.rows, self._training[batch.domain])

@@ -135,7 +135,8 @@ def _reachable(key: str, name: str) -> Iterator[None]:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise Unavailable(
             f"{name} is no folder here, and its {WEIGHTS} cannot be had from the Hugging Face hub ({cause}). "
-            f"Check the name and the connection, or give --{_flag(key)} a folder with {CONFIG} and {WEIGHTS}."
+            f"Check the name and the connection, or give --{_flag(key)} a folder. "
+            "--pretrained=none trains from scratch, which suits digits, and does far worse on photographs."
         ) from error
 
 
@@ -151,7 +152,7 @@ def _from_hub(key: str, name: str) -> Path:
     with contextlib.suppress(*[Unavailable] * (not size)), _reachable(key, name):  # what is cached will do
         for file in small:
             try:
-                _size(name, file)
+                _size(name, file, patient=bool(size))
                 hf.hf_hub_download(repository, file, revision=folder.name)
             except hf.errors.HfHubHTTPError as error:
                 if error.response.status_code != 404:
@@ -173,8 +174,8 @@ def _cached(name: str) -> Path | None:
     return Path(str(found[0])).parent if all(isinstance(each, str) for each in found) else None
 
 
-def _size(name: str, file: str) -> int:
-    """Unlike a download, which tries again for minutes, this fails at once without a connection."""
+def _size(name: str, file: str, patient: bool = True) -> int:
+    """If `patient`, it tries again after a lost connection or a busy hub, for about half a minute."""
     repository, revision = _parts(name)
     url = hf.hf_hub_url(repository, file, revision=revision)
-    return hf.get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS).size or 1
+    return hf.get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS, retry_on_errors=patient).size or 1

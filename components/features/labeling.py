@@ -133,7 +133,7 @@ class Labeling:
         for start in range(0, len(labels), _CHUNK):
             rows = slice(start, start + _CHUNK)
             x = task.rows("target", rows)
-            placed, joined = self._joined(x, self._whole), self._joined(x)
+            placed, joined = np.nan_to_num(self._joined(x, self._whole)), self._joined(x)
             own = self._vote.probabilities(self._vote.logits(x), self._shares, self._closer) + self._mend(
                 joined
             )

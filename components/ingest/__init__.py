@@ -67,6 +67,12 @@ class IngestOptions(ManifestOptions):
         "The classes that the target holds, with commas between them. The source's others are left out.",
         flag="target_classes",
     )
+    new_classes: str | None = option(
+        None,
+        "The classes that an update adds, with commas between them. Images in any other new folder count as "
+        "unlabeled.",
+        flag="new_classes",
+    )
     image_size: int | None = option(
         None,
         "Side of the model's input in pixels, or its limit on a pretrained stem; by default from the data.",
@@ -182,6 +188,7 @@ STAGE = Stage(
     "ingest",
     (IngestOptions, PretrainedOptions, RuntimeOptions),
     spare=("contact_sheet.png",),
+    version=2,
     outside_inputs=_digests,
     try_outside=_try_data,
     continues=True,

@@ -37,14 +37,12 @@ def check_source_classes(
         )
 
 
-def check_space(folder: Path, images: int, kept: int, sides: Sequence[int]) -> None:
-    needed, free = (images + kept) * sum(3 * side * side for side in sides), shutil.disk_usage(folder).free
-    if needed > free:
+def check_space(folder: Path, images: int, each: int) -> None:
+    """`images` counts those that are decoded, and again those that are kept."""
+    if (needed := images * each) > (free := shutil.disk_usage(folder).free):
         raise RunError(
-            f"Storing {images:,} images at {listed(sides)} px needs {size(needed)} for a while, and "
-            f"the disk has {size(free)} free. Make room, give another --workdir or lower "
-            "--image_size."
-            + (" With --pretrained=none, only the first size is stored." if len(sides) > 1 else "")
+            f"Storing the images may need {size(needed)} for a while, and the disk has {size(free)} free. "
+            "Make room, give another --workdir, or lower --image_size or --ingest_max_images."
         )
 
 
@@ -83,7 +81,7 @@ def pair_warnings(
 
     if unlabeled := np.count_nonzero(source.labels == NO_LABEL):
         yield f"{unlabeled} source images have no label."
-    if (shared := np.isin(target.fact("hash"), source.fact("hash"))).any():
+    if (shared := np.isin(target.fact("id"), source.fact("id"))).any():
         example = target.decoded.paths[target.rows[shared][0]]
         yield f"{shared.sum()} images are in both domains, such as {example}."
 
@@ -98,7 +96,7 @@ def pair_warnings(
 def doubts(domains: Mapping[str, Domain]) -> Iterator[str]:
     """The warnings that put the scores in doubt. They look at no class, since the verdict weighs them."""
     source, target = domains["source"], domains["target"]
-    tested, trained = target.fact("hash")[target.splits == TEST], source.fact("hash")[source.splits == TRAIN]
+    tested, trained = target.fact("id")[target.splits == TEST], source.fact("id")[source.splits == TRAIN]
     if leaked := np.isin(tested, trained).sum():
         yield f"{leaked} target test images are source training images too, inflating accuracy."
     if target.leaked:

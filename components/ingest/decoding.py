@@ -3,9 +3,8 @@
 import collections
 import contextlib
 import dataclasses
-import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -17,27 +16,25 @@ from components.core.errors import InputError
 from components.core.files import file_digest
 from components.data.classes import folded
 from components.data.errors import UnreadableImage
-from components.data.images import Content, Preprocessing, opened
+from components.data.images import Content, opened
 from components.data.listing import Entry, Listing
-from components.data.pictures import digest
+from components.data.pictures import digest, short_digest
 from components.data.rasters import KINDS
 from components.data.store import NO_LABEL, SPLITS
 from components.ingest import IngestOptions
+from components.ingest.storing import Storing
 
 NO_GROUP = -1
-# `hash` orders and splits the images. `held` and `shown` tell them apart before and after decoding.
-# `file` and `stored` are digests of what was read and what is kept, by which an update knows them.
+# An image goes by these digests: of its pixels; of those with the seed, which orders and splits the images;
+# of its file; and of its pixels at the run's size.
+NAMES = ("id", "hash", "file", "fitted")
+# `held` and `shown` tell images apart before and after decoding.
 _OF_IMAGE = [
-    ("file", "S16"),
-    ("stored", "S16"),
-    ("hash", "S16"),
-    ("held", "S16"),
-    ("shown", "S16"),
-    ("side", "f4"),
-    ("look", "i1"),
-    ("kind", "i1"),
+    *((name, "S16") for name in (*NAMES, "held", "shown")),
+    *(("side", "f4"), ("look", "i1"), ("kind", "i1"), ("span", "f8", 2)),
 ]
-_FACTS = np.dtype([*_OF_IMAGE, ("span", "f8", 2), ("label", "i4"), ("split", "i1"), ("group", "i4")])
+OF_IMAGE = len(_OF_IMAGE)
+FACTS = np.dtype([*_OF_IMAGE, ("label", "i4"), ("split", "i1"), ("group", "i4"), ("bytes", "i8", 2)])
 FINE, FLAT, ERASED = range(3)  # looks
 NO_KIND = -1
 _SAMPLE = 64
@@ -46,40 +43,46 @@ _CHUNK = 32  # images in a thread's task
 
 @dataclasses.dataclass(frozen=True)
 class Decoded:
-    """A domain's readable images in the order found. `pixels` holds each, raw, at every size in turn."""
+    """A domain's readable images in the order found. `pixels` holds what is to be stored of each."""
 
     pixels: Path
-    facts: np.ndarray  # a row of `_FACTS` for each
+    facts: np.ndarray  # a row of `FACTS` for each
     paths: list[str]
     labels: list[str]  # what `facts["label"]` points into, as the data spells them
     skipped: list[dict[str, str]]
     notes: dict[str, list[int]]  # the rows of which the decoder had something to say
+    gone: int = 0  # the last so many are known only from the version before
 
 
 class Image(NamedTuple):
     pixels: bytes
     side: float
-    facts: tuple[object, ...]  # those of `_FACTS` up to the span
+    facts: tuple[object, ...]  # those of `FACTS` up to the span
     notes: list[str]
 
 
 Known = Callable[[bytes], Image | None]  # by a file's digest
 
 
-def short_digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()[:15] + b"."  # NumPy would drop a NUL at the end
+def facts_of_stored(ids: np.ndarray) -> np.ndarray:
+    """Of images whose files are gone."""
+    facts = np.zeros(len(ids), FACTS)
+    for name in ("id", "hash", "held", "shown"):
+        facts[name] = ids
+    facts["kind"], facts["label"], facts["group"] = NO_KIND, NO_LABEL, NO_GROUP
+    return facts
 
 
 def decode(
     listings: Mapping[str, Listing],
     pixels: Path,
     options: IngestOptions,
-    ways: Sequence[Preprocessing],
+    storing: Storing,
     threads: int,
     known: Known | None = None,
 ) -> Decoded:
     """Decodes the listings of one domain, which are keyed by their flags."""
-    facts = np.zeros(sum(listing.count for listing in listings.values()), _FACTS)
+    facts = np.zeros(sum(listing.count for listing in listings.values()), FACTS)
     paths: list[str] = []
     skipped: list[dict[str, str]] = []
     labels: dict[str, int] = {}
@@ -88,7 +91,7 @@ def decode(
     with pixels.open("wb") as file:
         for flag, listing in listings.items():
             first, faults = len(paths), []
-            results = _in_parallel(listing.entries(), ways, options.seed, threads, known)
+            results = _in_parallel(listing.entries(), storing, options.seed, threads, known)
             with console.progress(f"reading {flag}", listing.count, " images") as bar:
                 for entry, image in results:
                     bar.update()
@@ -101,7 +104,14 @@ def decode(
                         continue
                     label = labels.setdefault(entry.label, len(labels)) if entry.label else NO_LABEL
                     group = groups.setdefault(folded(entry.group), len(groups)) if entry.group else NO_GROUP
-                    facts[len(paths)] = (*image.facts, label, SPLITS.index(entry.split or "train"), group)
+                    place = file.tell(), file.tell() + len(image.pixels)
+                    facts[len(paths)] = (
+                        *image.facts,
+                        label,
+                        SPLITS.index(entry.split or "train"),
+                        group,
+                        place,
+                    )
                     for note in image.notes:
                         notes[note].append(len(paths))
                     paths.append(entry.path)
@@ -113,7 +123,7 @@ def decode(
 def first_sides(listing: Listing, options: IngestOptions, threads: int) -> list[float]:
     """The sides of the first few images."""
     results = _in_parallel(
-        itertools.islice(listing.entries(), _CHUNK), [options.preprocessing(1)], 0, threads
+        itertools.islice(listing.entries(), _CHUNK), Storing(options.preprocessing(1)), 0, threads
     )
     return [image.side for _, image in results if not isinstance(image, str)]
 
@@ -121,7 +131,7 @@ def first_sides(listing: Listing, options: IngestOptions, threads: int) -> list[
 def try_sample(flag: str, listing: Listing, options: IngestOptions) -> None:
     """Refuses a listing of which too many images, taken evenly from all of it, cannot be read."""
     sample = itertools.islice(listing.entries(), 0, None, max(1, listing.count // _SAMPLE))
-    results = list(_in_parallel(sample, [options.preprocessing(1)], 0, threads=1))
+    results = list(_in_parallel(sample, Storing(options.preprocessing(1)), 0, threads=1))
     unread = [(entry, image) for entry, image in results if isinstance(image, str)]
     faults = [{"path": entry.path, "reason": reason} for entry, reason in unread if entry.expected]
     _check_readable(flag, len(results) - len(unread), faults, options)
@@ -141,7 +151,7 @@ def _check_readable(flag: str, readable: int, faults: list[dict[str, str]], opti
 
 def _in_parallel(
     entries: Iterator[Entry],
-    ways: Sequence[Preprocessing],
+    storing: Storing,
     seed: int,
     threads: int,
     known: Known | None = None,
@@ -149,7 +159,7 @@ def _in_parallel(
     """Each entry with its image or the reason for none, in order. Pillow works outside the GIL."""
 
     def task(chunk: list[Entry]) -> list[tuple[Entry, Image | str]]:
-        return [(entry, _decode(entry, ways, seed, known)) for entry in chunk]
+        return [(entry, _decode(entry, storing, seed, known)) for entry in chunk]
 
     pool = ThreadPoolExecutor(threads)
     pending: collections.deque[Future] = collections.deque()
@@ -164,22 +174,34 @@ def _in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
-def _decode(entry: Entry, ways: Sequence[Preprocessing], seed: int, known: Known | None) -> Image | str:
+def _decode(entry: Entry, storing: Storing, seed: int, known: Known | None) -> Image | str:
     file = _file_digest(entry.content)
     if known and file and (image := known(file)):
         return image
     try:
-        with opened(entry.content, ways[0]) as picture:
-            fitted, raster = [way.fitted(picture.rgb) for way in ways], picture.measured
+        with opened(entry.content, storing.own) as picture:
+            fitted, raster = storing.own.fitted(picture.rgb), picture.measured
             # Hashed before any size or range, so that neither duplicates nor splits depend on those.
             shown = digest(picture.rgb, seed)
             held = digest(picture.original, seed) if raster or picture.see_through else shown
-            flat = picture.looks_flat(max(fitted, key=len))
+            seeded = held if raster else shown
+            own = digest(raster or picture.rgb, 0) if seed else seeded
+            flat = picture.looks_flat(storing.largest.fitted(picture.rgb) if storing.largest else fitted)
             look = ERASED if flat and picture.has_content() else FLAT if flat else FINE
             measured = (KINDS.index(raster.kind), raster.span) if raster else (NO_KIND, (0, 0))
-            pixels = b"".join(each.tobytes() for each in fitted)
-            facts = (held if raster else shown, held, shown, picture.side, look, *measured)
-            return Image(pixels, picture.side, (file, short_digest(pixels), *facts), picture.notes)
+            facts = (
+                own,
+                seeded,
+                file,
+                short_digest(fitted.tobytes()),
+                held,
+                shown,
+                picture.side,
+                look,
+                *measured,
+            )
+            stored = fitted.tobytes() if storing.raw else storing.file(entry.content, picture)
+            return Image(stored, picture.side, facts, picture.notes)
     except UnreadableImage as error:
         return error.reason
 

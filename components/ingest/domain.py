@@ -3,22 +3,24 @@
 import collections
 import dataclasses
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from components.core.files import link_or_copy, write_json, write_rows
+from components.data import shards
 from components.data import splits as splitting
 from components.data.classes import class_key
 from components.data.splits import TRAIN
 from components.data.store import NO_LABEL, SPLITS, ranks
 from components.ingest.decoding import NO_GROUP, Decoded
-from components.ingest.earlier import Earlier
+from components.ingest.earlier import GONE, Earlier
 from components.ingest.given import NO_PURPOSE, Given
+from components.ingest.storing import Storing
 
 OVER_THE_CAP = "beyond --ingest_max_images"
 
@@ -52,24 +54,45 @@ class Domain:
         """All labels, or only those of each class's first `per_class` training images and those given."""
         return np.where(self.given, self.labels, _usable(self.labels, self.splits, per_class))
 
-    def write(self, folder: Path, sides: Mapping[str, int], usable_labels: np.ndarray) -> None:
-        """`sides` names the file for each size, in the order in which an image's copies were decoded."""
+    def write(self, folder: Path, storing: Storing, usable_labels: np.ndarray) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        starts = np.cumsum([0, *(3 * side * side for side in sides.values())]).tolist()
-        for (name, side), start in zip(sides.items(), starts, strict=False):
-            if self.earlier and np.array_equal(self.origins, range(len(self.earlier.splits))):
-                link_or_copy(self.earlier.folder / name, folder / name)
-                continue
-            with self.decoded.pixels.open("rb", buffering=0) as pixels:
-                offsets = (int(row) * starts[-1] + start for row in self.rows)
-                write_rows(folder / name, len(self.rows), (_image(pixels, at, side) for at in offsets))
+        self._write_images(folder, storing)
+        np.save(folder / "ids.npy", self.fact("id"))
         np.save(folder / "splits.npy", self.splits)
         np.save(folder / "labels.npy", usable_labels)
         np.save(folder / "scoring_labels.npy", self.labels)
         if self.earlier:
             np.save(folder / "origins.npy", self.origins)
         write_json(folder / "paths.json", [self.decoded.paths[row] for row in self.rows])
+
+    def _write_images(self, folder: Path, storing: Storing) -> None:
+        """Links the earlier version's shards, and adds one for the images that are new."""
+        new, side = self.origins < 0, storing.own.resize if storing.raw else shards.FILES
+        places, index = self.fact("bytes")[new], np.zeros((len(new), 3), np.int64)
+        earlier, before = shards.images_in(self.earlier.folder) if self.earlier else ([], index)
+        for number, shard in enumerate(earlier):
+            for its_side, path in shard.items():
+                link_or_copy(path, shards.path_of(folder, number, its_side))
+        lengths = np.ones(len(places), int) if storing.raw else np.diff(places)[:, 0]
+        index[~new] = before[self.origins[~new]]
+        index[new] = np.stack(
+            [np.full(len(places), len(earlier)), lengths.cumsum() - lengths, lengths.cumsum()], 1
+        )
+
+        def images() -> Iterator[np.ndarray]:
+            with self.decoded.pixels.open("rb", buffering=0) as file:
+                for start, stop in places.tolist():
+                    file.seek(start)
+                    stored = np.frombuffer(file.read(stop - start), np.uint8)
+                    yield stored.reshape(1, side, side, 3) if storing.raw else stored
+
+        in_order = storing.raw and not earlier
+        if new.any():
+            path = folder / "images.npy" if in_order else shards.path_of(folder, len(earlier), side)
+            write_rows(path, int(lengths.sum()), images())
+        if not in_order:
+            np.save(folder / shards.INDEX, index)
 
     def summary(self, names: Sequence[str]) -> dict[str, Any]:
         labeled = self.labels != NO_LABEL
@@ -94,11 +117,6 @@ def _usable(labels: np.ndarray, splits: np.ndarray, per_class: int | None) -> np
         return labels
     labels = np.where(splits == TRAIN, labels, NO_LABEL)
     return np.where(ranks(labels) < per_class, labels, NO_LABEL).astype(np.int32)
-
-
-def _image(pixels: BinaryIO, offset: int, side: int) -> np.ndarray:
-    pixels.seek(offset)
-    return np.frombuffer(pixels.read(3 * side * side), np.uint8).reshape(1, side, side, 3)
 
 
 def arrange(
@@ -128,7 +146,7 @@ def arrange(
     strata = labels if stratified else np.minimum(labels, 0)
     groups = _related(picture, facts["group"])
     splits, more = splitting.assign(given, groups, strata)
-    origins = earlier.origins(facts["stored"][rows]) if earlier else np.full(len(rows), -1)
+    origins = earlier.origins(facts)[rows] if earlier else np.full(len(rows), -1)
     if earlier:
         splits = splitting.continued(splits, groups, np.where(origins < 0, -1, earlier.splits[origins]))
     named = np.flatnonzero(labeled.labels != NO_LABEL if labeled else [])
@@ -140,8 +158,12 @@ def arrange(
         purposes, more = labeled.purposes[named], more + labeled.warnings
         labels[picture[named]] = labeled.labels[named]
         splits[picture[named]] = np.where(purposes == NO_PURPOSE, splits[picture[named]], purposes)
-    if earlier and (gone := len(earlier.splits) - np.count_nonzero(origins[kept] >= 0)):
-        more.append(f"{gone:,} images of the version before are no longer among its images.")
+    if decoded.gone:
+        more.append(
+            f"{decoded.gone:,} images of earlier versions are no longer there, such as "
+            f"{decoded.paths[-1].removesuffix(GONE)}. The run's copies are still used; a whole new run would "
+            "leave them out."
+        )
     return Domain(
         decoded,
         rows[kept],

@@ -1,44 +1,71 @@
 """One domain of the ingest that an update continues."""
 
 import collections
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Collection
 
 import numpy as np
 
-from components.data.store import Dataset
-from components.ingest.decoding import Image, short_digest
+from components.data.classes import class_key
+from components.data.store import NO_LABEL, Dataset
+from components.ingest import decoding
+from components.ingest.decoding import Decoded, Image
 
-FACTS = "files.npz"  # of every file that was decoded, by domain; without it, an update decodes them all again
+FACTS = "decoded.npz"  # of every file that was decoded, by domain; without it, an update decodes them all
+GONE = " (gone)"  # ends the path of an image that only the run still has
 
 
 class Earlier:
-    """Its images are known by their stored pixels, so they may have been moved or renamed."""
+    """Its images are known by their pixels, so they may have been moved, renamed or removed."""
 
-    def __init__(self, data: Dataset, domain: str, sizes: Sequence[int]) -> None:
-        self.folder = data.folder / domain
-        self.splits = np.load(self.folder / "splits.npy")
-        self._images = [data.at(size).everything(domain).images for size in sizes]
-        self._rows = collections.defaultdict(list)
-        for row in range(len(self.splits)):
-            self._rows[short_digest(self._pixels(row))].append(row)
-        self._files: dict[bytes, int] = {}
+    def __init__(self, data: Dataset, domain: str) -> None:
+        self.folder, self._data, self._domain = data.folder / domain, data, domain
+        self.splits, self._ids = np.load(self.folder / "splits.npy"), data.ids(domain).tolist()
+        self._facts = np.zeros(0, decoding.FACTS)
         if (data.folder / FACTS).exists():
             with np.load(data.folder / FACTS) as facts:
-                self._facts = facts[domain]
-            self._files = {file: index for index, file in enumerate(self._facts["file"].tolist())}
+                self._facts = facts[domain][np.isin(facts[domain]["id"], self._ids)]
+        self._files = {file: index for index, file in enumerate(self._facts["file"].tolist())}
 
     def image(self, file: bytes) -> Image | None:
-        """What decoding the file with this digest gave."""
+        """What decoding the file with this digest gave. Its pixels are stored already."""
         if file not in self._files:
             return None
         facts = self._facts[self._files[file]]
-        rows = self._rows.get(bytes(facts["stored"]))
-        return Image(self._pixels(rows[0]), facts["side"], facts.item()[:-3], []) if rows else None
+        return Image(b"", facts["side"], facts.item()[: decoding.OF_IMAGE], [])
 
-    def origins(self, stored: np.ndarray) -> np.ndarray:
+    def origins(self, facts: np.ndarray) -> np.ndarray:
         """The row that each image had, or -1. Those that are stored alike come in the same order."""
-        left = {digest: iter(rows) for digest, rows in self._rows.items()}
-        return np.array([next(left[each], -1) if each in left else -1 for each in stored.tolist()], np.int64)
+        rows, found = collections.defaultdict(list), {}
+        for row, known_as in reversed(list(enumerate(self._ids))):
+            rows[known_as].append(row)
+        for own, fitted in facts[np.argsort(facts["hash"], kind="stable")][["id", "fitted"]].tolist():
+            if own not in found:
+                found[own] = (rows.get(own) or rows.get(fitted) or [-1]).pop()
+        return np.array([found[each] for each in facts["id"].tolist()], np.int64)
 
-    def _pixels(self, row: int) -> bytes:
-        return b"".join(images[row].tobytes() for images in self._images)
+    def completed(self, decoded: Decoded, named: Collection[bytes], wanted: Collection[str] = ()) -> Decoded:
+        """With the images that the data no longer holds, and the labels that it no longer gives.
+
+        The images that tables have `named` get their labels from those. With `wanted` classes, the images of
+        others stay out.
+        """
+        origins = self.origins(decoded.facts)
+        gone, paths = np.setdiff1d(np.arange(len(self._ids)), origins), self._data.paths(self._domain)
+        labels, keys = np.load(self.folder / "scoring_labels.npy"), set(map(class_key, wanted))
+        if wanted:
+            gone = gone[
+                np.isin(labels[gone], [at for at, x in enumerate(self._data.classes) if class_key(x) in keys])
+            ]
+        facts = np.concatenate([decoded.facts, decoding.facts_of_stored(self._data.ids(self._domain)[gone])])
+        origins, names = np.concatenate([origins, gone]), {name: at for at, name in enumerate(decoded.labels)}
+        unlabeled = ~np.isin(facts["id"], facts["id"][facts["label"] != NO_LABEL])
+        for index in np.flatnonzero(unlabeled & (origins >= 0) & (labels[origins] != NO_LABEL)):
+            if not any(facts[name][index] in named for name in decoding.NAMES):
+                facts["label"][index] = names.setdefault(
+                    self._data.classes[labels[origins[index]]], len(names)
+                )
+        lost = [paths[row].removesuffix(GONE) + GONE for row in gone]
+        return dataclasses.replace(
+            decoded, facts=facts, paths=decoded.paths + lost, labels=list(names), gone=len(gone)
+        )

@@ -1,4 +1,4 @@
-"""The labels that --target_labels_from gives, round after round."""
+"""The labels that --target_labels_from gives, round after round. A label belongs to a picture, not a path."""
 
 import collections
 import contextlib
@@ -9,16 +9,14 @@ from typing import Self
 import numpy as np
 
 from components.core.errors import InputError
-from components.core.files import file_digest, read_json
 from components.core.stage import Round
 from components.data import label_rounds
+from components.data.label_rounds import Finder, Row
 from components.data.store import NO_LABEL, SPLITS, Dataset
+from components.ingest import decoding
 from components.ingest.decoding import Decoded
 
 NO_PURPOSE = -1
-MEANT = "labeled_images.json"
-# The hash of the image that each line named, by a table's digest. Next week its path may be another's.
-Meant = dict[str, dict[str, str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Given:
     labels: np.ndarray
     purposes: np.ndarray
     warnings: list[str]
-    meant: Meant
+    pictures: list[dict[str, list[str]]]  # `Round.pictures` of each round
 
     @classmethod
     def of(
@@ -37,47 +35,68 @@ class Given:
         decoded: Decoded,
         names: dict[str, str],
         encoding: str | None,
-        earlier: Meant,
+        seen: Dataset | None,
     ) -> Self:
-        """`names` are the classes by their keys."""
-        paths, hashes = decoded.paths, [each.hex() for each in decoded.facts["hash"].tolist()]
-        labels, purposes = np.full(len(paths), NO_LABEL, np.int32), np.full(len(paths), NO_PURPOSE, np.int8)
-        finder, lost, meant = label_rounds.Finder(paths), 0, Meant()
+        """`names` are the classes by their keys. `seen` is the ingest at which the user looked."""
+        count, lost, pictures, gallery = len(decoded.paths), 0, [], _Gallery(decoded, seen)
+        labels, purposes = np.full(count, NO_LABEL, np.int32), np.full(count, NO_PURPOSE, np.int8)
         classes, spelled = {key: index for index, key in enumerate(names)}, list(names.values())
-        copies = collections.defaultdict(list)
-        for index, picture in enumerate(hashes):
-            copies[picture].append(index)
         for each in rounds:
-            lines: dict[int, tuple[label_rounds.Row, int]] = {}
+            pictures.append(meant := dict(each.pictures))
+            lines: dict[str, tuple[Row, int]] = {}
             with _named(each):
-                digest = file_digest(each.file)
-                pictures = meant[digest] = dict(earlier.get(digest, {}))
                 for row in label_rounds.read(each.file, encoding):
                     try:
-                        found = None if str(row.line) in pictures else finder.find(row)
-                        label = row.class_among(classes, spelled)
+                        known_as = meant.get(str(row.line)) or gallery.meant(row)
+                        label, files = row.class_among(classes, spelled), gallery.files(known_as)
                     except InputError:
                         if each.new:
                             raise
                         lost += 1
                         continue
-                    if found is not None:
-                        first, its_label = lines.setdefault(found, (row, label))
-                        if (its_label, first.purpose) != (label, row.purpose):
-                            raise InputError(
-                                f"lines {first.line} and {row.line} disagree about {row.path!r}."
-                            )
-                        pictures[str(row.line)] = hashes[found]
-                    files = copies[pictures[str(row.line)]]
-                    lost += not files
-                    labels[files] = label
+                    first, its_label = lines.setdefault(known_as[0], (row, label))
+                    if each.new and (its_label, first.purpose) != (label, row.purpose):
+                        raise InputError(f"lines {first.line} and {row.line} disagree about {row.path!r}.")
+                    meant[str(row.line)] = list(dict.fromkeys([*known_as, *gallery.names(files[:1])]))
+                    lost, labels[files] = lost + (not files), label
                     purposes[files] = SPLITS.index(row.purpose) if row.purpose else purposes[files]
-        gone = f"{lost} labels of earlier rounds are left out, since their images or classes are gone."
-        return cls(labels, purposes, [gone] * bool(lost), meant)
+                if each.new and not any(map(gallery.files, meant.values())):
+                    raise InputError("none of its pictures is in the target. Is it another run's table?")
+        gone = f"{lost} labels wait in the run, since their pictures or classes are not in the data now."
+        return cls(labels, purposes, [gone] * bool(lost), pictures)
 
 
-def meant_in(data: Dataset | None) -> Meant:
-    return read_json(data.folder / MEANT) if data and (data.folder / MEANT).exists() else {}
+class _Gallery:
+    """Finds the picture that a row means, and the files that hold it now."""
+
+    def __init__(self, decoded: Decoded, seen: Dataset | None) -> None:
+        self._facts, self._now = decoded.facts, Finder(decoded.paths)
+        self._then = Finder(seen.paths("target") if seen else [])
+        self._holders = collections.defaultdict(list)
+        for index, names in enumerate(decoded.facts[list(decoding.NAMES)].tolist()):
+            for name in set(names) - {b""}:
+                self._holders[name.hex()].append(index)
+        self._seen_ids = seen.ids("target") if seen else np.zeros(0, "S16")
+
+    def meant(self, row: Row) -> list[str]:
+        if row.picture:
+            return [row.picture]
+        if self._then.agreement(row) >= max(1, self._now.agreement(row)):
+            return [self._seen_ids[self._then.find(row)].hex()]
+        return self.names([self._now.find(row)])
+
+    def files(self, known_as: Sequence[str]) -> list[int]:
+        found = next(filter(None, map(self._holders.get, known_as)), [])
+        return [copy for index in found[:1] for copy in self._holders[self.names([index])[0]]]
+
+    def names(self, files: Sequence[int]) -> list[str]:
+        """The file's digest serves when other options or libraries decode it to other pixels."""
+        return [x.hex() for at in files for x in self._facts[["id", "file"]][at].item() if x]
+
+
+def named_in(rounds: Sequence[Round]) -> set[bytes]:
+    names = (name for each in rounds for known_as in each.pictures.values() for name in known_as)
+    return {bytes.fromhex(name) for name in names}
 
 
 def check_readable(rounds: Sequence[Round], encoding: str | None) -> None:

@@ -20,9 +20,7 @@ from components.data.probes import (
 from components.data.store import Picks, Subset
 from models.spec import stem_for
 
-# Multiples of DINOv2's patch, each about twice as dear as the one before. The teacher gets the largest even
-# of small images: at half that size it can lose a third of its accuracy.
-PRETRAINED_SIZES = (56, 84, 112, 168, 224)
+PRETRAINED_SIZE = 224  # even for small images: at half that size a teacher can lose a third of its accuracy
 PHOTOGRAPH_SIDE, _TINY_SIDE = 96, 24
 _MOST_IMAGES = 2000
 _TELLS_MIRRORS = 0.7  # catalog photographs, whose objects tend to face one way, reach 0.65

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,34 @@ import numpy as np
 
 from components.core import console
 from components.core.errors import InputError
-from components.core.files import write_json
+from components.core.files import read_json, write_json
 from components.core.runtime import thread_count
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
-from components.core.stage import Context, Settings
+from components.core.stage import PICTURES, Context, Settings
 from components.core.text import duration, printable
-from components.data.classes import spellings
+from components.data import label_rounds
+from components.data.classes import class_key, spellings
 from components.data.images import Preprocessing
 from components.data.listing import Entry, Listing
+from components.data.options import comma_list
 from components.data.rasters import Range
 from components.data.readers import reader_for
 from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
-from components.ingest import IngestOptions, checks, decoding, given, known_classes, overview, picks, tones
+from components.ingest import (
+    IngestOptions,
+    checks,
+    decoding,
+    given,
+    known_classes,
+    new_classes,
+    overview,
+    picks,
+    tones,
+)
 from components.ingest.domain import Domain, arrange
 from components.ingest.earlier import FACTS, Earlier
+from components.ingest.storing import Storing
 
 _MOST_THREADS = 16
 _QUICK_SECONDS = 120  # a shorter ingest is finished first, after which the least time is known better
@@ -59,7 +72,10 @@ def _ingest(context: Context, scratch: Path) -> None:
         context.parent and Dataset(context.parent / "ingest"),
     )
     given.check_readable(context.rounds, options.manifest_encoding)
-    listings, threads = _list(scratch, options, runtime), min(thread_count(runtime), _MOST_THREADS)
+    listings, threads = (
+        _list(scratch, options, runtime, _classes(context)),
+        min(thread_count(runtime), _MOST_THREADS),
+    )
     by_data = pretrained.pretrained == "auto" and not pretrained.named and not before
     tried: dict[str, Any] = {}
 
@@ -69,12 +85,12 @@ def _ingest(context: Context, scratch: Path) -> None:
         suits = (
             tried.get("suits", side >= picks.PHOTOGRAPH_SIDE) if by_data else pretrained.pretrained != "none"
         )
-        return options.image_size or picks.image_size(side)[0], picks.PRETRAINED_SIZES if suits else ()
+        return options.image_size or picks.image_size(side)[0], (picks.PRETRAINED_SIZE,) if suits else ()
 
     def try_a_network() -> dict[str, Any]:
         from components.ingest import trial  # slow to import
 
-        return trial.outcome(context, Dataset(folder), side >= picks.PHOTOGRAPH_SIDE, threads)
+        return trial.outcome(context, Dataset(folder), threads)
 
     # The sizes follow the training images, which are known only after decoding. A guess from the first few
     # nearly always saves a second pass.
@@ -82,20 +98,25 @@ def _ingest(context: Context, scratch: Path) -> None:
     sizes, wanted = None, sizes_for(side)
     while sizes != wanted:
         size, further = sizes = wanted
-        files = {size: "images.npy"} | {each: f"images_{each}.npy" for each in further if each != size}
-        domains, names, ranges = _read(context, listings, scratch, list(files), threads)
-        sides, summaries = {file: options.preprocessing(each).resize for each, file in files.items()}, {}
+        domains, names, ranges = _read(context, listings, scratch, size, further, threads)
+        summaries = {}
         for name, domain in domains.items():
             usable = domain.usable_labels(options.labels_per_class if name == "target" else None)
-            domain.write(folder / name, sides, usable)
+            domain.write(folder / name, _storing(context, size, further), usable)
             labeled = int(np.count_nonzero(usable != NO_LABEL))
             summaries[name] = {"name": options.data()[name], "labeled": labeled, **domain.summary(names)}
             summaries[name] |= {"ranges": ranges[name]} if ranges[name] else {}
+        summary: dict[str, Any] = {
+            "classes": names,
+            "preprocessing": _way(context, size, ranges["target"]).to_dict(),
+            **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
+            **summaries,
+        }
+        write_json(folder / "summary.json", summary)  # enough to read the images by
         side = picks.typical_side(each.fact("side")[each.splits == TRAIN] for each in domains.values())
         source = Dataset(folder).subset("source", "train").labeled
         picked, why = (before.picks, {}) if before else picks.pick(source, size, options.color_matters)
-        if by_data:  # recorded, as it depends on a connection
-            tried = context.clocked("trial.json", try_a_network)
+        tried = tried or (try_a_network() if by_data else {})
         wanted = sizes_for(side)
 
     warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
@@ -107,17 +128,12 @@ def _ingest(context: Context, scratch: Path) -> None:
     doubts = list(checks.doubts(domains))
     reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
     why |= {"pretrained": tried["reason"]} if "reason" in tried else {}
-    warnings += [tried["warning"]] if "warning" in tried else []
-    summary: dict[str, Any] = {
-        "classes": names,
-        "preprocessing": _way(context, size, ranges["target"]).to_dict(),
-        **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
+    summary |= {
         "picks": dataclasses.asdict(picked),
         **({"fitness": tried["fitness"]} if "fitness" in tried else {}),
         "pick_reasons": before.summary.get("pick_reasons", {}) if before else reasons | why,
         "warnings": [printable(text) for text in warnings + doubts],
         "doubts": doubts,
-        **summaries,
     }
     write_json(folder / "summary.json", summary)
     np.savez(folder / FACTS, source=domains["source"].decoded.facts, target=domains["target"].decoded.facts)
@@ -134,6 +150,14 @@ def _way(context: Context, size: int, ranges: Mapping[str, Range] | None = None)
     return dataclasses.replace(way, decoding=None) if plain else way
 
 
+def _storing(
+    context: Context, size: int, further: Sequence[int], ranges: Mapping[str, Range] | None = None
+) -> Storing:
+    return Storing(
+        _way(context, size, ranges), _way(context, max(size, *further), ranges) if further else None
+    )
+
+
 def _first_sides(context: Context, listing: Listing, threads: int) -> list[float]:
     """Their time also shows a limit that not even the decoding would meet."""
     started, sides = time.monotonic(), decoding.first_sides(listing, context.settings[IngestOptions], threads)
@@ -147,8 +171,13 @@ def _first_sides(context: Context, listing: Listing, threads: int) -> list[float
     return sides
 
 
-def _list(scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> dict[str, Listing]:
-    """Every data flag's listing, so that what can be refused is refused before any decoding."""
+def _list(
+    scratch: Path, options: IngestOptions, runtime: RuntimeOptions, classes: Sequence[str] | None = None
+) -> dict[str, Listing]:
+    """Every data flag's listing, so that what can be refused is refused before any decoding.
+
+    An update has `classes` already.
+    """
     listings = {}
     for flag in options.data():
         location = options.location(flag, scratch / flag, runtime)
@@ -159,22 +188,44 @@ def _list(scratch: Path, options: IngestOptions, runtime: RuntimeOptions) -> dic
                 listing = _without_labels(listing, keep_splits=location.labeled)
             checks.check_listing(listing)
         listings[flag] = listing
-    checks.check_source_classes(
-        options.data()["source"], listings["source"].labels, listings["source"].warnings
-    )
+    if classes is None:
+        source = listings["source"]
+        checks.check_source_classes(options.data()["source"], source.labels, source.warnings)
 
     # One folder of any name, such as `photos`, is how unlabeled images usually come.
-    source, target = (spellings(listings[each].labels) for each in DOMAINS)
-    if len(target) == 1 and target.keys().isdisjoint(source):
+    known, target = (spellings(listings[each].labels) for each in DOMAINS)
+    if classes is None and len(target) == 1 and target.keys().isdisjoint(known):
         warning = (
             f"its one label, {checks.listed(target)}, is no class of the source, so it counts as unlabeled."
         )
         listing = _without_labels(listings["target"], keep_splits=True)
         listings["target"] = dataclasses.replace(listing, warnings=(*listing.warnings, warning))
     if options.target_classes is not None:
-        usable = frozenset() if options.labels_per_class == 0 else listings["target"].labels
+        own = listings["target"] if classes is None else new_classes.within(listings["target"], classes)
+        usable = frozenset() if options.labels_per_class == 0 else own.labels
         listings["source"] = known_classes.narrowed(listings["source"], usable, options.target_classes)
-    return listings
+    if classes is None:
+        return listings
+    new_classes.check_found(added := comma_list(options.new_classes or ""), listings, classes)
+    allowed = [*classes, *added, *comma_list(options.target_classes or "")]
+    return {flag: new_classes.within(each, allowed) for flag, each in listings.items()}
+
+
+def _classes(context: Context) -> list[str] | None:
+    """Those that an update has without --new_classes or by its tables of labels."""
+    if not context.parent:
+        return None
+    options, trained = context.settings[IngestOptions], context.parent / "retrain/summary.json"
+    known = [
+        *Dataset(context.parent / "ingest").classes,
+        *(read_json(trained)["classes"] if trained.exists() else ()),
+    ]
+    labels = {
+        class_key(row.label)
+        for x in context.rounds
+        for row in label_rounds.read(x.file, options.manifest_encoding)
+    }
+    return known + [name for name in comma_list(options.new_classes or "") if class_key(name) in labels]
 
 
 def _without_labels(listing: Listing, keep_splits: bool) -> Listing:
@@ -186,31 +237,40 @@ def _without_labels(listing: Listing, keep_splits: bool) -> Listing:
 
 
 def _read(
-    context: Context, listings: Mapping[str, Listing], scratch: Path, sizes: list[int], threads: int
+    context: Context,
+    listings: Mapping[str, Listing],
+    scratch: Path,
+    size: int,
+    further: Sequence[int],
+    threads: int,
 ) -> tuple[dict[str, Domain], list[str], dict[str, dict[str, Range]]]:
     """Both domains; their classes, the source's and then the target's own; and their ranges of values."""
     options, count = context.settings[IngestOptions], sum(listing.count for listing in listings.values())
-    kept = min(count, len(DOMAINS) * (options.max_images or count))
-    checks.check_space(scratch, count, kept, [options.preprocessing(size).resize for size in sizes])
     names: dict[str, str] = {}
     before = Dataset(context.parent / "ingest") if context.parent else None
-    earlier = {name: Earlier(before, name, sizes) for name in DOMAINS} if before else {}
+    earlier = {name: Earlier(before, name) for name in DOMAINS} if before else {}
+    count -= min(count, sum(len(each.splits) for each in earlier.values()))
+    kept = min(count, len(DOMAINS) * (options.max_images or count))
+    checks.check_space(scratch, count + kept, _storing(context, size, further).most_bytes)
     domains, ranges = {}, {name: _ranges_in(before, name) for name in DOMAINS} if before else {}
 
     def decode(name: str) -> decoding.Decoded:
         own = {flag: listing for flag, listing in listings.items() if flag.startswith(name)}
-        ways = [_way(context, size, ranges.get(name)) for size in sizes]
-        known = earlier[name].image if earlier else None
-        return decoding.decode(own, scratch / f"{name}.raw", options, ways, threads, known)
+        storing, old = _storing(context, size, further, ranges.get(name)), earlier.get(name)
+        wanted = comma_list(options.target_classes or "") if name == "source" else ()
+        found = decoding.decode(
+            own, scratch / f"{name}.raw", options, storing, threads, old.image if old else None
+        )
+        return old.completed(found, given.named_in(context.rounds), wanted) if old else found
 
     def arranged(name: str, decoded: decoding.Decoded) -> Domain:
         classes = {key: index for index, key in enumerate(names)}
         favored = None if name == "source" else options.labels_per_class
         labeled = None
         if name == "target" and context.rounds:
-            meant = given.meant_in(before)
-            labeled = given.Given.of(context.rounds, decoded, names, options.manifest_encoding, meant)
-            write_json(context.folder / given.MEANT, labeled.meant)
+            seen = Dataset(context.previous) if context.previous else None
+            labeled = given.Given.of(context.rounds, decoded, names, options.manifest_encoding, seen)
+            write_json(context.folder / PICTURES, labeled.pictures)
         return arrange(
             decoded, classes, name == "source", options.max_images, favored, earlier.get(name), labeled
         )
@@ -221,13 +281,18 @@ def _read(
             checks.check_source_classes(options.data()[name], decoded.labels)
         for key, variants in spellings(decoded.labels).items():
             names.setdefault(key, variants[0])
+        if name == "target" and context.rounds:  # a table may give a class that no folder has
+            for key, variants in spellings(
+                _classes(context) or comma_list(options.new_classes or "")
+            ).items():
+                names.setdefault(key, variants[0])
         domains[name] = arranged(name, decoded)
         # The range follows the training images, so it is known only now. The splits do not depend on it.
         if not before:
             ranges[name] = {} if options.range else ranges.get("source", {}) | tones.ranges_of(domains[name])
             if ranges[name] and (decoded.facts["kind"] != decoding.NO_KIND).any():
                 domains[name] = arranged(name, decode(name))
-        if _way(context, sizes[0]).decoding:
+        if _way(context, size).decoding:
             tones.check(f"--{name}={options.data()[name]}", domains[name].decoded, options.max_unreadable)
     if (domains["source"].labels[domains["source"].splits == TRAIN] == NO_LABEL).all():
         raise InputError(

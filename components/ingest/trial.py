@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 from components.core import console
-from components.core.errors import Unavailable
 from components.core.shared_options import COMMITTEE, SMALL_BACKBONES, SMALLEST
 from components.core.stage import Context
+from components.data import probes
 from components.data.store import DOMAINS, Dataset, Subset
 from components.features import fitness, hub
 from models.spec import Prefix
@@ -22,21 +22,12 @@ _ENOUGH_TO_APPEAL = 50  # labels of the target
 _OVERRULE = f"--pretrained={','.join(COMMITTEE.values())} overrules"
 
 
-def outcome(context: Context, data: Dataset, photographs: bool, threads: int) -> dict[str, Any]:
-    """Whether the run is to use pretrained networks (`suits`), with any `reason`, `warning` and `fitness`.
-
-    Where nothing can be measured, `photographs` decides.
-    """
-    name = SMALL_BACKBONES[SMALLEST]
-    try:
-        network = hub.fetch(SMALLEST, name)
-    except Unavailable:
-        warning = (
-            f"{name} cannot be downloaded, so it is unknown whether pretrained networks suit these small "
-            f"images, and the model is trained from scratch. With a connection, {_OVERRULE}; "
-            "--pretrained=none silences this."
-        )
-        return {"suits": True} if photographs else {"suits": False, "warning": warning}
+def outcome(context: Context, data: Dataset, threads: int) -> dict[str, Any]:
+    """Whether the run is to use pretrained networks (`suits`), with any `reason` and `fitness`."""
+    source, target = (data.subset(domain, "train").labeled for domain in DOMAINS)
+    if not probes.sample(source, fitness.MOST_IMAGES):
+        return {"suits": True}  # nothing can be learned from scratch on so few
+    network = hub.fetch(SMALLEST, name := SMALL_BACKBONES[SMALLEST])
     context.start_tensorflow()
     from components.features.features import write_prefix
     from export.inference import Classifier
@@ -54,9 +45,8 @@ def outcome(context: Context, data: Dataset, photographs: bool, threads: int) ->
         with ThreadPoolExecutor(threads) as pool:
             return np.concatenate(list(pool.map(one, range(len(subset)))))
 
-    source, target = (data.subset(domain, "train").labeled for domain in DOMAINS)
-    if not (found := fitness.measure(source, embed)):
-        return {"suits": True}  # nothing can be learned from scratch on so few
+    found = fitness.measure(source, embed)
+    assert found, "there are enough images"
     # A source of tiny or odd images says little of a target whose own labels can be asked.
     appeal = not found.suits and len(target) >= _ENOUGH_TO_APPEAL and fitness.measure(target, embed)
     if found.suits or (appeal and appeal.network > appeal.simple):

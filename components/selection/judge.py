@@ -70,7 +70,7 @@ class Judge:
                 count, labeled = max(2, turns), train.labeled[np.argsort(train.labeled.labels, kind="stable")]
                 parts = [validation.labeled[turn::turns] + labeled[turn::count] for turn in range(turns)]
         folds = [
-            Fold(_without(problem, x, data, scratch / f"{turns}-{at}.npy"), x)
+            Fold(without(problem, x, data, scratch / f"{turns}-{at}.npy"), x)
             for at, x in enumerate(parts)
             if x
         ]
@@ -100,7 +100,9 @@ def _held_out(validation: Subset, spare: Subset) -> Subset:
     return (validation + spare[: int(_JUDGED_SHARE * len(spare))])[:_MOST_JUDGED]
 
 
-def _without(problem: RetrainProblem, judged: Subset, data: Dataset, file: Path) -> RetrainProblem:
+def without(problem: RetrainProblem, judged: Subset, data: Dataset, file: Path) -> RetrainProblem:
+    """Not even the teacher's labels, which it writes to `file`, know those of the `judged` images."""
+
     def rest(subset: Subset) -> Subset:
         return subset[~np.isin(subset.rows, judged.rows)] if subset.domain == judged.domain else subset
 

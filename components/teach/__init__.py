@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from components.core.errors import InputError, Unavailable
+from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import PretrainedOptions, RuntimeOptions, TimeOptions
 from components.core.stage import Settings, Stage
@@ -40,19 +40,9 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     from components.teach import descriptions
 
     options = settings[PretrainedOptions]
-    found, missing, names = {}, list[Unavailable](), dict[str, str]()
+    found, names = {}, options.networks
     if described := descriptions.read(options.class_descriptions):
         found["class_descriptions"] = hashlib.sha256(json.dumps(described).encode()).hexdigest()
-    for key, name in options.networks.items():
-        try:
-            hub.missing_bytes(key, name)
-            names[key] = name
-        except Unavailable as error:
-            if options.named:
-                raise
-            found[key], missing = Unavailable.MARK, [*missing, error]
-            if key == FIRST:
-                break
     # The further networks of `auto` belong to a release's algorithm, so other ones void no finished stage,
     # which needs no download of them either.
     own = {key: name for key, name in names.items() if key.startswith(FIRST)}
@@ -62,9 +52,6 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     readers = (networks[key].reads_text for key in options.committee)
     if options.class_descriptions and options.pretrained != "auto" and not any(readers):
         raise InputError("--class_descriptions needs SigLIP, with its tokenizer.json, among --pretrained.")
-    if missing:
-        missing[0].instead = found
-        raise missing[0]
     return found
 
 

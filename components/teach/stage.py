@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from components.core import console
-from components.core.errors import InputError, Unavailable
+from components.core.errors import InputError
 from components.core.files import link_or_copy, write_json
 from components.core.shared_options import PretrainedOptions, TimeOptions
 from components.core.stage import Context
@@ -37,31 +37,21 @@ def run(context: Context) -> None:
     if earlier:
         summary = _continued(context, earlier) if earlier.summary["used"] else earlier.summary
     else:
-        summary = _offline(context) if context.outside[FIRST] == Unavailable.MARK else _teach(context)
+        summary = _teach(context)
     write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
     shutil.rmtree(context.folder / embedding.SCRATCH, ignore_errors=True)
     for warning in summary["warnings"]:
         console.warn(warning)
 
 
-def _offline(context: Context) -> dict[str, Any]:
-    name = context.settings[PretrainedOptions].networks[FIRST]
-    warning = (
-        f"The pretrained network {name} cannot be downloaded, so the model is trained from scratch, which "
-        "does far worse on photographs. Repeat the command with a connection, or give --pretrained a folder."
-    )
-    return {"used": False, "labels": dict.fromkeys(DOMAINS, 0), "warnings": [warning]}
-
-
 def _teach(context: Context) -> dict[str, Any]:
     options = context.settings[PretrainedOptions]
-    lacking = {key: x for key, x in options.networks.items() if context.outside.get(key) == Unavailable.MARK}
-    networks = hub.fetch_all({key: name for key, name in options.networks.items() if key not in lacking})
+    networks = hub.fetch_all(options.networks)
     for network in (each for key, each in networks.items() if key in context.outside and options.named):
         with hub.usable(network.key, network.name):
             build_prefix(Prefix.whole(network, network.sizes(_CHECKED_SIZE)[-1]))
         release()
-    seated = {key: networks[key] for key in options.committee if key in networks}
+    seated = {key: networks[key] for key in options.committee}
     members = _embed_all(context, seated)
     summary: dict[str, Any] = {
         "used": True,
@@ -71,9 +61,7 @@ def _teach(context: Context) -> dict[str, Any]:
         },
         "committee": {key: dataclasses.asdict(member) for key, member in members.items()},
         "descriptions": descriptions.read(options.class_descriptions),
-        "warnings": [
-            f"{name} cannot be downloaded, so the run does without it." for name in lacking.values()
-        ],
+        "warnings": [],
     }
     summary |= _classes(context, summary, networks)
     summary |= _fitness(context, summary, networks)

@@ -3,11 +3,9 @@
 The constants are seconds on `Speed`'s reference.
 """
 
-import contextlib
 import math
 from collections.abc import Mapping
 
-from components.core.errors import InputError
 from components.core.files import read_json
 from components.core.runtime import thread_count
 from components.core.shared_options import BudgetOptions, PretrainedOptions, RuntimeOptions, UpdateOptions
@@ -177,18 +175,13 @@ def _committee(context: Context) -> tuple[dict[str, Backbone], dict[str, Member]
     if taught := _taught(context):
         networks = hub.recorded(taught)
         return networks, {key: member for key, member in taught.members.items() if key in networks}
-    given, names = context.provenance["options"], {}
+    given = context.provenance["options"]
     options = PretrainedOptions.from_flags(given)
-    if context.data.for_pretrained and not (context.parent or "teach" in context.inputs):
-        for key, name in options.networks.items():
-            with contextlib.suppress(InputError):
-                hub.missing_bytes(key, name)
-                names[key] = name
-            if FIRST not in names:
-                break
-    networks = hub.fetch_all(names)
-    seated = {key: networks[key] for key in options.committee if key in networks}
-    return networks, committee.usual(seated, context.data, given["teach_int8"]) if seated else {}
+    if not context.data.for_pretrained or context.parent or "teach" in context.inputs:
+        return {}, {}
+    networks = hub.fetch_all(options.networks)
+    seated = {key: networks[key] for key in options.committee}
+    return networks, committee.usual(seated, context.data, given["teach_int8"])
 
 
 def _teacher_image(context: Context, speed: Speed) -> float:

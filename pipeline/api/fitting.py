@@ -4,6 +4,7 @@ import functools
 import html
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from components.core.text import percent, size, table
 from pipeline.api.arrays import Data, Where, as_location
 from pipeline.api.model import Model, load
 from pipeline.engine import child, entry
+from pipeline.engine.folder import RunFolder
 
 _LAST_WORDS = 2000  # characters of a crashed run's output
 
@@ -110,7 +112,7 @@ def fit(
         {"workdir": workdir} if workdir else {}
     )
     for name, each in data.items():
-        values[name] = as_location(each, Path(workdir or "").expanduser() / "arrays", name)
+        values[name] = as_location(each, RunFolder(Path(workdir or "").expanduser()).arrays, name)
     with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
         file, output = Path(scratch, "news"), ""
         file.touch()
@@ -125,7 +127,17 @@ def fit(
         raise entry.failure(
             status, news.get("error", f"The run ended with status {status}, after:\n{output}")
         )
+    if data and not flags.get("dry_run"):
+        _forget_arrays(RunFolder(Path(news["workdir"])))
     return Run(news["workdir"])
+
+
+def _forget_arrays(folder: RunFolder) -> None:
+    """Those of earlier calls, whose images the run has stored."""
+    if saved := folder.saved():
+        named = {Path(each).parent.name for each in saved.options.values() if isinstance(each, str)}
+        for place in (each for each in folder.arrays.glob("*") if each.name not in named):
+            shutil.rmtree(place, ignore_errors=True)
 
 
 def _spelled(value: Any) -> Any:

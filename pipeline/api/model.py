@@ -12,7 +12,7 @@ from components.core.errors import InputError
 from components.data.listing import Entry
 from components.data.readers import reader_for
 from pipeline.api.arrays import Data, Picture, Where, as_contents, as_location
-from pipeline.engine.shipped import ModelOptions, Shipped, model_file
+from pipeline.engine.shipped import Files, ModelOptions, Shipped, read_export
 
 
 class Model:
@@ -26,8 +26,9 @@ class Model:
         classes: the class names, in the order of the probabilities.
     """
 
-    def __init__(self, file: Path, threads: int | None = None) -> None:
-        self.file, self._threads, self._shipped = file.absolute(), threads, Shipped(file, threads)
+    def __init__(self, files: Files, threads: int | None = None) -> None:
+        self.file, self._files, self._threads = files.path.absolute(), files, threads
+        self._shipped = Shipped(files, threads)
         self.classes: list[str] = self._shipped.classes
 
     def __repr__(self) -> str:
@@ -58,7 +59,7 @@ class Model:
         from pipeline.evaluate import findings  # slow to import
         from pipeline.evaluate.batch import Batch, Examiner
 
-        examiner = Examiner(str(self.file), self._threads)
+        examiner = Examiner(self._files, self._threads)
         with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
             name = as_location(data, Path(scratch), "data")
             location = ModelOptions(threads=self._threads).location(name, Path(scratch))
@@ -75,4 +76,4 @@ def load(path: Where, threads: int | None = None) -> Model:
     Raises:
         InputError: there is no intact export.
     """
-    return Model(model_file(os.fspath(path)), ModelOptions(threads=threads).threads)
+    return Model(read_export(os.fspath(path)), ModelOptions(threads=threads).threads)

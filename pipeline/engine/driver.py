@@ -10,11 +10,12 @@ from typing import Any
 
 from components.core import runtime
 from components.core.console import say, warn
+from components.core.errors import InputError
 from components.core.speed import Speed
 from components.core.stage import Allowance, Context, Forecast
 from components.core.text import duration
 from components.data.store import Dataset
-from pipeline.engine import devices, environment, recipes, stages, updates, versions
+from pipeline.engine import devices, environment, originals, recipes, rounds, stages, versions
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest
@@ -57,7 +58,7 @@ def drive(request: Request, clock: Clock, announce: Callable[[str], None] = lamb
     if not request.reproduces:
         clock.announce(forecasts())
     foresee(request, plan, folder.path)
-    updates.keep_round(request)
+    rounds.keep(request, ingest.path)
     folder.save(request.record(ingest.manifest.recipe.outside))
 
     for name in (name for name in request.stages if name in request.needed):
@@ -85,6 +86,7 @@ def drive(request: Request, clock: Clock, announce: Callable[[str], None] = lamb
         shutil.rmtree(folder.stages_cache, ignore_errors=True)
     if request.parent and not request.reproduces and (version := versions.in_use(folder)):
         versions.keep(folder, version)
+    originals.tidy(folder)
     return plan
 
 
@@ -124,6 +126,7 @@ def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bo
         reproducing=request.reproduces is not None,
         parent=request.earlier.path if request.earlier else None,
         rounds=request.label_files,
+        previous=previous.path if (previous := request.folder.latest(name)) else None,
         start_tensorflow=lambda: devices.start(request.runtime),
     )
 
@@ -139,6 +142,11 @@ def _work(
     """Runs a stage in its partial folder, and seals it there."""
     assert state.recipe, "the stages that it reads are done"
     stage, partial, start = stages.get(name), request.folder.partial(name), time.monotonic()
+    if stage.continues and request.earlier and not request.earlier.path.exists():
+        raise InputError(
+            f"{name} would have to start again from version {request.parent}, which is gone. Add --update "
+            "to go on from the model in use, or choose another --workdir."
+        )
     if stage.tensorflow:
         devices.start(request.runtime)
     here, attempt = environment.describe(request.runtime), state.attempt
@@ -163,6 +171,8 @@ def _install(request: Request, done: Copy) -> None:
     for each in filter(request.keeps_in_place, outdated):
         folder.mark_outdated(each, "the data" if name == "ingest" else f"the run's {name} stage")
     leaving = [each for each in reversed(outdated) if not request.keeps_in_place(each)]
+    if name == "export":
+        originals.secure(folder, done)
     if displaced := folder.install(name, done.path, [*leaving, *request.left_out]):
         names = ", ".join(each for each in stages.NAMES if each in displaced)
         say(f"{name}: set aside the earlier {names} in {folder.shelf}")

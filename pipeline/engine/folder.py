@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 
 from components.core.errors import InputError
-from components.core.files import link_or_copy, read_json, write_json, write_text
+from components.core.files import exchange, link_or_copy, read_json, write_json, write_text
 from pipeline.engine import manifest, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.manifest import Manifest, Recipe
@@ -36,6 +36,9 @@ class Saved:
     defaults: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     parent: int | None = None  # the version that it is an update of
     rounds: list[str] = dataclasses.field(default_factory=list)  # its files of labels, below `labels/`
+    tables: list[str] = dataclasses.field(
+        default_factory=list
+    )  # those, and any that came after a restored one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +67,18 @@ class RunFolder:
     @property
     def labels(self) -> Path:
         return self.home / "labels"
+
+    def pictures_of(self, table: str) -> Path:
+        return self.labels / f"{table}.pictures.json"
+
+    @property
+    def arrays(self) -> Path:
+        """What `fit` was given."""
+        return self.path / "arrays"
+
+    @property
+    def originals(self) -> Path:
+        return self.path / ".originals"
 
     def version(self, number: int) -> "RunFolder":
         return RunFolder(self.home / _VERSIONS / str(number))
@@ -135,8 +150,13 @@ class RunFolder:
     def install(self, name: str, finished: Path, first_aside: Iterable[str]) -> list[str]:
         """Moves a finished stage into place, and returns the names of the stages that made way."""
         displaced = [each for each in dict.fromkeys([*first_aside, name]) if (self.path / each).exists()]
-        for each in displaced:
+        for each in (each for each in displaced if each != name):
             self._set_aside(self.path / each, each)
+        if name in displaced and exchange(finished, self.path / name):  # so that there is one at every moment
+            self._set_aside(finished, name)
+            return displaced
+        if name in displaced:
+            self._set_aside(self.path / name, name)
         finished.rename(self.path / name)
         return displaced
 

@@ -386,7 +386,7 @@ def _mirror(home: Path) -> Iterator[Path]:
             own = mirror / copy.path.relative_to(home)
             shutil.copytree(copy.path, own, copy_function=link)
             own.chmod(0o700)  # the run may be read-only
-        for path in (*(place.path / "run.json" for place in places), run.labels, run.cache):
+        for path in (*(place.path / "run.json" for place in places), *run.labels.glob("*"), run.cache):
             if path.exists():
                 (mirror / path.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
                 link(str(path), str(mirror / path.relative_to(home)))
@@ -437,6 +437,17 @@ def _migrate(places: list[RunFolder], given: Collection[str]) -> None:
     for place, record in records.items():
         if record:
             place.save(record)
+    for copy in (copy for place in places for copy in place.copies("ingest")):
+        _keep_pictures(copy, places[0])
+
+
+def _keep_pictures(ingest: Copy, folder: RunFolder) -> None:
+    """What each table's lines meant was kept in the ingest, and so was lost to a whole new run."""
+    file = ingest.intact_file("labeled_images.json")
+    for table, lines in read_json(file).items() if file else ():
+        for own in (x.name for x in folder.labels.glob(f"{table[:16]}*") if ".pictures" not in x.suffixes):
+            if not folder.pictures_of(own).exists():
+                write_json(folder.pictures_of(own), {line: [each] for line, each in lines.items()})
 
 
 def _migrated(copy: Copy, commands: list[Saved], inputs: Mapping[str, Copy]) -> Copy:

@@ -54,13 +54,12 @@ class Outside:
         stage, request = stages.get(name), self._request
         if stage.outside_inputs is None:
             return {}
-        if name != "ingest" and request.earlier and (earlier := request.earlier.in_place(name)):
+        earlier = request.earlier and (request.earlier.in_place(name) or request.folder.in_place(name))
+        if name != "ingest" and earlier:
             return earlier.manifest.recipe.outside  # an update takes no other networks
         original = request.original(name)
         if original and name not in request.wanted:
             return original.manifest.recipe.outside
-        if original and Unavailable.MARK in original.manifest.recipe.outside.values():
-            return original.manifest.recipe.outside  # a repetition does without what the first run lacked
         # Later stages need only what this one stored, so the originals may be gone or of no use.
         fallback = {} if name in request.wanted else self.stored(name)
         self._cache.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """Decides which stages are current and why the others are not. Changes no stage."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from components.core.errors import InputError, Unavailable
@@ -85,22 +85,20 @@ class Planner:
         # What a stage had to do without is taken up only when it is asked for, since that voids its readers.
         if Unavailable.MARK in stored.values() and name not in self.request.asked and (done := as_it_was()):
             return done
-        outside: Mapping[str, str]
         try:
             outside = self._outside.digests(name)
-        except Unavailable as error:
+        except Unavailable:
             if done := as_it_was():
                 return done
-            if error.instead is None:
-                raise
-            outside = error.instead
+            raise
         recipe = recipe_for(self.request, name, outside, inputs)
         return self._finished(recipe) or self._pending(recipe)
 
     def _inherited(self, name: str) -> Copy:
         """The run's own copy of the parent's stage, or else that stage itself."""
         original = self.request.earlier and self.request.earlier.in_place(name)
-        if not original:
+        # Its parent may have been freed.
+        if not (original := original or self.request.folder.in_place(name)):
             raise InputError(
                 f"This run is an update of version {self.request.parent}, whose {name} stage is gone. Put it "
                 "back, or choose another --workdir."

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from components.core.errors import InputError
+from components.core.files import read_progress
 from components.core.options import Options, option
 from components.core.shared_options import RuntimeOptions, listed
 from components.core.stage import Round, Settings
@@ -83,6 +84,7 @@ class Request:
     reproduces: RunFolder | None = None  # the run whose clocked choices this one replays
     parent: int | None = None  # the version that this is an update of
     rounds: tuple[str, ...] = ()  # the files of labels, below `RunFolder.labels`
+    tables: tuple[str, ...] = ()  # see `Saved`
     new_round: Path | None = None  # the user's own file of the last of them, until the run has accepted it
     adopts_data: bool = False  # other data than the folder's is no mistake
 
@@ -97,8 +99,13 @@ class Request:
 
     @property
     def label_files(self) -> list[Round]:
-        files = [Round((self.reproduces or self.folder).labels / name, False) for name in self.rounds]
-        return [*files[:-1], Round(self.new_round, True)] if self.new_round else files
+        folder, files = self.reproduces or self.folder, []
+        for name in self.rounds:
+            new = self.new_round if name == self.rounds[-1] else None
+            files.append(
+                Round(new or folder.labels / name, bool(new), read_progress(folder.pictures_of(name)) or {})
+            )
+        return files
 
     def original(self, name: str) -> Copy | None:
         """The stage in the run that is being reproduced."""
@@ -156,7 +163,7 @@ class Request:
 
     def record(self, domains: Mapping[str, str]) -> Saved:
         """What `run.json` keeps of it."""
-        line = self.defaults, self.parent, list(self.rounds)
+        line = self.defaults, self.parent, list(self.rounds), list(self.tables)
         return Saved(self.command, self.preset, self.flags, self.options, dict(domains), *line)
 
     def reads(self, name: str) -> list[str]:
@@ -185,7 +192,7 @@ def resolve(
         raise InputError(f"{folder.path} holds no run to update. Name the finished run with --workdir.")
     if saved and (named or run.updates):
         defaults = saved.defaults
-        preset, own, options = _from_saved(saved, preset, explicit)
+        preset, own, options = _from_saved(_moved(saved, folder), preset, explicit)
     else:
         own, preset = explicit, preset or _default_preset(explicit)
         defaults = saved.defaults if saved else migrate.lost_defaults(folder, preset, explicit)
@@ -213,7 +220,9 @@ def resolve(
     wanted = tuple(name for name in stages.NAMES if name in (named or stages.NAMES) and name not in left_out)
     request = Request(folder, wanted, preset, own, options, defaults, asked, reproduces=reproduces)
     if line := reproduces.saved() if reproduces else saved:
-        return dataclasses.replace(request, parent=line.parent, rounds=tuple(line.rounds))
+        return dataclasses.replace(
+            request, parent=line.parent, rounds=tuple(line.rounds), tables=tuple(line.tables)
+        )
     return request
 
 
@@ -262,6 +271,17 @@ def _from_preset(preset: str, explicit: Mapping[str, Any], defaults: Defaults) -
     declared = {flag: each.default for flag, each in stages.options().items()}
     kept = {flag: value for flag, value in defaults.get(preset, {}).items() if flag in declared}
     return _override(declared | PRESETS[preset] | kept, explicit)
+
+
+def _moved(saved: Saved, folder: RunFolder) -> Saved:
+    """The arrays that `fit` stored have moved with the run."""
+    arrays, found = RunFolder(folder.home).arrays, {}
+    for flag in (*DOMAINS, "target_unlabeled"):
+        parts = Path(saved.options.get(flag) or "").parts[-3:]
+        if parts[:1] == (arrays.name,) and (path := arrays.joinpath(*parts[1:])).is_file():
+            found[flag] = _absolute(flag, str(path))
+    given = {flag: found.get(flag, value) for flag, value in saved.flags.items()}
+    return dataclasses.replace(saved, flags=given, options=saved.options | found)
 
 
 def _from_saved(

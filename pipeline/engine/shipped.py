@@ -21,6 +21,7 @@ from components.data.images import Content, Preprocessing, opened
 from components.data.listing import Entry, Location
 from components.data.options import ManifestOptions
 from export.inference import Classifier
+from export.signature import STATISTICS
 from pipeline.engine.folder import RunFolder
 
 _BATCH_SIZE = 32
@@ -43,11 +44,23 @@ class ModelOptions(ManifestOptions):
         return dataclasses.replace(plain, images=self.image_folder)
 
 
-def model_file(name: str) -> Path:
-    """The ONNX file that `--model` means."""
+@dataclasses.dataclass(frozen=True)
+class Files:
+    """An export's, read at one moment, since an update or a restore may replace them at any other."""
+
+    path: Path  # of the ONNX file
+    model: bytes = dataclasses.field(repr=False)
+    statistics: bytes | None = dataclasses.field(repr=False)
+
+
+def read_export(name: str) -> Files:
+    """What `--model` means."""
     path = Path(name).expanduser()
     try:
-        return next(filter(Path.is_file, (path, path / "model.onnx", path / "export/model.onnx")))
+        file = next(filter(Path.is_file, (path, path / "model.onnx", path / "export/model.onnx")))
+        statistics = file.with_name(STATISTICS)
+        known = file.name in ("model.onnx", "model.int8.onnx") and statistics.exists()
+        return Files(file, file.read_bytes(), statistics.read_bytes() if known else None)
     except StopIteration:
         raise InputError(
             f"--model={path} holds no exported model. Give an export folder, an .onnx file, "
@@ -60,10 +73,11 @@ def model_file(name: str) -> Path:
 class Shipped:
     """An ONNX file with the class names and the preprocessing that export stored in it."""
 
-    def __init__(self, file: Path, threads: int | None, kind: type[Classifier] = Classifier) -> None:
+    def __init__(self, files: Files, threads: int | None, kind: type[Classifier] = Classifier) -> None:
+        file = files.path
         self._decoders = min(thread_count(RuntimeOptions(threads=threads)), _MOST_DECODERS)
         try:
-            self.classifier = kind(file, threads)
+            self.classifier = kind(file, threads, files.model)
             if note := RunFolder(file.parent.parent).outdated(file.parent.name):
                 warn(f"{file.parent}: {note}")
             stored = self.classifier.metadata

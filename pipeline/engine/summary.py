@@ -25,7 +25,10 @@ def summarize(request: Request, plan: Plan) -> str:
         metrics = read_json(current["evaluate"] / "metrics.json")
         if update := metrics.get("update"):
             rows.append(("Update", promotion.headline(update)))
-            rows += [("", str(each)) for each in promotion.figures(update)]
+            rows += [("", printable(str(each))) for each in promotion.figures(update)]
+            if added := update.get("added"):
+                classes = f"; the classes {some(added['classes'], repr)}" * bool(added["classes"])
+                rows.append(("Added", f"{added['images']:,} images; {added['labels']:,} labels{classes}"))
             rows.append(
                 ("Earlier versions", shlex.join(["python", "-m", "pipeline.versions", f"--workdir={root}"]))
             )

@@ -8,8 +8,7 @@ from typing import Any
 
 from components.core.console import say
 from components.core.errors import InputError
-from components.core.files import atomic_write, file_digest
-from pipeline.engine import flags, stages, versions
+from pipeline.engine import flags, rounds, stages, versions
 from pipeline.engine.copies import Copy
 from pipeline.engine.outside import Outside
 from pipeline.engine.recipes import recipe_for
@@ -20,16 +19,20 @@ from pipeline.engine.versions import Version
 def settled(request: Request, given: Mapping[str, Any], cache: Path) -> tuple[Request, Version | None]:
     """The request with its parent and rounds, and that parent if an update begins. Changes no stage."""
     run = RunOptions.from_flags(given)
-    if run.target_labels_from:
-        request = _with_round(request, run.target_labels_from)
-    elif "target_labels_from" in given:
-        request = dataclasses.replace(request, rounds=(), parent=None)
     if request.reproduces:
         return request, None
+    if "target_labels_from" in given and not run.target_labels_from:
+        request = dataclasses.replace(request, rounds=(), tables=(), parent=None)
     if not run.updates:
+        if set(request.tables) - set(request.rounds) and _other_data(request, cache):
+            request = rounds.with_all(request, [])
         parent = request.parent if _still_an_update(request, cache) else None
         return dataclasses.replace(request, parent=parent), None
-    if (current := versions.in_use(request.folder)) is None:
+    current = versions.in_use(request.folder) or versions.being_replaced(request.folder)
+    request = rounds.with_all(request, current.saved.rounds if current else [])
+    if run.target_labels_from:
+        request = rounds.with_table(request, run.target_labels_from)
+    if current is None:
         if run.update:
             raise InputError(f"{request.folder.path} has no export yet. Finish it with\n  {request.command}")
         return dataclasses.replace(request, parent=None), None
@@ -48,32 +51,15 @@ def settled(request: Request, given: Mapping[str, Any], cache: Path) -> tuple[Re
     if not retrains and not recipe.changes_from(current.stages["ingest"].manifest.recipe):
         say(f"Version {current.number} has all of this data and these labels, so there is nothing to update.")
         return request, None
-    current.require_intact()
+    current.require_intact(besides=("export", "report"))
     return dataclasses.replace(request, parent=current.number), current
 
 
-def round_name(file: Path) -> str:
-    return file_digest(file)[:16] + file.suffix.lower()
-
-
-def keep_round(request: Request) -> None:
-    """The run's own copy lets the user's file change or go."""
-    if request.new_round:
-        copy = request.folder.labels / request.rounds[-1]
-        copy.parent.mkdir(exist_ok=True)
-        with atomic_write(copy) as file:
-            file.write(request.new_round.read_bytes())
-
-
-def _with_round(request: Request, name: str) -> Request:
-    path = Path(name).expanduser().absolute()
-    if not path.is_file():
-        raise InputError(f"--target_labels_from={name} is no file. Give the table that you filled in.")
-    own = round_name(path)
-    if request.rounds[-1:] == (own,):
-        return request
-    others = (each for each in request.rounds if each != own)
-    return dataclasses.replace(request, rounds=(*others, own), new_round=path)
+def _other_data(request: Request, cache: Path) -> bool:
+    saved = request.folder.saved()
+    return "ingest" in request.wanted and (
+        not saved or Outside(request, cache).digests("ingest") != saved.domains
+    )
 
 
 def _still_an_update(request: Request, cache: Path) -> bool:
@@ -82,13 +68,13 @@ def _still_an_update(request: Request, cache: Path) -> bool:
     if not saved or not request.parent or _fixed_changes(request, saved.options):
         return False
     for name in set(request.inherited).intersection(request.wanted):
-        copy = request.folder.version(request.parent).in_place(name)
+        copy = request.folder.version(request.parent).in_place(name) or request.folder.in_place(name)
         # Such as a new budget, which a stage that is kept would never see.
         if copy and any(
             request.options.get(x) != saved.options.get(x) for x in _other_options(request, copy)
         ):
             return False
-    return "ingest" not in request.wanted or Outside(request, cache).digests("ingest") == saved.domains
+    return not _other_data(request, cache)
 
 
 def _other_options(request: Request, copy: Copy) -> list[str]:

@@ -1,6 +1,7 @@
 """Passes a data set through an export, and keeps a few numbers of each image."""
 
 import dataclasses
+import io
 import zipfile
 from collections.abc import Collection, Iterator
 from typing import Self
@@ -16,20 +17,22 @@ from components.data.classes import class_key, spellings
 from components.data.listing import Entry, Listing
 from components.data.store import NO_LABEL
 from export.inference import Classifier, Inspector
-from pipeline.engine.shipped import Shipped, model_file
+from export.signature import STATISTICS
+from pipeline.engine.shipped import Files, Shipped
 
 
 class Examiner(Shipped):
     """An export, with the statistics of its target where it has any."""
 
-    def __init__(self, name: str, threads: int | None) -> None:
-        file = model_file(name)
-        statistics = file.with_name(drift.FILE)
-        known = file.name in ("model.onnx", "model.int8.onnx") and statistics.exists()
+    def __init__(self, files: Files, threads: int | None) -> None:
+        statistics = files.path.with_name(STATISTICS)
         # The statistics of the features are the float model's.
-        super().__init__(file, threads, Inspector if known and file.name == "model.onnx" else Classifier)
+        inspects = files.statistics is not None and files.path.name == "model.onnx"
+        super().__init__(files, threads, Inspector if inspects else Classifier)
         try:
-            self.reference = drift.Reference.load(statistics) if known else None
+            self.reference = (
+                None if files.statistics is None else drift.Reference.load(io.BytesIO(files.statistics))
+            )
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(f"{statistics} is damaged ({error}). Restore it, or remove it.") from None
         if self.reference and len(self.reference.answers) != len(self.classes):
@@ -43,7 +46,8 @@ class Examiner(Shipped):
             return self.classifier(images), looks.measure(images)
         probabilities, features = self.classifier.inspect(images)
         own = {"novelty": self.reference.subspace.novelty(features), "confidence": probabilities.max(1)}
-        return probabilities, looks.measure(images) | own
+        traits = looks.measure(images) | own
+        return probabilities, {name: traits[name] for name in self.reference.counts}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,7 +17,7 @@ from components.core.text import printable
 from components.data.readers import reader_for
 from components.data.store import SPLITS
 from pipeline.engine import entry, flags
-from pipeline.engine.shipped import ModelOptions
+from pipeline.engine.shipped import ModelOptions, read_export
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +42,7 @@ def main(argv: list[str] | None = None) -> None:
     from pipeline.evaluate import findings, showing  # slow to import
     from pipeline.evaluate.batch import Batch, Examiner
 
-    examiner = Examiner(options.model, options.threads)
+    examiner = Examiner(read_export(options.model), options.threads)
     with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
         location = options.location(names[0], Path(scratch))
         with reader_for(None, location) as reader:

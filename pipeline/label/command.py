@@ -11,10 +11,11 @@ from pathlib import Path
 from components.core.console import show
 from components.core.errors import InputError
 from components.core.options import Options, option
-from pipeline.engine import entry, flags, updates
+from pipeline.engine import entry, flags, migrate
 from pipeline.engine.folder import RunFolder
 
 MOST_PICKS = 2000
+_OURS = b"<h1>Which class is it?</h1>"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +27,9 @@ class LabelOptions(Options):
     test_count: int = option(
         0, "Images to score by, drawn at random from those that no training has seen.", low=0, high=MOST_PICKS
     )
-    output: str = option("picks.csv", "The table. The page is written beside it, as .html.")
+    output: str = option(
+        "picks.csv", "The table. Rows that are filled in stay. The page is written beside it, as .html."
+    )
     seed: int = option(0, "Seeds the picks.", low=0, high=2**31 - 1)
     threads: int | None = option(None, "CPU threads; by default one for each usable core.", low=1, high=4096)
 
@@ -46,12 +49,14 @@ def main(argv: list[str] | None = None) -> None:
         raise InputError(
             f"{options.workdir} holds no finished run. Check --workdir, or finish the run first."
         )
-    _check_output(output, folder)
+    _check_output(output)
     from pipeline.label import picking, writing  # slow to import
 
-    picks = picking.pick(folder, options.count, options.test_count, options.seed, options.threads)
+    kept = writing.filled_rows(output)
     words = ["python", "-m", "pipeline.run", f"--workdir={options.workdir}", f"--target_labels_from={output}"]
-    writing.write(output, picks, folder, shlex.join(words))
+    with migrate.view(folder) as seen:
+        picks = picking.pick(seen, options.count, options.test_count, options.seed, options.threads, kept)
+        writing.write(output, picks, seen, shlex.join(words), kept)
     tests = sum(each.purpose == "test" for each in picks)
     show(
         f"Picked {len(picks) - tests:,} images to learn from, and {tests:,} to score by.\n"
@@ -60,20 +65,8 @@ def main(argv: list[str] | None = None) -> None:
     )
 
 
-def _check_output(output: Path, folder: RunFolder) -> None:
-    """Labels that the run has not taken in are never written over."""
-    from components.data import label_rounds  # slow to import
-
+def _check_output(output: Path) -> None:
     if output.suffix.lower() != ".csv" or not output.parent.is_dir() or output.is_dir():
         raise InputError(f"--output must name a .csv file in a folder that exists; got {str(output)!r}.")
-    if not output.exists() or (folder.labels / updates.round_name(output)).exists():
-        return
-    try:
-        blank = not any(label_rounds.read(output, None))
-    except InputError:
-        blank = not output.stat().st_size
-    if not blank:
-        raise InputError(
-            f"{output} holds something that the run has not taken in. Give it with --target_labels_from, "
-            "or choose another --output."
-        )
+    if (page := output.with_suffix(".html")).exists() and not (page.is_file() and _OURS in page.read_bytes()):
+        raise InputError(f"{page} is no labeling page, and would be written over. Choose another --output.")

@@ -1,6 +1,6 @@
 "use strict";
 const get = (id) => document.getElementById(id);
-const { key, file, classes, order, items } = JSON.parse(get("task").textContent);
+const { key, file, classes, order, before, items } = JSON.parse(get("task").textContent);
 const KEYS = [..."1234567890"];
 const MOST_SHOWN = 100;
 const digits = order.every((name) => /^[0-9]$/.test(name));
@@ -63,9 +63,9 @@ const answer = (name) => change([...answers, name]);
 const undo = () => change(answers.slice(0, -1));
 
 function save() {
-  const rows = items.map((item, at) => [item.path, answers[at] ? classes[answers[at]] : "", item.purpose]);
+  const rows = items.map((item, at) => item.cells.with(1, answers[at] ? classes[answers[at]] : ""));
   const quoted = (cell) => `"${cell.replaceAll('"', '""')}"`;
-  const lines = [["path", "label", "purpose"], ...rows].map((row) => row.map(quoted).join(",") + "\r\n");
+  const lines = [...before, ...rows].map((row) => row.map(quoted).join(",") + "\r\n");
   const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
   Object.assign(document.createElement("a"), { href, download: file }).click();
 }

@@ -86,9 +86,9 @@ def read_table(file):
 
 
 def fill_in(file, label=lambda path: Path(path).name.partition("-")[0]):
-    rows = [(row["path"], label(row["path"]), row["purpose"]) for row in read_table(file)]
+    rows = [row | {"label": label(row["path"])} for row in read_table(file)]
     with file.open("w", newline="") as text:
-        csv.writer(text).writerows([("path", "label", "purpose"), *rows])
+        csv.writer(text).writerows([rows[0], *(row.values() for row in rows)])
     return file
 
 

@@ -25,20 +25,31 @@ def test_picks_come_from_training_images_and_test_picks_from_unseen_ones(flat_ru
     rows, data = read_table(tmp_path / "picks.csv"), Dataset(flat_run.workdir / "ingest")
     assert rows == read_table(tmp_path / "again.csv")
     assert {row["label"] for row in rows} == {""}
-    for purpose, split, count in (("train", "train", 12), ("test", "validation", 10)):
+    for purpose, split, count in (("train", "train", 12), ("test", "test", 10)):
         paths = {row["path"] for row in rows if row["purpose"] == purpose}
         assert len(paths) == count
         assert paths <= {data.paths("target")[row] for row in data.subset("target", split).rows}
 
 
 @pytest.mark.slow
-def test_labels_that_the_run_lacks_are_never_written_over(flat_run, tmp_path, capsys):
+def test_a_filled_table_keeps_its_rows_and_no_other_file_is_written_over(flat_run, tmp_path, capsys):
     output = tmp_path / "picks.csv"
     assert pick(flat_run, output, "--count=3") == pick(flat_run, output, "--count=4") == 0
-    filled = fill_in(output).read_bytes()
-    assert pick(flat_run, output) == 2
-    assert "has not taken in" in capsys.readouterr().err
-    assert output.read_bytes() == filled
+    filled = read_table(fill_in(output))
+    assert pick(flat_run, output, "--count=5") == 0
+    assert read_table(output)[:4] == filled and len({row["path"] for row in read_table(output)}) == 9
+    for name in ("mine.html", "own.csv"):
+        (tmp_path / name).write_text("my notes")
+        assert pick(flat_run, (tmp_path / name).with_suffix(".csv")) == 2
+        assert "would be written over" in capsys.readouterr().err
+        assert (tmp_path / name).read_text() == "my notes"
+
+
+@pytest.mark.slow
+def test_a_small_target_gives_what_it_can_and_keeps_its_validation_images(flat_run, tmp_path, capsys):
+    assert pick(flat_run, tmp_path / "picks.csv", "--count=0", "--test_count=100") == 0
+    assert "can spare only 30 held-out images" in capsys.readouterr().err
+    assert len(read_table(tmp_path / "picks.csv")) == 30
 
 
 def test_it_needs_a_finished_run(tmp_path, capsys):

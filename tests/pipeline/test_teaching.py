@@ -17,7 +17,6 @@ from pipeline import run
 from pipeline.engine.results import first_difference
 from tests.models.pretrained import write_resnet, write_siglip, write_transformer
 from tests.pipeline.photographs import write_photographs
-from tests.pipeline.real import write_domains
 
 TEACHER, SIGLIP, STEM = COMMITTEE["pretrained"], COMMITTEE["siglip"], SMALL_BACKBONES["efficientnet"]
 
@@ -77,11 +76,10 @@ def test_int8_needs_many_images_a_small_error_and_the_flag(teach, tmp_path, monk
     np.testing.assert_array_equal(embeddings("too rough"), exact)
 
 
-def test_every_stored_size_has_the_pixels_that_predict_would_make(teach, tmp_path):
+def test_every_size_of_a_small_file_has_the_pixels_that_predict_would_make(teach, tmp_path):
     teach("--stage=ingest", "--ingest_crop_fraction=0.875")
     data = Dataset(tmp_path / "run/ingest")
-    assert data.sizes == [56, 84, 112, 128, 168, 224]
-    for size in data.sizes:
+    for size in (56, 96, 128, 224):
         steps, file = Preprocessing.from_dict(data.at(size).preprocessing), data.paths("target")[7]
         expected = steps.center(load_image(tmp_path / "target" / file, steps))
         np.testing.assert_array_equal(data.at(size).everything("target").take([7], size)[0], expected)
@@ -95,36 +93,18 @@ def test_new_weights_run_it_again_and_a_lost_hub_does_not(teach, online):
     assert "teach: unchanged" in teach().err
 
 
-def test_offline_auto_warns_and_goes_on_until_the_hub_is_back(teach, online, tmp_path):
-    networks = dict(online)
-    online.clear()
-    assert all("trained from scratch" in stream for stream in teach())
-    online.update(networks)
-    output = teach("--stage=search", "--dry_run", "--search_nodes=1", "--search_operations=none,skip_connect")
-    assert "teach: estimating" not in output.err  # a command that does not ask for it voids nothing
-    assert "from scratch" not in teach().out
-
-
-def test_a_missing_backbone_does_not_cost_the_teacher_and_is_taken_up_later(teach, online, tmp_path):
-    folder = online.pop(STEM)
-    assert "so the run does without it" in teach().out
-    assert (tmp_path / "run/teach/soft_labels.npy").exists()
-    online[STEM] = folder
-    assert "does without it" not in teach().out
+@pytest.mark.parametrize("lacking", [SMALL_BACKBONES["mobilenetv4"], SIGLIP, STEM])
+def test_auto_stops_where_a_network_cannot_be_had(teach, online, tmp_path, lacking):
+    folder = online.pop(lacking)
+    assert "cannot be had" in teach(status=2).err
+    assert not (tmp_path / "run/teach").exists()
+    online[lacking] = folder
+    teach()
 
 
 def test_a_large_image_size_reaches_the_teacher_in_whole_patches(teach, tmp_path):
     teach("--image_size=300", "--ingest_max_images=20")
     assert read_json(tmp_path / "run/teach/summary.json")["committee"]["pretrained"]["size"] == 294
-
-
-def test_a_size_that_is_not_stored_is_derived_close_to_what_predict_would_make(teach, tmp_path):
-    teach("--stage=ingest", "--ingest_crop_fraction=0.875")
-    data = Dataset(tmp_path / "run/ingest").at(96)
-    steps = Preprocessing.from_dict(data.preprocessing)
-    expected = steps.center(load_image(tmp_path / "target" / data.paths("target")[7], steps))
-    assert (steps.size, steps.resize) == (96, 110)
-    assert np.abs(data.everything("target").take([7], 96)[0] - expected.astype(int)).mean() < 2
 
 
 def test_offline_a_named_network_is_refused_before_any_work(teach, online, tmp_path):
@@ -201,13 +181,6 @@ def test_an_interrupted_embedding_goes_on_where_it_was(teach, tmp_path, monkeypa
     assert "teach: resuming" in teach().err
     assert sum(passes) == 120
     assert first_difference("teach", tmp_path / "whole/teach", tmp_path / "run/teach") is None
-
-
-def test_offline_small_images_are_learned_from_scratch(tmp_path, online, capsys):
-    online.clear()
-    assert run.main(["--stage=ingest,teach", *write_domains(tmp_path), f"--workdir={tmp_path / 'run'}"]) == 0
-    assert "it is unknown whether pretrained networks suit" in capsys.readouterr().out
-    assert not (tmp_path / "run/teach").exists()
 
 
 def test_an_impossible_budget_is_refused_before_the_teacher_or_the_search_runs(teach, tmp_path):

@@ -1,14 +1,26 @@
 """A run's later life: labels, new images, a bad round, and going back."""
 
+import os
 import shutil
 import signal
 import tarfile
 
+import numpy as np
 import pytest
 
 from components.core.files import file_digest, read_json
+from components.data.store import stored_pixels
 from pipeline import label, run, versions
-from tests.pipeline.real import KILLED_IN_A_SAVE, FlatRun, differences, fill_in, finish, start, write_domains
+from tests.pipeline.real import (
+    KILLED_IN_A_SAVE,
+    ROOT,
+    FlatRun,
+    differences,
+    fill_in,
+    finish,
+    start,
+    write_domains,
+)
 from tests.pipeline.test_stored_run import ARCHIVE
 
 pytestmark = pytest.mark.slow
@@ -100,7 +112,8 @@ def test_a_worse_model_is_held_back_until_one_insists_and_can_be_undone(flat_run
         "--retrain_on=target",
         "--update_share=1",
     ]
-    assert "Export blocked. Worse than version 1" in finish(start(*flags), 3)
+    output = finish(start(*flags), 3)
+    assert "Export blocked. Worse than version 1" in output and "labeled 'down', expected 'across'" in output
     assert model_of(workdir) == model_of(flat_run.workdir)
     assert "retrain: unchanged" in finish(start(*flags, "--accept_worse"))
     assert model_of(workdir) != model_of(flat_run.workdir)
@@ -111,6 +124,49 @@ def test_a_worse_model_is_held_back_until_one_insists_and_can_be_undone(flat_run
     assert not differences(flat_run.workdir, workdir)
     assert run.main([f"--workdir={workdir}", "--stage=retrain,evaluate,export,report"]) == 0
     assert ": running" not in capsys.readouterr().err
+
+
+def test_the_readmes_way_ends_in_a_verified_update_that_edits_and_freeing_do_not_harm(
+    flat_run, tmp_path, capsys
+):
+    workdir, first = flat_run.copy(tmp_path), model_of(flat_run.workdir)
+
+    table = fill_in(picked(workdir, "first.csv", "--count=20", "--test_count=100"))
+    (workdir / "export/model.onnx").write_text("another model")
+    assert run.main([f"--workdir={workdir}", f"--target_labels_from={table}"]) == 0
+    assert "No worse than version 1 (verified by labels)" in capsys.readouterr().out
+    assert versions.main([f"--workdir={workdir}", "--restore=1"]) == 0
+    assert model_of(workdir) == first
+
+    table = fill_in(picked(workdir, "second.csv", "--count=5"))
+    with (workdir / "export/MODEL_CARD.md").open("a") as card:
+        card.write("Approved.")
+    assert run.main([f"--workdir={workdir}", f"--target_labels_from={table}"]) == 0
+    assert "0 images; 55 labels" in capsys.readouterr().out
+    assert "Approved." not in (workdir / "versions/1/export/MODEL_CARD.md").read_text()
+
+    assert versions.main([f"--workdir={workdir}", "--keep=1"]) == 0
+    assert [path.name for path in (workdir / "versions").iterdir()] == ["3"]
+    assert not list(workdir.glob("set_aside/retrain*"))
+    for flags in (["--update"], ["--stage=retrain,evaluate,export,report"]):
+        assert run.main([f"--workdir={workdir}", *flags]) == 0
+        assert ": running" not in capsys.readouterr().err
+    assert run.main([f"--workdir={workdir}", "--stage=export,report", "--min_accuracy="]) == 0
+    table = fill_in(picked(workdir, "third.csv", "--count=5"))
+    assert run.main([f"--workdir={workdir}", f"--target_labels_from={table}"]) == 0
+    assert read_json(workdir / "ingest/summary.json")["target"]["given"] == 60
+
+
+def test_an_export_names_no_place_and_holds_no_image_of_the_data(updated, flat_run):
+    export = updated[0] / "export"
+    for file in (each for each in export.rglob("*") if each.is_file()):
+        assert not any(
+            os.fsencode(x) in file.read_bytes() for x in (updated[0].parent, flat_run.source.parent, ROOT)
+        )
+    stored = {
+        image.tobytes() for domain in ("source", "target") for image in stored_pixels(updated[0], domain)
+    }
+    assert not stored & {image.tobytes() for image in np.load(export / "reference.npz")["images"]}
 
 
 def test_a_run_of_the_first_release_takes_labels(tmp_path):

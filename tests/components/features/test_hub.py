@@ -1,5 +1,7 @@
+import http.server
 import json
 import shutil
+import threading
 import types
 
 import pytest
@@ -53,6 +55,30 @@ def test_the_whole_download_is_announced_before_its_first_byte(monkeypatch, caps
     with pytest.raises(InputError, match="no route"):
         hub.fetch_all({"pretrained": "some/one@v2", "pretrained_2": "some/other"})
     assert "2 pretrained networks, 800 MB in all" in capsys.readouterr().err
+
+
+def test_a_busy_hub_is_asked_again_and_then_named_with_the_way_on(monkeypatch):
+    class Busy(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_response(200 if len(asked) == 3 else 429)
+            self.send_header("Content-Length", "7")
+            self.end_headers()
+
+    asked = []
+    with http.server.HTTPServer(("127.0.0.1", 0), Busy) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            monkeypatch.setattr(
+                hub.hf, "hf_hub_url", lambda *_, **__: f"http://127.0.0.1:{server.server_port}/x"
+            )
+            monkeypatch.setattr(hub.hf.constants, "HF_HUB_OFFLINE", False)
+            monkeypatch.setattr("time.sleep", lambda seconds: None)
+            assert hub.missing_bytes("pretrained", "some/one") == 7
+            with pytest.raises(InputError, match=r"429.*--pretrained=none"):
+                hub.missing_bytes("pretrained", "some/one")
+        finally:
+            server.shutdown()
 
 
 def test_the_digest_follows_the_weights_and_not_their_place(tmp_path):

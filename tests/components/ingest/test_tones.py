@@ -14,7 +14,7 @@ from components.data.store import Dataset
 from components.ingest import IngestOptions, tones
 from export.standalone import Model
 from pipeline import predict
-from pipeline.engine.shipped import Shipped
+from pipeline.engine.shipped import Shipped, read_export
 from tests.components import release
 from tests.components.data.samples import folder, ingest, noise, settings
 
@@ -157,7 +157,7 @@ def test_the_export_applies_the_targets_range(tmp_path, convert, suffix, capsys)
         release.run_stage(each, run)
     data = Dataset(run / "ingest")
     path, stored = Path(data.paths("target")[0]), data.everything("target").take(0)
-    np.testing.assert_array_equal(Shipped(run / "export/model.onnx", 1).pixels(path)[0], stored)
+    np.testing.assert_array_equal(Shipped(read_export(run), 1).pixels(path)[0], stored)
     np.testing.assert_array_equal(Model(run / "export").pixels(path), stored)
     if convert is thermal:
         assert predict.main([f"--model={run}", data.paths("source")[0]]) == 0

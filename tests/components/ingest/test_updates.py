@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from components.core.errors import InputError
-from components.core.stage import Context, Round
-from components.data.store import NO_LABEL, SPLITS, Dataset
+from components.core.files import read_json
+from components.core.stage import PICTURES, Context, Round
+from components.data import label_rounds
+from components.data.store import NO_LABEL, SPLITS, Dataset, stored_pixels
 from components.ingest import STAGE, decoding
 from tests.components.data.samples import folder, settings
 
@@ -18,18 +20,22 @@ class Field:
 
     def __init__(self, root, **options):
         self.root, self.options, self.count = root, options, 0
+        self.pictures, self.last = {}, None
         self.source = folder(root / "source", {"cat": 5, "dog": 5, "=sum": 5}, first=1000)
         self.target = folder(root / "target", {"": 60})
         self.first = self.ingest()
 
-    def ingest(self, *files, after=None):
+    def ingest(self, *files, after=None, **options):
+        """As the engine does it, which keeps each table's pictures and knows the last ingest."""
         self.count += 1
         out = self.root / str(self.count) / "ingest"
         out.mkdir(parents=True)
-        rounds = [Round(file, file is files[-1]) for file in files]
+        rounds = [Round(file, file not in self.pictures, self.pictures.get(file, {})) for file in files]
         parent = after.folder.parent if after else None
-        given = settings(self.source, self.target, **self.options)
-        STAGE.run(Context(given, out, {}, parent=parent, rounds=rounds))
+        given = settings(self.source, self.target, **self.options, **options)
+        STAGE.run(Context(given, out, {}, parent=parent, rounds=rounds, previous=self.last))
+        self.pictures |= zip(files, read_json(out / PICTURES) if files else (), strict=True)
+        self.last = out
         return Dataset(out)
 
     def table(self, *rows, encoding="utf-8", **dialect):
@@ -123,16 +129,100 @@ def test_an_update_decodes_only_new_files_and_old_ones_keep_their_splits(field, 
     before["moved.png"] = before.pop("0.png")
     assert before.items() < images(data).items()
     origins = data.origins("target")
-    old, new = (each.everything("target").images for each in (field.first, data))
+    old, new = (each.everything("target").take() for each in (field.first, data))
     np.testing.assert_array_equal(new[origins >= 0], old[origins[origins >= 0]])
     assert (data.summary["source"]["new"], data.summary["target"]["new"]) == (0, 25)
 
 
-def test_an_earlier_round_may_name_an_image_that_is_gone(field):
-    first, second = field.table(("0.png", "cat", "train")), field.table(("1.png", "dog", "train"))
+def test_an_update_stores_only_what_is_new(field):
+    folder(field.target, {"": 1}, first=100)
+    once = field.ingest(after=field.first)
+    twice = field.ingest(after=once)
+    own = [
+        [x for x in (data.folder / "target").glob("shard*") if x.stat().st_nlink == 1]
+        for data in (once, twice)
+    ]
+    assert own == [[], []] and [len(np.load(x)) for x in sorted(twice.folder.glob("target/shard*"))] == [
+        60,
+        1,
+    ]
+
+
+def test_an_update_still_uses_the_images_and_the_classes_that_are_gone(field):
+    table = field.table(("0.png", "cat", "train"))
+    once = field.ingest(table, after=field.first)
     (field.target / "0.png").unlink()
-    warnings = field.ingest(first, second, after=field.first).summary["warnings"]
-    assert any("1 labels of earlier rounds are left out" in each for each in warnings)
+    shutil.rmtree(field.source / "dog")
+    shutil.move(field.source / "cat", field.source / "cats")
+    data = field.ingest(table, after=field.ingest(table, after=once))
+    assert images(data)["0.png (gone)"] == ("train", "cat")
+    assert data.summary["source"]["per_class"] == once.summary["source"]["per_class"]
+    assert any(
+        "5 images of earlier versions are no longer there" in each for each in data.summary["warnings"]
+    )
+    for domain in ("source", "target"):
+        np.testing.assert_array_equal(*(stored_pixels(each.folder.parent, domain) for each in (data, once)))
+
+
+def test_a_whole_new_run_keeps_the_label_of_a_picture_that_is_gone_until_it_is_back(field):
+    table = field.table(("0.png", "cat", "train"))
+    field.ingest(table)
+    away = shutil.move(field.target / "0.png", field.root)
+    assert any("1 labels wait in the run" in each for each in field.ingest(table).summary["warnings"])
+    shutil.move(away, field.target / "back.png")
+    assert images(field.ingest(table, seed=3))["back.png"] == ("train", "cat")
+
+
+@pytest.mark.parametrize("update", [False, True])
+@pytest.mark.parametrize("taken_in", [False, True])
+def test_a_label_belongs_to_the_picture_that_was_shown(field, update, taken_in):
+    table = field.table(("0.png", "cat", "train"), ("1.png", "dog", "train"))
+    last = field.ingest(table, after=field.first) if taken_in else field.first
+    for old, new in (("0", "spare"), ("1", "0"), ("2", "1")):
+        shutil.move(field.target / f"{old}.png", field.target / f"{new}.png")
+    found = images(field.ingest(table, after=last if update else None))
+    assert {name: label for name, (_, label) in found.items() if label} == {
+        "spare.png": "cat",
+        "0.png": "dog",
+    }
+
+
+def test_a_fingerprint_outweighs_a_path_and_a_new_file_is_found_by_its_own(field):
+    row = next(at for at, path in enumerate(field.first.paths("target")) if path.endswith("/7.png"))
+    folder(field.target, {"week2": 1}, first=100)
+    shutil.move(field.target / "week2/100.png", field.target / "week2/0.png")
+    cell = label_rounds.picture_cell(field.first.ids("target")[row].hex())
+    (table := field.root / "own.csv").write_text(
+        f"path,label,fingerprint\n1.png,cat,{cell}\nweek2/0.png,dog,\n"
+    )
+    data = field.ingest(table, after=field.first)
+    labeled = np.flatnonzero(np.load(data.folder / "target/labels.npy") >= 0)
+    assert {data.paths("target")[x].partition("target/")[2] for x in labeled} == {"7.png", "week2/0.png"}
+
+
+def test_in_an_update_a_new_folder_is_a_class_only_if_it_is_named(field):
+    folder(field.target, {"week2": 5, "week3": 5, "cat": 5}, first=100)
+    folder(field.source, {"fox": 5}, first=2000)
+    data = field.ingest(after=field.first)
+    assert (data.classes, data.summary["target"]["labeled"]) == (field.first.classes, 5)
+    assert any("no class 'week2', 'week3'" in each for each in data.summary["warnings"])
+    table = field.table(("0.png", "owl", "train"))
+    added = field.ingest(table, after=data, new_classes="fox,week3,owl").classes
+    assert set(added) - set(data.classes) == {"fox", "week3", "owl"}
+    with pytest.raises(InputError, match="'foz', which no folder and no label has"):
+        field.ingest(after=data, new_classes="foz")
+    assert {"week2", "week3"} < set(field.ingest().classes)
+
+
+def test_finding_an_image_among_many_of_its_name_looks_at_few_of_them(monkeypatch):
+    finder, calls, parts = (
+        label_rounds.Finder([f"/data/{x}/0.png" for x in range(2000)]),
+        [],
+        label_rounds._parts,
+    )
+    assert finder.find(label_rounds.Row(2, "7/0.png", "cat", None)) == 7
+    monkeypatch.setattr(label_rounds, "_parts", lambda path: calls.append(1) or parts(path))
+    assert finder.find(label_rounds.Row(2, "1999/0.png", "cat", None)) == 1999 and len(calls) < 5
 
 
 def test_a_label_follows_its_image_and_passes_to_no_other_of_its_name(field):
