@@ -55,7 +55,7 @@ def costs(count: int, steps: int) -> dict[str, Cost]:
         root = Path(scratch)
         write_images(root, count)
         flags = [f"--{name}={root / name}" for name in ("source", "target", "workdir")]
-        flags += [f"--image_size={IMAGE_SIZE}", "--genotype=adaptnas", "--tune_trials=0"]
+        flags += [f"--image_size={IMAGE_SIZE}", "--genotype=adaptnas", "--pretrained=none"]
         flags += [f"--retrain_steps={steps}"] if steps else []
         # Separate processes, so that TensorFlow's memory cannot hide growth in ingest's.
         runs = {"ingest": "ingest", "unchanged": "ingest", "training": "ingest,derive,tune,retrain"}

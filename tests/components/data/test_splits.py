@@ -34,11 +34,11 @@ def test_groups_stay_whole_and_training_is_never_empty(rows):
 
 @quick
 @given(ROWS)
-def test_every_class_is_trained_on_and_only_labeled_groups_are_tested(rows):
+def test_every_class_is_trained_on_and_only_labeled_groups_are_tested_if_there_are_any(rows):
     _, groups, strata = np.array(rows).T
     splits = split(strata, groups=groups)
     assert set(strata[splits == TRAIN]) >= set(strata) - {NO_LABEL}
-    assert set(groups[splits == TEST]) <= set(groups[strata != NO_LABEL])
+    assert set(groups[splits == TEST]) <= (set(groups[strata != NO_LABEL]) or set(groups))
 
 
 @quick
@@ -55,7 +55,7 @@ def test_each_class_gives_its_share(sizes):
 def test_shares_and_caps():
     assert counts(split([0] * 100)) == [70, 10, 20]
     assert counts(split([0] * 60_000)) == [45_000, 5_000, 10_000]
-    assert counts(split([NO_LABEL] * 100)) == [90, 10, 0]
+    assert counts(split([NO_LABEL] * 100)) == [70, 10, 20]
     assert counts(split([0] * 100, groups=np.arange(100) // 10)) == [70, 10, 20]
     assert [counts(split([0] * count)) for count in (1, 2, 3)] == [[1, 0, 0], [1, 0, 1], [1, 1, 1]]
 

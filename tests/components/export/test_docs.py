@@ -36,7 +36,9 @@ def make_run(root, fit):
             Image.fromarray(pixels).save(folder / f"{index}.png")
     shutil.rmtree(run / "ingest")
     data = {domain: str(root / domain) for domain in ("source", "target")}
-    release.run_stage(ingest.STAGE, run, **data, image_size=8, ingest_fit=fit, ingest_crop_fraction=0.8)
+    release.run_stage(
+        ingest.STAGE, run, **data, pretrained="none", image_size=8, ingest_fit=fit, ingest_crop_fraction=0.8
+    )
     for stage in (evaluate.STAGE, export.STAGE):
         release.run_stage(stage, run)
     Image.new("RGB", (40, 30), "green").save(root / "one.jpg")
@@ -115,4 +117,4 @@ def test_exporting_another_classifier(tmp_path, monkeypatch, capsys):
     release.make_export(tmp_path / "runs/field")
     monkeypatch.chdir(tmp_path)
     exec(ANY_MODEL, {})
-    assert re.fullmatch(r"Latency\(median_ms=.*\n\(12, 3\)\n", capsys.readouterr().out)
+    assert re.fullmatch(r"Latency\(median_ms=.*\n\(17, 3\)\n", capsys.readouterr().out)

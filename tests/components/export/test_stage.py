@@ -40,7 +40,7 @@ def test_a_model_at_its_limits_is_exported_without_leftovers(run, tmp_path):
     assert (card["test"]["accuracy"], card["int8"], card["provenance"]) == (15 / 18, None, release.PROVENANCE)
     assert read_json(tmp_path / "summary.json")["labels"] == {"source": 0, "target": 8}
     with np.load(tmp_path / "reference.npz") as reference:
-        assert reference["images"].shape == (12, 8, 8, 3)  # all the training images, and no others
+        assert reference["images"].shape == (17, 8, 8, 3)  # all the training images, and no others
         again = Classifier(tmp_path / "model.onnx", threads=1)(reference["images"])
         np.testing.assert_array_equal(again, reference["probabilities"])
 

@@ -47,7 +47,7 @@ def test_the_built_in_pair(tmp_path, capsys):
     assert "picked flip=false: " in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "contact_sheet.png",
-        "files.npz",
+        "decoded.npz",
         "source",
         "summary.json",
         "target",

@@ -35,14 +35,16 @@ def test_a_photograph_takes_under_100_kb_and_gives_nearly_its_own_pixels_at_ever
     exif = Image.Exif()
     exif[0x0112] = 6  # turned
     original = file_of(scene(*shape), exif=exif)
-    assert len(copy := stored(original, fit)) < 100_000 < len(original)
+    copy = stored(original, fit)
+    assert len(copy) < 100_000 < len(original)
     for side in (64, 224):
         own, derived = (load_image(each, steps(side, fit)).astype(int) for each in (original, copy))
         assert np.abs(own - derived).mean() < 2.5
 
 
 def test_a_small_file_is_kept_as_it_is():
-    assert stored(original := file_of(scene(300, 200), "JPEG")) == original
+    original = file_of(scene(300, 200), "JPEG")
+    assert stored(original) == original
 
 
 @pytest.mark.parametrize("values", [scene(32, 40), scene(500, 400)[..., 0].astype(np.uint16) * 15])

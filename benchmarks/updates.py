@@ -1,0 +1,95 @@
+"""Disk and time of a run and five updates, each with 1% more photographs and 20 more labels.
+
+    python -m benchmarks.updates --source=pacs/photo --target=pacs/art [--counts 1000 10000]
+
+The photographs are random crops of the given ones, enlarged to 640 px. MobileNetV4 is the teacher and the
+backbone. Disk counts a file once, however many links it has.
+"""
+
+import argparse
+import csv
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from components.core.shared_options import SMALL_BACKBONES, SMALLEST
+from components.core.text import table
+
+_UPDATES, _LABELS, _SHAPE = 5, 20, (640, 480)
+
+
+def write_crops(files: Sequence[Path], into: Path, numbers: range, by_class: bool) -> None:
+    """A crop's name begins with its class."""
+    for number in numbers:
+        rng = np.random.default_rng(number)
+        image = Image.open(file := files[rng.integers(len(files))]).convert("RGB")
+        corners = np.concatenate([rng.uniform(0, 0.15, 2), rng.uniform(0.85, 1, 2)]) * (image.size * 2)
+        path = into / (file.parent.name * by_class) / f"{file.parent.name}-{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        image.resize(_SHAPE, Image.Resampling.BILINEAR, tuple(corners)).save(path, quality=98, subsampling=0)
+
+
+def megabytes(paths: Iterable[Path]) -> float:
+    return sum({(x := path.stat()).st_ino: x.st_size for path in paths if path.is_file()}.values()) / 1e6
+
+
+def rows(source: Path, target: Path, count: int, root: Path, threads: int | None) -> list[tuple[str, ...]]:
+    photographs, paintings, run = sorted(source.glob("*/*")), sorted(target.glob("*/*")), root / "run"
+    write_crops(photographs, root / "source", range(count // 2), by_class=True)
+    write_crops(paintings, root / "target", range(count // 2), by_class=False)
+
+    def command(module: str, *flags: str) -> None:
+        words = [sys.executable, "-m", f"pipeline.{module}", f"--workdir={run}", *flags]
+        if (done := subprocess.run(words, capture_output=True, text=True)).returncode:
+            sys.exit(done.stderr[-2000:])
+
+    def row(title: str, module: str, *flags: str) -> tuple[str, ...]:
+        started = time.monotonic()
+        command(module, *flags)
+        sizes = root.glob("[st]*/**/*.jpg"), run.glob("**/shard_*"), run.rglob("*")
+        return (
+            f"{count:,}",
+            title,
+            f"{time.monotonic() - started:.0f}",
+            *(f"{megabytes(x):.0f}" for x in sizes),
+        )
+
+    first = [f"--{name}={root / name}" for name in ("source", "target")] + [f"--threads={threads or ''}"]
+    found = [row("the first run", "run", *first, f"--pretrained={SMALL_BACKBONES[SMALLEST]}")]
+    for week in range(1, _UPDATES + 1):
+        command("label", f"--count={_LABELS}", f"--output={(picks := root / f'{week}.csv')}")
+        header, *picked = csv.reader(picks.read_text("utf-8-sig").splitlines())
+        with picks.open("w", newline="") as file:
+            filled = ([path, Path(path).name.rpartition("-")[0], *rest] for path, _, *rest in picked)
+            csv.writer(file).writerows([header, *filled])
+        write_crops(
+            paintings, root / f"target/week{week}", range(week * count, week * count + count // 100), False
+        )
+        found.append(row(f"update {week}", "run", f"--target_labels_from={picks}"))
+    return [*found, row("--keep=1", "versions", "--keep=1")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--source", type=Path, required=True)
+    parser.add_argument("--target", type=Path, required=True)
+    parser.add_argument("--counts", type=int, nargs="+", default=[1000, 10_000], help="in both domains")
+    parser.add_argument("--threads", type=int)
+    given = parser.parse_args()
+    for count in given.counts:
+        with tempfile.TemporaryDirectory() as scratch:
+            found = rows(given.source, given.target, count, Path(scratch), given.threads)
+        print(
+            table([("images", "", "seconds", "MB of files", "MB stored", "MB in the run"), *found]),
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
