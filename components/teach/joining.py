@@ -10,7 +10,6 @@ from components.features import signs
 from components.features.committee import TUNED
 from components.features.labeling import Task
 
-WEIGHT = 2
 _FEWEST_HELD_OUT = 20
 _KNOWS_THE_SOURCE, _AGREES = 0.95, 0.6
 
@@ -30,6 +29,6 @@ def joined(task: Task, held_out: Subset, tune: Callable[[], Mapping[str, np.ndar
     frozen = signs.source_accuracy(blind, held_out)
     if frozen >= _KNOWS_THE_SOURCE and (signs.agreement(blind) or 0) >= _AGREES:
         return None
-    embeddings, weights = {**task.embeddings, TUNED: tune()}, {**task.weights, TUNED: WEIGHT}
+    embeddings, weights = {**task.embeddings, TUNED: tune()}, {**task.weights, TUNED: 1}
     tuned = signs.source_accuracy(dataclasses.replace(blind, embeddings=embeddings).alone(TUNED), held_out)
     return dataclasses.replace(task, embeddings=embeddings, weights=weights) if tuned >= frozen else None

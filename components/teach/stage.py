@@ -169,7 +169,7 @@ def _tuned(context: Context, teacher: Teacher, networks: Mapping[str, Backbone])
         limited and not context.clocked("tunes.json", lambda: forecasts.affords_tuning(context))
     ):
         return {}
-    member, sized = Member(TUNED_SIZE, network.depth, joining.WEIGHT), data.at(TUNED_SIZE)
+    member, sized = Member(TUNED_SIZE, network.depth), data.at(TUNED_SIZE)
 
     def tune() -> dict[str, np.ndarray]:
         weights = tuning.fine_tuned(

@@ -37,7 +37,7 @@ def export(tmp_path_factory):
         "source": write_images(root / "source", 60, 0),
         "target": write_images(root / "target", 300, 1, False),
     }
-    release.run_stage(ingest.STAGE, run, **data, image_size=release.SIZE)
+    release.run_stage(ingest.STAGE, run, **data, pretrained="none", image_size=release.SIZE)
     release.run_stage(evaluate_stage.STAGE, run)
     return shutil.move(release.run_stage(export_stage.STAGE, run, export_int8=True), root / "alone")
 

@@ -99,7 +99,7 @@ def test_a_run_of_0_1_0_gets_a_verdict_and_then_repeats_without_work(stored, cap
     assert predicted(workdir / "export", stored, capsys) == "1"
     assert (run.main(command), ran(capsys)) == (0, [])
 
-    experiment = [*command, "--stage=ingest", "--pretrained=auto", "--retrain_balance=1"]
+    experiment = [*command, "--stage=ingest", "--ingest_seed=1", "--retrain_balance=1"]
     assert (run.main(experiment), ran(capsys)) == (0, ["ingest"])
     assert (run.main(command), ran(capsys)) == (0, [])
     (workdir / "run.json").unlink()

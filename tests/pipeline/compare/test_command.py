@@ -99,7 +99,7 @@ def test_the_users_own_run_is_reused_and_a_dropped_flag_is_forgotten(bench, run)
     bench.all()
     before, arguments = bench.snapshot(), ("--seeds=1", "--compare_arms=adaptnas")
     assert run(*arguments).ran == []
-    assert (ROOT / "adaptnas-seed0/export/model.onnx").samefile(bench.folder / "export/model.onnx")
+    assert (ROOT / "adaptnas-seed0/evaluate/right.npy").samefile(bench.folder / "evaluate/right.npy")
     first = result()["arms"]
     assert run(*arguments, "--retrain_rate=0.3").ran == ["retrain", "evaluate", "export"]
     assert run(*arguments).ran == []
