@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from export.serving import serving_function
+from export.saved_model import write_saved_model
 from export.signature import INPUT, OUTPUT
 
 
@@ -21,7 +21,7 @@ def write_tflite(model: keras.Model, path: str | Path) -> None:
     if any(map(_scales_tokens, model.layers)):
         model = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=_call)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        tf.saved_model.save(tf.Module(), folder, signatures=serving_function(model, batch=1))
+        write_saved_model(model, folder, batch=1)
         Path(path).write_bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
 
 

@@ -17,6 +17,7 @@ from export.signature import INPUT, OUTPUT
 BATCH_SIZES = (1, 17)
 # Mostly relative: with a thousand classes, or a confident model, a fault shows only in small probabilities.
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-5
+_VALUES_AT_ONCE = 2**18
 _RANDOM_WORDS = ("Random", "Dropout", "Bernoulli", "Multinomial", "TruncatedNormal")
 
 Loaded = tuple[Callable[[np.ndarray], np.ndarray], set[str]]  # how to run a file, and the ops in it
@@ -42,8 +43,10 @@ def check_parity(model: keras.Model, images: np.ndarray, *paths: str | Path) -> 
         raise ValueError("`images` must hold at least one image; got none.")
     images = images[np.arange(max(BATCH_SIZES)) % len(images)]
     with tf.device("CPU"):  # a GPU may multiply at lower precision
-        # Eager, so that the reference shares no traced graph with the exports.
-        expected = np.asarray(model(tf.cast(images, model.inputs[0].dtype), training=False), np.float32)
+        # Eager, so that the reference shares no traced graph with the exports. That keeps every activation.
+        parts = np.array_split(images, min(len(images), 1 + images.size // _VALUES_AT_ONCE))
+        outputs = [model(tf.cast(part, model.inputs[0].dtype), training=False) for part in parts]
+        expected = np.concatenate(outputs, dtype=np.float32)
         if not np.isfinite(expected).all():
             raise ParityError("The Keras model itself gives probabilities that are not finite.")
         return [_largest_difference(Path(path), images, expected) for path in paths]

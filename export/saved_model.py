@@ -8,7 +8,8 @@ import tensorflow as tf
 from export.serving import serving_function
 
 
-def write_saved_model(model: keras.Model, path: str | Path) -> None:
+def write_saved_model(model: keras.Model, path: str | Path, batch: int | None = None) -> None:
     """Writes `model` with one signature, `serving_default`. Loading it needs only TensorFlow."""
-    serve = serving_function(model)
-    tf.saved_model.save(tf.Module(), str(path), signatures=serve)
+    serve, root = serving_function(model, batch).get_concrete_function(), tf.Module()
+    root.weights = list(serve.variables)
+    tf.saved_model.save(root, str(path), signatures=serve)

@@ -1,11 +1,14 @@
 """A Keras classifier as one TensorFlow function for inference."""
 
+import math
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from export.signature import INPUT, OUTPUT
+
+_LARGEST_CONSTANT = 2**17  # numbers
 
 
 def image_shape(model: keras.Model) -> tuple[int, ...]:
@@ -22,11 +25,12 @@ def image_shape(model: keras.Model) -> tuple[int, ...]:
 def serving_function(model: keras.Model, batch: int | None = None) -> Any:
     """A `tf.function` from uint8 images to `{"probabilities": ...}`.
 
-    The weights go in as constants: such a graph is saved and loaded much sooner than one with a thousand
-    variables, and the runtime can fold batch norm into the convolutions.
+    Small weights go in as constants: such a graph is saved and loaded much sooner than one with a thousand
+    variables, and the runtime can fold batch norm into the convolutions. Large ones stay variables, since
+    TensorFlow holds many copies of a graph.
     """
     spec = tf.TensorSpec((batch, *image_shape(model)), tf.uint8, name=INPUT)
-    weights = [(variable, variable.numpy()) for variable in model.weights]
+    weights = [(each, each.numpy()) for each in model.weights if math.prod(each.shape) <= _LARGEST_CONSTANT]
 
     @tf.function(input_signature=[spec], autograph=False)
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
