@@ -34,6 +34,7 @@ py_library(
     name = "pipeline",
     srcs = ["adaptnas.py"] + glob(["pipeline/**/*.py"]),
     data = glob([
+        "pipeline/**/*.css",
         "pipeline/**/*.html",
         "pipeline/**/*.js",
     ]),

@@ -28,7 +28,7 @@ def write_crops(files: Sequence[Path], into: Path, numbers: range, by_class: boo
     """A crop's name begins with its class."""
     for number in numbers:
         rng = np.random.default_rng(number)
-        image = Image.open(file := files[rng.integers(len(files))]).convert("RGB")
+        image = Image.open(file := files[int(rng.integers(len(files)))]).convert("RGB")
         corners = np.concatenate([rng.uniform(0, 0.15, 2), rng.uniform(0.85, 1, 2)]) * (image.size * 2)
         path = into / (file.parent.name * by_class) / f"{file.parent.name}-{number}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)

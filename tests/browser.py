@@ -11,18 +11,18 @@ needs_browser = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on P
 
 @contextlib.contextmanager
 def opened(path, width, height=800):
-    """Yields the page. It may ask for nothing but itself, and raise no error."""
+    """Yields the page, of a file or an address. It may ask for nothing else, and raise no error."""
     from playwright.sync_api import sync_playwright
 
-    faults = []
+    faults, address = [], path if isinstance(path, str) else path.absolute().as_uri()
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
-        page = browser.new_page(viewport={"width": width, "height": height})
+        page = browser.new_context(viewport={"width": width, "height": height}).new_page()
         page.on(
             "request",
-            lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url),
+            lambda request: request.url.startswith(("file:", "data:", address)) or faults.append(request.url),
         )
         page.on("console", lambda message: message.type != "error" or faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error))
-        page.goto(path.absolute().as_uri())
+        page.goto(address)
         yield page
     assert not faults

@@ -121,6 +121,8 @@ class Variations:
     def tuned(self, own: str, task: Task) -> dict[str, np.ndarray]:
         network, found = committee.tunable(hub.recorded(self._teacher)), {}
         assert network, "a default run has one"
+        if own == "source" and (stored := self._teacher.folder / f"{TUNED}_source").exists():
+            self._weights[own] = backbones.load(stored).tensors()
         if own not in self._weights:
             self._weights[own] = tuning.fine_tuned(network, task.source, TUNED_SIZE, self._data.picks.flip)
         for train in (task.source, task.target):

@@ -14,10 +14,11 @@ _LEAST_WEIGHT = 1e-9  # where the model doubts too few, the rest are only varied
 
 def doubtful_and_varied(features: np.ndarray, probabilities: np.ndarray, count: int, seed: int) -> list[int]:
     """Positions, the weightiest cluster's first."""
+    if not count:
+        return []
     second, first = np.sort(probabilities.astype(float), 1)[:, -2:].T
     weights = (1 - first + second) ** _POWER + _LEAST_WEIGHT
-    x = normalize(features.astype(np.float32))
-    x = normalize(x - x.mean(0))
+    x = normalize(features - features.mean(0))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         clusters = KMeans(count, n_init=1, max_iter=30, random_state=seed).fit(x, sample_weight=weights)
     picked: list[int] = []

@@ -6,7 +6,7 @@ import difflib
 import filecmp
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from components.core.errors import InputError
@@ -14,10 +14,9 @@ from components.data import columns, names, records, tables
 from components.data.classes import as_unicode, class_key, folded
 from components.data.listing import Location
 
-PICTURE, _MARK = (
-    "fingerprint",
-    "px-",
-)  # a column; and what keeps a spreadsheet from taking a hash for a number
+PICTURE = "fingerprint"  # a column
+NONE_OF_THESE = "none of these"  # a label, unless it is a class
+_MARK = "px-"  # keeps a spreadsheet from taking a hash for a number
 
 
 def picture_cell(digest: str) -> str:
@@ -31,6 +30,10 @@ class Row:
     label: str
     purpose: str | None  # a split
     picture: str = ""  # the hash of its pixels
+    others: Mapping[str, str] = dataclasses.field(default_factory=dict)  # cells, by their column
+
+    def has_no_class(self, classes: Mapping[str, int]) -> bool:
+        return class_key(self.label) == NONE_OF_THESE not in classes
 
     def class_among(self, classes: dict[str, int], spelled: Sequence[str]) -> int:
         """`classes` are by their keys. A leading apostrophe keeps a spreadsheet from running a name."""
@@ -46,6 +49,10 @@ class Row:
 
 def read(file: Path, encoding: str | None) -> Iterator[Row]:
     """The rows that have a label."""
+    return (row for row in read_all(file, encoding) if row.label)
+
+
+def read_all(file: Path, encoding: str | None) -> Iterator[Row]:
     found = tables.encoding_of(file, encoding)
     rate = functools.partial(columns.rate_header, location=Location(str(file), file.parent))
     is_json = file.suffix.lower() in records.SUFFIXES
@@ -61,6 +68,11 @@ def read(file: Path, encoding: str | None) -> Iterator[Row]:
     path_at, label_at = (columns.by_name(header, role) for role in ("path", "label"))
     if path_at is None or label_at is None:
         raise InputError("its first row must name the columns: path,label,purpose.")
+    others = {
+        name if name and header.index(name) == at else f"column {at + 1}": at
+        for at, name in enumerate(header)
+        if at not in (path_at, label_at, purpose_at, picture_at)
+    }
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise InputError(f"line {line} has more cells than the first row. Check its quotation marks.")
@@ -72,8 +84,9 @@ def read(file: Path, encoding: str | None) -> Iterator[Row]:
         picture = picture_at is not None and re.fullmatch(
             f"{_MARK}((?:[0-9a-f]{{2}}){{8,16}})", whole[picture_at]
         )
-        if label and cells != header:
-            yield Row(line, whole[path_at], label, names.plain_split(purpose), picture[1] if picture else "")
+        if any(cells) and cells != header:
+            split, rest = names.plain_split(purpose), {name: whole[at] for name, at in others.items()}
+            yield Row(line, whole[path_at], label, split, picture[1] if picture else "", rest)
 
 
 class Finder:

@@ -4,6 +4,7 @@ A bounded sample of the target's training images, the anchors, is labeled togeth
 its label from its nearest anchors, so time is linear in the images, and held-out images affect no other.
 """
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,13 +20,14 @@ from components.core.files import write_rows
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import TEXTS, Teacher, embedded
 from components.features.committee import labeled_first
+from components.features.correction import Correction, Opinions
 from components.features.voting import CLOSER, Names, Rows, Vote
 
 MOST_ANCHORS, MOST_REFERENCES = 5000, 5000
 _NEIGHBORS, _LINK_POWER = 10, 3
 _SPREAD, _ROUNDS = 0.6, 10
 _RIDGE = 0.5
-_CHUNK = 500
+_CHUNK, _FOLDS = 500, 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +66,16 @@ class Task:
     def alone(self, key: str) -> Self:
         return dataclasses.replace(self, weights={key: 1})
 
+    def relabeled(self, old: tuple[str, ...], new: tuple[str, ...]) -> Self:
+        """For other classes. One that is new has no name to go by."""
+        names = self.names
+        if names:
+            places = {name: at for at, name in enumerate(old)}
+            texts = np.vstack([names.texts, names.texts.mean(0)])[[places.get(name, -1) for name in new]]
+            names = Names(names.key, texts)
+        source, target = self.source.relabeled(old, new).labeled, self.target.relabeled(old, new)
+        return dataclasses.replace(self, source=source, target=target, classes=len(new), names=names)
+
     def rows(self, domain: str, rows: np.ndarray | slice) -> Rows:
         return {key: _unit(self.embeddings[key][domain][rows]) for key in self.weights}
 
@@ -90,37 +102,35 @@ class Labeling:
     """The anchors' labels `z`, and what extends them to other images."""
 
     def __init__(self, task: Task, closer: float = CLOSER) -> None:
-        """The target's class shares are estimated along with the labels."""
         self._task, self._closer = task, closer
         self.anchors = labeled_first(task.seen_by(task.embeddings, task.target), MOST_ANCHORS)
-        self._x, labels = task.rows("target", self.anchors.rows), self.anchors.labels
+        self._x = task.rows("target", self.anchors.rows)
         self._whole = [key for key in task.weights if embedded(task.embeddings[key]["target"]).all()]
         self._centers = {key: x.mean(0) for key, x in self._x.items()}
-        self._placed = self._joined(self._x, self._whole or list(task.weights))
+        self._placed, self.joined = self._joined(self._x, self._whole), self._joined(self._x)
         # In a small target, ten neighbors would outvote a whole class.
-        self._neighbors = int(np.clip(len(labels) // (3 * task.classes), 2, _NEIGHBORS))
+        self._neighbors = int(np.clip(len(self.anchors) // (3 * task.classes), 2, _NEIGHBORS))
         links = _links(self._placed, self._placed, self._neighbors, skip_self=True)
-        graph, known = normalize(links + links.T, "l1"), labels != NO_LABEL
-        seeds = np.eye(task.classes)[labels[known]]
+        self._graph = normalize(links + links.T, "l1")
+        self._take_vote()
+        self._take_labels()
 
-        self._vote, usual = (
-            task.vote(self._x, self.anchors.labeled),
-            (task.source or self.anchors.labeled).labels,
-        )
-        self._shares = np.bincount(usual, minlength=task.classes) / len(usual)
-        self.z = np.zeros((len(labels), task.classes))
-        logits, joined = self._vote.logits(self._x), self._joined(self._x)
-        for turn in range(_ROUNDS):
-            if turn:
-                self._shares = np.bincount(self.z.argmax(1), minlength=task.classes) / len(labels)
-            own = self._vote.probabilities(logits, self._shares, closer)
-            # The target's labels mend what the source gets wrong, wherever images are like theirs.
-            self._mend = _regression(joined[known], seeds - own[known])
-            self.z = own = _positive(own + self._mend(joined))
-            own[known] = seeds
-            for _ in range(_ROUNDS):
-                self.z = _SPREAD * (graph @ self.z) + (1 - _SPREAD) * own
-                self.z[known] = seeds
+    def given(self, labels: np.ndarray) -> Self:
+        """With other labels for the anchors, at a small part of the first cost."""
+        other = copy.copy(self)
+        other.anchors = dataclasses.replace(self.anchors, labels=labels)
+        if not self._task.source and other.anchors.labeled:
+            other._take_vote()
+        other._take_labels()
+        return other
+
+    def cross_validated(self) -> np.ndarray:
+        """The probabilities of the labeled anchors, each without its own label."""
+        labels, z = self.anchors.labels, self.z.copy()
+        order = np.argsort(labels, kind="stable")[np.sum(labels == NO_LABEL) :]
+        for fold in (order[at::_FOLDS] for at in range(min(_FOLDS, len(order)))):
+            z[fold] = self.given(np.where(np.isin(np.arange(len(z)), fold), NO_LABEL, labels)).z[fold]
+        return z[labels != NO_LABEL]
 
     def everything(self) -> Iterator[np.ndarray]:
         """Class probabilities for all images of the target, some rows at a time."""
@@ -128,22 +138,58 @@ class Labeling:
         anchor_of, labels = np.full((2, len(task.target.images)), NO_LABEL)
         anchor_of[self.anchors.rows] = np.arange(len(self.anchors))
         labels[task.target.rows] = task.target.labels
-        # For an image that a dear network has not seen, the others imitate the whole committee.
-        imitated = len(self._whole) < len(task.weights) and _regression(self._placed, self.z)
-        for start in range(0, len(labels), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            x = task.rows("target", rows)
-            placed, joined = np.nan_to_num(self._joined(x, self._whole)), self._joined(x)
-            own = self._vote.probabilities(self._vote.logits(x), self._shares, self._closer) + self._mend(
-                joined
-            )
-            own = _positive(np.where(np.isnan(own), imitated(placed), own) if imitated else own)
-            near = normalize(_links(placed, self._placed, self._neighbors), "l1") @ self.z
-            guess = np.where(
-                anchor_of[rows, None] >= 0, self.z[anchor_of[rows]], _SPREAD * near + (1 - _SPREAD) * own
-            )
+        for rows, others in zip(
+            _chunks(np.arange(len(labels))), self._of(np.arange(len(labels))), strict=True
+        ):
+            guess = np.where(anchor_of[rows, None] >= 0, self.z[anchor_of[rows]], others)
             given = labels[rows, None] == np.arange(task.classes)
             yield normalize(np.where(given.any(1, keepdims=True), given, guess), "l1").astype(np.float32)
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        """Class probabilities for images that are no anchors."""
+        return np.concatenate([self.z[:0], *self._of(rows)])
+
+    def _of(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        # For an image that a dear network has not seen, the others imitate the whole committee.
+        partial = len(rows) and len(self._whole) < len(self._task.weights)
+        imitated = _regression(self._placed, self.z) if partial else None
+        for x in (self._task.rows("target", each) for each in _chunks(rows)):
+            placed, opinions = np.nan_to_num(self._joined(x, self._whole)), self._opinions(x)
+            own = self._correction(opinions) if self._correction else opinions.vote
+            own = _positive(np.where(np.isnan(own), imitated(placed), own) if imitated else own)
+            near = normalize(_links(placed, self._placed, self._neighbors), "l1") @ self.z
+            yield _SPREAD * near + (1 - _SPREAD) * own
+
+    def _take_vote(self) -> None:
+        """The target's class shares are estimated along with the answers."""
+        task, labeled = self._task, self.anchors.labeled
+        self._vote, answers = task.vote(self._x, labeled), (task.source or labeled).labels
+        logits = self._vote.logits(self._x)
+        for _ in range(_ROUNDS):
+            self._shares = np.bincount(answers, minlength=task.classes) / len(answers)
+            answers = self._spread(self._vote.probabilities(logits, self._shares, self._closer)).argmax(1)
+        self._own = self._opinions(self._x)
+
+    def _take_labels(self) -> None:
+        known = np.flatnonzero(self.anchors.labels != NO_LABEL)
+        self._correction = (
+            Correction.fit(self._own[known], self.anchors.labels[known]) if len(known) else None
+        )
+        self.z = self._spread(self._correction(self._own) if self._correction else self._own.vote, known)
+
+    def _opinions(self, x: Rows) -> Opinions:
+        way = self._shares, self._closer
+        vote = self._vote.probabilities(self._vote.logits(x), *way)
+        return Opinions(vote, self._vote.each(x, *way), self.joined if x is self._x else self._joined(x))
+
+    def _spread(self, own: np.ndarray, known: Sequence[int] | np.ndarray = ()) -> np.ndarray:
+        """Label propagation, with the labels of the `known` anchors held fixed."""
+        known, z = np.asarray(known, int), (own := _positive(own))
+        own[known] = seeds = np.eye(self._task.classes)[self.anchors.labels[known]]
+        for _ in range(_ROUNDS):
+            z = _SPREAD * (self._graph @ z) + (1 - _SPREAD) * own
+            z[known] = seeds
+        return z
 
     def _joined(self, x: Rows, keys: Sequence[str] = ()) -> np.ndarray:
         parts = [_unit(x[key] - self._centers[key]) for key in keys or x]
@@ -158,10 +204,12 @@ def write(path: Path, data: Dataset, teacher: Teacher, withheld: Sequence[int] |
 
 
 def _regression(x: np.ndarray, y: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    if not len(x):
-        return lambda others: np.zeros((len(others), y.shape[1]))
     kernel = Ridge(_RIDGE, fit_intercept=False).fit(np.pad(x, [(0, 0), (0, 1)], constant_values=1), y).coef_
     return lambda others: others @ kernel[:, :-1].T + kernel[:, -1]
+
+
+def _chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
 
 
 def _positive(scores: np.ndarray) -> np.ndarray:

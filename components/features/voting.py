@@ -113,6 +113,15 @@ class Vote:
             return np.asarray(own), np.zeros_like(own)
         return np.asarray(own), self.trust * names.logits(x[names.key], self.centers[names.key])
 
+    def each(self, x: Rows, shares: np.ndarray, closer: float) -> np.ndarray:
+        """Each member's own logits, and the names': [images, members, classes]."""
+        found = [
+            (x[key] - self.centers[key]) @ member.kernel + member.offsets(shares, closer)
+            for key, member in self.members.items()
+        ]
+        named = [self.names.logits(x[self.names.key], self.centers[self.names.key])] if self.names else []
+        return np.stack(found + named, 1)
+
     def probabilities(
         self, logits: tuple[np.ndarray, np.ndarray], shares: np.ndarray, closer: float
     ) -> np.ndarray:

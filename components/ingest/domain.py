@@ -15,14 +15,16 @@ from components.core.files import link_or_copy, write_json, write_rows
 from components.data import shards
 from components.data import splits as splitting
 from components.data.classes import class_key
+from components.data.label_rounds import NONE_OF_THESE
 from components.data.splits import TRAIN
 from components.data.store import NO_LABEL, SPLITS, ranks
 from components.ingest.decoding import NO_GROUP, Decoded
 from components.ingest.earlier import GONE, Earlier
-from components.ingest.given import NO_PURPOSE, Given
+from components.ingest.given import NO_CLASS, NO_PURPOSE, Given
 from components.ingest.storing import Storing
 
 OVER_THE_CAP = "beyond --ingest_max_images"
+OF_NO_CLASS = f"labeled {NONE_OF_THESE!r}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Domain:
     labels: np.ndarray  # with those that will be hidden
     classes: list[int]
     duplicates: int
-    over_the_cap: np.ndarray
+    left_out: dict[int, str]  # rows of `decoded`, each with the reason
     warnings: list[str]
     given: np.ndarray  # whether --target_labels_from gave the label
     earlier: Earlier | None
@@ -98,7 +100,7 @@ class Domain:
         labeled = self.labels != NO_LABEL
         counts = np.zeros((len(names), len(SPLITS)), int)
         np.add.at(counts, (self.labels[labeled], self.splits[labeled]), 1)
-        capped = [{"path": self.decoded.paths[row], "reason": OVER_THE_CAP} for row in self.over_the_cap]
+        left_out = [{"path": self.decoded.paths[row], "reason": x} for row, x in self.left_out.items()]
         return {
             "classes": [names[index] for index in self.classes],
             "found": len(self.decoded.paths) + len(self.decoded.skipped),
@@ -108,7 +110,7 @@ class Domain:
             **({"given": int(self.given.sum())} if self.given.any() else {}),
             **({"new": int(np.count_nonzero(self.origins < 0))} if self.earlier else {}),
             "per_class": {names[i]: dict(zip(SPLITS, counts[i].tolist(), strict=True)) for i in self.classes},
-            "skipped": self.decoded.skipped + capped,
+            "skipped": self.decoded.skipped + left_out,
         }
 
 
@@ -149,12 +151,16 @@ def arrange(
     origins = earlier.origins(facts)[rows] if earlier else np.full(len(rows), -1)
     if earlier:
         splits = splitting.continued(splits, groups, np.where(origins < 0, -1, earlier.splits[origins]))
-    named = np.flatnonzero(labeled.labels != NO_LABEL if labeled else [])
+    named = np.flatnonzero(labeled.labels >= 0 if labeled else [])
     chosen = np.isin(np.arange(len(rows)), picture[named])
     usable = chosen | (_usable(labels, splits, favored) != NO_LABEL)
     kept = splitting.thinned(splits, strata, most or len(rows), usable)
+    left_out = dict.fromkeys(np.sort(rows[~kept]).tolist(), OVER_THE_CAP)
     # Given labels come last, so that they move no other image.
     if labeled:
+        strangers = picture[labeled.labels == NO_CLASS]
+        kept[strangers] = False
+        left_out |= dict.fromkeys(rows[strangers].tolist(), OF_NO_CLASS)
         purposes, more = labeled.purposes[named], more + labeled.warnings
         labels[picture[named]] = labeled.labels[named]
         splits[picture[named]] = np.where(purposes == NO_PURPOSE, splits[picture[named]], purposes)
@@ -171,7 +177,7 @@ def arrange(
         labels[kept],
         classes=sorted({*table[:-1].tolist(), *labels[chosen].tolist()}),
         duplicates=len(facts) - len(rows),
-        over_the_cap=np.sort(rows[~kept]),
+        left_out=left_out,
         warnings=warnings + more,
         given=chosen[kept],
         earlier=earlier,

@@ -17,6 +17,7 @@ from components.ingest import decoding
 from components.ingest.decoding import Decoded
 
 NO_PURPOSE = -1
+NO_CLASS = -2  # a label
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Given:
                 for row in label_rounds.read(each.file, encoding):
                     try:
                         known_as = meant.get(str(row.line)) or gallery.meant(row)
-                        label, files = row.class_among(classes, spelled), gallery.files(known_as)
+                        label = NO_CLASS if row.has_no_class(classes) else row.class_among(classes, spelled)
+                        files = gallery.files(known_as)
                     except InputError:
                         if each.new:
                             raise

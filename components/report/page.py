@@ -12,7 +12,11 @@ TEMPLATES = Path(__file__).parent / "templates"
 
 
 def write_page(path: Path, template: Path, **values: Any) -> None:
-    """Renders `template`, which extends "base.html" and fills its blocks `title` and `body`."""
+    write_text(path, render(template, **values))
+
+
+def render(template: Path, **values: Any) -> str:
+    """`template` extends "base.html" and fills its blocks `title` and `body`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([template.parent, TEMPLATES]),
         autoescape=True,
@@ -21,7 +25,7 @@ def write_page(path: Path, template: Path, **values: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, number=number, size=size, duration=duration, short=short)
-    write_text(path, environment.get_template(template.name).render(values))
+    return environment.get_template(template.name).render(values)
 
 
 def short(name: str) -> str:

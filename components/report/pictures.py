@@ -15,12 +15,17 @@ _MAP_SIDE = 250
 
 
 def data_uri(pixels: np.ndarray, side: int = _THUMBNAIL_SIDE, exact: bool = False) -> str:
+    kind, content = encoded(pixels, side, exact)
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def encoded(pixels: np.ndarray, side: int, exact: bool = False) -> tuple[str, bytes]:
     """JPEG makes photographs five times smaller, but would smear what the page enlarges."""
     image, file = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((side, side))
     kind = "png" if exact or image.width <= _ENLARGED_SIDE else "jpeg"
     image.save(file, kind, quality=85)
-    return f"data:image/{kind};base64," + base64.b64encode(file.getvalue()).decode()
+    return f"image/{kind}", file.getvalue()
 
 
 def samples(data: Dataset, domain: str) -> list[tuple[str, str]]:

@@ -14,7 +14,7 @@ from components.data.store import DOMAINS
 from components.features.feed import FeatureFeed
 from components.features.shelf import Shelf
 from components.features.views import MOST_VIEWS
-from components.retrain import collapse, continuing
+from components.retrain import backbone, collapse, continuing
 from components.training import distribute, forecasts, loop
 from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.pace import Pace
@@ -121,6 +121,8 @@ def _trainer(context: Context) -> Trainer:
     tuned = {flag.removeprefix(given.prefix): value for flag, value in choice["options"].items()}
     options = dataclasses.replace(given, **tuned).suited_to(spec)
     if context.parent:
+        before = read_json(context.parent / "retrain/summary.json")["model"]
+        spec = backbone.reconsidered(context, shelf, ModelSpec.from_dict(before, shelf.backbones), options)
         views = continuing.views_after(context.parent / "retrain")
         options = continuing.options_for(options, forecasts.update_steps(context))
     elif context.settings[TimeOptions].max_minutes is not None:
@@ -130,7 +132,8 @@ def _trainer(context: Context) -> Trainer:
             options = dataclasses.replace(options, steps=_STRETCH * steps)
     problem = RetrainProblem.make(options, shelf.data, shelf.teacher)
     task = trainer_for(context, shelf, spec, options, problem, views, distributed=True)
-    start(task, shelf, continuing.weights_of(context.parent / "retrain", task) if context.parent else None)
+    parent = context.parent if spec.cells or spec.tuned else None  # a probe is fitted anew
+    start(task, shelf, continuing.weights_of(parent / "retrain", task) if parent else None)
     return task
 
 

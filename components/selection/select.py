@@ -23,9 +23,9 @@ from components.training.problem import RetrainProblem
 from models.genotype import Genotype
 from models.spec import ModelSpec
 
-_TURNS = 4  # of cross-validation
+TURNS = 4  # of cross-validation
 _FEWEST_TO_PREFER = 30  # judged images; fewer cannot show that a faster model is as good
-_SURE = 2  # standard errors; by luck alone, the best of five equals leads by more than one
+SURE = 2  # standard errors; by luck alone, the best of five equals leads by more than one
 _NO_ROOM = 0.95
 _ENOUGH_FOR_CELLS = 10_000  # training images
 
@@ -62,7 +62,7 @@ class Selection:
     def probes(self) -> Heat | None:
         """Under a budget the likeliest must be clearly beaten. Without one, the cheapest of equals wins."""
         if self.space.budget.limited:
-            return self.heat("backbones", self.space.probes, "first", _SURE)
+            return self.heat("backbones", self.space.probes, "first", SURE)
         return self.heat("backbones", self.space.probes, "multiply_adds")
 
     def no_room(self, leader: Heat) -> str | None:
@@ -108,7 +108,7 @@ class Selection:
         if len(specs) < 1 + trained:  # a lone probe is judged, to see what room it leaves
             return Heat(specs[0], None) if specs else None
         with tempfile.TemporaryDirectory(dir=self._context.folder) as scratch:
-            turns = 1 if trained else _TURNS
+            turns = 1 if trained else TURNS
             judge = Judge.make(without_guesses(self._problem), self.shelf.data, Path(scratch), turns)
             if not judge.folds:
                 return Heat(specs[0], None)

@@ -2,27 +2,22 @@
 
 import functools
 import html
-import io
 import os
 import shutil
-import subprocess
-import sys
-import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from components.core import console
 from components.core.errors import InputError
-from components.core.files import read_json, read_json_lines
+from components.core.files import read_json
 from components.core.text import percent, size, table
+from pipeline.api import commands
+from pipeline.api import labels as labeling
 from pipeline.api.arrays import Data, Where, as_location
 from pipeline.api.model import Model, load
-from pipeline.engine import child, entry
 from pipeline.engine.folder import RunFolder
-
-_LAST_WORDS = 2000  # characters of a crashed run's output
 
 
 class Run:
@@ -50,6 +45,14 @@ class Run:
     def model(self) -> Model:
         """The exported model."""
         return load(self.workdir)
+
+    def pick(self, count: int = 10) -> list[labeling.Pick]:
+        """The paths of the images that are most worth labeling, given the labels so far. Trains nothing."""
+        return labeling.pick(self._folder(), count)
+
+    def label(self, labels: Mapping[Any, Any]) -> None:
+        """Keeps these classes, by the images' paths, for `pick` and for `fit(workdir=..., update=True)`."""
+        labeling.label(self._folder(), labels)
 
     def __fspath__(self) -> str:
         return str(self.workdir)
@@ -79,6 +82,10 @@ class Run:
         if (self.workdir / "report/index.html").exists():
             rows.append(("Report", str(self.report)))
         return [*rows, ("Run folder", str(self.workdir))]
+
+    def _folder(self) -> RunFolder:
+        self._file("export/model.json")
+        return RunFolder(self.workdir)
 
     def _file(self, name: str) -> Path:
         if not (self.workdir / name).exists():
@@ -113,20 +120,7 @@ def fit(
     )
     for name, each in data.items():
         values[name] = as_location(each, RunFolder(Path(workdir or "").expanduser()).arrays, name)
-    with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
-        file, output = Path(scratch, "news"), ""
-        file.touch()
-        with child.start(values, subprocess.PIPE, {child.NEWS: str(file), console.WATCHED: "1"}) as process:
-            assert process.stdout
-            for line in io.TextIOWrapper(process.stdout, "utf-8", "replace", newline=""):
-                print(line, end="", file=sys.stderr, flush=True)
-                output = (output + line)[-_LAST_WORDS:]
-            status = process.wait()
-        news = {key: text for line in read_json_lines(file) for key, text in line.items()}
-    if status:
-        raise entry.failure(
-            status, news.get("error", f"The run ended with status {status}, after:\n{output}")
-        )
+    news = commands.run(values)
     if data and not flags.get("dry_run"):
         _forget_arrays(RunFolder(Path(news["workdir"])))
     return Run(news["workdir"])

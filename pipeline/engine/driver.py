@@ -60,6 +60,7 @@ def drive(request: Request, clock: Clock, announce: Callable[[str], None] = lamb
     foresee(request, plan, folder.path)
     rounds.keep(request, ingest.path)
     folder.save(request.record(ingest.manifest.recipe.outside))
+    rounds.clear_desk(request)
 
     for name in (name for name in request.stages if name in request.needed):
         done = finished(name, planner.state(name, plan))

@@ -68,6 +68,11 @@ class RunFolder:
     def labels(self) -> Path:
         return self.home / "labels"
 
+    @property
+    def next_table(self) -> Path:
+        """What `Run.pick` and `Run.label` fill in, until an update takes it."""
+        return self.labels / "next.csv"
+
     def pictures_of(self, table: str) -> Path:
         return self.labels / f"{table}.pictures.json"
 

@@ -38,3 +38,10 @@ def keep(request: Request, ingest: Path) -> None:
     if request.new_round:
         with atomic_write(request.folder.labels / request.rounds[-1]) as file:
             file.write(request.new_round.read_bytes())
+
+
+def clear_desk(request: Request) -> None:
+    """Once the run has its own copy of what `Run.label` wrote, that must not overrule later tables."""
+    if request.new_round == (table := request.folder.next_table.absolute()):
+        for file in (table, table.with_suffix(".html")):
+            file.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from components.core.console import say
 from components.core.errors import InputError
+from components.data import label_rounds
 from pipeline.engine import flags, rounds, stages, versions
 from pipeline.engine.copies import Copy
 from pipeline.engine.outside import Outside
@@ -32,6 +33,8 @@ def settled(request: Request, given: Mapping[str, Any], cache: Path) -> tuple[Re
     request = rounds.with_all(request, current.saved.rounds if current else [])
     if run.target_labels_from:
         request = rounds.with_table(request, run.target_labels_from)
+    elif (waiting := request.folder.next_table).exists() and any(label_rounds.read(waiting, None)):
+        request = rounds.with_table(request, str(waiting))
     if current is None:
         if run.update:
             raise InputError(f"{request.folder.path} has no export yet. Finish it with\n  {request.command}")

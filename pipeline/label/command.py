@@ -1,18 +1,34 @@
-"""Picks the target images that are most worth labeling, and writes a table and a page to label them in.
+"""Picks the target images that are most worth labeling, and lets you label them on a page or in a table.
 
-python -m pipeline.label --workdir=runs/field --count=50 --test_count=100 --output=picks.csv
+python -m pipeline.label --workdir=runs/field --serve
 python -m pipeline.run --workdir=runs/field --target_labels_from=picks.csv
 """
 
+import contextlib
+import csv
 import dataclasses
+import io
+import os
 import shlex
+import sys
+import threading
+import webbrowser
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from components.core.console import show
 from components.core.errors import InputError
 from components.core.options import Options, option
-from pipeline.engine import entry, flags, migrate
+from components.core.text import printable
+from components.data import picks_table
+from components.data.label_rounds import Row
+from pipeline.engine import child, entry, flags, migrate
 from pipeline.engine.folder import RunFolder
+
+if TYPE_CHECKING:
+    from pipeline.label.learner import Learner
+    from pipeline.label.page import Page
 
 MOST_PICKS = 2000
 _OURS = b"<h1>Which class is it?</h1>"
@@ -23,13 +39,16 @@ class LabelOptions(Options):
     """How many images to pick, and where to write them."""
 
     workdir: str | None = option(None, "The finished run. It is only read.")
-    count: int = option(50, "Images to learn from: doubtful and varied.", low=0, high=MOST_PICKS)
+    count: int = option(50, "New images to learn from: doubtful and varied.", low=0, high=MOST_PICKS)
     test_count: int = option(
         0, "Images to score by, drawn at random from those that no training has seen.", low=0, high=MOST_PICKS
     )
     output: str = option(
-        "picks.csv", "The table. Rows that are filled in stay. The page is written beside it, as .html."
+        "picks.csv",
+        "The table. Once it is filled in, its rows stay and guide the picks. The page goes beside it.",
     )
+    serve: bool = option(False, "Open the page on a local server, which picks anew after every ten answers.")
+    port: int = option(0, "The server's port; by default a free one.", low=0, high=65535)
     seed: int = option(0, "Seeds the picks.", low=0, high=2**31 - 1)
     threads: int | None = option(None, "CPU threads; by default one for each usable core.", low=1, high=4096)
 
@@ -39,10 +58,11 @@ SECTIONS: flags.Sections = {"label": [LabelOptions]}
 
 @entry.command
 def main(argv: list[str] | None = None) -> None:
+    child.end_with_parent()
     options = LabelOptions.from_flags(flags.parse(argv, SECTIONS, __doc__))
     if not options.workdir:
         raise InputError("Name the run, as in --workdir=runs/field.")
-    if not options.count + options.test_count:
+    if not options.count + options.test_count and not options.serve:
         raise InputError("There is nothing to pick. Raise --count or --test_count.")
     folder, output = RunFolder(Path(options.workdir).expanduser()), Path(options.output).expanduser()
     if folder.saved() is None or not folder.in_place("ingest") or not folder.in_place("export"):
@@ -50,19 +70,72 @@ def main(argv: list[str] | None = None) -> None:
             f"{options.workdir} holds no finished run. Check --workdir, or finish the run first."
         )
     _check_output(output)
-    from pipeline.label import picking, writing  # slow to import
+    from pipeline.label.desk import Desk  # slow to import
+    from pipeline.label.learner import Learner
+    from pipeline.label.page import Page
 
-    kept = writing.filled_rows(output)
+    rows = picks_table.kept(output)
     words = ["python", "-m", "pipeline.run", f"--workdir={options.workdir}", f"--target_labels_from={output}"]
     with migrate.view(folder) as seen:
-        picks = picking.pick(seen, options.count, options.test_count, options.seed, options.threads, kept)
-        writing.write(output, picks, seen, shlex.join(words), kept)
-    tests = sum(each.purpose == "test" for each in picks)
-    show(
-        f"Picked {len(picks) - tests:,} images to learn from, and {tests:,} to score by.\n"
-        f"Label them in {output.with_suffix('.html')} and save, or fill in {output} in a spreadsheet. Then:\n"
-        f"  {shlex.join(words)}"
-    )
+        desk = Desk(seen)
+        page, rows = Page(desk, output, shlex.join(words)), desk.pinned(rows)
+        try:
+            known = desk.known(rows)
+        except InputError as error:
+            mark = f"A new class needs {picks_table.NEW_CLASS!r} in the column `{picks_table.REMARK}`."
+            raise InputError(f"{output}: {error} {mark}") from None
+        count, tests = (
+            desk.spare(known, options.count),
+            desk.test_picks(known, options.test_count, options.seed),
+        )
+        learner = Learner(desk, options.seed, options.threads)
+        if options.serve:
+            rows = _serve(page, learner, rows, count, tests, options.port)
+        else:
+            rows = _write(page, learner, rows, count, tests)
+        csv.writer(listed := io.StringIO(), lineterminator="").writerow(added := desk.added(rows))
+        show("  " + shlex.join(words + [f"--new_classes={listed.getvalue()}"] * bool(added)))
+
+
+def _write(page: "Page", learner: "Learner", rows: list[Row], count: int, tests: Sequence[Row]) -> list[Row]:
+    known = page.desk.known(rows)
+    rows, findings = [*rows, *learner.pick(known, count), *tests], learner.findings(known)
+    page.write(rows, findings)
+    picks_table.write(page.table, rows)
+    lines = [findings.outlook] * bool(known.order) + ["These labels look wrong:"] * bool(findings.suspects)
+    lines += [
+        f"  {page.album.paths[x.domain][x.row]}: labeled {x.label!r}, but looks like {x.expected!r}"
+        for x in findings.suspects
+    ]
+    lines += [
+        f"Picked {count:,} images to learn from, and {len(tests):,} to score by.",
+        f"Label them in {page.table.with_suffix('.html')} and save, or fill in {page.table}.",
+        "Repeat this command for the next picks, or update the model:",
+    ]
+    show("\n".join(map(printable, lines)))
+    return rows
+
+
+def _serve(
+    page: "Page", learner: "Learner", rows: list[Row], count: int, tests: Sequence[Row], port: int
+) -> list[Row]:
+    from pipeline.label.server import Server
+    from pipeline.label.session import Session
+
+    with Server(port) as server:
+        picks_table.write(page.table, rows)
+        session = Session(page, learner, count, tests)
+        with contextlib.suppress(KeyboardInterrupt):
+            show(f"Label at {server.address}\nEvery answer goes into {page.table} at once. Ctrl-C ends this.")
+            # Without a screen, a browser for text would take over the terminal.
+            if sys.stdout.isatty() and (
+                sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
+            ):
+                threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+            server.serve(page, session)
+    rows = session.rows()
+    show(f"{page.table} has {sum(bool(row.label) for row in rows):,} labels. Update the model:")
+    return rows
 
 
 def _check_output(output: Path) -> None:

@@ -1,93 +1,205 @@
-"use strict";
 const get = (id) => document.getElementById(id);
-const { key, file, classes, order, before, items } = JSON.parse(get("task").textContent);
+const make = (tag, values, ...children) => {
+  const element = Object.assign(document.createElement(tag), values);
+  element.append(...children);
+  return element;
+};
+const { none: NONE, fresh: NEW, skipped: SKIPPED } = task.words;
 const KEYS = [..."1234567890"];
 const MOST_SHOWN = 100;
-const digits = order.every((name) => /^[0-9]$/.test(name));
+const known = new Map(task.classes.map((each) => [each.name, each]));
+const digits = task.classes.every(({ name }) => /^[0-9]$/.test(name));
+const hotkeys = digits || !task.classes.some(({ name }) => /^[0-9]/.test(name));
 
-// A class for each image so far, or "" for one that was skipped.
-let answers = [];
-let stored = true;
-try {
-  answers = JSON.parse(localStorage.getItem(key)) ?? [];
-} catch {
-  stored = false;
+// An apostrophe keeps a spreadsheet from running a name.
+const asCell = (name) => known.get(name)?.cell ?? name.replace(/^[-=+@－＝＋＠]/, "'$&");
+const asName = (cell) => (known.has(cell) ? cell : cell.replace(/^'(?=[-=+@－＝＋＠])/, ""));
+const isOpen = (item) => !item.row.label && item.row.remark !== SKIPPED;
+
+const keeper = (task.served ? onServer : inBrowser)(draw);
+let rows = []; // the table, with the answers
+let items = []; // those of its rows that have a picture
+let shown; // the item on display, which stays there whatever the server picks meanwhile
+let notice = "";
+
+function gather() {
+  const { state } = keeper;
+  const rest = new Map(keeper.answers());
+  rows = state.rows.map((row) => {
+    const own = rest.get(row.fingerprint);
+    rest.delete(row.fingerprint);
+    return own ? { ...row, label: own.label, remark: own.remark } : row;
+  });
+  rows.push(...rest.values());
+  const earlier = new Map(items.map((item) => [item.row.fingerprint, item]));
+  items = rows
+    .map((row) => ({ ...(state.items[row.fingerprint] ?? earlier.get(row.fingerprint)), row }))
+    .filter((item) => item.picture);
+  if (shown && !items.some((item) => item.row.fingerprint === shown.row.fingerprint)) {
+    items[items.some(isOpen) ? items.findIndex(isOpen) : items.length] = shown;
+  }
+  shown = shown ? items.find((item) => item.row.fingerprint === shown.row.fingerprint) : items.find(isOpen);
 }
 
-function matching() {
-  const wanted = get("filter").value.trim().toLowerCase();
-  const found = order.filter((name) => name.toLowerCase().includes(wanted));
-  return found.sort((a, b) => (b.toLowerCase() === wanted) - (a.toLowerCase() === wanted)).slice(0, MOST_SHOWN);
+const newClasses = () => [...new Set(rows.filter((row) => row.remark === NEW).map((row) => asName(row.label)))];
+
+// What the buttons offer: the classes that match what was typed, the closest first.
+function choices() {
+  const typed = get("filter").value.trim().replace(/\s+/g, " ");
+  const rank = (name) => (name.toLowerCase() === typed.toLowerCase() ? -1 : name.toLowerCase().indexOf(typed.toLowerCase()));
+  const names = [...new Set([...known.keys(), ...newClasses(), NONE])];
+  const found = names.filter((name) => name.toLowerCase().includes(typed.toLowerCase()));
+  found.sort((a, b) => rank(a) - rank(b));
+  const offered = found.filter((name, place) => place < MOST_SHOWN || name === NONE).map((name, place) => {
+    const key = digits ? known.has(name) && name : KEYS[place];
+    return { name, key: hotkeys && !typed && name !== NONE && key };
+  });
+  return typed && !found.some((name) => rank(name) < 0) ? [...offered, { name: typed, fresh: true }] : offered;
 }
 
-const keyOf = (name, place) => (digits ? name : KEYS[place]);
+function hint() {
+  if (shown.row.label) return `Your answer: ${asName(shown.row.label)}.`;
+  if (shown.row.suggestion) return `Suggestion: ${asName(shown.row.suggestion)}. Enter accepts it.`;
+  return shown.row.purpose === "test" ? "This image will score the model, so there is no suggestion." : "";
+}
+
+function command() {
+  const listed = newClasses().map((name) => (/[,"]/.test(name) ? `"${name.replaceAll('"', '""')}"` : name));
+  return task.command + (listed.length ? ` '--new_classes=${listed.join(",").replaceAll("'", `'"'"'`)}'` : "");
+}
+
+// The second click of a double click would answer for the next picture.
+const once = (work) => (event) => event.detail > 1 || work();
+
+function tile(picture, caption, item) {
+  const values = { disabled: !item, ariaCurrent: String(Boolean(item) && item === shown), onclick: () => (show(item), scrollTo(0, 0)) };
+  return make("button", values, make("img", { src: picture, alt: "", loading: "lazy" }), make("span", {}, caption));
+}
 
 function draw() {
-  const item = items[answers.length];
-  const labeled = answers.filter(Boolean).length;
-  Object.assign(get("bar"), { max: items.length, value: answers.length });
-  get("progress").textContent =
-    `${labeled} labeled, ${answers.length - labeled} skipped, ${items.length - answers.length} to go.` +
-    (stored ? "" : " This browser keeps no progress, so save before you leave.");
-  get("shown").hidden = get("skip").disabled = !item;
-  get("undo").disabled = !answers.length;
-  get("filter").hidden = order.length <= KEYS.length;
-  if (item) get("picture").src = item.picture;
-  get("hint").textContent = !item
-    ? "That was the last one. Save the CSV."
-    : item.suggestion
-      ? `Suggestion: ${item.suggestion}. Enter accepts it.`
-      : "This image will score the model, so there is no suggestion. Skip it only if it has no class.";
-  const buttons = matching().map((name, place) => {
-    const button = Object.assign(document.createElement("button"), { disabled: !item, onclick: () => answer(name) });
-    const hint = Object.assign(document.createElement("kbd"), { textContent: keyOf(name, place) });
-    button.append(keyOf(name, place) ? hint : "", name);
-    return button;
+  gather();
+  const { state } = keeper;
+  const labeled = rows.filter((row) => row.label).length;
+  const open = items.filter(isOpen).length + state.later;
+  const skipped = items.filter((item) => !item.row.label && !isOpen(item)).length;
+  Object.assign(get("bar"), { max: labeled + skipped + open, value: labeled + skipped });
+  get("progress").textContent = `${labeled} labeled, ${skipped} skipped, ${open} to go.`;
+  get("outlook").textContent = state.outlook;
+  get("saved").textContent = keeper.trouble || notice;
+  get("saved").className = keeper.trouble && "wrong";
+  get("frame").hidden = get("choices").hidden = get("forward").disabled = !shown;
+  get("end").hidden = Boolean(shown);
+  get("more").hidden = !task.served || open > 0;
+  get("back").disabled = !items.length || shown === items[0];
+  get("forward").textContent = shown && !isOpen(shown) ? "Next →" : "Skip →";
+  get("command").textContent = command();
+  get("ending").textContent = open
+    ? "Picking the next images."
+    : task.served
+      ? `That was the last one, and every answer is in ${task.file}. Update the model:`
+      : `That was the last one. Save the CSV, put it in place of ${task.file}, and update the model:`;
+  if (shown) {
+    if (get("picture").getAttribute("src") !== shown.picture) get("picture").src = shown.picture;
+    get("name").textContent = get("name").title = shown.name;
+    get("hint").textContent = hint();
+    drawChoices();
+  }
+  new Image().src = items.find((item) => item !== shown && isOpen(item))?.picture ?? "data:,";
+  const answered = items.filter((item) => !isOpen(item));
+  get("overview").replaceChildren(...answered.map((item) => tile(task.served ? `${item.picture}/small` : item.picture, asName(item.row.label) || SKIPPED, item)));
+  const suspects = state.suspects.flatMap((each) => {
+    const item = items.find(({ row }) => row.fingerprint === each.fingerprint);
+    const caption = `${each.name}: labeled ${each.label}, but looks like ${each.expected}`;
+    return item && asName(item.row.label) !== each.label ? [] : [tile(each.picture, caption, item)];
+  });
+  get("suspects").replaceChildren(...suspects);
+  get("doubts").hidden = !suspects.length;
+}
+
+function drawChoices() {
+  const offered = choices();
+  const current = asName(shown.row.label);
+  // A button that is replaced between press and release takes no click.
+  const drawn = JSON.stringify([offered, current]);
+  if (get("classes").dataset.drawn === drawn) return;
+  get("classes").dataset.drawn = drawn;
+  const buttons = offered.map(({ name, key, fresh }) => {
+    const example = known.get(name)?.examples[0];
+    const parts = [key && make("kbd", {}, key), example && make("img", { src: example, alt: "" }), fresh ? `New class: ${name}` : name];
+    return make("button", { onclick: once(() => answer(name)), ariaCurrent: String(name === current) }, ...parts.filter(Boolean));
   });
   get("classes").replaceChildren(...buttons);
 }
 
-function change(next) {
-  answers = next.slice(0, items.length);
-  try {
-    localStorage.setItem(key, JSON.stringify(answers));
-  } catch {
-    stored = false;
-  }
-  get("filter").value = "";
+function show(item) {
+  shown = item;
+  get("filter").value = get("picture").className = "";
   document.activeElement.blur(); // or Enter would press the last button again
   draw();
 }
 
-const answer = (name) => change([...answers, name]);
-const undo = () => change(answers.slice(0, -1));
-
-function save() {
-  const rows = items.map((item, at) => item.cells.with(1, answers[at] ? classes[answers[at]] : ""));
-  const quoted = (cell) => `"${cell.replaceAll('"', '""')}"`;
-  const lines = [...before, ...rows].map((row) => row.map(quoted).join(",") + "\r\n");
-  const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
-  Object.assign(document.createElement("a"), { href, download: file }).click();
+// Without a name, the picture is skipped.
+function answer(name) {
+  if (!shown) return;
+  const remark = !name ? SKIPPED : known.has(name) || name === NONE ? "" : NEW;
+  keeper.keep({ ...shown.row, label: name && asCell(name), remark });
+  notice = "";
+  show(undefined);
 }
 
-get("skip").onclick = () => answer("");
-get("undo").onclick = undo;
-get("save").onclick = save;
-get("filter").oninput = draw;
-document.onkeydown = (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
-  const pressed = event.key.toLowerCase();
-  const named = matching().find((name, place) => keyOf(name, place) === pressed);
-  const suggestion = items[answers.length]?.suggestion;
-  if (event.target === get("filter")) {
-    if (pressed === "enter" && matching().length) answer(matching()[0]);
-    else return;
-  } else if (named) answer(named);
-  else if (pressed === "s") answer("");
-  else if (pressed === "u" || pressed === "backspace") undo();
-  else if (pressed === "/") get("filter").focus();
-  else if (pressed === "enter" && suggestion && event.target === document.body) answer(suggestion);
-  else return;
+const step = (by) => show(items[Math.max(0, (shown ? items.indexOf(shown) : items.length) + by)]);
+const forward = () => shown && (isOpen(shown) ? answer("") : step(1));
+
+function save() {
+  const href = URL.createObjectURL(new Blob([asCsv(rows)], { type: "text/csv" }));
+  make("a", { href, download: task.file }).click();
+  notice = `Saved ${rows.filter((row) => row.label).length} labels as ${task.file}, among this browser's downloads.`;
+  draw();
+}
+
+async function load({ target }) {
+  if (!target.files.length) return;
+  const loaded = fromCsv(await target.files[0].text()).filter((row) => row.label && row.fingerprint);
+  for (const row of loaded) keeper.keep({ remark: "", ...row });
+  notice = loaded.length ? `Loaded ${loaded.length} labels.` : "That file has no labels from this page.";
+  target.value = "";
+  show(undefined);
+  scrollTo(0, 0);
+}
+
+function zoom({ offsetX, offsetY, target }) {
+  const frame = get("frame");
+  const factor = Math.max(3, target.naturalWidth / frame.clientWidth, target.naturalHeight / frame.clientHeight);
+  target.style.setProperty("--zoom", `${100 * factor}%`);
+  if (target.classList.toggle("zoomed")) frame.scrollTo(offsetX * (factor - 1), offsetY * (factor - 1));
+}
+
+// No letter is a command, so that a name can be typed at any time.
+function press(event) {
+  const { key, target } = event;
+  const typed = get("filter").value.trim();
+  if (event.ctrlKey || event.metaKey || event.altKey || (event.repeat && !typed)) return;
+  if (["Enter", " "].includes(key) && target !== document.body && target !== get("filter")) return;
+  const named = choices().find((each) => each.key === key);
+  if (named) answer(named.name);
+  else if (key === "Escape") show(shown);
+  else if (key === "Enter") {
+    const first = typed ? choices().find((each) => !each.fresh)?.name : shown && asName(shown.row.label || (shown.row.suggestion ?? ""));
+    if (first) answer(first);
+  } else if (!typed && key === "ArrowLeft") step(-1);
+  else if (!typed && key === "ArrowRight") forward();
+  else return void (key.trim().length === 1 && get("filter").focus());
   event.preventDefault();
-};
+}
+
+get("back").onclick = () => step(-1);
+get("forward").onclick = once(forward);
+get("save").onclick = once(save);
+get("more").onclick = once(() => keeper.more());
+get("load").onchange = load;
+get("picture").onclick = zoom;
+get("filter").oninput = drawChoices;
+document.onkeydown = press;
+const examples = task.classes.flatMap((each) => each.examples);
+document.querySelectorAll(".example").forEach((image, at) => (image.src = examples[at]));
 draw();

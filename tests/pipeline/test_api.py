@@ -73,7 +73,9 @@ print(models.own, "tensorflow" in sys.modules, *model.predict({str(flat_run.targ
 def test_fit_takes_arrays(tmp_path):
     images, labels = stripes(40)
     images = images.astype(np.uint8)
-    run = adaptnas.fit((images, labels), images[::-1] // 2, tmp_path / "run", stage="ingest", pretrained="none")
+    run = adaptnas.fit(
+        (images, labels), images[::-1] // 2, tmp_path / "run", stage="ingest", pretrained="none"
+    )
     stored = np.load(run.workdir / "ingest/target/labels.npy")
     assert stored.tolist() == [-1] * 40
     with pytest.raises(adaptnas.InputError, match="no evaluate/metrics"):

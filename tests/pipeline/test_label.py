@@ -1,17 +1,23 @@
+import contextlib
+import re
+import shlex
+import signal
+import urllib.error
+import urllib.request
 from pathlib import Path
 
 import pytest
 
+import adaptnas
+from components.core.files import read_json
 from components.data.store import Dataset
-from pipeline import label
-from pipeline.engine.folder import RunFolder
-from pipeline.label import writing
-from pipeline.label.picking import Pick
+from pipeline import label, run
 from tests.browser import needs_browser, opened
-from tests.components.data.samples import folder, ingest
-from tests.pipeline.real import fill_in, read_table
+from tests.pipeline.real import fill_in, finish, read_table, start
 
-NAMES = ["<img src=x onerror=alert(1)>", '=1+"1"', "café"]
+
+def truth(path):
+    return Path(path).name.partition("-")[0]
 
 
 def pick(flat_run, output, *flags):
@@ -57,50 +63,109 @@ def test_it_needs_a_finished_run(tmp_path, capsys):
     assert "holds no finished run" in capsys.readouterr().err
 
 
-def written(root, names):
-    source = folder(root / "source", dict.fromkeys(names, 3), first=100)
-    data = ingest(root / "run/ingest", source, folder(root / "target", {"": 8}))
-    picks = [
-        Pick(0, "train", data.classes[2]),
-        Pick(1, "train", data.classes[0]),
-        Pick(2, "test"),
-        Pick(3, "test"),
+@pytest.mark.slow
+def test_a_round_keeps_skipped_rows_and_notes_and_names_a_wrong_label(flat_run, tmp_path, capsys):
+    output = tmp_path / "picks.csv"
+    assert pick(flat_run, output, "--count=60") == 0
+    paths = [row["path"] for row in read_table(output)]
+    other = {"across": "down", "down": "across"}[truth(paths[-1])]
+    lines = [f"{path},{truth(path)}," for path in paths[1:-1]] + [
+        f"{paths[-1]},{other},",
+        f"{paths[0]},,=blurred",
     ]
-    writing.write(root / "picks.csv", picks, RunFolder(root / "run"), "the command")
-    return data
+    output.write_text("\n".join(["file,label,note", *lines]))
+    assert pick(flat_run, output, "--count=10") == 0
+    rows, said = read_table(output), capsys.readouterr().out
+    assert len({row["path"] for row in rows}) == len(rows) == 70 and rows[59]["note"] == "'=blurred"
+    assert all(row["fingerprint"] for row in rows)
+    assert said.count("but looks like") == 1 and f"{paths[-1]}: labeled '{other}'" in said
+    assert "would now be right on about" in said
 
 
-def saved(page, file):
-    with page.expect_download() as download:
-        page.click("#save")
-    download.value.save_as(file)
-    return read_table(file)
+@pytest.mark.slow
+def test_a_misspelled_class_is_refused_and_the_table_stays(flat_run, tmp_path, capsys):
+    output = tmp_path / "picks.csv"
+    assert pick(flat_run, output, "--count=2") == 0
+    before = fill_in(output, lambda _: "acros").read_bytes()
+    assert pick(flat_run, output) == 2
+    assert "The nearest is 'across'" in capsys.readouterr().err and output.read_bytes() == before
 
 
+@pytest.mark.slow
+def test_rounds_from_python_reach_the_next_update_once(flat_run, tmp_path):
+    own, given = adaptnas.Run(flat_run.copy(tmp_path)), {}
+    for _ in range(2):
+        picks = own.pick(5)
+        assert picks[0].image.mode == "RGB" and picks[0].suggestion in ("across", "down")
+        own.label(answers := {path: truth(path) for path in picks})
+        given |= answers
+    with pytest.raises(adaptnas.InputError, match="no class"):
+        own.label({picks[0]: "sideways"})
+    assert run.main([f"--workdir={own.workdir}", "--update"]) == 0
+    data = Dataset(own.workdir / "ingest")
+    found = data.subset("target", "train").labeled
+    assert len(given) == 10 and not (own.workdir / "labels/next.csv").exists()
+    assert given == {
+        data.paths("target")[x]: data.classes[y] for x, y in zip(found.rows, found.labels, strict=True)
+    }
+
+
+@contextlib.contextmanager
+def served(workdir, output, *flags):
+    process = start(f"--workdir={workdir}", f"--output={output}", "--serve", *flags, module="pipeline.label")
+    try:
+        yield next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
+    finally:
+        process.send_signal(signal.SIGTERM)
+        assert "Update the model" in finish(process)
+
+
+def status(address, body=None):
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, body) as response:
+            return response.status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+@pytest.mark.slow
+def test_the_server_gives_only_its_pictures_and_only_for_its_token(flat_run, tmp_path):
+    with served(flat_run.workdir, tmp_path / "picks.csv") as address:
+        root, token, _ = address.rsplit("/", 2)
+        assert root.startswith("http://127.0.0.1:")
+        assert status(address) == status(address + "target/0") == status(address + "source/1/small") == 200
+        for place in ("/", "/target/0", f"/{token[:-1]}/", f"/{token}x/target/0"):
+            assert status(root + place) == status(root + place, b"{}") == 403
+        assert {status(address + x) for x in ("run.json", "../run.json", "target/150", "target/-1")} == {404}
+        assert {status(address + "state", x) for x in (b"", b"[]", b'{"answers": [{}]}')} == {400}
+
+
+@pytest.mark.slow
 @needs_browser
-@pytest.mark.parametrize("width", [1200, 360])
-def test_the_page_labels_by_keys_survives_a_reload_and_saves_the_table(tmp_path, width):
-    data = written(tmp_path, NAMES)
-    blank, formula = read_table(tmp_path / "picks.csv"), str(data.classes.index('=1+"1"') + 1)
-    with opened(tmp_path / "picks.html", width) as page:
-        assert page.evaluate("picture.naturalWidth") > 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        for key in ("Enter", "1", "u", formula):
-            page.keyboard.press(key)
-        page.reload()
-        assert page.inner_text("#progress") == "2 labeled, 0 skipped, 2 to go."
-        assert "no suggestion" in page.inner_text("#hint")
-        for key in ("Enter", "s", "1", "2"):  # there is nothing to accept, and no fifth image
-            page.keyboard.press(key)
-        rows = saved(page, tmp_path / "saved.csv")
-    labels = [data.classes[2], '\'=1+"1"', "", data.classes[0]]
-    assert rows == [row | {"label": each} for row, each in zip(blank, labels, strict=True)]
-    assert all(Path(row["path"]).is_file() for row in rows)
-
-
-@needs_browser
-def test_among_many_classes_one_is_found_by_typing(tmp_path):
-    written(tmp_path, [f"kind {letter}" for letter in "abcdefghijklsu"])
-    with opened(tmp_path / "picks.html", 1200) as page:
-        page.keyboard.type("/d s\n")
-        assert saved(page, tmp_path / "saved.csv")[0]["label"] == "kind s"
+def test_the_whole_way_from_the_served_page_to_the_report(flat_run, tmp_path):
+    workdir, output, seen = flat_run.copy(tmp_path), tmp_path / "picks.csv", []
+    with served(workdir, output, "--count=25", "--test_count=5") as address, opened(address, 1200) as page:
+        for count in range(1, 31):
+            page.wait_for_selector("#name")
+            seen.append(page.inner_text("#name"))
+            if count == 4:
+                page.keyboard.type("diagonal")
+                page.click("text=New class: diagonal")
+            else:
+                page.keyboard.type("none\n" if count == 3 else truth(seen[-1]) + "\n")
+            page.wait_for_function("() => !keeper.answers().size")
+            assert [Path(row["path"]).name for row in read_table(output)] == seen
+        page.wait_for_selector("text=That was the last one")
+        page.wait_for_selector("text=The last 20 labels changed")
+        command = shlex.split(page.inner_text("#command"))
+        page.click("#more")
+        page.wait_for_selector("text=30 labeled, 0 skipped, 10 to go.")
+    assert (
+        len(set(seen)) == 30
+        and [row["purpose"] for row in read_table(output)] == ["train"] * 25 + ["test"] * 5
+    )
+    assert command[-1] == "--new_classes=diagonal" and run.main(command[3:]) == 0
+    summary = read_json(workdir / "ingest/summary.json")["target"]
+    assert summary["given"] == 29 and [Path(each["path"]).name for each in summary["skipped"]] == [seen[2]]
+    with opened(workdir / "report/index.html", 1200) as page:
+        assert "version 1" in page.inner_text("body")

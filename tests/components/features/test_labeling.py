@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from components.data.store import NO_LABEL, Subset, ranks
-from components.features import labeling, signs
+from components.features import labeling, signs, suspects
 from components.features.committee import TUNED
 from components.features.labeling import Labeling, Task
 from components.features.voting import Names
@@ -163,3 +163,36 @@ def test_a_tuned_member_is_tried_where_the_others_are_weak_and_joins_if_it_is_no
 
     found = joining.joined(dataclasses.replace(task, source=task.source[60:]), task.source[:60], tune)
     assert (bool(calls), bool(found and TUNED in found.weights)) == (tried, joins)
+
+
+def test_other_labels_give_what_a_new_labeling_gives():
+    task, truth, _ = problem([50] * 6, noise=0.5, members="ab")
+    anew, first = (
+        Labeling(dataclasses.replace(task, target=told(task, truth, ranks(truth) < 4))),
+        Labeling(task),
+    )
+    found = first.given(np.where(ranks(truth) < 4, truth, NO_LABEL)[first.anchors.rows])
+    np.testing.assert_allclose(found.z[anew.anchors.rows], anew.z, atol=0.02)
+
+
+def test_labels_find_the_member_to_trust():
+    task, truth, _ = problem([50] * 6, noise=0.3, members="ab")
+    task.embeddings["b"]["target"] = problem([50] * 6, noise=0.3, members="ab")[0].embeddings["b"]["target"][
+        ::-1
+    ]
+    task, few = dataclasses.replace(task, weights={"a": 1, "b": 3}), ranks(truth) < 3
+    best = right(task.alone("a"), truth)[~few].mean()
+    assert (
+        right(task, truth)[~few].mean()
+        < 0.6
+        < best - 0.1
+        < right(task, truth, target=told(task, truth, few))[~few].mean()
+    )
+
+
+def test_wrong_labels_in_the_source_are_pointed_out():
+    task, _, _ = problem([50] * 6, members="ab")
+    right_labels = task.source.labels[:5].tolist()
+    task.source.labels[:5] = (task.source.labels[:5] + 1) % CLASSES
+    found = {(row, expected) for row, _, expected in suspects.in_source(task)}
+    assert len(found) >= 4 and found <= set(enumerate(right_labels))

@@ -1,0 +1,101 @@
+"""Labeling in rounds: each answer goes into the table, while a thread picks the next images."""
+
+import dataclasses
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from components.core.errors import InputError
+from components.data import picks_table
+from components.data.label_rounds import PICTURE, Row, picture_cell
+from components.data.picks_table import REMARK
+from pipeline.label.learner import ROUND, Findings, Learner
+from pipeline.label.page import Address, Page
+
+
+class Session:
+    """`wanted` training images are offered, and then the `tests`. The table has only answered rows added."""
+
+    def __init__(self, page: Page, learner: Learner, wanted: int, tests: Sequence[Row]) -> None:
+        self._page, self._learner, self._wanted, self._tests = page, learner, wanted, tests
+        self._lock, self._worker = threading.RLock(), ThreadPoolExecutor(1)
+        self._findings, self._revision, self._since, self._asked = Findings(), 0, 0, 0
+        self._queue: list[Row] = []
+        self._offered = {picture_cell(row.picture): row for row in tests}
+        self._pick()
+        self._work = self._worker.submit(self._assess)
+
+    def rows(self) -> list[Row]:
+        """Read each time, since a spreadsheet may have written there too."""
+        with self._lock:
+            return self._page.desk.pinned(picks_table.read(self._page.table))
+
+    def answer(self, answers: Sequence[Mapping[str, str]], more: bool) -> None:
+        """`answers` are rows as the page has them. Raises `InputError`, and then keeps none of them."""
+        with self._lock:
+            rows, new = self.rows(), 0
+            for answer in answers:
+                places = [at for at, x in enumerate(rows) if picture_cell(x.picture) == answer[PICTURE]]
+                if not places:
+                    places = [len(rows)]
+                    rows.append(self._offered.get(answer[PICTURE]) or self._loaded(answer))
+                    new += rows[-1].purpose != "test"
+                for at in places:
+                    others = {**rows[at].others, REMARK: answer[REMARK]}
+                    rows[at] = dataclasses.replace(rows[at], label=answer["label"], others=others)
+            if answers:
+                self._page.desk.known(rows)
+                picks_table.write(self._page.table, rows)
+            self._wanted, self._since = max(0, self._wanted - new) + ROUND * more, self._since + len(answers)
+            self._revision += bool(answers or more)
+            if more or self._since >= ROUND or (answers and not self._wanted):
+                self._since, self._work = 0, self._worker.submit(self._refresh, self._revision)
+                self._asked = self._revision
+
+    def state(self, address: Address) -> dict[str, Any]:
+        with self._lock:
+            busy, rows = not self._work.done(), self.rows()
+            if not busy:
+                self._work.result()
+            tabled = {row.picture for row in rows}
+            queue, tests = ([x for x in own if x.picture not in tabled] for own in (self._queue, self._tests))
+            later = max(0, self._wanted - len(queue))
+            waiting = queue[: self._wanted] + ([] if later else tests)
+            return self._page.state(rows + waiting, self._findings, address) | {
+                "later": later and later + len(tests),
+                "busy": busy,
+                "revision": self._revision,
+            }
+
+    def close(self) -> None:
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def _loaded(self, answer: Mapping[str, str]) -> Row:
+        """A row from a CSV that was saved elsewhere."""
+        desk, row = self._page.desk, Row(0, "", "", None, answer[PICTURE].partition("-")[2])
+        if (at := desk.place(row)) is None:
+            raise InputError(f"{answer['path']} is no image of this run.")
+        return desk.blank(at, answer["purpose"] if answer["purpose"] in ("train", "test") else None)
+
+    def _refresh(self, revision: int) -> None:
+        self._pick()
+        if revision == self._asked:  # or the next round is waiting
+            self._assess()
+
+    def _pick(self) -> None:
+        """A second round stands by, for the time that picking the next one takes."""
+        rows = self.rows()
+        queue = self._learner.pick(self._page.desk.known(rows), ROUND)
+        queue += self._learner.pick(self._page.desk.known(rows + queue), ROUND)
+        with self._lock:
+            self._offered |= {picture_cell(row.picture): row for row in queue}
+            self._queue, self._revision = queue, self._revision + 1
+            if len(queue) < 2 * ROUND:  # the target has no more
+                tabled = {row.picture for row in self.rows()}
+                self._wanted = min(self._wanted, sum(row.picture not in tabled for row in queue))
+
+    def _assess(self) -> None:
+        findings = self._learner.findings(self._page.desk.known(self.rows()))
+        with self._lock:
+            self._findings, self._revision = findings, self._revision + 1

@@ -1,0 +1,124 @@
+"""The labeling page that needs no server, in a real browser."""
+
+import pytest
+from PIL import Image
+
+from components.core.files import write_json
+from components.data import picks_table
+from pipeline.engine.folder import RunFolder, Saved
+from pipeline.label.desk import Desk
+from pipeline.label.learner import Findings, Suspect
+from pipeline.label.page import Album, Page
+from tests.browser import needs_browser, opened
+from tests.components.data.samples import folder, ingest
+from tests.pipeline.real import read_table
+
+pytestmark = needs_browser
+
+NAMES = ["<img src=x onerror=alert(1)>", '=1+"1"', "café"]
+
+
+def desk_of(root, names):
+    source = folder(root / "source", dict.fromkeys(names, 3), first=100)
+    data = ingest(root / "run/ingest", source, folder(root / "target", {"": 8}))
+    (root / "run/retrain").mkdir()
+    write_json(root / "run/retrain/summary.json", {"classes": data.classes})
+    RunFolder(root / "run").save(Saved("", "", {}, {}, {}))
+    return Desk(RunFolder(root / "run"))
+
+
+def written(desk, places=range(4), suspects=()):
+    """The last class is suggested for the first two images, and the others are for testing."""
+    rows = [desk.blank(at, "train", desk.classes[-1]) if at < 2 else desk.blank(at, "test") for at in places]
+    picks_table.write(table := desk.folder.path.parent / "picks.csv", rows)
+    Page(desk, table, "update").write(rows, Findings("", suspects))
+    return table.with_suffix(".html")
+
+
+def saved(page, file):
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(file)
+    return read_table(file)
+
+
+def labels(page, root):
+    return [row["label"] for row in saved(page, root / "saved.csv")]
+
+
+def test_keys_label_and_an_early_answer_is_corrected_without_losing_the_later(tmp_path):
+    desk = desk_of(tmp_path, NAMES)
+    formula = str(desk.classes.index('=1+"1"') + 1)
+    with opened(written(desk), 1200) as page:
+        for key in ("Enter", "1", "Enter", "ArrowRight", "1", "2"):  # nothing to accept, and no fifth image
+            page.keyboard.press(key)
+        page.reload()
+        assert page.inner_text("#progress") == "3 labeled, 1 skipped, 0 to go."
+        page.click("#overview button >> nth=2")
+        page.keyboard.press("ArrowLeft")
+        assert page.inner_text("#hint") == f"Your answer: {desk.classes[0]}."
+        page.keyboard.press(formula)
+        assert labels(page, tmp_path) == [desk.classes[2], '\'=1+"1"', "", desk.classes[0]]
+        assert "Saved 3 labels" in page.inner_text("#saved")
+    known = desk.known(picks_table.kept(tmp_path / "saved.csv"))
+    assert known.labels[:4].tolist() == [2, int(formula) - 1, -1, 0] and known.taken.sum() == 4
+
+
+def test_a_second_tab_a_new_page_and_a_saved_file_lose_no_answer(tmp_path):
+    desk = desk_of(tmp_path, NAMES)
+    with opened(file := written(desk), 1200) as page:
+        (other := page.context.new_page()).goto(file.as_uri())
+        page.keyboard.type("12")
+        other.wait_for_selector("text=2 labeled")
+        for key in ("ArrowRight", "ArrowRight", "3"):
+            other.keyboard.press(key)
+        page.wait_for_selector("text=3 labeled")
+        written(desk, [5, 1])
+        page.reload()
+        first = saved(page, tmp_path / "first.csv")
+        assert len(first) == 4 and sum(bool(row["label"]) for row in first) == 3
+    with opened(file, 1200) as page:
+        page.set_input_files("#load", tmp_path / "first.csv")
+        page.wait_for_selector("text=Loaded 3 labels")
+        assert saved(page, tmp_path / "second.csv") == first
+
+
+def test_a_double_click_answers_once_and_a_name_can_be_typed_at_any_time(tmp_path):
+    desk = desk_of(tmp_path, [f"sun {letter}" for letter in "abcdefghijklsu"])
+    with opened(written(desk, range(6)), 1200) as page:
+        page.click("#filter")
+        page.keyboard.press("Enter")
+        page.dblclick("#classes button >> nth=1")
+        page.keyboard.type("sun s\nnone\nIt's, odd\n")  # a new class takes a click
+        page.click("text=New class: It's, odd")
+        page.keyboard.type("odd\n")
+        assert labels(page, tmp_path) == ["sun u", "sun b", "sun s", "none of these", *["It's, odd"] * 2]
+        assert page.inner_text("#command") == """update '--new_classes="It'"'"'s, odd"'"""
+    assert desk.known(picks_table.kept(tmp_path / "saved.csv")).classes[-1] == "It's, odd"
+
+
+def test_a_phone_shows_the_picture_every_class_and_save_at_once(tmp_path):
+    desk = desk_of(tmp_path, ["dog", "elephant", "giraffe", "guitar", "horse", "house", "person"])
+    with opened(written(desk, suspects=(Suspect("source", 0, "dog", "horse"),)), 360, 640) as page:
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        boxes = [x.bounding_box() for x in page.locator("#classes button, #save, #picture").all()]
+        assert len(boxes) == 10 and all(0 < x["y"] < x["y"] + x["height"] <= 640 for x in boxes)
+        assert page.evaluate("classes.scrollHeight <= classes.clientHeight") and boxes[0]["height"] > 180
+        assert desk.paths[0].endswith("/" + page.inner_text("#name"))
+        assert "labeled dog, but looks like horse" in page.inner_text("#suspects")
+        assert page.evaluate("[...document.querySelectorAll('.example')].filter(x => x.src).length") >= 7
+        page.click("#picture")
+        assert page.locator("#picture").bounding_box()["width"] > 2.9 * boxes[0]["width"]
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_a_picture_has_its_files_detail_unless_the_file_has_changed(tmp_path, suffix):
+    target = folder(tmp_path / "target", {"": 8})
+    Image.effect_mandelbrot((2400, 1800), (-2, -1, 1, 1), 20).save(
+        file := tmp_path / f"target/large.{suffix}"
+    )
+    data = ingest(tmp_path / "ingest", folder(tmp_path / "source", {"a": 3, "b": 3}, first=100), target)
+    row = data.paths("target").index(str(file))
+    assert Album(data).pixels("target", row, 4096).shape == (1800, 2400, 3)
+    Image.new("RGB", (2400, 1800)).save(file)
+    assert Album(data).pixels("target", row, 4096).any()
