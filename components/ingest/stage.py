@@ -4,7 +4,7 @@ import dataclasses
 import math
 import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +12,24 @@ import numpy as np
 
 from components.core import console
 from components.core.errors import InputError
-from components.core.files import read_json, write_json
+from components.core.files import write_json
 from components.core.runtime import thread_count
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
 from components.core.stage import PICTURES, Context, Settings
 from components.core.text import duration, printable
-from components.data import label_rounds
-from components.data.classes import class_key, spellings
+from components.data.classes import spellings
 from components.data.images import Preprocessing
-from components.data.listing import Entry, Listing
+from components.data.listing import Listing
 from components.data.options import comma_list
 from components.data.rasters import Range
-from components.data.readers import reader_for
 from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
 from components.ingest import (
     IngestOptions,
     checks,
+    contents,
     decoding,
     given,
-    known_classes,
-    new_classes,
     overview,
     picks,
     tones,
@@ -57,7 +54,7 @@ def run(context: Context) -> None:
 def try_data(settings: Settings, scratch: Path) -> None:
     """Refuses what `run` would, as far as the listings and a sample of the images tell."""
     options = settings[IngestOptions]
-    for flag, listing in _list(scratch, options, settings[RuntimeOptions]).items():
+    for flag, listing in contents.of(scratch, options, settings[RuntimeOptions]).items():
         decoding.try_sample(flag, listing, options)
 
 
@@ -73,7 +70,7 @@ def _ingest(context: Context, scratch: Path) -> None:
     )
     given.check_readable(context.rounds, options.manifest_encoding)
     listings, threads = (
-        _list(scratch, options, runtime, _classes(context)),
+        contents.of(scratch, options, runtime, contents.classes_of_update(context)),
         min(thread_count(runtime), _MOST_THREADS),
     )
     by_data = pretrained.pretrained == "auto" and not pretrained.named and not before
@@ -171,71 +168,6 @@ def _first_sides(context: Context, listing: Listing, threads: int) -> list[float
     return sides
 
 
-def _list(
-    scratch: Path, options: IngestOptions, runtime: RuntimeOptions, classes: Sequence[str] | None = None
-) -> dict[str, Listing]:
-    """Every data flag's listing, so that what can be refused is refused before any decoding.
-
-    An update has `classes` already.
-    """
-    listings = {}
-    for flag in options.data():
-        location = options.location(flag, scratch / flag, runtime)
-        location.scratch.mkdir(parents=True)
-        with reader_for(flag, location) as reader:
-            listing = reader.read(location)
-            if not location.labeled or location.ignores_labels:
-                listing = _without_labels(listing, keep_splits=location.labeled)
-            checks.check_listing(listing)
-        listings[flag] = listing
-    if classes is None:
-        source = listings["source"]
-        checks.check_source_classes(options.data()["source"], source.labels, source.warnings)
-
-    # One folder of any name, such as `photos`, is how unlabeled images usually come.
-    known, target = (spellings(listings[each].labels) for each in DOMAINS)
-    if classes is None and len(target) == 1 and target.keys().isdisjoint(known):
-        warning = (
-            f"its one label, {checks.listed(target)}, is no class of the source, so it counts as unlabeled."
-        )
-        listing = _without_labels(listings["target"], keep_splits=True)
-        listings["target"] = dataclasses.replace(listing, warnings=(*listing.warnings, warning))
-    if options.target_classes is not None:
-        own = listings["target"] if classes is None else new_classes.within(listings["target"], classes)
-        usable = frozenset() if options.labels_per_class == 0 else own.labels
-        listings["source"] = known_classes.narrowed(listings["source"], usable, options.target_classes)
-    if classes is None:
-        return listings
-    new_classes.check_found(added := comma_list(options.new_classes or ""), listings, classes)
-    allowed = [*classes, *added, *comma_list(options.target_classes or "")]
-    return {flag: new_classes.within(each, allowed) for flag, each in listings.items()}
-
-
-def _classes(context: Context) -> list[str] | None:
-    """Those that an update has without --new_classes or by its tables of labels."""
-    if not context.parent:
-        return None
-    options, trained = context.settings[IngestOptions], context.parent / "retrain/summary.json"
-    known = [
-        *Dataset(context.parent / "ingest").classes,
-        *(read_json(trained)["classes"] if trained.exists() else ()),
-    ]
-    labels = {
-        class_key(row.label)
-        for x in context.rounds
-        for row in label_rounds.read(x.file, options.manifest_encoding)
-    }
-    return known + [name for name in comma_list(options.new_classes or "") if class_key(name) in labels]
-
-
-def _without_labels(listing: Listing, keep_splits: bool) -> Listing:
-    def entries() -> Iterator[Entry]:
-        for entry in listing.entries():
-            yield dataclasses.replace(entry, label=None, split=entry.split if keep_splits else None)
-
-    return dataclasses.replace(listing, labels=frozenset(), entries=entries)
-
-
 def _read(
     context: Context,
     listings: Mapping[str, Listing],
@@ -283,7 +215,7 @@ def _read(
             names.setdefault(key, variants[0])
         if name == "target" and context.rounds:  # a table may give a class that no folder has
             for key, variants in spellings(
-                _classes(context) or comma_list(options.new_classes or "")
+                contents.classes_of_update(context) or comma_list(options.new_classes or "")
             ).items():
                 names.setdefault(key, variants[0])
         domains[name] = arranged(name, decoded)
