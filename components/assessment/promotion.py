@@ -10,7 +10,7 @@ from components.assessment.verdict import ENOUGH_LABELS
 
 _FALSE_ALARMS = 0.05
 _LEAST_DROP = 0.02  # on the source, which may well give a little for the target's sake
-_MOST_LOST, _MOST_LOST_TO_LABELS = 0.2, 0.5  # of the answers that were beyond doubt
+_MOST_LOST, _MOST_LOST_TO_LABELS = (0.2, 0.4), (0.5, 0.5)  # of the agreed answers, and of a class's
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +48,9 @@ class Answers:
     def __len__(self) -> int:
         return len(self.wanted)
 
+    def __getitem__(self, index: np.ndarray) -> "Answers":
+        return Answers(self.wanted[index], self.old[index], self.new[index])
+
     def __add__(self, other: "Answers") -> "Answers":
         return Answers(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
@@ -64,13 +67,10 @@ class Answers:
         return bool(new < old)
 
 
-def decide(
-    labeled: Answers, source: Answers, agreed: Answers, names: Sequence[str], taught: bool
-) -> dict[str, Any]:
+def decide(labeled: Answers, source: Answers, agreed: Answers, names: Sequence[str]) -> dict[str, Any]:
     """By labels that neither model has learned where there are enough, and else by every sign.
 
-    `agreed` are images on whose class unlike classifiers agreed before. New labels, if it was `taught`
-    some, may change more of those answers.
+    `agreed` are images on whose class unlike classifiers agreed before.
     """
     verified = len(labeled) >= ENOUGH_LABELS
     level, judges = _FALSE_ALARMS / (1 if verified else 3), list[tuple[Paired, bool]]()
@@ -81,11 +81,7 @@ def decide(
         overall = source.paired("Accuracy on the source's validation images")
         judges.append((overall, overall.fell(level) and overall.before - overall.after > _LEAST_DROP))
     if agreed and not verified:
-        overall = agreed.paired("Agreement where unlike classifiers had agreed")
-        judges.append((overall, _lost_more(overall, _MOST_LOST_TO_LABELS if taught else _MOST_LOST, level)))
-        for label in np.unique(agreed.wanted):
-            own = agreed.paired(f"The same, for the class {names[label]!r}", label)
-            judges += [(own, True)] * (_lost_more(own, 0.7 if taught else 0.4, level / len(names)))
+        judges += _changes(agreed, names, _MOST_LOST, level)
     return {
         "worse": any(worse for _, worse in judges),
         "verified": verified,
@@ -94,8 +90,28 @@ def decide(
 
 
 def contradicts(labels: np.ndarray, agreed: np.ndarray) -> bool:
-    """Whether labels contradict most of what unlike classifiers agreed on, beyond chance."""
-    return _beyond_chance(int((labels != agreed).sum()), len(labels), 0.5, _FALSE_ALARMS)
+    """Whether labels contradict most of what unlike classifiers agreed on, or of a class, beyond chance."""
+    wrong, classes = labels != agreed, np.unique(agreed)
+    parts = [(wrong, 2), *((wrong[agreed == each], 2 * len(classes)) for each in classes)]
+    return any(_beyond_chance(int(x.sum()), len(x), 0.5, _FALSE_ALARMS / tests) for x, tests in parts)
+
+
+def overturned(agreed: Answers, names: Sequence[str]) -> bool:
+    """Whether a model that has learned new labels departs from most of what was agreed, or of a class.
+
+    Picked images are the doubtful ones, so a mix-up in their labels shows only in what it does to the others.
+    """
+    judges = _changes(agreed, names, _MOST_LOST_TO_LABELS, _FALSE_ALARMS / 2) if agreed else []
+    return any(lost for _, lost in judges)
+
+
+def _changes(
+    agreed: Answers, names: Sequence[str], most: tuple[float, float], level: float
+) -> list[tuple[Paired, bool]]:
+    overall = agreed.paired("Agreement where unlike classifiers had agreed")
+    each = (agreed.paired(f"The same, for the class {names[x]!r}", x) for x in np.unique(agreed.wanted))
+    lost = [(own, True) for own in each if _lost_more(own, most[1], level / len(names))]
+    return [(overall, _lost_more(overall, most[0], level)), *lost]
 
 
 def _classes(answers: Answers, names: Sequence[str], level: float) -> list[tuple[Paired, bool]]:

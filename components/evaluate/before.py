@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from components.assessment import promotion, witness
+from components.assessment.calibration import confidence
 from components.assessment.promotion import Answers
 from components.assessment.stored import Stored
 from components.core.files import read_json
@@ -28,6 +29,7 @@ from models.spec import ModelSpec
 
 _MOST_IMAGES, _MOST_TRAINING = 2000, 500  # of a split
 _PLENTY, _FOLDS = 200, 5  # with fewer held-out labels, new training labels judge too
+_DOUBTFUL = 1 / 3  # of the images
 _NONE = Answers(*np.zeros((3, 0), int))
 
 
@@ -59,15 +61,14 @@ class Comparison:
             sample = sample[(sample.labels == NO_LABEL) & (stored.data.origins("target")[sample.rows] >= 0)]
             now = _predicted(new, stored.data.everything("target")[sample.rows[:_MOST_TRAINING]])
             sample = sample[: len(now)]
-            agreed, doubted = (
-                _known(Answers(self._agreed(sample), self._predicted(sample), now)),
-                self._doubted(fresh),
-            )
+            agreed = _known(Answers(self._agreed(sample), self._predicted(sample), now))
+            kept = agreed[np.isin(np.array(names)[agreed.new], self._trained["classes"])]
+            doubted = self._doubted(fresh, bool(learned) and promotion.overturned(kept, names))
         hidden = dataclasses.replace(test, wanted=stored.scored(domain, "test").labels[: len(test)])
         shown = [_known(hidden).paired(f"Accuracy on the {domain}'s test images")] if _known(hidden) else []
         return {
             "parent": int(self._parent.name),
-            **promotion.decide(labeled, source, agreed, names, taught=bool(learned)),
+            **promotion.decide(labeled, source, _NONE if learned else agreed, names),
             "shown": list(map(dataclasses.asdict, shown)),
             "changed": float(np.sum((both := validation + test).old != both.new) / max(1, len(both))),
             "doubted": doubted,
@@ -129,20 +130,44 @@ class Comparison:
 
     def _agreed(self, images: Subset) -> np.ndarray:
         """The class on which unlike classifiers agree, by the labels of the version before, or `NO_LABEL`."""
-        opinions = [each[images.rows] for each in self._teachers] or [
-            self._predicted(images),
-            self._witness(images),
-        ]
-        return np.where(np.all(np.equal(opinions, opinions[0]), 0), opinions[0], NO_LABEL)
+        opinions = [each[images.rows] for each in self._teachers] or [self._witness(images)]
+        answers = self._predicted(images)
+        # Among the doubtful images, which are picked for labels, classifiers also agree by chance.
+        sure = self._confidence(images) >= self._least_confidence
+        return np.where(sure & np.all(np.equal(opinions, answers), 0), answers, NO_LABEL)
+
+    def _confidence(self, images: Subset) -> np.ndarray:
+        if self._teachers:
+            return self._committee[images.rows]
+        return np.concatenate(
+            [np.zeros(0), *(confidence(self._old.plain(x)[1], 1) for x in self._old.batches(images))]
+        )
+
+    @functools.cached_property
+    def _least_confidence(self) -> float:
+        return float(
+            np.quantile(self._confidence(self._subset("target", "train")[:_MOST_TRAINING]), _DOUBTFUL)
+        )
+
+    @functools.cached_property
+    def _task(self) -> Task:
+        """The teachers', without the labels that are new."""
+        assert self._teacher, "only a run with teachers has one"
+        train = self._subset("target", "train")
+        return Task.of(self._data, self._teacher, train.rows[train.labels != self._old_labels()[train.rows]])
+
+    @functools.cached_property
+    def _committee(self) -> np.ndarray:
+        """Its confidence, for each row of the target."""
+        with threadpool_limits(1):
+            return np.concatenate([each.max(1) for each in Labeling(self._task).everything()])
 
     @functools.cached_property
     def _teachers(self) -> list[np.ndarray]:
         """Each frozen teacher's own answers, if there are several."""
         if not self._teacher or len(keys := [key for key in self._teacher.members if key != TUNED]) < 2:
             return []
-        unchanged = self._subset("target", "train")
-        changed = unchanged.rows[unchanged.labels != self._old_labels()[unchanged.rows]]
-        task, classes = Task.of(self._data, self._teacher, changed), self._teacher.summary["classes"]
+        task, classes = self._task, self._teacher.summary["classes"]
         with threadpool_limits(1):
             own = (np.concatenate(list(Labeling(task.alone(key)).everything())).argmax(1) for key in keys)
             return [
@@ -156,13 +181,18 @@ class Comparison:
         )
         return witness.answers(earlier, images) if images else np.zeros(0, int)
 
-    def _doubted(self, fresh: Subset) -> list[dict[str, str]]:
-        """The new labels that contradict the old classifiers, if most do where those agreed."""
-        agreed = self._agreed(fresh)
-        known, names, paths = agreed >= 0, self._stored.names, self._data.paths("target")
-        if not promotion.contradicts(fresh.labels[known], agreed[known]):
+    def _doubted(self, fresh: Subset, overturned: bool) -> list[dict[str, str]]:
+        """The new labels that contradict what was agreed, if most do, or if they have `overturned` it.
+
+        A class that the old model lacks contradicts nothing.
+        """
+        names, paths = self._stored.names, self._data.paths("target")
+        fresh = fresh[np.isin(np.array(names)[fresh.labels], self._trained["classes"])]
+        expected = self._predicted(fresh) if overturned else self._agreed(fresh)
+        known = expected >= 0
+        if not (overturned or promotion.contradicts(fresh.labels[known], expected[known])):
             return []
-        rows = zip(fresh.rows[known], fresh.labels[known], agreed[known], strict=True)
+        rows = zip(fresh.rows[known], fresh.labels[known], expected[known], strict=True)
         return [{"path": paths[row], "label": names[x], "expected": names[y]} for row, x, y in rows if x != y]
 
 
@@ -171,5 +201,4 @@ def _predicted(passes: Passes, images: Subset) -> np.ndarray:
 
 
 def _known(answers: Answers) -> Answers:
-    own = answers.wanted >= 0
-    return Answers(answers.wanted[own], answers.old[own], answers.new[own])
+    return answers[answers.wanted >= 0]

@@ -47,7 +47,7 @@ def check_update(update: Mapping[str, Any] | None, insisted: bool, table: Path |
     ]
     if doubted:
         lines += [
-            f"Most new labels contradict what unlike classifiers agreed on. In doubt are {len(doubted):,}:",
+            f"The new labels go against what unlike classifiers agreed on. In doubt are {len(doubted):,}:",
             *(
                 "  {path}: labeled {label!r}, expected {expected!r}".format(**each)
                 for each in doubted[:_SHOWN]
@@ -56,7 +56,9 @@ def check_update(update: Mapping[str, Any] | None, insisted: bool, table: Path |
         ]
     lines.append("The earlier export stays. Check the new labels and images; to insist, add --accept_worse.")
     if table:
-        lines.append(f"A corrected table overrules the last one. To withdraw that, remove {table}.")
+        lines.append(
+            f"A later table overrules the labels that it fills in. To withdraw the last, remove {table}."
+        )
     raise GateError("Export blocked. " + "\n".join(map(printable, lines)))
 
 

@@ -203,9 +203,14 @@ def _read(
             seen = Dataset(context.previous) if context.previous else None
             labeled = given.Given.of(context.rounds, decoded, names, options.manifest_encoding, seen)
             write_json(context.folder / PICTURES, labeled.pictures)
-        return arrange(
+        found = arrange(
             decoded, classes, name == "source", options.max_images, favored, earlier.get(name), labeled
         )
+        shared = name == "target" and (not before.classes_differ if before else not decoded.labels)
+        if shared and found.classes and set(found.classes).isdisjoint(source := domains["source"].classes):
+            # Its only labels are of classes that were added, which does not make it a task of its own.
+            return dataclasses.replace(found, classes=source + found.classes)
+        return found
 
     for name in DOMAINS:
         decoded = decode(name)

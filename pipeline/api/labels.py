@@ -43,7 +43,7 @@ def label(folder: RunFolder, labels: Mapping[Any, Any]) -> None:
         raise InputError("Give the labels as a dictionary, from each image's path to its class.")
     data, trained = (
         Dataset(folder.path / "ingest"),
-        read_json(folder.path / "retrain/summary.json")["classes"],
+        read_json(folder.path / "export/model.json")["classes"],
     )
     classes, paths, ids = [*data.classes, *trained], data.paths("target"), data.ids("target")
     keys, finder = {class_key(name): at for at, name in enumerate(classes)}, Finder(paths)

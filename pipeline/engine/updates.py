@@ -8,7 +8,6 @@ from typing import Any
 
 from components.core.console import say
 from components.core.errors import InputError
-from components.data import label_rounds
 from pipeline.engine import flags, rounds, stages, versions
 from pipeline.engine.copies import Copy
 from pipeline.engine.outside import Outside
@@ -31,10 +30,9 @@ def settled(request: Request, given: Mapping[str, Any], cache: Path) -> tuple[Re
         return dataclasses.replace(request, parent=parent), None
     current = versions.in_use(request.folder) or versions.being_replaced(request.folder)
     request = rounds.with_all(request, current.saved.rounds if current else [])
+    request = rounds.with_waiting(request)
     if run.target_labels_from:
         request = rounds.with_table(request, run.target_labels_from)
-    elif (waiting := request.folder.next_table).exists() and any(label_rounds.read(waiting, None)):
-        request = rounds.with_table(request, str(waiting))
     if current is None:
         if run.update:
             raise InputError(f"{request.folder.path} has no export yet. Finish it with\n  {request.command}")

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -32,15 +32,24 @@ class Known:
 class Desk:
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.data = folder, Dataset(folder.path / "ingest")
-        trained = read_json(folder.path / "retrain/summary.json")["classes"]
+        trained = read_json(folder.path / "export/model.json")["classes"]
         own = self.data.classes_of("target") if self.data.classes_differ else self.data.classes
         self.classes = tuple(dict.fromkeys([*trained, *own]))
         self.paths, self.ids = self.data.paths("target"), self.data.ids("target").tolist()
         self._places, self._finder = {x.hex(): at for at, x in enumerate(self.ids)}, Finder(self.paths)
         self._labels = np.load(self.data.folder / "target/labels.npy")
-        saved = folder.saved()
-        tables = (read_progress(folder.pictures_of(name)) or {} for name in (saved.tables if saved else ()))
-        self._given = [self._places.get(x) for table in tables for names in table.values() for x in names]
+        self._waiting = [row for table in self._later_tables() for row in table]
+
+    def _later_tables(self) -> Iterator[list[Row]]:
+        """Those that the run holds for its next update: after a restore, and from `Run.label`."""
+        saved = self.folder.saved()
+        for name in (x for x in saved.tables if x not in saved.rounds) if saved else ():
+            if (file := self.folder.labels / name).exists():
+                meant = read_progress(self.folder.pictures_of(name)) or {}
+                rows = label_rounds.read(file, None)
+                yield [dataclasses.replace(x, picture=meant.get(str(x.line), [x.picture])[0]) for x in rows]
+        if self.folder.next_table.exists():
+            yield list(label_rounds.read(self.folder.next_table, None))
 
     def place(self, row: Row) -> int | None:
         """None for an image that the run has not seen yet."""
@@ -72,8 +81,7 @@ class Desk:
         keys = {class_key(name): at for at, name in enumerate(classes)}
         labels = Subset(*[self._labels] * 3).relabeled(self.data.classes, classes).labels
         taken, order = self._labels != NO_LABEL, []
-        taken[[at for at in self._given if at is not None]] = True
-        waiting = label_rounds.read(self.folder.next_table, None) if self.folder.next_table.exists() else ()
+        waiting = (x for x in self._waiting if class_key(x.label) in keys or x.has_no_class(keys))
         for row in (*waiting, *rows):
             has_class = row.label and not row.has_no_class(keys)
             label = row.class_among(keys, classes) if has_class else NO_LABEL

@@ -6,11 +6,16 @@ function inBrowser(changed) {
   const own = new Map();
   const tabled = new Map(task.state.rows.map((row) => [row.fingerprint, row.label]));
   const keeper = { state: task.state, trouble: "", answers: () => own };
+  const stored = () =>
+    Object.keys(localStorage)
+      .filter((key) => key.startsWith(task.key))
+      .map((key) => ({ key, ...JSON.parse(localStorage.getItem(key)) }));
   const read = () => {
-    for (const key of Object.keys(localStorage).filter((each) => each.startsWith(task.key))) {
-      const { row, over } = JSON.parse(localStorage.getItem(key));
-      // If the table's label has changed since, that is the later answer.
-      if ((tabled.get(row.fingerprint) || over) === over) own.set(row.fingerprint, row);
+    // The table has the last word where its label has changed since, and on a save that was put in its place.
+    const inPlace = stored().some(({ row, saved, over }) => saved && row.label !== over && row.label === tabled.get(row.fingerprint));
+    for (const { key, row, over, saved } of stored()) {
+      if (saved && inPlace && tabled.has(row.fingerprint)) localStorage.removeItem(key);
+      else if ((tabled.get(row.fingerprint) || over) === over) own.set(row.fingerprint, row);
     }
   };
   const tried = (work) => {
@@ -25,6 +30,8 @@ function inBrowser(changed) {
     const over = tabled.get(row.fingerprint) ?? "";
     tried(() => localStorage.setItem(task.key + row.fingerprint, JSON.stringify({ row, over })));
   };
+  keeper.saved = () =>
+    tried(() => stored().forEach(({ key, ...rest }) => localStorage.setItem(key, JSON.stringify({ ...rest, saved: true }))));
   tried(read);
   addEventListener("storage", () => (tried(read), changed()));
   return keeper;
@@ -34,6 +41,7 @@ function inBrowser(changed) {
 function onServer(changed) {
   const unsent = new Map();
   const keeper = { state: task.state, trouble: "", answers: () => unsent };
+  let refused = [];
   let last = Promise.resolve();
   const exchange = async (more) => {
     const answers = [...unsent.values()];
@@ -44,6 +52,8 @@ function onServer(changed) {
       keeper.trouble = response.ok ? "" : `Not saved: ${text}`;
       if (response.ok) {
         keeper.state = JSON.parse(text);
+        if (answers.length) refused = keeper.state.refused;
+        if (refused.length) keeper.trouble = `${refused.length} not saved. ${refused[0]}`;
         for (const row of answers) if (unsent.get(row.fingerprint) === row) unsent.delete(row.fingerprint);
       }
     } catch {

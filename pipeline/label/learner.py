@@ -47,10 +47,10 @@ class Learner:
         self._desk, self._seed, self._threads = desk, seed, threads
         taught = desk.folder.in_place("teach")
         self._teacher = Teacher.among({"teach": desk.folder.path / "teach"}) if taught else None
-        self._train, validation, test = (
+        self._train, self._validation, test = (
             desk.data.subset("target", x) for x in ("train", "validation", "test")
         )
-        self._held_out = (test + validation)[:_MOST_SCORED]
+        self._held_out = (test + self._validation)[:_MOST_SCORED]
         self._fitted: dict[tuple[str, ...], tuple[Labeling, np.ndarray]] = {}
 
     def pick(self, known: Known, count: int) -> list[Row]:
@@ -76,12 +76,17 @@ class Learner:
             before = labeling.given(np.where(np.isin(rows, last), NO_LABEL, labeling.anchors.labels))
             changed = float(np.mean(before.z.argmax(1) != labeling.z.argmax(1)))
             said = outlook.said(self.accuracy(known, crossed), len(last), changed) if known.order else ""
-        own = self._named("target", suspects.among(labeling.anchors.labeled, crossed), known.classes)
-        return Findings(said, (*own, *self._in_source))
+            # No test label: mending only those that the model contradicts would flatter its score.
+            others = self._outside(known, labeling, self._train + self._validation)
+            own = suspects.among(
+                labeling.anchors.labeled + others, np.concatenate([crossed, labeling.of(others.rows)])
+            )
+        return Findings(said, (*self._named("target", own, known.classes), *self._in_source))
 
     def accuracy(self, known: Known, crossed: np.ndarray | None = None) -> Range:
         """`crossed` are the labeled anchors' probabilities in cross-validation, if they are at hand."""
-        labeling, scored = self.labeling(known), self._labeled(self._held_out, known).labeled
+        labeling = self.labeling(known)
+        scored = self._outside(known, labeling, self._held_out + self._train)
         crossed = labeling.cross_validated() if crossed is None else crossed
         return outlook.accuracy(
             np.concatenate([labeling.z[labeling.anchors.labels == NO_LABEL], crossed]),
@@ -103,6 +108,11 @@ class Learner:
 
     def _named(self, domain: str, found: list[tuple[int, int, int]], names: tuple[str, ...]) -> list[Suspect]:
         return [Suspect(domain, row, names[own], names[other]) for row, own, other in found[:_MOST_SUSPECTS]]
+
+    def _outside(self, known: Known, labeling: Labeling, images: Subset) -> Subset:
+        """The labeled ones that the labeling has not learned from."""
+        own = self._labeled(images[~np.isin(images.rows, labeling.anchors.rows)], known).labeled
+        return (own if self._teacher else own[np.isin(own.rows, self._held_out.rows)])[:_MOST_SCORED]
 
     def _labeled(self, subset: Subset, known: Known) -> Subset:
         return dataclasses.replace(subset, labels=known.labels[subset.rows])

@@ -153,6 +153,7 @@ const forward = () => shown && (isOpen(shown) ? answer("") : step(1));
 function save() {
   const href = URL.createObjectURL(new Blob([asCsv(rows)], { type: "text/csv" }));
   make("a", { href, download: task.file }).click();
+  keeper.saved?.();
   notice = `Saved ${rows.filter((row) => row.label).length} labels as ${task.file}, among this browser's downloads.`;
   draw();
 }

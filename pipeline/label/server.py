@@ -67,8 +67,9 @@ class _Handler(BaseHTTPRequestHandler):
                 raise ValueError
             sent = json.loads(self.rfile.read(length))
             answers = [{name: str(cell) for name, cell in dict(each).items()} for each in sent["answers"]]
-            self.server.session.answer(answers, bool(sent.get("more")))
-            self._send("application/json", json.dumps(self.server.session.state(_address)).encode())
+            refused = self.server.session.answer(answers, bool(sent.get("more")))
+            state = self.server.session.state(_address) | {"refused": refused}
+            self._send("application/json", json.dumps(state).encode())
         except InputError as error:
             self._send("text/plain; charset=utf-8", str(error).encode(errors="replace"), HTTPStatus.CONFLICT)
         except (ValueError, TypeError, KeyError):

@@ -9,7 +9,7 @@ from typing import Any
 from components.core.errors import InputError
 from components.data import picks_table
 from components.data.label_rounds import PICTURE, Row, picture_cell
-from components.data.picks_table import REMARK
+from components.data.picks_table import NEW_CLASS, REMARK
 from pipeline.label.learner import ROUND, Findings, Learner
 from pipeline.label.page import Address, Page
 
@@ -31,27 +31,25 @@ class Session:
         with self._lock:
             return self._page.desk.pinned(picks_table.read(self._page.table))
 
-    def answer(self, answers: Sequence[Mapping[str, str]], more: bool) -> None:
-        """`answers` are rows as the page has them. Raises `InputError`, and then keeps none of them."""
+    def answer(self, answers: Sequence[Mapping[str, str]], more: bool) -> list[str]:
+        """`answers` are rows as the page has them. Returns what is wrong with those that it does not keep."""
         with self._lock:
-            rows, new = self.rows(), 0
+            rows, refused = self.rows(), []
+            before = len(rows)
             for answer in answers:
-                places = [at for at, x in enumerate(rows) if picture_cell(x.picture) == answer[PICTURE]]
-                if not places:
-                    places = [len(rows)]
-                    rows.append(self._offered.get(answer[PICTURE]) or self._loaded(answer))
-                    new += rows[-1].purpose != "test"
-                for at in places:
-                    others = {**rows[at].others, REMARK: answer[REMARK]}
-                    rows[at] = dataclasses.replace(rows[at], label=answer["label"], others=others)
+                try:
+                    self._enter(answer, rows)
+                except InputError as error:
+                    refused.append(f"{answer['path']}: {str(error).removeprefix('line 0 ')}")
             if answers:
-                self._page.desk.known(rows)
                 picks_table.write(self._page.table, rows)
+            new = sum(row.purpose != "test" for row in rows[before:])
             self._wanted, self._since = max(0, self._wanted - new) + ROUND * more, self._since + len(answers)
             self._revision += bool(answers or more)
             if more or self._since >= ROUND or (answers and not self._wanted):
                 self._since, self._work = 0, self._worker.submit(self._refresh, self._revision)
                 self._asked = self._revision
+            return refused
 
     def state(self, address: Address) -> dict[str, Any]:
         with self._lock:
@@ -71,17 +69,33 @@ class Session:
     def close(self) -> None:
         self._worker.shutdown(wait=False, cancel_futures=True)
 
+    def _enter(self, answer: Mapping[str, str], rows: list[Row]) -> None:
+        places = [at for at, x in enumerate(rows) if picture_cell(x.picture) == answer[PICTURE]]
+        row = rows[places[0]] if places else self._offered.get(answer[PICTURE]) or self._loaded(answer)
+        if row.label and not answer["label"]:  # skipped in a tab that had not heard of the label
+            return
+        row = dataclasses.replace(
+            row, line=0, label=answer["label"], others={**row.others, REMARK: answer[REMARK]}
+        )
+        self._page.desk.known([*(x for x in rows if x.others.get(REMARK) == NEW_CLASS), row])
+        for at in places:
+            rows[at] = row
+        rows += [row] * (not places)
+
     def _loaded(self, answer: Mapping[str, str]) -> Row:
         """A row from a CSV that was saved elsewhere."""
         desk, row = self._page.desk, Row(0, "", "", None, answer[PICTURE].partition("-")[2])
         if (at := desk.place(row)) is None:
-            raise InputError(f"{answer['path']} is no image of this run.")
+            raise InputError("is no image of this run.")
         return desk.blank(at, answer["purpose"] if answer["purpose"] in ("train", "test") else None)
 
     def _refresh(self, revision: int) -> None:
-        self._pick()
-        if revision == self._asked:  # or the next round is waiting
-            self._assess()
+        try:
+            self._pick()
+            if revision == self._asked:  # or the next round is waiting
+                self._assess()
+        except InputError as error:  # someone has mistyped in the table
+            self._findings, self._revision = Findings(f"{self._page.table}: {error}"), self._revision + 1
 
     def _pick(self) -> None:
         """A second round stands by, for the time that picking the next one takes."""

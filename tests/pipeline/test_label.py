@@ -158,6 +158,11 @@ def test_the_whole_way_from_the_served_page_to_the_report(flat_run, tmp_path):
         page.wait_for_selector("text=That was the last one")
         page.wait_for_selector("text=The last 20 labels changed")
         command = shlex.split(page.inner_text("#command"))
+        (other := tmp_path / "other.csv").write_text(
+            "path,label,purpose,fingerprint\na.png,down,,px-" + "0" * 32
+        )
+        page.set_input_files("#load", other)
+        page.wait_for_selector("text=1 not saved. a.png: is no image of this run.")
         page.click("#more")
         page.wait_for_selector("text=30 labeled, 0 skipped, 10 to go.")
     assert (

@@ -1,5 +1,7 @@
 """The labeling page that needs no server, in a real browser."""
 
+import dataclasses
+
 import pytest
 from PIL import Image
 
@@ -21,8 +23,8 @@ NAMES = ["<img src=x onerror=alert(1)>", '=1+"1"', "café"]
 def desk_of(root, names):
     source = folder(root / "source", dict.fromkeys(names, 3), first=100)
     data = ingest(root / "run/ingest", source, folder(root / "target", {"": 8}))
-    (root / "run/retrain").mkdir()
-    write_json(root / "run/retrain/summary.json", {"classes": data.classes})
+    (root / "run/export").mkdir()
+    write_json(root / "run/export/model.json", {"classes": data.classes})
     RunFolder(root / "run").save(Saved("", "", {}, {}, {}))
     return Desk(RunFolder(root / "run"))
 
@@ -122,3 +124,14 @@ def test_a_picture_has_its_files_detail_unless_the_file_has_changed(tmp_path, su
     assert Album(data).pixels("target", row, 4096).shape == (1800, 2400, 3)
     Image.new("RGB", (2400, 1800)).save(file)
     assert Album(data).pixels("target", row, 4096).any()
+
+
+def test_a_label_that_was_erased_in_the_saved_table_stays_erased(tmp_path):
+    desk = desk_of(tmp_path, NAMES)
+    with opened(written(desk), 1200) as page:
+        page.keyboard.type("11")
+        saved(page, table := tmp_path / "picks.csv")
+        first, *rest = picks_table.read(table)
+        Page(desk, table, "update").write([dataclasses.replace(first, label=""), *rest], Findings())
+        page.reload()
+        assert labels(page, tmp_path) == ["", desk.classes[0], "", ""]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from components.assessment.promotion import Answers, contradicts, decide, headline
+from components.assessment.promotion import Answers, contradicts, decide, headline, overturned
 from components.core.errors import GateError
 from components.export.gates import check_update
 
@@ -17,8 +17,8 @@ def answers(count, gained=0, lost=0):
 NONE = answers(0)
 
 
-def decided(labeled=NONE, source=NONE, agreed=NONE, taught=False):
-    return decide(labeled, source, agreed, NAMES, taught)
+def decided(labeled=NONE, source=NONE, agreed=NONE):
+    return decide(labeled, source, agreed, NAMES)
 
 
 @pytest.mark.parametrize(
@@ -37,10 +37,9 @@ def test_enough_labels_overrule_the_other_signs_and_a_few_do_not():
 
 
 def test_new_labels_may_change_more_of_what_was_agreed_but_not_most():
-    assert [decided(agreed=answers(200, 0, lost), taught=True)["worse"] for lost in (60, 130)] == [
-        False,
-        True,
-    ]
+    assert [overturned(answers(200, 0, lost), NAMES) for lost in (60, 130)] == [False, True]
+    even = answers(200)
+    assert overturned(Answers(even.wanted, even.old, np.array([0, 1, 3, 2])[even.new]), NAMES)
 
 
 def test_a_halved_recall_blocks_and_is_named_though_the_others_gain_as_much():

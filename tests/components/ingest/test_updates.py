@@ -241,3 +241,13 @@ def test_the_later_round_wins_among_copies_of_an_image(field):
     shutil.copy(field.target / "0.png", field.target / "copy.png")
     rounds = field.table(("copy.png", "cat", "train")), field.table(("0.png", "dog", "train"))
     assert {label for _, label in images(field.ingest(*rounds)).values()} == {None, "dog"}
+
+
+@pytest.mark.parametrize("added", [["owl"], ["owl", "fox"]])
+def test_classes_that_are_added_to_a_flat_target_join_the_old_ones(field, added):
+    table = field.table(
+        *[(x, name, "train") for x, name in zip(field.names_in("train"), added, strict=False)]
+    )
+    for after in (field.first, None):
+        data = field.ingest(table, after=after, new_classes=",".join(added))
+        assert set(data.classes_of("target")) == {*field.first.classes, *added} and not data.classes_differ
