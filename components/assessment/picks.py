@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-_POWER = 4
+_POWER, _FEW = 4, 10  # of the doubt, for so many picks. More would all be of one kind of doubt
 _LEAST_WEIGHT = 1e-9  # where the model doubts too few, the rest are only varied
 
 
@@ -17,7 +17,7 @@ def doubtful_and_varied(features: np.ndarray, probabilities: np.ndarray, count: 
     if not count:
         return []
     second, first = np.sort(probabilities.astype(float), 1)[:, -2:].T
-    weights = (1 - first + second) ** _POWER + _LEAST_WEIGHT
+    weights = (1 - first + second) ** np.clip(_POWER * _FEW / count, 1, _POWER) + _LEAST_WEIGHT
     x = normalize(features - features.mean(0))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         clusters = KMeans(count, n_init=1, max_iter=30, random_state=seed).fit(x, sample_weight=weights)
