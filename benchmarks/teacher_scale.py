@@ -1,6 +1,6 @@
-"""How the time and memory of labeling grow with the images, on synthetic embeddings.
+"""How the time and memory of the teachers' labeling, and of a round of picks, grow. On synthetic embeddings.
 
-python -m benchmarks.teacher_scale [--counts 10000 100000]
+python -m benchmarks.teacher_scale [--counts 10000 50000]
 """
 
 import argparse
@@ -12,33 +12,35 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from components.assessment.picks import condensed, doubtful_and_varied
 from components.data.store import NO_LABEL, Subset
 from components.features.labeling import Labeling, Task
 
-_CLASSES, _WIDTH = 20, 384
+_CLASSES, _WIDTH, _LABELS = 20, 2112, 100  # as wide as the default teachers together
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--counts", type=int, nargs="+", default=[10_000, 100_000], help="of each domain")
+    parser.add_argument("--counts", type=int, nargs="+", default=[10_000, 50_000], help="of each domain")
     first = None
     for count in parser.parse_args().counts:
         with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
-            seconds, peak, accuracy = _label(count, Path(scratch))
+            seconds, peak, accuracy, picking = _label(count, Path(scratch))
         first = first or (seconds, peak)
         print(
             f"{count:>9,} a domain: {seconds:.1f} s ({seconds / first[0]:.1f}x), "
-            f"{peak / 1e6:.0f} MB at the peak ({peak / first[1]:.2f}x), {accuracy:.1%} right"
+            f"{peak / 1e6:.0f} MB at the peak ({peak / first[1]:.2f}x), {accuracy:.1%} right; "
+            f"a round of picks after {_LABELS} labels: {picking:.2f} s"
         )
 
 
-def _label(count: int, scratch: Path) -> tuple[float, int, float]:
+def _label(count: int, scratch: Path) -> tuple[float, int, float, float]:
     rng, rows = np.random.default_rng(0), np.arange(count)
     centers, labels = rng.normal(size=(_CLASSES, _WIDTH)), rng.integers(_CLASSES, size=count)
     for name, shift in (("source", 0), ("target", rng.normal(size=_WIDTH))):
-        embeddings = centers[labels] + shift + 3 * rng.normal(size=(count, _WIDTH))
+        embeddings = centers[labels] + shift + 7 * rng.standard_normal((count, _WIDTH), np.float32)
         np.save(scratch / f"{name}.npy", embeddings.astype(np.float16))
     stored = {name: np.load(scratch / f"{name}.npy", "r") for name in ("source", "target")}
     source = Subset(stored["source"], rows, labels, "source")
@@ -46,10 +48,14 @@ def _label(count: int, scratch: Path) -> tuple[float, int, float]:
     task = Task(source, target, _CLASSES, {"only": stored}, {"only": 1})
     tracemalloc.start()
     started = time.perf_counter()
-    answers = np.concatenate([chunk.argmax(1) for chunk in Labeling(task).everything()])
+    labeling = Labeling(task)
+    answers = np.concatenate([chunk.argmax(1) for chunk in labeling.everything()])
     seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return seconds, peak, float((answers == labels).mean())
+    places, anchors, started = condensed(labeling.joined), labeling.anchors.rows, time.perf_counter()
+    told = labeling.given(np.where(anchors < _LABELS, labels[anchors], NO_LABEL))
+    doubtful_and_varied(places[_LABELS:], told.z[_LABELS:], 10, seed=0)
+    return seconds, peak, float((answers == labels).mean()), time.perf_counter() - started
 
 
 if __name__ == "__main__":

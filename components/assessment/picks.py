@@ -4,12 +4,21 @@ import warnings
 
 import numpy as np
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 _POWER, _FEW = 4, 10  # of the doubt, for so many picks. More would all be of one kind of doubt
+_DIMENSIONS = 64
 _LEAST_WEIGHT = 1e-9  # where the model doubts too few, the rest are only varied
+
+
+def condensed(features: np.ndarray) -> np.ndarray:
+    """In few dimensions, k-means takes a fraction of a second."""
+    return PCA(min(_DIMENSIONS, *features.shape), svd_solver="randomized", random_state=0).fit_transform(
+        features
+    )
 
 
 def doubtful_and_varied(features: np.ndarray, probabilities: np.ndarray, count: int, seed: int) -> list[int]:

@@ -4,11 +4,10 @@ import dataclasses
 import functools
 
 import numpy as np
-from sklearn.decomposition import PCA
 from threadpoolctl import threadpool_limits
 
 from components.assessment import outlook
-from components.assessment.picks import doubtful_and_varied
+from components.assessment.picks import condensed, doubtful_and_varied
 from components.assessment.powered import Range
 from components.core import console
 from components.core.errors import InputError
@@ -24,7 +23,7 @@ from pipeline.engine.shipped import Shipped, read_export
 from pipeline.label.desk import Desk, Known
 
 ROUND = 10  # picks
-_BATCH, _DIMENSIONS = 64, 64
+_BATCH = 64
 _MOST_SUSPECTS, _MOST_SCORED = 24, 2000  # of a domain; held-out images
 
 
@@ -125,8 +124,7 @@ class Learner:
                 task.relabeled(classes, known.classes), target=self._labeled(self._train, known)
             )
             first = Labeling(task)
-            places = PCA(min(_DIMENSIONS, *first.joined.shape), random_state=0).fit_transform(first.joined)
-            self._fitted = {known.classes: (first, places)}
+            self._fitted = {known.classes: (first, condensed(first.joined))}
         return self._fitted[known.classes]
 
     @functools.cached_property
