@@ -276,13 +276,14 @@ def test_an_update_needs_neither_the_users_folder_nor_a_second_pass(tmp_path, mo
         )
         == 0
     )
-    assert passed == [1] and not np.isnan(teacher.embeddings("pretrained_2")["target"][unseen]).any()
+    assert passed == [1 for each in before.values() if np.isnan(each[unseen, 0])]
+    assert not np.isnan(teacher.embeddings("pretrained_2")["target"][unseen]).any()
     np.testing.assert_array_equal(teacher.embeddings("tuned")["target"], before["tuned"])
 
 
 def test_an_image_that_leaves_training_in_an_update_loses_its_int8_embedding(whole, tmp_path, monkeypatch):
     def embeddings(folder):
-        return np.load(folder / "teach/target_embeddings.npy")
+        return np.array(Teacher(folder / "teach").embeddings("pretrained")["target"])
 
     monkeypatch.setattr("components.data.teacher._FEWEST_FOR_INT8", 1)
     workdir, exact = tmp_path / "run", embeddings(whole[0])
