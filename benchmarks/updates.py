@@ -3,7 +3,8 @@
     python -m benchmarks.updates --source=pacs/photo --target=pacs/art [--counts 1000 10000]
 
 The photographs are random crops of the given ones, enlarged to 640 px. MobileNetV4 is the teacher and the
-backbone. Disk counts a file once, however many links it has.
+backbone. Disk counts a file once, however many links it has. The last model then answers for stored copies
+and their originals, and looks for drift in new batches of the same target.
 """
 
 import argparse
@@ -18,10 +19,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+import adaptnas
 from components.core.shared_options import SMALL_BACKBONES, SMALLEST
 from components.core.text import table
+from components.data.store import Dataset
+from export.inference import Classifier
 
 _UPDATES, _LABELS, _SHAPE = 5, 20, (640, 480)
+_COMPARED, _BATCHES, _BATCH, _UNUSED = 500, 20, 50, 10**9
 
 
 def write_crops(files: Sequence[Path], into: Path, numbers: range, by_class: bool) -> None:
@@ -37,6 +42,20 @@ def write_crops(files: Sequence[Path], into: Path, numbers: range, by_class: boo
 
 def megabytes(paths: Iterable[Path]) -> float:
     return sum({(x := path.stat()).st_ino: x.st_size for path in paths if path.is_file()}.values()) / 1e6
+
+
+def checks(run: Path, paintings: Sequence[Path], threads: int | None) -> str:
+    model, data, alarms = adaptnas.load(run, threads), Dataset(run / "ingest"), 0
+    network = Classifier(model.file, threads)
+    images = data.at(size := network.image_shape[0]).everything("target")[:_COMPARED]
+    stored = [model.classes[network(images.take([at], size)).argmax()] for at in range(len(images))]
+    same = np.equal(stored, model.predict(data.paths("target")[: len(images)]))
+    for batch in range(_BATCHES):
+        with tempfile.TemporaryDirectory() as scratch:
+            start = _UNUSED + batch * _BATCH
+            write_crops(paintings, Path(scratch), range(start, start + _BATCH), by_class=False)
+            alarms += model.evaluate(scratch)["drift"] is not False
+    return f"the same answer on {same.sum()} of {len(same)} copies; drift in {alarms} of {_BATCHES} batches"
 
 
 def rows(source: Path, target: Path, count: int, root: Path, threads: int | None) -> list[tuple[str, ...]]:
@@ -85,8 +104,11 @@ def main() -> None:
     for count in given.counts:
         with tempfile.TemporaryDirectory() as scratch:
             found = rows(given.source, given.target, count, Path(scratch), given.threads)
+            checked = checks(Path(scratch, "run"), sorted(given.target.glob("*/*")), given.threads)
         print(
             table([("images", "", "seconds", "MB of files", "MB stored", "MB in the run"), *found]),
+            checked,
+            sep="\n",
             flush=True,
         )
 
