@@ -9,10 +9,10 @@ and their originals, and looks for drift in new batches of the same target.
 
 import argparse
 import csv
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -44,6 +44,10 @@ def megabytes(paths: Iterable[Path]) -> float:
     return sum({(x := path.stat()).st_ino: x.st_size for path in paths if path.is_file()}.values()) / 1e6
 
 
+def _cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def checks(run: Path, paintings: Sequence[Path], threads: int | None) -> str:
     model, data, alarms = adaptnas.load(run, threads), Dataset(run / "ingest"), 0
     network = Classifier(model.file, threads)
@@ -69,13 +73,13 @@ def rows(source: Path, target: Path, count: int, root: Path, threads: int | None
             sys.exit(done.stderr[-2000:])
 
     def row(title: str, module: str, *flags: str) -> tuple[str, ...]:
-        started = time.monotonic()
+        started = _cpu_seconds()
         command(module, *flags)
         sizes = root.glob("[st]*/**/*.jpg"), run.glob("**/shard_*"), run.rglob("*")
         return (
             f"{count:,}",
             title,
-            f"{time.monotonic() - started:.0f}",
+            f"{_cpu_seconds() - started:.0f}",
             *(f"{megabytes(x):.0f}" for x in sizes),
         )
 
@@ -106,7 +110,7 @@ def main() -> None:
             found = rows(given.source, given.target, count, Path(scratch), given.threads)
             checked = checks(Path(scratch, "run"), sorted(given.target.glob("*/*")), given.threads)
         print(
-            table([("images", "", "seconds", "MB of files", "MB stored", "MB in the run"), *found]),
+            table([("images", "", "CPU seconds", "MB of files", "MB stored", "MB in the run"), *found]),
             checked,
             sep="\n",
             flush=True,
