@@ -69,8 +69,13 @@ def fit(cases: Sequence[tuple[estimate.Clues, float]]) -> estimate.Constants:
         return np.array([*(x.accuracy(weights @ x.terms) - truth for x, truth in cases), *_RIDGE * weights])
 
     def reach(clues: estimate.Clues, truth: float) -> float:
-        wanted = logit(np.clip((clues.classes * truth - 1) / (clues.classes - 1), 0.02, 0.98))
-        return abs(wanted - np.clip(weights @ clues.terms, logit(0.02), logit(0.98))) / clues.doubt
+        wanted = logit(
+            np.clip((clues.classes * truth - 1) / (clues.classes - 1), 1 - estimate.TOP, estimate.TOP)
+        )
+        return (
+            abs(wanted - np.clip(weights @ clues.terms, -logit(estimate.TOP), logit(estimate.TOP)))
+            / clues.doubt
+        )
 
     weights = least_squares(errors, np.zeros(len(cases[0][0].terms)), loss="soft_l1", f_scale=0.1).x
     covering = float(np.quantile([reach(*case) for case in cases], _COVERED))

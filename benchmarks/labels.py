@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
 import adaptnas
 from benchmarks.fields import protocol
@@ -147,7 +148,8 @@ def main() -> None:
             )
         )
     if not given.updates:
-        report_teachers(pairs, given.into)
+        with threadpool_limits(1):
+            report_teachers(pairs, given.into)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from scipy.special import expit
 from components.assessment.powered import Range
 from components.assessment.signs import Consensus, Signs
 
+TOP = 0.98  # the fit tells no higher accuracies apart, so a range that comes near it is open above
 _CONVINCING = 0.7  # the witness's agreement at which any mix of answers is believed
 
 
@@ -36,8 +37,8 @@ class Clues:
 
 
 FROM_SCRATCH = Constants((-2.55, 4.49, 1.51), 0.77)
-COMMITTEE = Constants((-2.0, 2.5, 2.5), 0.8)
-LONE = Constants((-2.0, 4.0), 1.5)
+COMMITTEE = Constants((-2.31, 3.75, 2.13), 0.96)
+LONE = Constants((-2.07, 5.07), 1.25)
 
 
 def without_labels(signs: Signs) -> Range:
@@ -50,7 +51,7 @@ def without_labels(signs: Signs) -> Range:
 def taught(consensus: Consensus, classes: int, support: float, constants: Constants) -> Range:
     """Where a model departs from its teachers, it is as often right as they find its answers likely."""
     found = of_teachers(consensus, classes).range(constants)
-    return Range(found.accuracy * support, found.low * support, found.high)
+    return Range(found.accuracy * support, found.low * support, min(1, found.high / TOP))
 
 
 def of_teachers(consensus: Consensus, classes: int) -> Clues:
