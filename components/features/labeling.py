@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
@@ -27,6 +28,7 @@ MOST_ANCHORS, MOST_REFERENCES = 5000, 5000
 _NEIGHBORS, _LINK_POWER = 10, 3
 _SPREAD, _ROUNDS = 0.6, 10
 _RIDGE = 0.5
+_SHARPNESS, _CLEAN, _CLEANER = 10, 0.1, 0.7  # of cosines to clusters; shares of links that join two classes
 _CHUNK, _FOLDS = 500, 5
 
 
@@ -168,7 +170,27 @@ class Labeling:
         for _ in range(_ROUNDS):
             self._shares = np.bincount(answers, minlength=task.classes) / len(answers)
             answers = self._spread(self._vote.probabilities(logits, self._shares, self._closer)).argmax(1)
+        self._clusters: np.ndarray | None = None
         self._own = self._opinions(self._x)
+        # A member on its own, and another `closer`, are evidence for the verdict, and stay as they are.
+        whole = len(task.weights) == len(task.embeddings) and self._closer == CLOSER
+        if whole and task.source and task.classes > 2 and (clusters := self._found_clusters()) is not None:
+            self._clusters = clusters
+            self._own = self._opinions(self._x)
+
+    def _found_clusters(self) -> np.ndarray | None:
+        """The classes' centers in the target, if answers that lean on them part its graph far more cleanly.
+
+        That mends a class whose looks have changed. Where classes form no clusters, it would lead astray;
+        and two classes can always be parted cleanly, by anything.
+        """
+        one_hot, vote = np.eye(self._task.classes), self._own.vote
+        first = answers = one_hot[self._spread(vote).argmax(1)]
+        for _ in range(_ROUNDS):
+            clusters = normalize(answers.T @ self.joined)
+            answers = one_hot[self._spread(_leaning(vote, self.joined, clusters)).argmax(1)]
+        before, after = (1 - ((self._graph @ each) * each).sum(1).mean() for each in (first, answers))
+        return clusters if after < min(_CLEAN, _CLEANER * before) else None
 
     def _take_labels(self) -> None:
         known = np.flatnonzero(self.anchors.labels != NO_LABEL)
@@ -180,7 +202,9 @@ class Labeling:
     def _opinions(self, x: Rows) -> Opinions:
         way = self._shares, self._closer
         vote = self._vote.probabilities(self._vote.logits(x), *way)
-        return Opinions(vote, self._vote.each(x, *way), self.joined if x is self._x else self._joined(x))
+        joined = self.joined if x is self._x else self._joined(x)
+        vote = vote if self._clusters is None else _leaning(vote, joined, self._clusters)
+        return Opinions(vote, self._vote.each(x, *way), joined)
 
     def _spread(self, own: np.ndarray, known: Sequence[int] | np.ndarray = ()) -> np.ndarray:
         """Label propagation, with the labels of the `known` anchors held fixed."""
@@ -206,6 +230,10 @@ def write(path: Path, data: Dataset, teacher: Teacher, withheld: Sequence[int] |
 def _regression(x: np.ndarray, y: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     kernel = Ridge(_RIDGE, fit_intercept=False).fit(np.pad(x, [(0, 0), (0, 1)], constant_values=1), y).coef_
     return lambda others: others @ kernel[:, :-1].T + kernel[:, -1]
+
+
+def _leaning(vote: np.ndarray, x: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    return softmax(np.log(vote + 1e-4) + _SHARPNESS * x @ clusters.T, 1)
 
 
 def _chunks(rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -196,3 +196,13 @@ def test_wrong_labels_in_the_source_are_pointed_out():
     task.source.labels[:5] = (task.source.labels[:5] + 1) % CLASSES
     found = {(row, expected) for row, _, expected in suspects.in_source(task)}
     assert len(found) >= 4 and found <= set(enumerate(right_labels))
+
+
+def test_a_class_whose_looks_have_changed_is_found_by_its_cluster(monkeypatch):
+    task, truth, centers = problem([50] * 6, shift=0, noise=0.1)
+    own, x = centers["a"], task.embeddings["a"]["target"]
+    novel = normalize(np.random.default_rng(1).normal(size=(1, 64)))
+    x[truth == 5] += 0.36 * (own[1] - 1.4 * own[5]) + 0.5 * novel
+    found = right(task, truth).mean()
+    monkeypatch.setattr(labeling, "_CLEAN", 0)
+    assert found > 0.99 > right(task, truth).mean()
