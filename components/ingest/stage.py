@@ -184,7 +184,8 @@ def _read(
     count -= min(count, sum(len(each.splits) for each in earlier.values()))
     kept = min(count, len(DOMAINS) * (options.max_images or count))
     checks.check_space(scratch, count + kept, _storing(context, size, further).most_bytes)
-    domains, ranges = {}, {name: _ranges_in(before, name) for name in DOMAINS} if before else {}
+    domains: dict[str, Domain] = {}
+    ranges = {name: _ranges_in(before, name) for name in DOMAINS} if before else {}
 
     def decode(name: str) -> decoding.Decoded:
         own = {flag: listing for flag, listing in listings.items() if flag.startswith(name)}
