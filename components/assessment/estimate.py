@@ -37,7 +37,7 @@ class Clues:
 
 
 FROM_SCRATCH = Constants((-2.55, 4.49, 1.51), 0.77)
-COMMITTEE = Constants((-2.31, 3.75, 2.13), 0.96)
+COMMITTEE = Constants((-2.23, 3.75, 1.89), 0.96)
 LONE = Constants((-2.07, 5.07), 1.25)
 
 
