@@ -15,7 +15,7 @@ from pipeline.engine import child, entry
 _LAST_WORDS = 2000  # characters of a crashed command's output
 
 
-def run(values: Mapping[str, Any], module: str = child.MODULE) -> dict[str, str]:
+def run(values: Mapping[str, Any], module: str | None = None) -> dict[str, str]:
     """Returns what it has told its parent."""
     with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
         file, output = Path(scratch, "news"), ""

@@ -25,7 +25,7 @@ def start(
     log: IO[bytes] | int | None = None,
     variables: Mapping[str, str] | None = None,
     reproduces: RunFolder | None = None,
-    module: str = MODULE,
+    module: str | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Starts a command with these flags. Leaving the block stops it, if it still runs."""
     environment = {**os.environ, **(variables or {}), _IS_CHILD: "1"}
@@ -36,7 +36,7 @@ def start(
     if root not in site.getsitepackages():
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, (root, environment.get("PYTHONPATH"))))
     # -P keeps the working folder, which may have a `models/` of its own, off the import path.
-    command = [sys.executable, "-P", "-m", module, *flags.arguments(values)]
+    command = [sys.executable, "-P", "-m", module or MODULE, *flags.arguments(values)]
     streams = {
         "stdin": subprocess.PIPE,
         "stdout": log or subprocess.DEVNULL,

@@ -1,10 +1,11 @@
 import dataclasses
-import types
+from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from components.data.teacher import Teacher
 from components.features.cache import Cache
 from components.features.features import Features
 from components.training import loop
@@ -125,7 +126,7 @@ def test_a_probe_weighs_the_teacher_by_the_strength_of_adaptation(tmp_path):
     data = dataset(tmp_path / "data", stripes(100, size=16), stripes(100, 1, size=16), labeled=0)
     target = data.scoring_subset("target", "train")
     wrong = np.eye(2)[1 - np.arange(100) % 2]
-    teacher = types.SimpleNamespace(soft_labels=lambda rows, classes: wrong[rows])
+    teacher = mock.Mock(Teacher, summary={}, soft_labels=lambda rows, classes: wrong[rows])
     spec = ModelSpec.probe(backbones.load(write_resnet(tmp_path / "net")), 16, 1)
     features, right = Features(spec.prefix, data, Cache(tmp_path), 1), []
     for strength in (0, 10):
