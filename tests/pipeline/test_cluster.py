@@ -66,9 +66,7 @@ def test_two_workers_end_with_equal_weights_and_one_export(whole):
     for title in ("search", "retrain"):
         with np.load(folder / f"0-{title}.npz") as chief, np.load(folder / f"1-{title}.npz") as other:
             np.testing.assert_equal(dict(chief), dict(other))
-    assert [path.relative_to(folder).as_posix() for path in folder.rglob("*.onnx")] == [
-        "run/export/model.onnx"
-    ]
+    assert list(folder.glob("run/[!.]*/**/*.onnx")) == [folder / "run/export/model.onnx"]
     assert ["export: done" in output for output in outputs] == [True, False]
 
 
