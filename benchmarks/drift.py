@@ -32,8 +32,8 @@ def _alarms(examiner: Examiner, pool: Subset, change: Callable[[np.ndarray], np.
         return "too few"
     for start in range(0, len(pool), 32):
         images = np.stack(list(map(change, pool.take(slice(start, start + 32), size))))
-        probabilities, traits = examiner.examine(images)
-        parts.append({"predicted": probabilities.argmax(1), **traits})
+        _, labels, traits = examiner.examine(images)
+        parts.append({"predicted": labels, **traits})
     assert examiner.reference
     found, rng, alarms = drift.joined(parts), np.random.default_rng(0), 0
     for _ in range(_DRAWS):

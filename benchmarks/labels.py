@@ -31,6 +31,7 @@ from pipeline.label.learner import ROUND, Learner
 
 COUNTS, SEEDS = (0, 10, 20, 30, 50, 70, 100), 5
 WAYS = ("in rounds", "at once", "at random")
+_STAGES = "ingest,teach,retrain,evaluate,export"
 
 
 class Expert:
@@ -76,10 +77,11 @@ def updated(pair: Path, into: Path, count: int, threads: int | None) -> tuple[fl
         picks_table.write(
             picks := run.with_suffix(".csv"), Expert(into / "run", field, 0).rows(WAYS[0], count)
         )
-        with child.start({"workdir": run, "target_labels_from": picks, "threads": threads}) as process:
+        flags = {"workdir": run, "target_labels_from": picks, "threads": threads, "stage": _STAGES}
+        with child.start(flags) as process:
             if (status := process.wait()) not in (0, adaptnas.GateError.status):
                 sys.exit(f"The update of {pair.name} failed.")
-        right = np.equal(adaptnas.load(run, threads).predict(fresh), [file.parent.name for file in fresh])
+        right = np.array(adaptnas.load(run, threads).predict(fresh)) == [file.parent.name for file in fresh]
         write_json(
             scores, [right.mean(), "refused" if status else read_json(run / "retrain/summary.json")["title"]]
         )

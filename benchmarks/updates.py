@@ -52,8 +52,9 @@ def checks(run: Path, paintings: Sequence[Path], threads: int | None) -> str:
     model, data, alarms = adaptnas.load(run, threads), Dataset(run / "ingest"), 0
     network = Classifier(model.file, threads)
     images = data.at(size := network.image_shape[0]).everything("target")[:_COMPARED]
-    stored = [model.classes[network(images.take([at], size)).argmax()] for at in range(len(images))]
-    same = np.equal(stored, model.predict(data.paths("target")[: len(images)]))
+    names = np.array([*model.classes, None])
+    stored = [names[network.decide(images.take([at], size))[1][0]] for at in range(len(images))]
+    same = np.array(stored) == np.array(model.predict(data.paths("target")[: len(images)]))
     for batch in range(_BATCHES):
         with tempfile.TemporaryDirectory() as scratch:
             start = _UNUSED + batch * _BATCH

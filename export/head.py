@@ -2,9 +2,20 @@
 
 import keras
 
+from export.decision import Decision
+
 
 def last_dense(model: keras.Model) -> keras.layers.Dense:
     return next(layer for layer in reversed(model.layers) if isinstance(layer, keras.layers.Dense))
+
+
+def with_features(model: keras.Model) -> keras.Model:
+    """Gives the probabilities and the features."""
+    return keras.Model(model.inputs[0], [model.outputs[0], last_dense(model).input])
+
+
+def plain_decision(model: keras.Model) -> Decision:
+    return Decision.plain(*last_dense(model).kernel.shape)
 
 
 def fold_temperature(model: keras.Model, temperature: float) -> None:

@@ -12,14 +12,14 @@ class Untranslatable(Exception):
 
 
 class Graph:
-    def __init__(self, folded: dict[Any, Any]) -> None:
+    def __init__(self, folded: dict[Any, Any], prefix: str = "") -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self.folded = folded
+        self.folded, self._prefix = folded, prefix
 
     def add(self, op: str, *inputs: Any, **attributes: Any) -> str:
         """Adds a node and returns its output's name. Inputs are such names, or constants."""
-        name = f"{op}_{len(self.nodes)}"
+        name = f"{self._prefix}{op}_{len(self.nodes)}"
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         self.nodes.append(helper.make_node(op, names, [name], name, **attributes))
         return name
@@ -27,7 +27,7 @@ class Graph:
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
         array = array.astype(np.int64 if array.dtype.kind == "i" else np.float32)
-        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        self.constants.append(numpy_helper.from_array(array, f"{self._prefix}constant_{len(self.constants)}"))
         return self.constants[-1].name
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
+from export.onnx_decision import PREFIX
 from export.signature import INPUT
 
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
@@ -41,8 +42,12 @@ def write_int8(source: str | Path, path: str | Path, batches: Iterable[np.ndarra
         quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
         # 8-bit weights overflow the sums of x86 CPUs that lack VNNI.
         weights = {"per_channel": True, "reduce_range": True}
+        graph = onnx.load(prepared).graph
+        decision = [node.name for node in graph.node if PREFIX in node.name]
         if is_transformer(source):
-            quantization.quantize_dynamic(prepared, quantized, op_types_to_quantize=["MatMul"], **weights)
+            quantization.quantize_dynamic(
+                prepared, quantized, op_types_to_quantize=["MatMul"], nodes_to_exclude=decision, **weights
+            )
         else:
             quantization.quantize_static(
                 prepared,
@@ -50,7 +55,7 @@ def write_int8(source: str | Path, path: str | Path, batches: Iterable[np.ndarra
                 _Batches(batches),
                 activation_type=quantization.QuantType.QUInt8,
                 op_types_to_quantize=["Conv", "MatMul", *_BETWEEN],  # OpenCV 5.1 fails on a quantized Gemm
-                nodes_to_exclude=_normalization(onnx.load(prepared).graph),
+                nodes_to_exclude=_normalization(graph) + decision,
                 **weights,
             )
         Path(path).write_bytes(_without_unused_opsets(onnx.load(quantized)).SerializeToString())

@@ -6,7 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from export.signature import INPUT, OUTPUT
+from export.decision import Decision, stride_for
+from export.head import with_features
+from export.signature import INPUT, LABEL, NONE, OUTPUT
 
 _LARGEST_CONSTANT = 2**17  # numbers
 
@@ -22,8 +24,8 @@ def image_shape(model: keras.Model) -> tuple[int, ...]:
     return shapes[0][0][1:]
 
 
-def serving_function(model: keras.Model, batch: int | None = None) -> Any:
-    """A `tf.function` from uint8 images to `{"probabilities": ...}`.
+def serving_function(model: keras.Model, batch: int | None = None, decision: Decision | None = None) -> Any:
+    """A `tf.function` from uint8 images to `{"probabilities": ...}` and, with a `decision`, the `label`.
 
     Small weights go in as constants: such a graph is saved and loaded much sooner than one with a thousand
     variables, and the runtime can fold batch norm into the convolutions. Large ones stay variables, since
@@ -31,11 +33,24 @@ def serving_function(model: keras.Model, batch: int | None = None) -> Any:
     """
     spec = tf.TensorSpec((batch, *image_shape(model)), tf.uint8, name=INPUT)
     weights = [(each, each.numpy()) for each in model.weights if math.prod(each.shape) <= _LARGEST_CONSTANT]
+    network = with_features(model) if decision else model
 
     @tf.function(input_signature=[spec], autograph=False)
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
         with keras.StatelessScope(state_mapping=weights):
-            probabilities = model(tf.cast(images, model.inputs[0].dtype), training=False)
-        return {OUTPUT: tf.cast(probabilities, tf.float32)}
+            found = network(tf.cast(images, model.inputs[0].dtype), training=False)
+        if not decision:
+            return {OUTPUT: tf.cast(found, tf.float32)}
+        return {OUTPUT: found[0], LABEL: _label(decision, images, *found)}
 
     return serve
+
+
+def _label(decision: Decision, images: tf.Tensor, probabilities: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
+    weights, center, axes = (x.astype("float32") for x in (decision.weights, decision.center, decision.axes))
+    offsets, step = features - center, stride_for(images.shape[1])
+    distance = tf.reduce_sum(tf.square(offsets - offsets @ axes @ axes.T), 1)
+    pixels = tf.cast(images[:, ::step, ::step], tf.float32)
+    contrast = tf.reduce_mean(tf.abs(pixels - tf.reduce_mean(pixels, (1, 2), keepdims=True)), (1, 2, 3))
+    strange = (distance > float(decision.reach)) | (contrast < float(decision.least_contrast))
+    return tf.where(strange, tf.constant(NONE, tf.int64), tf.argmax(probabilities * weights, 1))

@@ -1,6 +1,6 @@
 """Classifies images with the model in this folder. It needs only onnxruntime, Pillow and NumPy.
 
-python predict.py one.jpg two.png    prints CSV: path,label,probability
+python predict.py one.jpg two.png    prints CSV: path,label,probability. No label means none of the classes
 python predict.py --check            tests this installation on reference.png
 """
 
@@ -17,10 +17,12 @@ from PIL import Image, ImageOps
 
 
 class Model:
-    def __init__(self, folder: Path = Path(__file__).parent) -> None:
+    def __init__(self, folder: Path = Path(__file__).parent, threads: int = 0) -> None:
         card = json.loads((folder / "model.json").read_text("utf-8"))
         self.folder, self.classes, self.steps = folder, card["classes"], card["preprocessing"]
-        self.session = onnxruntime.InferenceSession((folder / "model.onnx").read_bytes())
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        self.session = onnxruntime.InferenceSession((folder / "model.onnx").read_bytes(), options)
 
     def pixels(self, path: Path) -> np.ndarray:
         """The model's input. Pillow antialiases as it shrinks; a resizer that does not changes answers."""
@@ -64,7 +66,14 @@ class Model:
         )
 
     def probabilities(self, path: Path) -> np.ndarray:
-        return self.session.run(["probabilities"], {"images": self.pixels(path)[None]})[0][0]
+        return self.decide(path)[0]
+
+    def decide(self, path: Path) -> tuple[np.ndarray, int]:
+        """The probabilities, and the answer: a class's index, or -1 for none of these."""
+        probabilities, label = self.session.run(
+            ["probabilities", "label"], {"images": self.pixels(path)[None]}
+        )
+        return probabilities[0], int(label[0])
 
     def check(self) -> None:
         """The pixels are compared too, since a sure answer can hide a wrong resizer."""
@@ -90,25 +99,35 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--check", action="store_true")
     parser.add_argument("images", nargs="*", type=Path)
-    given, model, status = parser.parse_args(), Model(), 0
+    parser.add_argument("--threads", type=int, default=0, help="by default one for each core")
+    parser.add_argument("--all_probabilities", action="store_true", help="adds a column for each class")
+    given = parser.parse_intermixed_args()
+    model, status = Model(threads=max(0, given.threads)), 0
     if given.check:
         model.check()
         return 0
     if not given.images:
         parser.error("give image files, or --check")
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
-    print("path,label,probability")
+    _print_row(
+        "path", "label", "probability", *[f"p_{name}" for name in model.classes] * given.all_probabilities
+    )
     for path in (file for each in given.images for file in _files(each)):
         try:
-            found = model.probabilities(path)
+            found, label = model.decide(path)
         except (OSError, ValueError) as error:
             print(f"skipped {str(path)!r}: {error}", file=sys.stderr)
             status = 2 if path in given.images else status
             continue
-        row = as_text(str(path), "./"), as_text(model.classes[found.argmax()], "'"), f"{found.max():.6f}"
-        dialect = "unix" if re.search(r"[;\t\r]", "".join(row)) else "excel"  # the first quotes every cell
-        csv.writer(sys.stdout, dialect, lineterminator="\n").writerow(row)
+        name, probability = (model.classes[label], found[label]) if label >= 0 else ("", found.max())
+        figures = (f"{each:.6f}" for each in (probability, *found[: None if given.all_probabilities else 0]))
+        _print_row(as_text(str(path), "./"), as_text(name, "'"), *figures)
     return status
+
+
+def _print_row(*cells: str) -> None:
+    dialect = "unix" if re.search(r"[;\t\r]", "".join(cells)) else "excel"  # the first quotes every cell
+    csv.writer(sys.stdout, dialect, lineterminator="\n").writerow(cells)
 
 
 def _files(path: Path) -> list[Path]:

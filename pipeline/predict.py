@@ -3,6 +3,7 @@
     python -m pipeline.predict --model=runs/field/export photos/ one.jpg
 
 It takes image files, folders, and any other data that `run` takes, whose labels it ignores.
+The label is empty for an image that is unlike those that the model was made for.
 A file that cannot be read is reported on standard error, and the rest
 go on. The exit status is 2 if that file was named on the command line, or if no image was classified.
 """
@@ -29,6 +30,7 @@ from components.data.images import SUFFIXES
 from components.data.listing import Entry, Location
 from components.data.walking import walk
 from pipeline.engine import flags
+from pipeline.engine.heat_maps import HeatMaps
 from pipeline.engine.shipped import ModelOptions, Shipped, read_export
 
 
@@ -40,6 +42,9 @@ class PredictOptions(ModelOptions):
     all_probabilities: bool = option(False, "Adds a column for each class, named p_<class>.")
     min_probability: float = option(
         0.0, "Leaves `label` empty where its probability is below this.", low=0, high=1
+    )
+    explain: str | None = option(
+        None, "A folder, for each image with a heat map of what spoke for its answer."
     )
 
 
@@ -53,9 +58,11 @@ def main(argv: list[str] | None = None) -> int:
         options = PredictOptions.from_flags(given)
         if not options.model or not paths or not all(paths):
             raise InputError("Give a model and images, as in: --model=runs/field/export photos/ one.jpg")
-        model = Shipped(read_export(options.model), options.threads)
+        model = Shipped(files := read_export(options.model), options.threads)
+        folder = options.explain and Path(options.explain).expanduser()
+        maps = HeatMaps(folder, paths, model.classifier, len(files.model)) if folder else None
         with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
-            _predict(model, list(map(Path, paths)), options, Path(scratch))
+            _predict(model, list(map(Path, paths)), options, Path(scratch), maps)
     except SystemExit:  # after --help
         return 0
     except (InputError, RunError) as error:
@@ -71,7 +78,9 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def _predict(model: Shipped, paths: list[Path], options: PredictOptions, scratch: Path) -> None:
+def _predict(
+    model: Shipped, paths: list[Path], options: PredictOptions, scratch: Path, maps: HeatMaps | None
+) -> None:
     failed, classified = list[str](), 0
 
     def skip(entry: Entry, reason: str) -> None:
@@ -80,9 +89,13 @@ def _predict(model: Shipped, paths: list[Path], options: PredictOptions, scratch
 
     _print_row("path", *_header(model.classes, options))
     for files, images in model.batches(_entries(paths, options, scratch), lambda entry: entry, skip):
-        for file, probabilities in zip(files, model.classifier(images), strict=True):
+        for file, image, probabilities, label in zip(
+            files, images, *model.classifier.decide(images), strict=True
+        ):
             # With "./" in front, a path is no formula and still opens.
-            _print_row(as_cell(file.path, "./"), *_answer(probabilities, model.classes, options))
+            _print_row(as_cell(file.path, "./"), *_answer(probabilities, label, model.classes, options))
+            if maps:
+                maps.write(file.path, image, label)
         classified += len(files)
         sys.stdout.flush()
     sys.stdout.flush()
@@ -100,9 +113,12 @@ def _header(classes: Sequence[str], options: PredictOptions) -> Iterator[str]:
         yield from (f"p_{name}" for name in classes)
 
 
-def _answer(probabilities: np.ndarray, classes: Sequence[str], options: PredictOptions) -> Iterator[str]:
-    for rank, index in enumerate(np.argsort(-probabilities, kind="stable")[: options.top_k]):
-        withheld = not rank and probabilities[index] < options.min_probability
+def _answer(
+    probabilities: np.ndarray, label: int, classes: Sequence[str], options: PredictOptions
+) -> Iterator[str]:
+    order = np.lexsort((-probabilities, np.arange(len(classes)) != label))
+    for rank, index in enumerate(order[: options.top_k]):
+        withheld = not rank and (index != label or probabilities[index] < options.min_probability)
         yield from ("" if withheld else as_cell(classes[index], "'"), f"{probabilities[index]:.6f}")
     if options.all_probabilities:
         yield from (f"{each:.6f}" for each in probabilities)

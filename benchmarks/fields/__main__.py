@@ -12,7 +12,6 @@ is not repeated.
 import argparse
 import dataclasses
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,12 +29,8 @@ from components.core import runtime
 from components.core.files import file_digest, read_json, read_progress, write_json
 from components.core.shared_options import RuntimeOptions
 from components.core.text import table
-from components.data.images import Preprocessing, load_image
 from components.data.store import Dataset
 from components.data.teacher import FIRST, Teacher
-from components.features import hub
-from export.inference import Classifier
-from models.spec import Prefix
 from pipeline.engine import child
 
 Values = dict[str, Any]
@@ -54,19 +49,11 @@ def scores(run: Path, field: Mapping[str, Path], fresh: Sequence[Path], threads:
         )
         seen = [field[Path(path).name] for path in data.paths("target")]
         others = [file for file in files if file not in seen]
-        x = np.concatenate([stored["target"], _embedded(teacher, data, others, threads)], dtype=float)
+        x = np.concatenate(
+            [stored["target"], protocol.embedded(teacher, data, others, threads, FIRST)], dtype=float
+        )
         found["linear"] = head.score(normalize(x), [file.parent.name for file in seen + others])
     return found | {"model": right.mean(), "fresh": right[len(field) :].mean()}
-
-
-def _embedded(teacher: Teacher, data: Dataset, files: Sequence[Path], threads: int | None) -> np.ndarray:
-    from components.features.features import write_prefix
-
-    size = teacher.members[FIRST].size
-    with tempfile.TemporaryDirectory() as scratch:
-        write_prefix(Prefix.whole(hub.recorded(teacher)[FIRST], size), path := Path(scratch, "first.onnx"))
-        network, steps = Classifier(path, threads), Preprocessing.from_dict(data.at(size).preprocessing)
-    return np.concatenate([network(steps.center(load_image(file, steps))[None]) for file in files])
 
 
 def varied(run: Path, field: Mapping[str, Path]) -> Values:

@@ -2,7 +2,18 @@
 
 import hashlib
 import shutil
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
+
+from components.data.images import Preprocessing, load_image
+from components.data.store import Dataset
+from components.data.teacher import Teacher
+from components.features import hub
+from export.inference import Classifier
+from models.spec import Prefix
 
 
 def split(pair: Path, field: Path) -> tuple[dict[str, Path], list[Path]]:
@@ -13,3 +24,15 @@ def split(pair: Path, field: Path) -> tuple[dict[str, Path], list[Path]]:
     for name in (name for name in own if not (field / name).exists()):
         shutil.copyfile(own[name], field / name)
     return own, [file for name, file in names.items() if name not in own]
+
+
+def embedded(
+    teacher: Teacher, data: Dataset, files: Sequence[Path], threads: int | None, key: str
+) -> np.ndarray:
+    from components.features.features import write_prefix
+
+    size = teacher.members[key].size
+    with tempfile.TemporaryDirectory() as scratch:
+        write_prefix(Prefix.whole(hub.recorded(teacher)[key], size), path := Path(scratch, "network.onnx"))
+        network, steps = Classifier(path, threads), Preprocessing.from_dict(data.at(size).preprocessing)
+    return np.concatenate([network(steps.center(load_image(file, steps))[None]) for file in files])

@@ -9,9 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from components.assessment import recall
 from components.assessment.verdict import CONVINCING, GOOD, SHIP
 from components.core.shared_options import COMMITTEE
 
+MOST_PICKS = 2000
 TITLES = {"ship": "Ship it", "check": "Check it before you ship", "do_not_ship": "Do not ship it"}
 _THEN = (
     "Label them in picks.html, or add --serve for a page that learns as you go. Then add "
@@ -47,12 +49,14 @@ def next_step(verdict: Mapping[str, Any], command: str, options: Mapping[str, An
         )
 
     if found is None:
-        return again("If the target's labels are no classes, say so.", target_labels="ignore")
+        return again("If the labels of your images are no classes, say so.", target_labels="ignore")
     if verdict["verdict"] == SHIP:
-        advice = (
-            "Hand over the export. To see when the field changes, put each new batch in the target's place:"
-        )
+        advice = "Hand over the export. To see when the field changes, give this command each new batch:"
         return evaluate(advice, target)
+    if required := evidence.get("required"):
+        tests = max(recall.picks_for(each["share"], each["prevalence"]) for each in required.values())
+        advice = "Pick images that teach the model and set its decision, and random ones to prove the recall."
+        return label(advice, 100, min(max(tests - evidence["labels"], 50), MOST_PICKS))
     if found["accuracy"] >= GOOD or (verdict["labels"] and found["high"] - found["low"] > 0.3):
         return label("Pick images that teach the model, and random ones that score it.", 50, 100)
     if verdict["untaught_photographs"] and not any(stage == "teach" for stage, _ in evidence["warnings"]):
@@ -63,10 +67,11 @@ def next_step(verdict: Mapping[str, Any], command: str, options: Mapping[str, An
         and not weak("independent")
         and (options["max_latency_ms"] or options["max_parameters"])
     ):
-        advice = "The model is too small to follow its teacher. See what it reaches without the budget."
+        advice = "The model is too small for what it was taught. See what it reaches without the budget."
         return again(advice, max_latency_ms="", max_parameters="")
     if verdict["steps"] and weak("source"):
         return again(
-            "It has not even learned the source. Train for longer.", retrain_steps=4 * verdict["steps"]
+            "It has not even learned the original images. Train for longer.",
+            retrain_steps=4 * verdict["steps"],
         )
-    return label("It needs labels from the target. Pick the images that teach it most.", 200, 50)
+    return label("It needs labels on your images. Pick the images that teach it most.", 200, 50)

@@ -1,7 +1,7 @@
 """From stored predictions to the temperature and the verdict. Test labels reach only the second."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,36 +9,53 @@ import numpy as np
 from components.assessment import calibration, estimate, shares, verdict
 from components.assessment.metrics import Predictions, wilson_interval
 from components.assessment.powered import Range, powered_range
+from components.assessment.recall import Recall
 from components.assessment.signs import Signs
 from components.assessment.stored import Stored
 from components.data.store import NO_LABEL
-from components.data.teacher import Teacher
+from components.data.teacher import NO_GROUP, Teacher
 
 _MOST_FITTED = 2000
 _ESTIMATE_WORTH = 20  # in labels
 _FEWEST_A_CLASS = 5
 _SWELLING, _THREEFOLD_SWELLING = 0.2, 0.1  # in shares of all answers
 
-Warnings = Sequence[tuple[str, str]]
+
+def estimated(
+    stored: Stored, teacher: Teacher | None, trained: Mapping[str, Any]
+) -> tuple[Signs, Range | None]:
+    """Without the target's labels. `trained` is retrain's summary."""
+    signs = Signs.of(stored, teacher, learned_source=trained["on"] != "target")
+    serves = stored.data.served_domain(stored.head) == "target"
+    return signs, estimate.without_labels(signs) if serves else None
 
 
 def assess(
-    stored: Stored, teacher: Teacher | None, trained: Mapping[str, Any], warnings: Warnings, remarks: Warnings
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The calibration and the verdict. `trained` is retrain's summary."""
-    signs = Signs.of(stored, teacher, learned_source=trained["on"] != "target")
-    estimated = estimate.without_labels(signs) if stored.data.served_domain(stored.head) == "target" else None
-    calibrated = _calibration(stored, estimated)
-    stored = dataclasses.replace(stored, temperature=calibrated["temperature"])
+    stored: Stored,
+    teacher: Teacher | None,
+    trained: Mapping[str, Any],
+    signs: Signs,
+    estimated: Range | None,
+    **given: Any,
+) -> dict[str, Any]:
+    """The verdict on the decisions of `stored`. `given` are further fields of `Evidence`."""
     test = stored.usable("target", "test")
     labels = int(test.scored.sum())
-    silent, swollen = _silent_and_swollen(stored, trained) if estimated else ([], None)
+    silent, swollen = _silent_and_swollen(stored.likeliest, trained) if estimated else ([], None)
+    source = stored.usable("source", "test").score()
     evidence = verdict.Evidence(
         estimated,
         tested=_tested(test, stored.usable("target", "validation")) if labels else None,
         labels=labels,
         majority=_majority(stored, test),
-        source=signs.source,
+        weakest=_weakest(stored, "target"),
+        weakest_in_source=_weakest(stored, "source")
+        if signs.source and labels < verdict.ENOUGH_LABELS
+        else None,
+        **(_strangers(stored, teacher) if teacher else {}),
+        source=verdict.Share(source["accuracy"], source["count"])
+        if signs.source and source["count"]
+        else signs.source,
         teacher=signs.teacher,
         views=signs.views,
         independent=signs.independent,
@@ -46,17 +63,16 @@ def assess(
         unrecognized=_unrecognized(stored, test, signs),
         silent=silent,
         swollen=swollen,
-        warnings=warnings,
-        remarks=remarks,
+        **given,
     )
     photographs = stored.data.picks.flip  # they keep their class in a mirror
     # More steps help neither a head on a backbone nor an update.
     steps = 0 if trained["model"]["backbone"] or "first_steps" in trained else trained["steps"]
     for_advice = {"untaught_photographs": photographs and teacher is None, "steps": steps}
-    return calibrated, verdict.decide(evidence) | for_advice | {"signs": dataclasses.asdict(signs)}
+    return verdict.decide(evidence) | for_advice | {"signs": dataclasses.asdict(signs)}
 
 
-def _calibration(stored: Stored, estimated: Range | None) -> dict[str, Any]:
+def calibrated(stored: Stored, estimated: Range | None) -> dict[str, Any]:
     domain = stored.data.served_domain(stored.head)
     validation = stored.usable(domain, "validation")
     known = np.flatnonzero(validation.scored & (validation.labels < len(stored.head)))[:_MOST_FITTED]
@@ -86,6 +102,21 @@ def _majority(stored: Stored, test: Predictions) -> tuple[str, float]:
         labels, names = stored.data.subset("source", "train").labeled.labels, stored.data.classes
     counts = np.bincount(labels)
     return names[counts.argmax()], float(counts.max() / len(labels))
+
+
+def _weakest(stored: Stored, domain: str) -> Recall | None:
+    """A class with a single miss is the weakest only if none has more."""
+    scores = (stored.usable(domain, "test") + stored.usable(domain, "validation")).per_class()
+    found = [
+        Recall(name, round(x["recall"] * x["count"]), x["count"]) for name, x in scores.items() if x["count"]
+    ]
+    return min(found, key=lambda x: (x.count - x.found < 2, x.found / x.count, -x.count), default=None)
+
+
+def _strangers(stored: Stored, teacher: Teacher) -> dict[str, Any]:
+    groups, foreign = teacher.strangers(stored.data.subset("target", "train").rows)
+    share = verdict.Share(float(np.mean(groups != NO_GROUP)), len(groups))
+    return {"strangers": share, "foreign": float(foreign.mean())} if share.value else {}
 
 
 def _unrecognized(stored: Stored, test: Predictions, signs: Signs) -> list[str]:

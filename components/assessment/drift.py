@@ -11,7 +11,7 @@ from typing import BinaryIO, Self
 import numpy as np
 from scipy import stats
 
-from components.assessment import looks
+from components.assessment import familiarity, looks
 from export.signature import STATISTICS
 
 FILE = STATISTICS
@@ -98,7 +98,13 @@ class Reference:
                 gap = _gap(sign * values - _SLACK, sign * self.quantiles[name])
                 if words and gap > max(chance, _LEAST_GAP):
                     found.append((gap, f"The images are {words}."))
-        return [text for _, text in sorted(found, reverse=True)] + self._mix(predicted, classes, level)
+        known, texts = predicted[predicted >= 0], [text for _, text in sorted(found, reverse=True)]
+        if (
+            stats.binom.sf((strange := len(predicted) - len(known)) - 1, len(predicted), familiarity.SHARE)
+            < level
+        ):
+            texts.insert(0, f"{strange:,} of the {len(predicted):,} images are like none of the classes.")
+        return texts + (self._mix(known, classes, level) if len(known) and self.answers.any() else [])
 
     def _mix(self, predicted: np.ndarray, classes: Sequence[str], level: float) -> list[str]:
         """Fisher's exact test of each class's share of the answers."""

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from components.data.label_rounds import NONE_OF_THESE
 from components.data.store import NO_LABEL
+from export.signature import NONE
 
-MISTAKES_KEPT = 24
 _Z = 1.959964  # two-sided 95%
 
 
@@ -29,7 +30,7 @@ class Predictions:
     names: tuple[str, ...]
     head_size: int
     labels: np.ndarray
-    predicted: np.ndarray
+    predicted: np.ndarray  # `NONE` for none of these, which counts as a mistake
     confidence: np.ndarray
 
     @property
@@ -40,7 +41,10 @@ class Predictions:
 
     @property
     def right(self) -> np.ndarray:
-        return self.labels == self.predicted
+        return (self.labels == self.predicted) & (self.predicted != NONE)
+
+    def name(self, index: int) -> str:
+        return NONE_OF_THESE if index == NONE else self.names[index]
 
     def score(self) -> dict[str, Any]:
         """Accuracy. An image of a class that the head lacks is a mistake, as it would be in use."""
@@ -61,12 +65,12 @@ class Predictions:
     def answers(self) -> dict[str, int]:
         """How often each class was predicted, which needs no labels."""
         counts = collections.Counter(self.predicted.tolist())
-        return {self.names[index]: count for index, count in counts.most_common()}
+        return {self.name(index): count for index, count in counts.most_common()}
 
     def per_class(self) -> dict[str, dict[str, Any]]:
         """Recall and precision among the scored images. A class neither present nor predicted is left out."""
         labels, predicted = self.labels[self.scored], self.predicted[self.scored]
-        counts = [np.bincount(x, minlength=len(self.names)).tolist() for x in (labels, predicted)]
+        counts = [np.bincount(x[x >= 0], minlength=len(self.names)).tolist() for x in (labels, predicted)]
         hits = np.bincount(labels[labels == predicted], minlength=len(self.names)).tolist()
         return {
             name: {
@@ -84,25 +88,25 @@ class Predictions:
         pairs = zip(self.labels[self.scored].tolist(), self.predicted[self.scored].tolist(), strict=True)
         table: dict[str, dict[str, int]] = {}
         for (label, predicted), count in sorted(collections.Counter(pairs).items()):
-            table.setdefault(self.names[label], {})[self.names[predicted]] = count
+            table.setdefault(self.names[label], {})[self.name(predicted)] = count
         return table
 
     def mistakes(self) -> np.ndarray:
-        """The positions of the most confident mistakes, the worst first."""
+        """The positions of the mistakes, the most confident first."""
         wrong = np.flatnonzero(self.scored & ~self.right)
-        return wrong[np.argsort(-self.confidence[wrong], kind="stable")[:MISTAKES_KEPT]]
+        return wrong[np.argsort(-self.confidence[wrong], kind="stable")]
 
-    def details(self, rows: np.ndarray, paths: Sequence[str]) -> dict[str, Any]:
+    def details(self, rows: np.ndarray, paths: Sequence[str], most: int | None = None) -> dict[str, Any]:
         """Where it fails. `rows` gives each image's place in `paths`."""
         mistakes = [
             {
                 "row": int(rows[index]),
                 "path": paths[rows[index]],
                 "label": self.names[self.labels[index]],
-                "predicted": self.names[self.predicted[index]],
+                "predicted": self.name(self.predicted[index]),
                 "probability": float(self.confidence[index]),
             }
-            for index in self.mistakes()
+            for index in self.mistakes()[:most]
         ]
         return {"per_class": self.per_class(), "confusion": self.confusion(), "mistakes": mistakes}
 

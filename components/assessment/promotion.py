@@ -89,6 +89,12 @@ def decide(labeled: Answers, source: Answers, agreed: Answers, names: Sequence[s
     }
 
 
+def lost_recall(decided: Answers, label: int, name: str, share: float) -> tuple[Paired, bool]:
+    """Of a class whose recall is required. It blocks only below that share."""
+    found = decided.paired(f"Recall of {name!r}, which must be {100 * share:g}%", label)
+    return found, found.after < share and found.fell(_FALSE_ALARMS)
+
+
 def contradicts(labels: np.ndarray, agreed: np.ndarray) -> bool:
     """Whether labels contradict most of what unlike classifiers agreed on, or of a class, beyond chance."""
     wrong, classes = labels != agreed, np.unique(agreed)

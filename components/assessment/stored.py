@@ -1,6 +1,7 @@
 """Reads the answers that evaluate stored in `predictions/`, as logits before the temperature.
 
 `<domain>_<split>.npy` follows the split's rows; of the target's training images it has only the first.
+`<domain>_<split>_strange.npy` tells which of them get no class. `examples.npz` has labeled images' features.
 `views.npy` is [images, views, classes], for augmented views of the first held-out images of the target.
 """
 
@@ -8,12 +9,13 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+from scipy.special import softmax
 
-from components.assessment import calibration
 from components.assessment.metrics import Predictions
 from components.data.store import Dataset, Subset
+from export.signature import NONE
 
-FOLDER = "predictions"
+FOLDER, EXAMPLES = "predictions", "examples.npz"
 _CHUNK = 256
 
 
@@ -23,6 +25,11 @@ class Stored:
     data: Dataset
     head: tuple[str, ...]
     temperature: float = 1.0
+    weights: np.ndarray | None = None  # of the decision; without them, every image gets its likeliest class
+
+    @property
+    def likeliest(self) -> "Stored":
+        return dataclasses.replace(self, weights=None)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -41,6 +48,10 @@ class Stored:
         path = self.path(*name)
         return np.load(path, "r") if path.exists() else np.zeros((0, len(self.head)), np.float32)
 
+    def strange(self, domain: str, split: str) -> np.ndarray:
+        path = self.path(domain, split, "strange")
+        return np.load(path) if path.exists() else np.zeros(len(self.logits(domain, split)), bool)
+
     def usable(self, domain: str, split: str) -> Predictions:
         """With the labels that the run may use."""
         return self._predictions(self.data.subset(domain, split), split)
@@ -54,7 +65,10 @@ class Stored:
         predicted, confidence = np.empty(len(logits), np.int64), np.empty(len(logits))
         for start in range(0, len(logits), _CHUNK):
             rows = slice(start, start + _CHUNK)
-            predicted[rows] = logits[rows].argmax(1)
-            confidence[rows] = calibration.confidence(logits[rows], self.temperature)
+            found = softmax(logits[rows].astype(float) / self.temperature, 1)
+            predicted[rows] = (found if self.weights is None else found * self.weights).argmax(1)
+            confidence[rows] = found[np.arange(len(found)), predicted[rows]]
+        if self.weights is not None:
+            predicted[self.strange(subset.domain, split)] = NONE
         labels = subset[: len(logits)].relabeled(self.data.classes, self.names).labels
         return Predictions(self.names, len(self.head), labels, predicted, confidence)

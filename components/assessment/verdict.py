@@ -1,10 +1,14 @@
-"""Whether to ship, and why. Each finding allows a verdict at best, and the worst one stands."""
+"""Whether to ship, and why. Each finding allows a verdict at best, and the worst one stands.
+
+The reasons need no manual: they call the target "your images", and the source "the original images".
+"""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from components.assessment.powered import Range
+from components.assessment.recall import Recall, cost
 from components.core.text import some
 
 FILE = "verdict.json"
@@ -12,7 +16,7 @@ VERDICTS = SHIP, CHECK, DO_NOT_SHIP = "ship", "check", "do_not_ship"
 ENOUGH_LABELS = 30
 GOOD, POOR = 0.8, 0.6  # accuracies, and shares of agreement
 CONVINCING = 0.75  # agreement between classifiers that share no features
-AMBIGUOUS = 0.2
+AMBIGUOUS, MANY_STRANGERS = 0.2, 0.05
 
 Finding = tuple[str, str]
 
@@ -33,6 +37,12 @@ class Evidence:
     tested: Range | None = None  # by the user's test labels
     labels: int = 0  # how many those are
     majority: tuple[str, float] = ("", 0.0)  # the commonest class and its share
+    bar: float = GOOD  # for the accuracy
+    required: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)  # as in metrics.json
+    weakest: Recall | None = None  # among the target's labels, if it has any
+    weakest_in_source: Recall | None = None
+    strangers: Share | None = None  # the target's images that seem to be of none of the classes
+    foreign: float = 0.0  # the share of those that are far from the whole source, among all
     source: Share | None = None  # accuracy, where the model learned the source
     teacher: Share | None = None  # agreement
     views: Share | None = None  # agreement
@@ -74,9 +84,20 @@ def decide(evidence: Evidence) -> dict[str, Any]:
 
 def _findings(evidence: Evidence) -> Iterator[Finding]:
     if (found := evidence.accuracy) is None:
-        yield CHECK, "The model has none of the target's classes, so nothing is known of its use there."
+        yield (
+            CHECK,
+            "The model has none of the classes of your images, so nothing is known of its use on them.",
+        )
     else:
         yield from _accuracy(evidence, found)
+    for name, each in evidence.required.items():
+        yield _required(name, each)
+    yield from _weakest(evidence)
+    if strangers := evidence.strangers:
+        yield (
+            CHECK if evidence.foreign >= MANY_STRANGERS else SHIP,
+            f"{strangers.value:.0%} of your images may be of other classes. The report shows them.",
+        )
     if evidence.unrecognized:
         yield CHECK, f"It recognizes none of the labeled images of {some(evidence.unrecognized, repr)}."
     if not evidence.proven:  # labels say more than any sign
@@ -91,50 +112,83 @@ def _accuracy(evidence: Evidence, found: Range) -> Iterator[Finding]:
     tested = found is evidence.tested
     labels = ("" if evidence.proven else "only ") + _count(evidence.labels, "test label")
     if tested:
-        said = f"Accuracy on the target is {found.accuracy:.0%} (95% interval {found}), by {labels}"
+        said = f"Accuracy on your images is {found.accuracy:.0%} (95% interval {found}), by {labels}"
     else:
-        said = f"Accuracy on the target is estimated at {found.accuracy:.0%} ({found}), without labels"
-    if (found.high if tested and not evidence.proven else found.accuracy) < POOR:
-        yield DO_NOT_SHIP, f"{said}: below {POOR:.0%}."
-    elif found.low < GOOD:
-        yield CHECK, f"{said}: it may be below {GOOD:.0%}."
+        said = f"Accuracy on your images is estimated at {found.accuracy:.0%} ({found}), without labels"
+    # A required recall is bought with false alarms, which the user may well accept.
+    worst, poor = CHECK if evidence.required else DO_NOT_SHIP, min(POOR, evidence.bar)
+    if (found.high if tested and not evidence.proven else found.accuracy) < poor:
+        yield worst, f"{said}: below {poor:.0%}."
+    elif found.low < evidence.bar:
+        yield CHECK, f"{said}: it may be below {100 * evidence.bar:g}%."
     else:
         yield SHIP, f"{said}."
     if evidence.tested and not tested:
         yield SHIP, f"With {labels}, the 95% interval is {evidence.tested}: too few to tell."
     name, share = evidence.majority
     if found.low <= share:
-        where = "" if evidence.proven else " on the source"
-        level = DO_NOT_SHIP if evidence.proven and found.accuracy <= share else CHECK
+        where = "" if evidence.proven else " on the original images"
+        level = worst if evidence.proven and found.accuracy <= share else CHECK
         yield level, f"It may be no better than always answering {name!r}, which scores {share:.0%}{where}."
+
+
+def _required(name: str, facts: Mapping[str, Any]) -> Finding:
+    share, found = facts["share"], Recall(name, facts["found"], facts["count"])
+    wanted, price = f"the {100 * share:g}% that you require", cost(name, share, facts["prevalence"])
+    if not found.count:
+        fitted = facts["fitted_on"]["labels"] and facts["fitted_on"]["domain"] == "target"
+        unset = "" if fitted else " Too few of your images have that label to set the decision by them."
+        return CHECK, f"No test label shows whether it finds {wanted} of {name!r}.{unset} {price}"
+    alarms = (
+        f", with false alarms on {facts['false_alarms'] / facts['others']:.0%} of the rest"
+        if facts["others"]
+        else ""
+    )
+    said = f"It finds {found}{alarms}"
+    if found.proves(share):
+        return SHIP, f"{said}: that proves {wanted}."
+    if found.refutes(share):
+        return DO_NOT_SHIP, f"{said}: below {wanted}."
+    return CHECK, f"{said}: too few test labels to prove {wanted}. {price}"
+
+
+def _weakest(evidence: Evidence) -> Iterator[Finding]:
+    if found := evidence.weakest or evidence.weakest_in_source:
+        missed, where = found.count - found.found, "" if evidence.weakest else " on the original images"
+        cure = " If that class matters, see --min_recall."
+        half = missed >= max(2, found.found)  # one miss can be any class's
+        yield CHECK if half else SHIP, f"Its weakest class{where}: it finds {found}.{cure * half}"
 
 
 def _signs(evidence: Evidence) -> Iterator[Finding]:
     if source := evidence.source:
         lopsided = evidence.unrecognized or evidence.silent or evidence.swollen
         broken = source.value < POOR and lopsided and source.count >= ENOUGH_LABELS
-        images = _count(source.count, "labeled image")
+        images = f"{source.count:,}"
         level = DO_NOT_SHIP if broken else _level(source)
-        yield level, f"On the source it is right on {source.value:.0%} of {images}."
+        yield level, f"On the original images it is right on {source.value:.0%} of {images}."
     if evidence.swollen:
         name, share, usual = evidence.swollen
         yield (
             CHECK,
-            f"It answers {name!r} for {share:.0%} of the target; that class is {usual:.0%} of the source.",
+            f"It answers {name!r} for {share:.0%} of your images; it is {usual:.0%} of the original ones.",
         )
     if evidence.silent:
         names = some(evidence.silent, repr)
-        yield CHECK, f"It next to never answers {names}. If the target lacks them, see --target_classes."
+        yield CHECK, f"It next to never answers {names}. If your images lack them, see --target_classes."
     yield _independent(evidence)
     if evidence.ambiguity >= AMBIGUOUS:
         yield (
             CHECK,
-            "The data does not tell how much of the difference between the domains is a shift, and how much "
-            f"is another mix of classes; {evidence.ambiguity:.0%} of the answers depend on it.",
+            "The data does not tell whether your images only look different, or have another mix of classes; "
+            f"{evidence.ambiguity:.0%} of the answers depend on it.",
         )
     if teacher := evidence.teacher:
-        images = _count(teacher.count, "held-out image")
-        yield _level(teacher), f"It gives the teacher's answer on {teacher.value:.0%} of {images}."
+        images = _count(teacher.count, "image")
+        yield (
+            _level(teacher),
+            f"It agrees with the networks that taught it on {teacher.value:.0%} of {images}.",
+        )
     if views := evidence.views:
         images = _count(views.count, "image")
         level = SHIP if views.value >= POOR else CHECK
@@ -149,7 +203,7 @@ def _independent(evidence: Evidence) -> Finding:
             "One network taught it, and no other confirms the answers. Name several in --pretrained.",
         )
     who = (
-        "Unlike teachers, each on its own, agree"
+        "Unlike pretrained networks, each on its own, agree"
         if evidence.teacher
         else "A classifier on plain edges agrees"
     )

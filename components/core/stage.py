@@ -75,6 +75,7 @@ class Context:
     rounds: Sequence[Round] = ()
     previous: Path | None = None  # the finished copy of this stage that is in place
     allowance: Allowance = Allowance()
+    version: Callable[[], int] = lambda: 1  # of the export in place
     start_tensorflow: Callable[[], None] = lambda: None  # for a stage that needs it only at times
 
     @property

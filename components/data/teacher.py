@@ -13,7 +13,8 @@ from components.core.files import read_json
 from components.data import shards
 from components.data.store import DOMAINS, Dataset
 
-SOFT_LABELS, TEXTS = "soft_labels.npy", "texts.npy"
+SOFT_LABELS, TEXTS, STRANGERS = "soft_labels.npy", "texts.npy", "strangers.npy"
+NO_GROUP = -1
 FIRST = "pretrained"  # the key of the first network
 _FEWEST_FOR_INT8 = 500  # training images; on fewer, quantizing costs about what it saves
 
@@ -89,6 +90,12 @@ class Teacher:
         shape = model["size"], model["cut"], model["trainable_from"], model["cells"]
         same = member and shape == (member.size, member.depth, member.depth, None)
         return self.embeddings(key) if same and self.saw_all(key) else None
+
+    def strangers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For these rows of the target: the group of strangers or `NO_GROUP`, and whether it is foreign."""
+        path = self.folder / STRANGERS
+        found = np.load(path)[rows] if path.exists() else np.tile([NO_GROUP, 0], (len(rows), 1))
+        return found[:, 0], found[:, 1].astype(bool)
 
     def soft_labels(self, rows: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """Probabilities of `classes` for these rows of the target. One that the teacher lacks gets 0."""

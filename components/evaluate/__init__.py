@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from components.assessment.options import RequirementOptions
 from components.core.files import read_json
 from components.core.shared_options import RuntimeOptions
-from components.core.stage import Part, Stage
-from components.data.store import scored_part
+from components.core.stage import Part, Settings, Stage
+from components.data.store import Dataset, scored_part
 from components.data.teacher import taught_part
 from components.training import forecasts
 
@@ -21,9 +22,14 @@ def _with_doubts(stage: str, part: Part = lambda folder, checksums: []) -> Part:
     return lambda folder, checksums: [*part(folder, checksums), *doubts(stage, folder)]
 
 
+def _check(settings: Settings, data: Dataset | None) -> None:
+    if data:
+        settings[RequirementOptions].recalls(data.classes)
+
+
 STAGE = Stage(
     "evaluate",
-    options=(RuntimeOptions,),
+    options=(RequirementOptions, RuntimeOptions),
     reads=("ingest", "teach", *CHOOSERS, "retrain"),
     reads_only={
         "ingest": _with_doubts("ingest", scored_part),
@@ -31,6 +37,8 @@ STAGE = Stage(
         **{name: _with_doubts(name) for name in CHOOSERS},
     },
     forecast=forecasts.evaluate,
+    check=_check,
+    foresees=lambda settings: bool(settings[RequirementOptions].min_recall),
     version=2,
     continues=True,
     caches=True,

@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-import tempfile
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,18 +16,16 @@ from components.core.files import read_json
 from components.core.stage import Context
 from components.data.store import NO_LABEL, SPLITS, Dataset, Subset
 from components.data.teacher import Teacher, embedded
+from components.evaluate import crossing
 from components.evaluate.passes import Passes
 from components.features.committee import TUNED
 from components.features.labeling import Labeling, Task
-from components.features.shelf import Shelf
-from components.selection import judge
-from components.training.options import RetrainOptions
-from components.training.probe import Probe
-from components.training.problem import RetrainProblem
-from models.spec import ModelSpec
+from export import decision
+from export.signature import NONE
 
 _MOST_IMAGES, _MOST_TRAINING = 2000, 500  # of a split
-_PLENTY, _FOLDS = 200, 5  # with fewer held-out labels, new training labels judge too
+_PLENTY = 200  # with fewer held-out labels, new training labels judge too
+_MOST_CLASSES = 8  # whose changes are shown
 _DOUBTFUL = 1 / 3  # of the images
 _NONE = Answers(*np.zeros((3, 0), int))
 
@@ -36,22 +33,21 @@ _NONE = Answers(*np.zeros((3, 0), int))
 class Comparison:
     def __init__(self, context: Context, stored: Stored, teacher: Teacher | None) -> None:
         assert context.parent, "only an update has a model before it"
-        self._context, self._parent, self._stored, self._teacher = context, context.parent, stored, teacher
+        self._context, self._parent, self._teacher = context, context.parent, teacher
+        # The fit of a decision adds much chance, so the models are compared by their likeliest classes.
+        self._decided, self._stored = stored, stored.likeliest
         self._old, self._trained = Passes.of(context.parent / "retrain", teacher)
         self._data, self._domain = stored.data.at(self._old.size), stored.data.served_domain(stored.head)
         self._earlier = Dataset(context.parent / "ingest")
 
-    def result(self, new: Passes, trained: dict[str, Any]) -> dict[str, Any]:
-        """For `metrics.json`. Hidden labels are only shown."""
+    def result(self, new: Passes, trained: dict[str, Any], shares: Mapping[int, float]) -> dict[str, Any]:
+        """For `metrics.json`. `shares` are the required recalls. Hidden labels are only shown."""
         stored, domain, names = self._stored, self._domain, self._stored.names
         validation, test = (self._answers(domain, split) for split in SPLITS[1:])
         labeled, fresh = _known(validation + test), self._new_labels()
         learned = fresh[np.isin(fresh.rows, self._subset("target", "train").rows)]
-        if (
-            learned
-            and len(labeled) < _PLENTY
-            and (crossed := self._cross_validated(learned, trained)) is not None
-        ):
+        if learned and len(labeled) < _PLENTY and trained["model"]["backbone"] and not trained["steps"]:
+            crossed = crossing.probabilities(self._context, trained, learned).argmax(1)
             labeled += Answers(learned.labels, self._predicted(learned), crossed)
         on_both = domain == "target" and not stored.data.classes_differ and self._trained["on"] != "target"
         source = _known(self._answers("source", "validation")) if on_both else _NONE
@@ -66,11 +62,21 @@ class Comparison:
             doubted = self._doubted(fresh, bool(learned) and promotion.overturned(kept, names))
         hidden = dataclasses.replace(test, wanted=stored.scored(domain, "test").labels[: len(test)])
         shown = [_known(hidden).paired(f"Accuracy on the {domain}'s test images")] if _known(hidden) else []
+        found, both = (
+            promotion.decide(labeled, source, _NONE if learned else agreed, names),
+            validation + test,
+        )
+        decided = self._decisions() if shares else _NONE
+        for label in (label for label in shares if label in decided.wanted):
+            recall, lost = promotion.lost_recall(decided, label, names[label], shares[label])
+            found["judged_by"].insert(0, dataclasses.asdict(recall))
+            found["worse"] |= lost
         return {
             "parent": int(self._parent.name),
-            **promotion.decide(labeled, source, _NONE if learned else agreed, names),
+            **found,
+            "classes": _changed_classes(both, labeled, names),
             "shown": list(map(dataclasses.asdict, shown)),
-            "changed": float(np.sum((both := validation + test).old != both.new) / max(1, len(both))),
+            "changed": float(np.sum(both.old != both.new) / max(1, len(both))),
             "doubted": doubted,
             "added": {
                 "classes": [name for name in stored.head if name not in self._trained["classes"]],
@@ -110,23 +116,24 @@ class Comparison:
         old = Subset(labels, labels, labels).relabeled(self._earlier.classes, self._stored.names).labels
         return np.append(old, NO_LABEL)[self._data.origins("target")]
 
-    def _cross_validated(self, images: Subset, trained: dict[str, Any]) -> np.ndarray | None:
-        """The new model's answers, each without that image's label. Only a frozen one is cheap to refit."""
-        shelf = Shelf.of(self._context)
-        if trained["steps"] or not trained["model"]["backbone"]:
-            return None
-        features = shelf.features(ModelSpec.from_dict(trained["model"], shelf.backbones))
-        assert features, "it has a backbone"
-        tuned = read_json(self._context.inputs["tune"] / "choice.json")["options"]
-        options = RetrainOptions.from_flags(self._context.provenance["options"] | tuned)
-        problem, answers = RetrainProblem.make(options, shelf.data, self._teacher), np.empty(len(images), int)
-        for fold in (
-            np.argsort(images.labels, kind="stable")[at::_FOLDS] for at in range(min(_FOLDS, len(images)))
-        ):
-            with tempfile.TemporaryDirectory(dir=self._context.folder) as scratch:
-                rest = judge.without(problem, images[fold], shelf.data, Path(scratch, "labels.npy"))
-                answers[fold] = Probe.fit(rest, features, options).probabilities(images[fold]).argmax(1)
-        return answers
+    def _decisions(self) -> Answers:
+        """Each model's own, on the held-out labels."""
+        temperature = (
+            read_json(self._parent / "evaluate/metrics.json").get("calibration", {}).get("temperature", 1)
+        )
+        own = decision.stored_in(self._parent / "evaluate", self._old.width, len(self._trained["classes"]))
+        found = _NONE
+        for split in SPLITS[1:]:
+            subset, old = self._subset(self._domain, split)[:_MOST_IMAGES], [np.zeros(0, int)]
+            for batch in self._old.batches(subset.labeled):
+                features, logits = self._old.plain(batch)
+                best = self._as_now(
+                    (logits / temperature + np.log(own.weights)).argmax(1), self._trained["classes"]
+                )
+                old.append(np.where(own.strange(batch.take(size=self._old.size), features), NONE, best))
+            new = self._decided.usable(self._domain, split).predicted[: len(subset)]
+            found += Answers(subset.labeled.labels, np.concatenate(old), new[subset.labels != NO_LABEL])
+        return found
 
     def _agreed(self, images: Subset) -> np.ndarray:
         """The class on which unlike classifiers agree, by the labels of the version before, or `NO_LABEL`."""
@@ -194,6 +201,20 @@ class Comparison:
             return []
         rows = zip(fresh.rows[known], fresh.labels[known], expected[known], strict=True)
         return [{"path": paths[row], "label": names[x], "expected": names[y]} for row, x, y in rows if x != y]
+
+
+def _changed_classes(images: Answers, labeled: Answers, names: tuple[str, ...]) -> list[dict[str, Any]]:
+    """The classes whose answers changed most: their shares of the answers, and their recalls."""
+    moved = images[images.old != images.new]
+    counts = np.bincount(np.concatenate([moved.old[moved.old >= 0], moved.new]), minlength=len(names))
+    return [
+        {
+            "name": names[label],
+            "answers": [float(np.mean(each == label)) for each in (images.old, images.new)],
+            "recall": dataclasses.asdict(labeled.paired("", label)) if label in labeled.wanted else None,
+        }
+        for label in np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))]
+    ]
 
 
 def _predicted(passes: Passes, images: Subset) -> np.ndarray:

@@ -26,7 +26,7 @@ class Passes:
     def __init__(self, model: keras.Model, stored: Mapping[str, np.ndarray] | None = None) -> None:
         self.model, dense = model, last_dense(model)
         both = keras.layers.Concatenate(name="features_and_logits")([dense.input, dense.output])
-        self.size, self._classes = model.input_shape[1], dense.units
+        self.size, (self.width, self._classes) = model.input_shape[1], dense.kernel.shape
         self.batch_size = int(np.clip(_PIXELS_A_BATCH // self.size**2, 8, 256))
         self._serve = serving_function(keras.Model(model.input, both))
         self._plain: Callable[[Subset], Outputs] = lambda batch: self.pixels(batch.take(size=self.size))

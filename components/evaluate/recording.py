@@ -1,39 +1,46 @@
 """Writes what `Stored` reads, and sums up the target for the check of drift."""
 
+import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Self
 
 import numpy as np
 
-from components.assessment import calibration, drift, looks
-from components.assessment.stored import FOLDER, Stored
+from components.assessment import calibration, drift, familiarity, looks
+from components.assessment.stored import EXAMPLES, FOLDER, Stored
 from components.core import console
 from components.core.files import write_rows
-from components.data.store import DOMAINS, Subset
+from components.data.store import DOMAINS, NO_LABEL, Subset
+from components.data.teacher import Teacher
 from components.evaluate.passes import Passes
 from components.evaluate.scores import SPLITS
 from components.features.views import Views
+from export.decision import Decision, contrast
 
 _SAMPLE = 512  # training images, and held-out ones for drift
 _LOOKED_AT, _FEWEST_HELD_OUT = 2000, 20
 _VIEWED_IMAGES, _VIEWS = 200, (3,)
 
 
-def record(passes: Passes, stored: Stored) -> None:
+def record(passes: Passes, stored: Stored, decision: Decision) -> None:
     subsets = {(domain, split): stored.data.subset(domain, split) for domain in DOMAINS for split in SPLITS}
     subsets["target", "train"] = stored.data.subset("target", "train")[:_SAMPLE]
     shutil.rmtree(stored.stage / FOLDER, ignore_errors=True)
     (stored.stage / FOLDER).mkdir()
 
-    def logits(subset: Subset) -> Iterator[np.ndarray]:
+    def logits(subset: Subset, strange: list[np.ndarray]) -> Iterator[np.ndarray]:
         for batch in passes.batches(subset):
-            yield passes.plain(batch)[1]
+            features, found = passes.plain(batch)
+            strange.append(decision.strange(batch.take(size=passes.size), features))
+            yield found
             bar.update(len(batch))
 
     with console.progress("evaluate", sum(map(len, subsets.values())), "image") as bar:
         for name, subset in subsets.items():
             if subset:
-                write_rows(stored.path(*name), len(subset), logits(subset))
+                write_rows(stored.path(*name), len(subset), logits(subset, strange := list[np.ndarray]()))
+                np.save(stored.path(*name, "strange"), np.concatenate(strange))
 
 
 def record_views(passes: Passes, stored: Stored) -> None:
@@ -48,18 +55,57 @@ def record_views(passes: Passes, stored: Stored) -> None:
     write_rows(stored.path("views"), len(subset), chunks)
 
 
-def reference(passes: Passes, stored: Stored) -> drift.Reference:
-    """No test image has a part in it."""
-    train, validation = (stored.data.subset("target", split) for split in ("train", "validation"))
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """Some training images of each domain and some `held_out` ones of the target. None is a test image."""
 
-    def features(subset: Subset) -> np.ndarray:
-        return np.concatenate([passes.plain(batch)[0] for batch in passes.batches(subset)])
+    passes: Passes
+    images: Mapping[str, Subset]
+    features: Mapping[str, np.ndarray]
 
-    subspace, seen = drift.Subspace.of(features(train[:_SAMPLE])), (train + validation)[:_LOOKED_AT]
-    traits = drift.joined(looks.measure(batch.take(size=passes.size)) for batch in passes.batches(seen))
-    if len(validation) >= _FEWEST_HELD_OUT:  # beside training images, any others would seem strange
-        traits["novelty"] = subspace.novelty(features(validation[:_SAMPLE]))
-        logits = stored.logits("target", "validation")[:_SAMPLE]
-        traits["confidence"] = calibration.confidence(logits, stored.temperature)
-    answers = (stored.usable("target", "train") + stored.usable("target", "validation")).predicted
-    return drift.Reference.of(traits, np.bincount(answers, minlength=len(stored.head)), subspace)
+    @classmethod
+    def of(cls, passes: Passes, stored: Stored) -> Self:
+        images = {
+            "source": stored.data.subset("source", "train").evenly(_SAMPLE),
+            "target": stored.data.subset("target", "train")[:_SAMPLE],
+            "held_out": stored.data.subset("target", "validation")[:_SAMPLE],
+        }
+        none = np.zeros((0, passes.width), np.float32)
+        features = {
+            name: np.concatenate([none, *(passes.plain(x)[0] for x in passes.batches(subset))])
+            for name, subset in images.items()
+        }
+        return cls(passes, images, features)
+
+    def familiar(self, teacher: Teacher | None, classes: int) -> Decision:
+        """Images that the teachers found foreign do not make their like familiar."""
+        own = {
+            name: ~teacher.strangers(x.rows)[1] if teacher and name != "source" else np.ones(len(x), bool)
+            for name, x in self.images.items()
+        }
+        batches = (batch for name in DOMAINS for batch in self.passes.batches(self.images[name][own[name]]))
+        contrasts = np.concatenate([contrast(batch.take(size=self.passes.size)) for batch in batches])
+        *domains, held_out = (self.features[name][own[name]] for name in self.images)
+        return familiarity.fitted(domains, held_out, contrasts, classes)
+
+    def save_examples(self, stored: Stored) -> None:
+        """For the report, which shows the nearest of them."""
+        arrays = {}
+        for domain in DOMAINS:
+            known = (images := self.images[domain]).labels != NO_LABEL
+            arrays[f"{domain}_rows"], arrays[f"{domain}_labels"] = images.rows[known], images.labels[known]
+            arrays[f"{domain}_features"] = self.features[domain][known].clip(-6e4, 6e4).astype(np.float16)
+        np.savez(stored.stage / FOLDER / EXAMPLES, **arrays)  # type: ignore[arg-type]
+
+    def reference(self, stored: Stored) -> drift.Reference:
+        train, validation = (stored.data.subset("target", split) for split in ("train", "validation"))
+        subspace, seen = drift.Subspace.of(self.features["target"]), (train + validation)[:_LOOKED_AT]
+        traits = drift.joined(looks.measure(x.take(size=self.passes.size)) for x in self.passes.batches(seen))
+        if len(validation) >= _FEWEST_HELD_OUT:  # beside training images, any others would seem strange
+            traits["novelty"] = subspace.novelty(self.features["held_out"])
+            logits = stored.logits("target", "validation")[:_SAMPLE]
+            traits["confidence"] = calibration.confidence(logits, stored.temperature)
+        answers = (stored.usable("target", "train") + stored.usable("target", "validation")).predicted
+        return drift.Reference.of(
+            traits, np.bincount(answers[answers >= 0], minlength=len(stored.head)), subspace
+        )

@@ -10,6 +10,7 @@ from components.data.store import DOMAINS, Subset
 from components.data.teacher import Teacher
 
 SPLITS = ("test", "validation")
+_MISTAKES_KEPT = 24
 
 
 def scores(stored: Stored, teacher: Teacher | None) -> dict[str, Any]:
@@ -23,10 +24,12 @@ def scores(stored: Stored, teacher: Teacher | None) -> dict[str, Any]:
             "coverage": calibration.coverage(predictions),
         }
         if teacher and domain == "target" and subset:
-            found.setdefault("teacher", {})[split] = _teacher_score(teacher, subset, predictions)
+            found.setdefault("teacher", {})[split] = _teacher_score(
+                teacher, subset, stored.likeliest.scored(domain, split)
+            )
         if split == "test":
             paths = stored.data.paths(domain)
-            found[domain] = score | predictions.details(subset.rows, paths)
+            found[domain] = score | predictions.details(subset.rows, paths, _MISTAKES_KEPT)
         else:  # gates may not see hidden labels, so they get a score of their own
             found["validation"][domain] = score | {"usable": stored.usable(domain, split).score()}
     return found

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from components.assessment.options import RequirementOptions
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
@@ -13,17 +14,10 @@ from components.training import forecasts
 
 @dataclasses.dataclass(frozen=True)
 class ExportOptions(Options):
-    """What is exported, and what blocks it."""
+    """What is exported."""
 
     prefix = "export_"
 
-    min_accuracy: float | None = option(
-        None,
-        "Blocks the export of a model whose validation accuracy on the target is below this.",
-        flag="min_accuracy",
-        low=0,
-        high=1,
-    )
     int8: bool = option(False, "Also writes model.int8.onnx, calibrated on the target's training images.")
     tflite: bool = option(False, "Also writes model.tflite, for LiteRT on phones and boards.")
     int8_tolerance: float = option(
@@ -37,7 +31,7 @@ class ExportOptions(Options):
 
 def check(settings: Settings, data: Dataset | None) -> None:
     """Refuses an accuracy floor that no label could test."""
-    if data is None or settings[ExportOptions].min_accuracy is None:
+    if data is None or settings[RequirementOptions].min_accuracy is None:
         return
     # With other classes and nothing to learn them from, the model will be one for the source.
     for_source = data.classes_differ and not len(data.subset("target", "train").labeled)
@@ -56,7 +50,7 @@ def without_labels(domain: str) -> InputError:
 
 STAGE = Stage(
     "export",
-    options=(ExportOptions, BudgetOptions, VerdictOptions, UpdateOptions),
+    options=(ExportOptions, RequirementOptions, BudgetOptions, VerdictOptions, UpdateOptions),
     reads=("ingest", "teach", "derive", "retrain", "evaluate"),
     reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
     ignores=lambda settings: ("update_share",),

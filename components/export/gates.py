@@ -7,6 +7,7 @@ from typing import Any
 
 from components.assessment import promotion
 from components.assessment.advice import Step
+from components.assessment.recall import Recall
 from components.assessment.verdict import ENOUGH_LABELS, VERDICTS
 from components.core.errors import GateError
 from components.core.shared_options import BudgetOptions
@@ -79,6 +80,16 @@ def check_accuracy(metrics: dict[str, Any], domain: str, floor: float | None) ->
             f"below --min_accuracy={floor:g}.{doubt} Train longer or with more labels, or lower the floor."
         )
     return [f"--min_accuracy={floor:g} passed on {basis}.{doubt}"] if few else []
+
+
+def check_recall(required: Mapping[str, Mapping[str, Any]]) -> None:
+    """Only test labels that refute a recall block the export. Too few to prove it leave a `check`."""
+    for name, each in required.items():
+        if (found := Recall(name, each["found"], each["count"])).refutes(each["share"]):
+            raise GateError(
+                f"Export blocked: on the test images it finds {found}, below the {each['share']:g} of "
+                "--min_recall. Give more training labels of that class, or ask for less."
+            )
 
 
 def check_parameters(parameters: int, budget: BudgetOptions) -> None:

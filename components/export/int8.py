@@ -13,9 +13,10 @@ from components.data.store import NO_LABEL, Dataset, Subset
 from export.inference import Classifier
 from export.latency import measure_latency
 from export.quantize import is_transformer, write_int8
+from export.signature import BATCH_SIZE
 
 CALIBRATION_IMAGES = 256
-_BATCH_SIZE = 8  # calibration holds every activation of a batch
+_CALIBRATION_BATCH = 8  # calibration holds every activation of a batch
 
 
 def export_int8(
@@ -25,7 +26,7 @@ def export_int8(
     path = float_path.with_suffix(".int8.onnx")
     train = data.subset(domain, "train")
     calibration = train[np.sort(generator(0, "calibration").permutation(len(train))[:CALIBRATION_IMAGES])]
-    write_int8(float_path, path, _batches(calibration, data.image_size))
+    write_int8(float_path, path, _batches(calibration, data.image_size, _CALIBRATION_BATCH))
 
     split = "validation" if len(data.subset(domain, "validation")) else "train"
     subset = data.subset(domain, split).relabeled(data.classes, tuple(dict.fromkeys(head + data.classes)))
@@ -52,7 +53,7 @@ def compare(labels: np.ndarray, exact: np.ndarray, int8: np.ndarray, head_size: 
     """Judges by accuracy where most images have a label of the model's classes, else by agreement."""
     labeled = int((labels != NO_LABEL).sum())
     known = int(((labels != NO_LABEL) & (labels < head_size)).sum())
-    hits, float_hits = int((int8 == labels).sum()), int((exact == labels).sum())
+    hits, float_hits = (int(((each == labels) & (labels != NO_LABEL)).sum()) for each in (int8, exact))
     changed = int((int8 != exact).sum())
     by_accuracy = 2 * known > len(labels)
     return {
@@ -66,10 +67,10 @@ def compare(labels: np.ndarray, exact: np.ndarray, int8: np.ndarray, head_size: 
     }
 
 
-def _batches(subset: Subset, size: int) -> Iterator[np.ndarray]:
-    for start in range(0, len(subset), _BATCH_SIZE):
-        yield subset.take(slice(start, start + _BATCH_SIZE), size)
+def _batches(subset: Subset, size: int, count: int) -> Iterator[np.ndarray]:
+    for start in range(0, len(subset), count):
+        yield subset.take(slice(start, start + count), size)
 
 
 def _predict(classifier: Classifier, subset: Subset, size: int) -> np.ndarray:
-    return np.concatenate([classifier(images).argmax(1) for images in _batches(subset, size)])
+    return np.concatenate([classifier.decide(images)[1] for images in _batches(subset, size, BATCH_SIZE)])

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from components.assessment import advice, drift, verdict
+from components.assessment.options import RequirementOptions
 from components.core.errors import GateError
 from components.core.files import read_json, write_json, write_text
 from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
@@ -18,12 +19,13 @@ from components.data.store import DOMAINS, Dataset
 from components.data.teacher import Teacher
 from components.export import ExportOptions, gates, handover
 from export import parity
-from export.head import fold_temperature
+from export.decision import Decision, stored_in
+from export.head import fold_temperature, last_dense
 from export.inference import Classifier
 from export.lite import write_tflite
 from export.onnx_model import write_onnx
 from export.saved_model import write_saved_model
-from export.signature import INPUT, OUTPUT
+from export.signature import INPUT, LABEL, NONE, OUTPUT
 
 
 def run(context: Context) -> None:
@@ -32,7 +34,9 @@ def run(context: Context) -> None:
     metrics = read_json(context.inputs["evaluate"] / "metrics.json")
     head = tuple(metrics["classes"])
     domain, assessed = data.served_domain(head), _checked_verdict(context)
-    warnings = gates.check_accuracy(metrics, domain, options.min_accuracy)
+    floor, required = context.settings[RequirementOptions].min_accuracy, metrics.get("required", {})
+    warnings = gates.check_accuracy(metrics, domain, floor)
+    gates.check_recall(required)
     insisted = context.settings[UpdateOptions].accept_worse or context.reproducing
     warnings += gates.check_update(
         metrics.get("update"), insisted, context.rounds[-1].file if context.rounds else None
@@ -46,17 +50,20 @@ def run(context: Context) -> None:
     data = data.at(model.input_shape[1])
     usage = {"classes": head, "preprocessing": data.preprocessing_of(domain)}
     onnx_path = folder / "model.onnx"
+    decision = stored_in(context.inputs["evaluate"], *last_dense(model).kernel.shape)
     converter = write_onnx(
-        model, onnx_path, metadata={key: json.dumps(value) for key, value in usage.items()}
+        model, onnx_path, {key: json.dumps(value) for key, value in usage.items()}, decision
     )
-    write_saved_model(model, folder / "saved_model")
+    write_saved_model(model, folder / "saved_model", decision=decision)
     files = {"onnx": onnx_path, "saved_model": folder / "saved_model"}
     if options.tflite:
         files["tflite"] = folder / "model.tflite"
-        write_tflite(model, files["tflite"])
-    checked = _check_parity(model, _real_images(data), files)
+        write_tflite(model, files["tflite"], decision)
     images = handover.synthetic_images(max(parity.BATCH_SIZES), data.image_size)
-    np.savez(folder / "reference.npz", images=images, probabilities=Classifier(onnx_path, threads=1)(images))
+    # One synthetic image, so that the way to "none of these" is checked too.
+    checked = _check_parity(model, np.concatenate([_real_images(data), images[-1:]]), files, decision)
+    probabilities, decided = Classifier(onnx_path, threads=1).decide(images)
+    np.savez(folder / "reference.npz", images=images, probabilities=probabilities, label=decided)
     latency = gates.checked_latency(context, onnx_path)
 
     int8 = None
@@ -74,6 +81,11 @@ def run(context: Context) -> None:
     card = {
         "input": {"name": INPUT, "dtype": "uint8", "shape": [None, *images.shape[1:]], "channels": "RGB"},
         "output": {"name": OUTPUT, "dtype": "float32", "shape": [None, len(head)]},
+        "decision": {
+            **{"name": LABEL, "dtype": "int64", "shape": [None], "none_of_these": NONE},
+            "weights": decision.weights.tolist(),
+            "rejects": bool(decision.center.any()),
+        },
         **usage,
         "domain": domain,
         "test": {key: metrics[domain][key] for key in ("accuracy", "interval", "count")},
@@ -86,7 +98,8 @@ def run(context: Context) -> None:
         "converter": converter,
         "parity": checked,
         "limits": {
-            "min_accuracy": options.min_accuracy,
+            "min_accuracy": floor,
+            "min_recall": {name: each["share"] for name, each in required.items()},
             "max_parameters": budget.max_parameters,
             "max_latency_ms": budget.max_latency_ms,
         },
@@ -100,7 +113,7 @@ def run(context: Context) -> None:
     handover.write(folder, card, metrics, data)
     # A line break inside a name would shift every later class.
     write_text(folder / "labels.txt", "".join(" ".join(name.splitlines()) + "\n" for name in head))
-    gated = options.min_accuracy is not None or (int8 is not None and int8["judged_by"] == "accuracy")
+    gated = floor is not None or (int8 is not None and int8["judged_by"] == "accuracy")
     labels = dict.fromkeys(DOMAINS, 0) | {domain: gated * metrics["validation"][domain]["usable"]["count"]}
     write_json(folder / "summary.json", {"labels": labels, "warnings": warnings})
 
@@ -135,7 +148,7 @@ def _pretrained(context: Context) -> dict[str, Any] | None:
 
 def _real_images(data: Dataset) -> np.ndarray:
     """Training images spread over both domains, the target's first."""
-    wanted = max(parity.BATCH_SIZES)
+    wanted = max(parity.BATCH_SIZES) - 1
     parts = []
     for domain, count in zip(reversed(DOMAINS), (wanted - wanted // 2, wanted // 2), strict=True):
         train = data.subset(domain, "train")
@@ -144,9 +157,11 @@ def _real_images(data: Dataset) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _check_parity(model: keras.Model, images: np.ndarray, files: dict[str, Path]) -> dict[str, Any]:
+def _check_parity(
+    model: keras.Model, images: np.ndarray, files: dict[str, Path], decision: Decision
+) -> dict[str, Any]:
     try:
-        differences = parity.check_parity(model, images, *files.values())
+        differences = parity.check_parity(model, images, *files.values(), decision=decision)
     except parity.ParityError as error:
         raise GateError(
             f"Export blocked by the parity check: {error} Try the library versions in requirements.txt."

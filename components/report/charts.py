@@ -59,6 +59,24 @@ def line_chart(
     return figure(title, 212, shapes, colors if len(lines) > 1 else None)
 
 
+def tradeoff(title: str, curve: Sequence[Mapping[str, Any]], share: float, chosen: Points) -> Markup:
+    """Recall against false alarms, in its 95% band, with the required `share` and the `chosen` point."""
+    x, y = _Axis(0, 1, 46, WIDTH - 22), _Axis(0, 1, 176, 8)
+    shapes = _frame(x, y, "false alarms, as a share of the other images", percent=True)
+    shapes += [tag("text", _label(tick, True), x=x(tick), y=193, text_anchor="middle") for tick in x.ticks()]
+    rows = np.array([(each["false_alarms"], each["recall"], *each["interval"]) for each in curve])
+
+    def path(points: np.ndarray) -> str:
+        return " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points)
+
+    shapes.append(tag("polygon", points=path(np.vstack([rows[:, [0, 2]], rows[::-1, [0, 3]]])), class_="c0"))
+    shapes.append(tag("polyline", points=path(rows[:, :2]), class_="c0"))
+    shapes.append(tag("line", x1=x(0), x2=x(1), y1=y(share), y2=y(share), class_="c1 output"))
+    shapes += [tag("circle", cx=x(a), cy=y(b), r=5, class_="c2") for a, b in chosen]
+    key = {"recall, with 95% bounds": "c0", "required": "c1"} | ({"the export": "c2"} if chosen else {})
+    return figure(title, 212, shapes, key)
+
+
 def numbered_points(
     title: str,
     points: Sequence[tuple[float, float, str, str]],

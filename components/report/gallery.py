@@ -22,13 +22,13 @@ class Shelf:
 
 def arrange(predictions: Predictions) -> list[Shelf]:
     """The commonest answers first."""
-    counts, shelves = np.bincount(predictions.predicted), []
-    for answer in np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))]:
+    (answers, counts), shelves = np.unique(predictions.predicted, return_counts=True), []
+    for answer in answers[np.argsort(-counts, kind="stable")[:_MOST_CLASSES]]:
         own = np.flatnonzero(predictions.predicted == answer)
         order = own[np.argsort(-predictions.confidence[own], kind="stable")].tolist()
         cut = min(_EACH, (len(order) + 1) // 2)
         share = len(own) / len(predictions.predicted)
-        shelves.append(Shelf(predictions.names[answer], share, order[:cut], order[cut:][-_EACH:]))
+        shelves.append(Shelf(predictions.name(answer), share, order[:cut], order[cut:][-_EACH:]))
     return shelves
 
 

@@ -10,9 +10,10 @@ _MOST_CLASSES = 20  # in a table or a plot
 _MOST_PAIRS = 10
 
 
-def details(score: dict[str, Any], picture: Callable[[int], str]) -> dict[str, Any]:
+def details(score: dict[str, Any], picture: Callable[[int], str | None]) -> dict[str, Any]:
     """What the template needs beyond `score`, a domain's entry in `metrics.json`. `picture` takes a row."""
-    names, confusion = list(score["per_class"]), score["confusion"]
+    confusion = score["confusion"]
+    names = list(dict.fromkeys([*score["per_class"], *(name for row in confusion.values() for name in row)]))
     recalls = {
         name: (each["recall"], *each["interval"])
         for name, each in score["per_class"].items()

@@ -1,5 +1,6 @@
 """Gathers what the other stages wrote into `index.html`."""
 
+import datetime
 from functools import partial
 from typing import Any
 
@@ -8,15 +9,20 @@ import numpy as np
 from components.assessment import advice, promotion, verdict
 from components.assessment.stored import Stored
 from components.core.files import read_json, write_json
+from components.core.runtime import thread_count
+from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.data.store import DOMAINS, SPLITS, Dataset
-from components.report import curves, gallery, pictures, scores
+from components.data.teacher import NO_GROUP, Teacher
+from components.report import curves, gallery, pictures, reasons, scores
 from components.report.cells import cell_graph
+from components.report.charts import tradeoff
 from components.report.latent import latent_plots
 from components.report.page import TEMPLATES, write_page
 from components.report.selection import bought, heat_plot
 
 _FEWEST_HELD_OUT = 150
+_MOST_GROUPS, _SHOWN_OF_A_GROUP = 10, 8
 
 
 def run(context: Context) -> None:
@@ -33,11 +39,26 @@ def run(context: Context) -> None:
     provenance, found = context.provenance, read_json(inputs["evaluate"] / verdict.FILE)
     update = metrics.get("update")
     searched_data = None if context.parent else data  # the search's points are rows of the first version
-    temperature = metrics["calibration"]["temperature"]
-    shelves, answered = _gallery(Stored(inputs["evaluate"], data, tuple(metrics["classes"]), temperature))
+    weights = np.array(model.get("decision", {}).get("weights", 1))
+    stored = Stored(
+        inputs["evaluate"], data, tuple(metrics["classes"]), metrics["calibration"]["temperature"], weights
+    )
+    shelves, answered = _gallery(stored)
+    for each in (each for heat in heats for each in heat["candidates"]):
+        if each["model"] == summaries["retrain"]["model"]:  # one network has one latency
+            each["latency_ms"] = model["latency"]["median_ms"]
     write_page(
         context.folder / "index.html",
         TEMPLATES / "report.html",
+        today=datetime.date.today(),
+        version=context.version(),
+        tradeoffs=[
+            _tradeoff(name, each) for name, each in metrics.get("required", {}).items() if each["curve"]
+        ],
+        reasons=reasons.of(
+            stored, inputs["export"] / "model.onnx", thread_count(context.settings[RuntimeOptions])
+        ),
+        strangers=_strangers(data, Teacher.among(inputs)),
         summaries=summaries,
         warnings=[(name, text) for name, each in summaries.items() for text in each.get("warnings", ())],
         metrics=metrics,
@@ -70,6 +91,24 @@ def run(context: Context) -> None:
         retrain_charts=curves.training_charts(inputs["retrain"]),
     )
     write_json(context.folder / "summary.json", {"warnings": []})
+
+
+def _tradeoff(name: str, facts: dict[str, Any]) -> str:
+    tested = facts["count"] and facts["others"]
+    chosen = [(facts["false_alarms"] / facts["others"], facts["found"] / facts["count"])] if tested else []
+    return tradeoff(f"Recall of {name}, on {facts['curve_of']}", facts["curve"], facts["share"], chosen)
+
+
+def _strangers(data: Dataset, teacher: Teacher | None) -> list[tuple[int, list[tuple[str, str]]]]:
+    """The size of each group, the largest first, with some of its pictures and their paths."""
+    if not teacher:
+        return []
+    groups, paths = teacher.strangers(data.everything("target").rows)[0], data.paths("target")
+    members = sorted((np.flatnonzero(groups == x) for x in set(groups.tolist()) - {NO_GROUP}), key=len)
+    return [
+        (len(rows), [(pictures.stored_image(data, "target", x), paths[x]) for x in rows[:_SHOWN_OF_A_GROUP]])
+        for rows in members[::-1][:_MOST_GROUPS]
+    ]
 
 
 def _gallery(stored: Stored) -> tuple[list[dict[str, Any]], dict[str, Any]]:

@@ -13,6 +13,7 @@ from components.core.files import read_progress, write_json
 from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
 from components.features.cache import Cache
+from export.head import plain_decision
 from export.latency import Latency, cpu_name, measure_latency
 from export.onnx_model import write_onnx
 from models import cost
@@ -113,7 +114,7 @@ class Budget:
     def _measure(self, spec: ModelSpec) -> tuple[int, int, float]:
         model = build(spec, self._frame).randomized()
         with tempfile.TemporaryDirectory() as scratch:
-            write_onnx(model, path := Path(scratch, "model.onnx"))
+            write_onnx(model, path := Path(scratch, "model.onnx"), decision=plain_decision(model))
             latency = timed(self._context, path, self.most_ms, _NEAR_MISS).median_ms
         found = cost.parameters(model), cost.multiply_adds(model), latency
         console.say(f"  {spec}: {found[0]:,} parameters, {latency:.3g} ms")

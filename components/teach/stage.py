@@ -16,8 +16,8 @@ from components.core.shared_options import PretrainedOptions, TimeOptions
 from components.core.stage import Context
 from components.core.text import some
 from components.data.store import DOMAINS
-from components.data.teacher import FIRST, SOFT_LABELS, TEXTS, Member, Teacher
-from components.features import committee, fitness, hub, labeling, signs
+from components.data.teacher import FIRST, SOFT_LABELS, STRANGERS, TEXTS, Member, Teacher
+from components.features import committee, fitness, hub, labeling, signs, strangers
 from components.features.committee import TUNED, TUNED_SIZE
 from components.features.features import Features
 from components.features.labeling import Task
@@ -205,7 +205,8 @@ def _label(context: Context, summary: dict[str, Any]) -> dict[str, Any]:
     teacher = _saved(context, summary)
     labeling.write(context.folder / SOFT_LABELS, context.data, teacher)
     with threadpool_limits(1):
-        return summary | {"signs": signs.of(Task.of(context.data, teacher))}
+        np.save(context.folder / STRANGERS, strangers.find(task := Task.of(context.data, teacher)))
+        return summary | {"signs": signs.of(task)}
 
 
 def _saved(context: Context, summary: Mapping[str, Any]) -> Teacher:

@@ -153,7 +153,7 @@ def export(context: Context, speed: Speed) -> Forecast:
 
 
 def report(context: Context, speed: Speed) -> Forecast:
-    return Forecast(2 * speed.serial)
+    return Forecast(3 * speed.serial + 50 * _teacher_image(context, speed) * _on_teacher(context))
 
 
 def update_steps(context: Context) -> int:

@@ -135,6 +135,8 @@ def _forget_arrays(folder: RunFolder) -> None:
 
 
 def _spelled(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        value = [f"{name}:{share}" for name, share in value.items()]
     if isinstance(value, list | tuple):
         return ",".join(
             '"{}"'.format(x.replace('"', '""')) if isinstance(x, str) and "," in x else str(x) for x in value

@@ -1,8 +1,9 @@
 """An exported model, without TensorFlow."""
 
+import functools
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import numpy as np
 from components.core.errors import InputError
 from components.data.listing import Entry
 from components.data.readers import reader_for
+from export.explain import heat_map, squares_for
+from export.inference import Inspector
 from pipeline.api.arrays import Data, Picture, Where, as_contents, as_location
 from pipeline.engine.shipped import Files, ModelOptions, Shipped, read_export
 
@@ -34,20 +37,29 @@ class Model:
     def __repr__(self) -> str:
         return f"<adaptnas.Model of {len(self.classes):,} classes, from {self.file}>"
 
-    def predict(self, images: Picture | Iterable[Picture]) -> list[str]:
-        """The likeliest class of each image."""
-        return [self.classes[index] for index in self.probabilities(images).argmax(1)]
+    def predict(self, images: Picture | Iterable[Picture]) -> list[str | None]:
+        """Each image's class, or None if it is unlike those that the model was made for."""
+        labels = (
+            label for pixels in self._batches(images) for label in self._shipped.classifier.decide(pixels)[1]
+        )
+        return [self.classes[label] if label >= 0 else None for label in labels]
 
     def probabilities(self, images: Picture | Iterable[Picture]) -> np.ndarray:
         """Float32, [images, classes]."""
-
-        def refuse(entry: Entry, reason: str) -> None:
-            raise InputError(f"{entry.path} cannot be read: {reason}.")
-
-        entries = (Entry(name, content) for name, content in as_contents(images))
-        batches = self._shipped.batches(entries, lambda entry: entry, refuse)
-        found = (self._shipped.classifier(pixels) for _, pixels in batches)
+        found = map(self._shipped.classifier, self._batches(images))
         return np.concatenate([np.zeros((0, len(self.classes)), np.float32), *found])
+
+    def embed(self, images: Picture | Iterable[Picture]) -> np.ndarray:
+        """The features that enter the last layer: float32, [images, features]."""
+        batches = [self._inspector.inspect(pixels)[2] for pixels in self._batches(images)]
+        return np.concatenate(batches) if batches else np.zeros((0, 0), np.float32)
+
+    def explain(self, images: Picture | Iterable[Picture]) -> np.ndarray:
+        """What spoke for each answer, from 0 to 1 over the model's input: [images, size, size]."""
+        network, squares = self._shipped.classifier, squares_for(len(self._files.model))
+        pairs = (pair for x in self._batches(images) for pair in zip(x, network.decide(x)[1], strict=True))
+        maps = [heat_map(network, image, label, squares) for image, label in pairs]
+        return np.array(maps, np.float32).reshape(-1, *network.image_shape[:2])
 
     def evaluate(self, data: Data, split: str | None = None) -> dict[str, Any]:
         """What `pipeline.evaluate --json` prints: `accuracy`, `interval`, `count`, `drift` and more.
@@ -65,6 +77,17 @@ class Model:
             location = ModelOptions(threads=self._threads).location(name, Path(scratch))
             with reader_for(None, location) as reader:
                 return findings.of(Batch.of(reader.read(location), examiner, split), examiner.reference)
+
+    def _batches(self, images: Picture | Iterable[Picture]) -> Iterator[np.ndarray]:
+        def refuse(entry: Entry, reason: str) -> None:
+            raise InputError(f"{entry.path} cannot be read: {reason}.")
+
+        entries = (Entry(name, content) for name, content in as_contents(images))
+        return (pixels for _, pixels in self._shipped.batches(entries, lambda entry: entry, refuse))
+
+    @functools.cached_property
+    def _inspector(self) -> Inspector:
+        return Inspector(self.file, self._shipped.threads, self._files.model)
 
 
 def load(path: Where, threads: int | None = None) -> Model:

@@ -46,5 +46,5 @@ def right_answers(run: Path, domain: str, data: Dataset) -> np.ndarray:
     batches = (
         test.take(slice(start, start + _BATCH), data.image_size) for start in range(0, len(test), _BATCH)
     )
-    predicted = np.concatenate([classifier(images).argmax(1) for images in batches])
-    return predicted == test.relabeled(data.classes, head).labels
+    predicted = np.concatenate([classifier.decide(images)[1] for images in batches])
+    return (predicted >= 0) & (predicted == test.relabeled(data.classes, head).labels)

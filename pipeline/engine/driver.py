@@ -128,6 +128,7 @@ def context_for(request: Request, name: str, folder: Path, plan: Plan, chief: bo
         parent=request.earlier.path if request.earlier else None,
         rounds=request.label_files,
         previous=previous.path if (previous := request.folder.latest(name)) else None,
+        version=lambda: used.number if (used := versions.in_use(request.folder)) else 1,
         start_tensorflow=lambda: devices.start(request.runtime),
     )
 

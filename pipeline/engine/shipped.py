@@ -21,10 +21,9 @@ from components.data.images import Content, Preprocessing, opened
 from components.data.listing import Entry, Location
 from components.data.options import ManifestOptions
 from export.inference import Classifier
-from export.signature import STATISTICS
+from export.signature import BATCH_SIZE, STATISTICS
 from pipeline.engine.folder import RunFolder
 
-_BATCH_SIZE = 32
 _MOST_DECODERS = 8
 _ERASED = "decoded as in training, it is one flat color, so its answer means nothing"
 
@@ -75,9 +74,9 @@ class Shipped:
 
     def __init__(self, files: Files, threads: int | None, kind: type[Classifier] = Classifier) -> None:
         file = files.path
-        self._decoders = min(thread_count(RuntimeOptions(threads=threads)), _MOST_DECODERS)
+        self.threads = thread_count(RuntimeOptions(threads=threads))
         try:
-            self.classifier = kind(file, threads, files.model)
+            self.classifier = kind(file, self.threads, files.model)
             if note := RunFolder(file.parent.parent).outdated(file.parent.name):
                 warn(f"{file.parent}: {note}")
             stored = self.classifier.metadata
@@ -108,8 +107,8 @@ class Shipped:
                 return error.reason
 
         rest, said = iter(items), set[str]()
-        with ThreadPoolExecutor(self._decoders) as pool:
-            while batch := list(itertools.islice(rest, _BATCH_SIZE)):
+        with ThreadPoolExecutor(min(self.threads, _MOST_DECODERS)) as pool:
+            while batch := list(itertools.islice(rest, BATCH_SIZE)):
                 readable, images = [], []
                 for item, found in zip(batch, pool.map(read, batch), strict=True):
                     if isinstance(found, str):

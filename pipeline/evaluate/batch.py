@@ -38,16 +38,16 @@ class Examiner(Shipped):
         if self.reference and len(self.reference.answers) != len(self.classes):
             raise InputError(f"{statistics} belongs to another model. Restore this one's, or remove it.")
 
-    def examine(self, images: np.ndarray) -> tuple[np.ndarray, drift.Traits]:
-        """The probabilities, and the traits that `reference` can judge."""
+    def examine(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, drift.Traits]:
+        """The probabilities, the labels, and the traits that `reference` can judge."""
         if self.reference is None:
-            return self.classifier(images), {}
+            return *self.classifier.decide(images), {}
         if not isinstance(self.classifier, Inspector):
-            return self.classifier(images), looks.measure(images)
-        probabilities, features = self.classifier.inspect(images)
+            return *self.classifier.decide(images), looks.measure(images)
+        probabilities, labels, features = self.classifier.inspect(images)
         own = {"novelty": self.reference.subspace.novelty(features), "confidence": probabilities.max(1)}
         traits = looks.measure(images) | own
-        return probabilities, {name: traits[name] for name in self.reference.counts}
+        return probabilities, labels, {name: traits[name] for name in self.reference.counts}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,8 +75,11 @@ class Batch:
         wanted = (item for item in enumerate(listing.entries()) if split in (None, item[1].split))
         with console.progress("evaluate", listing.count, " images") as bar:
             for items, images in examiner.batches(wanted, lambda item: item[1], skip):
-                probabilities, traits = examiner.examine(images)
-                parts.append({"predicted": probabilities.argmax(1), "sure": probabilities.max(1), **traits})
+                probabilities, answers, traits = examiner.examine(images)
+                sure = np.where(
+                    answers < 0, probabilities.max(1), probabilities[np.arange(len(images)), answers]
+                )
+                parts.append({"predicted": answers, "sure": sure, **traits})
                 for place, each in items:
                     places.append(place)
                     paths.append(each.path)
@@ -86,8 +89,8 @@ class Batch:
         if not parts:
             raise InputError(f"it holds no readable image{f' in a {split} split' if split else ''}.")
         traits, head = drift.joined(parts), len(names)
-        answers = traits.pop("predicted"), traits.pop("sure").astype(float)
-        predictions = Predictions(tuple((names | foreign).values()), head, np.array(labels), *answers)
+        decided = traits.pop("predicted"), traits.pop("sure").astype(float)
+        predictions = Predictions(tuple((names | foreign).values()), head, np.array(labels), *decided)
         warnings = [*listing.warnings, *_warnings(predictions, list(foreign.values()), splits)]
         return cls(listing, places, paths, predictions, traits, skipped, warnings)
 

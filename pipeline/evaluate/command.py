@@ -51,7 +51,7 @@ def main(argv: list[str] | None = None) -> None:
         for text in found["warnings"]:
             warn(printable(text))
         if page:
-            showing.write_page(page, found, batch, examiner, names[0])
+            showing.write_page(page, found, batch, examiner, names[0], options.model)
     show(json.dumps(found, indent=2) if options.json else showing.text(found, page))
 
 

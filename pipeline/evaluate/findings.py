@@ -8,6 +8,7 @@ import numpy as np
 from components.assessment import calibration, drift
 from components.assessment.powered import powered_range
 from components.data.store import NO_LABEL
+from export.signature import NONE
 from pipeline.evaluate.batch import Batch
 
 _UNUSUAL = 16
@@ -23,6 +24,8 @@ def of(batch: Batch, reference: drift.Reference | None) -> dict[str, Any]:
         **predictions.score(),
         "images": len(scored),
         "powered": powered and dataclasses.asdict(powered),
+        "none_of_these": len(strangers := np.flatnonzero(predictions.predicted == NONE)),
+        "strangers": [{"row": int(row), "path": batch.paths[row]} for row in strangers],
         **_drift(batch, reference),
         "predicted": predictions.answers(),
         "calibration_error": calibration.error(predictions),

@@ -1,5 +1,6 @@
 """The findings as a table for the terminal, and as a page."""
 
+import datetime
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,11 @@ from components.report import gallery, page, pictures, scores
 from pipeline.evaluate.batch import Batch, Examiner
 
 DRIFT = {
-    True: "yes: these images differ from the target that the model was made for",
+    True: "yes: these images differ from those that the model was made for",
     False: "none found",
     None: "cannot tell",
 }
-_MOST_LINES, _MOST_CLASSES = 5, 20
+_MOST_LINES, _MOST_CLASSES, _MOST_PICTURES = 5, 20, 500
 
 
 def text(found: dict[str, Any], page_file: Path | None) -> str:
@@ -21,6 +22,7 @@ def text(found: dict[str, Any], page_file: Path | None) -> str:
     if powered := found["powered"]:
         figures = "{} ({} to {})".format(*map(percent, powered.values()))
         rows.append(("", f"{figures} on all images, if the labeled ones were drawn at random"))
+    rows.append(("None of these", f"{found['none_of_these']:,} images"))
     rows.append(("Drift", DRIFT[found["drift"]]))
     rows += [("", reason) for reason in found["drift_reasons"][:_MOST_LINES]]
     answers = [f"{name}: {count / found['images']:.0%}" for name, count in found["predicted"].items()]
@@ -51,17 +53,22 @@ def _figure(value: float, interval: tuple[float, float]) -> str:
     return f"{percent(value)} (95% interval {percent(interval[0])} to {percent(interval[1])})"
 
 
-def write_page(path: Path, found: dict[str, Any], batch: Batch, examiner: Examiner, name: str) -> None:
+def write_page(
+    path: Path, found: dict[str, Any], batch: Batch, examiner: Examiner, name: str, model: str
+) -> None:
     shelves = gallery.arrange(batch.predictions)
-    positions = {each["row"] for each in found["mistakes"] + found["unusual"]} | gallery.positions(shelves)
+    shown = found["mistakes"][:_MOST_PICTURES] + found["strangers"][:_MOST_PICTURES] + found["unusual"]
+    positions = {each["row"] for each in shown} | gallery.positions(shelves)
     uris = {row: pictures.data_uri(pixels) for row, pixels in batch.pixels(positions, examiner).items()}
     page.write_page(
         path,
         Path(__file__).with_name("evaluation.html"),
         name=name,
+        model=model,
+        today=datetime.date.today(),
         found=found,
         drift=DRIFT[found["drift"]],
         pictures=uris,
         shelves=gallery.filled(shelves, batch.predictions, lambda row: (uris[row], batch.paths[row])),
-        details=scores.details(found, uris.__getitem__),
+        details=scores.details(found, uris.get),
     )

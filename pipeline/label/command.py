@@ -17,6 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from components.assessment.advice import MOST_PICKS
 from components.core.console import show
 from components.core.errors import InputError
 from components.core.options import Options, option
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from pipeline.label.learner import Learner
     from pipeline.label.page import Page
 
-MOST_PICKS = 2000
 _OURS = b"<h1>Which class is it?</h1>"
 
 

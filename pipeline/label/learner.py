@@ -133,7 +133,7 @@ class Learner:
         if self._teacher:
             return Task.of(self._desk.data, self._teacher), tuple(self._teacher.summary["classes"])
         train = self._train[:MOST_ANCHORS]
-        probabilities, features = self._inspected(seen := train + self._held_out)
+        probabilities, _, features = self._inspected(seen := train + self._held_out)
         embeddings = np.full((len(self._desk.paths), features.shape[1]), np.nan, np.float32)
         embeddings[seen.rows] = features
         source = Subset(train.images, train.rows, probabilities[: len(train)].argmax(1), "source")

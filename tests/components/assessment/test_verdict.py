@@ -8,6 +8,7 @@ import pytest
 from components.assessment.advice import next_step
 from components.assessment.metrics import wilson_interval
 from components.assessment.powered import Range
+from components.assessment.recall import Recall
 from components.assessment.verdict import Evidence, Share, decide
 from pipeline import evaluate, run
 from pipeline.engine import flags
@@ -27,6 +28,11 @@ def labeled(correct, count):
     return {"tested": Range(correct / count, *wilson_interval(correct, count)), "labels": count}
 
 
+def required(found, count):
+    facts = {"share": 0.9, "found": found, "count": count, "false_alarms": 5, "others": 70, "prevalence": 0.1}
+    return {"required": {"dent": facts | {"fitted_on": {"labels": 40, "domain": "target"}}}}
+
+
 def verdict_of(**changes):
     return json.loads(json.dumps(decide(dataclasses.replace(SOUND, **changes))))
 
@@ -37,16 +43,16 @@ def verdict_of(**changes):
         ({}, "ship", "estimated at 93% (85% to 98%), without labels"),
         ({"estimated": Range(0.85, 0.7, 0.95)}, "check", "may be below 80%"),
         ({"estimated": LOW}, "do_not_ship", "below 60%"),
-        ({"estimated": None}, "check", "none of the target's classes"),
+        ({"estimated": None}, "check", "none of the classes of your"),
         ({"majority": ("person", 0.9)}, "check", "always answering 'person'"),
-        ({"source": Share(0.7, 160)}, "check", "70% of 160 labeled images"),
-        ({"source": Share(0.5, 160), "unrecognized": ["dog"]}, "do_not_ship", "On the source"),
+        ({"source": Share(0.7, 160)}, "check", "70% of 160"),
+        ({"source": Share(0.5, 160), "unrecognized": ["dog"]}, "do_not_ship", "On the original"),
         ({"source": Share(0.5, 4), "unrecognized": ["dog"]}, "check", "'dog'"),
         ({"silent": ["dog"]}, "check", "--target_classes"),
         ({"swollen": ("person", 0.5, 0.26)}, "check", "'person' for 50%"),
-        ({"teacher": Share(0.7, 205)}, "check", "teacher's answer on 70% of 205"),
+        ({"teacher": Share(0.7, 205)}, "check", "taught it on 70% of 205"),
         ({"independent": Share(0.7, 300)}, "check", "plain edges agrees on 70% of 300"),
-        ({"independent": Share(0.7, 300), "teacher": Share(1, 50)}, "check", "Unlike teachers"),
+        ({"independent": Share(0.7, 300), "teacher": Share(1, 50)}, "check", "Unlike pretrained"),
         ({"independent": None}, "check", "no other confirms"),
         ({"ambiguity": 0.3}, "check", "another mix of classes; 30%"),
         (labeled(95, 100) | {"independent": None}, "ship", "100 test labels"),
@@ -60,6 +66,16 @@ def verdict_of(**changes):
         ),
         (labeled(50, 100), "do_not_ship", "95% interval 40% to 60%"),
         (labeled(95, 100) | {"majority": ("ok", 0.96)}, "do_not_ship", "always answering 'ok'"),
+        (labeled(95, 100) | {"bar": 0.95}, "check", "may be below 95%"),
+        (labeled(570, 1000) | {"bar": 0.5}, "ship", "57%"),
+        (labeled(95, 100) | {"weakest": Recall("dent", 5, 10)}, "check", "finds 50% of 'dent' (5 of 10)"),
+        (labeled(95, 100) | {"weakest": Recall("dent", 0, 1)}, "ship", "100 test labels"),
+        (labeled(95, 100) | required(29, 29), "ship", "100 test labels"),
+        (labeled(95, 100) | required(28, 28), "check", "at least 29 test labels of 'dent'"),
+        (required(0, 0), "check", "about 290 random images"),
+        (labeled(95, 100) | required(20, 30), "do_not_ship", "below the 90% that you require"),
+        (labeled(50, 100) | required(29, 29) | {"majority": ("ok", 0.7)}, "check", "below 60%"),
+        ({"strangers": Share(0.1, 200), "foreign": 0.1}, "check", "10% of your images may be of other"),
         (labeled(1, 2), "check", "only 2 test labels"),
         (labeled(2, 2) | {"estimated": LOW}, "do_not_ship", "estimated at 40%"),
         (labeled(10, 10) | {"estimated": LOW}, "check", "only 10 test labels"),
@@ -87,6 +103,7 @@ def test_a_handful_of_labels_is_no_headline():
         ({"estimated": LOW, "teacher": Share(0.5, 99)}, False, {"max_latency_ms": None}),
         ({"estimated": LOW, "source": Share(0.5, 99)}, False, {"retrain_steps": 400, "max_latency_ms": 2}),
         ({"estimated": LOW, "teacher": Share(0.5, 99), "independent": Share(0.5, 99)}, False, {"count": 200}),
+        (required(0, 0), False, {"test_count": 290}),
         (labeled(70, 100), False, {"count": 200}),
         ({"estimated": LOW}, False, {"workdir": "my run", "count": 200}),
     ],

@@ -90,9 +90,7 @@ def test_one_slow_timing_blocks_nothing(run, tmp_path, monkeypatch):
 
 def test_a_wrong_file_is_blocked(run, tmp_path, monkeypatch):
     wrong = release.color_network((0, 1, 2))
-    monkeypatch.setattr(
-        "components.export.stage.write_onnx", lambda _, path, metadata: write_onnx(wrong, path)
-    )
+    monkeypatch.setattr("components.export.stage.write_onnx", lambda _, path, *rest: write_onnx(wrong, path))
     with pytest.raises(GateError, match=r"model\.onnx differs from Keras"):
         run_stage(STAGE, run, tmp_path)
 
@@ -101,10 +99,10 @@ def test_tflite_gives_the_references_answers_and_passes_the_same_gate(run, tmp_p
     run_stage(STAGE, run, tmp_path, export_tflite=True)
     serve, _ = lite.load(tmp_path / "model.tflite")
     with np.load(tmp_path / "reference.npz") as reference:
-        np.testing.assert_allclose(serve(reference["images"]), reference["probabilities"], atol=1e-5)
+        np.testing.assert_allclose(serve(reference["images"])[0], reference["probabilities"], atol=1e-5)
     wrong = release.color_network((0, 1, 2))
     monkeypatch.setattr(
-        "components.export.stage.write_tflite", lambda _, path: lite.write_tflite(wrong, path)
+        "components.export.stage.write_tflite", lambda _, path, decision: lite.write_tflite(wrong, path)
     )
     with pytest.raises(GateError, match=r"model\.tflite differs from Keras"):
         run_stage(STAGE, run, tmp_path, export_tflite=True)

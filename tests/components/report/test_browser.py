@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from components.report import STAGE
@@ -22,7 +24,13 @@ def test_the_first_screen_has_the_verdict_and_nothing_spills_sideways(report, wi
         for part in ("#verdict h2", "#verdict li", "#verdict .command"):
             box = page.locator(part).first.bounding_box()
             assert box["y"] + box["height"] < 800
+        assert page.evaluate("document.documentElement.scrollHeight") < 4 * 800
+        assert not re.search(
+            r"source|teacher|held-out|\btarget\b", page.locator("#verdict ul").first.inner_text()
+        )
+        page.locator("details").evaluate_all("all => all.forEach(x => x.open = true)")
         widths = page.locator(".shelf img").evaluate_all("all => all.map(x => x.naturalWidth && x.width)")
         assert len(widths) == 24 and min(widths) >= 60
-        page.click("nav >> text=Failures")
-        assert page.locator("#results").bounding_box()["y"] < 50
+        spilling = "all => all.filter(x => x.scrollWidth > x.clientWidth + 1).map(x => x.textContent)"
+        assert page.locator(".tiles span").evaluate_all(spilling) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

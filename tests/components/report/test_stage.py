@@ -1,3 +1,4 @@
+import datetime
 import html.parser
 import json
 import re
@@ -87,17 +88,19 @@ def test_the_verdict_comes_first(full_run):
     text = Page(full_run).text
     titles = (
         "Check it before",
-        "What does it answer",
         "Where does it fail",
-        "What should I do",
+        "Why did it answer",
+        "What does it answer",
+        "For engineers",
         "Reduction cell",
     )
     assert sorted(titles, key=text.index) == list(titles)
-    verdict = text.partition(" Answers Failures ")[0]
+    verdict = text.partition("Where does it fail")[0]
     assert "by only 18 test labels" in verdict and "python -m pipeline.label" in verdict
     for fact in ("83.3%", "61% to 94%", "15 of 18", "21 parameters", "95th percentile", "INT8", "odd"):
         assert fact in verdict
-    assert "75.0%, meets the floor of 50.0%" in verdict
+    assert "75.0%, meets the floor of 50.0%" in text
+    assert f"{datetime.date.today()}, version 1" in verdict
 
 
 def test_every_stage_shows_and_names_stay_text(full_run):
@@ -144,14 +147,14 @@ def test_a_search_without_a_latent_space_or_bound(full_run, tmp_path):
     ("target", "answers"),
     [
         (release.unlabeled(TARGET), "validation 8 0 test 18 0"),
-        (rows("train", None, 0), "validation unknown"),
+        (rows("train", None, 0), "validation 0 0"),
     ],
 )
 def test_without_labels_search_tuning_or_int8(target, answers, tmp_path):
     make_export(tmp_path, target=target)
     page = Page(tmp_path)
     page.assert_sound()
-    assert "Estimated accuracy on the target" in page.text and answers in page.text
+    assert "Estimated accuracy on your images" in page.text and answers in page.text
     assert not re.search("Search|Tuning|INT8", page.text)
 
 
@@ -165,4 +168,4 @@ def test_the_page_stays_small_with_any_number_of_classes(count, tmp_path):
     )
     page = Page(tmp_path)
     page.assert_sound()
-    assert f"2 of {count:,} test images" in page.text and len(page.source) < 200_000
+    assert f"2 of {count:,} test images" in page.text and len(page.source) < 240_000

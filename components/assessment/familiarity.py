@@ -1,0 +1,47 @@
+"""Which images are like the training images: a Gaussian on the model's features, and a least contrast."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
+
+from export.decision import MOST_AXES, Decision
+
+FEWEST_IMAGES = 20
+SHARE = 0.02  # of the target's own images may get no class
+_QUANTILE, _MARGIN = 0.99, 1.07**2
+_FOLDS, _ENOUGH_HELD_OUT = 4, 100
+_MOST_CONTRAST = 8  # of a blank, in gray levels
+
+
+def fitted(
+    domains: Sequence[np.ndarray], held_out: np.ndarray, contrasts: np.ndarray, classes: int
+) -> Decision:
+    """`domains` are the features of training images, and `held_out` those of others of the target."""
+    x = np.concatenate(domains, dtype=float)
+    plain = Decision.plain(x.shape[1], classes)
+    if min(map(len, domains)) < FEWEST_IMAGES:
+        return plain
+    folds, distances = np.arange(len(x)) % _FOLDS, np.empty(len(x))
+    with threadpool_limits(1):  # so that the result does not depend on the thread count
+        for fold in range(_FOLDS):
+            distances[folds == fold] = _gaussian(plain, x[folds != fold]).distances(x[folds == fold])
+        whole = _gaussian(plain, x)
+        groups = np.split(distances, np.cumsum(list(map(len, domains)))[:-1])
+        # A network that was trained on its features finds new images less familiar than those.
+        groups += [whole.distances(held_out)] * (len(held_out) >= _ENOUGH_HELD_OUT)
+    reach = _MARGIN * max(np.quantile(each, _QUANTILE) for each in groups) + 1e-6
+    least = min(np.quantile(contrasts, 1 - _QUANTILE) / 2, _MOST_CONTRAST)
+    return dataclasses.replace(whole, reach=float(reach), least_contrast=float(least))
+
+
+def _gaussian(plain: Decision, x: np.ndarray) -> Decision:
+    """Probabilistic PCA: a variance for each main axis, and one for all other directions."""
+    center, count = x.mean(0), max(1, min(MOST_AXES, len(x) // 4, x.shape[1] // 2))
+    _, lengths, axes = randomized_svd(x - center, count, random_state=0)
+    variances = lengths**2 / len(x) + 1e-12
+    rest = max(x.var(0).sum() - variances.sum(), 1e-4 * variances.sum()) / max(1, x.shape[1] - count)
+    shortened = 1 - np.sqrt(np.minimum(rest / variances, 1))
+    return dataclasses.replace(plain, center=center, axes=axes.T * np.sqrt(shortened))

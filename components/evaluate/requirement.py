@@ -1,0 +1,95 @@
+"""Fits the decision to --min_recall, on labels that the model has not learned and never on test labels."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from components.assessment import recall
+from components.assessment.stored import Stored
+from components.core.stage import Context
+from components.data.store import NO_LABEL, Subset
+from components.evaluate import crossing
+
+_PLENTY, _FEWEST = 200, 3  # labels of a required class
+_MOST_CROSSED = 3000
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """The weights, and the answers that they were fitted to."""
+
+    weights: np.ndarray
+    logits: np.ndarray
+    labels: np.ndarray
+    domain: str
+
+
+def fitted(context: Context, stored: Stored, trained: Mapping[str, Any], shares: Mapping[int, float]) -> Fit:
+    """`stored` has its temperature. Where the model's domain has next to no labels, the source's stand in."""
+    domain = stored.data.served_domain(stored.head)
+
+    def fewest(labels: np.ndarray) -> int:
+        return min(int(np.sum(labels == label)) for label in shares)
+
+    def subset(domain: str, split: str) -> Subset:
+        return stored.data.subset(domain, split).relabeled(stored.data.classes, stored.head)
+
+    def to(logits: np.ndarray, labels: np.ndarray, lost: np.ndarray, domain: str) -> Fit:
+        known = labels != NO_LABEL
+        logits, labels = logits[known], labels[known]
+        return Fit(recall.weights(logits, labels, lost[known], shares), logits, labels, domain)
+
+    train, validation = subset(domain, "train"), subset(domain, "validation")
+    learned = train.labeled.evenly(_MOST_CROSSED)
+    crosses = domain == "target" and trained["model"]["backbone"] and learned
+    if not crosses or fewest(validation.labels) >= _PLENTY or fewest((learned + validation).labels) < _FEWEST:
+        domain = domain if fewest(validation.labels) >= _FEWEST else "source"
+        logits = stored.logits(domain, "validation") / stored.temperature
+        return to(logits, subset(domain, "validation").labels, stored.strange(domain, "validation"), domain)
+
+    own = (
+        np.concatenate([stored.logits(domain, split) for split in ("validation", "train")])
+        / stored.temperature
+    )
+    lost = np.concatenate([stored.strange(domain, split) for split in ("validation", "train")])
+    pool = (validation + train)[: len(own)]
+    images = pool + learned[~np.isin(learned.rows, pool.rows)]
+    logits = np.log(crossing.probabilities(context, trained, images) + 1e-30) / stored.temperature
+    found = to(logits, images.labels, np.pad(lost, (0, len(images) - len(pool))), domain)
+    if not trained["steps"]:
+        return found
+    # A trained model has another scale than the probe, and is no worse. So it raises as many alarms.
+    answers = (logits[: len(pool)] + np.log(found.weights)).argmax(1)
+    counts = {label: int(np.count_nonzero(answers == label)) for label in shares}
+    return dataclasses.replace(found, weights=recall.weights_for_counts(own, counts))
+
+
+def described(stored: Stored, fit: Fit, shares: Mapping[int, float]) -> dict[str, Any]:
+    """For `metrics.json`, by class. The curve is of the test labels, unless those of the fit are more."""
+    domain, found = stored.data.served_domain(stored.head), {}
+    test = stored.usable(domain, "test")
+    answers = stored.likeliest.usable("target", "train").predicted
+    for label, share in shares.items():
+        own, others = test.labels == label, test.scored & (test.labels != label)
+        alarms, fitted_on = test.predicted == label, int(np.count_nonzero(fit.labels == label))
+        tested = own.sum() >= min(max(1, fitted_on), recall.needed(share))
+        logits, labels = stored.logits(domain, "test")[test.scored], test.labels[test.scored]
+        found[stored.head[label]] = {
+            "share": share,
+            "weight": float(fit.weights[label]),
+            "fitted_on": {"labels": fitted_on, "domain": fit.domain},
+            "found": int((alarms & own).sum()),
+            "count": int(own.sum()),
+            "false_alarms": int((alarms & others).sum()),
+            "others": int(others.sum()),
+            "prevalence": float(
+                own.sum() / test.scored.sum() if own.sum() >= 5 else np.mean(answers == label)
+            ),
+            "curve": recall.curve(logits, labels, label)
+            if tested
+            else recall.curve(fit.logits, fit.labels, label),
+            "curve_of": "test labels" if tested else "the labels of the fit",
+        }
+    return found

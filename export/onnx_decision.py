@@ -1,0 +1,40 @@
+"""Adds a `Decision` to an ONNX classifier, as its second output."""
+
+from typing import Any
+
+import onnx
+from onnx import TensorProto, helper
+
+from export.decision import Decision, stride_for
+from export.onnx_graph import Graph
+from export.signature import INPUT, LABEL, NONE, OUTPUT
+
+PREFIX = "decision_"  # of its nodes
+
+
+def features_of(graph: Any) -> str:
+    """The name of what enters the last dense layer."""
+    own = [node for node in graph.node if node.name == f"{PREFIX}Sub_0"]
+    return (own or [node for node in graph.node if node.op_type in ("Gemm", "MatMul")])[-1].input[0]
+
+
+def add_decision(model: onnx.ModelProto, decision: Decision) -> None:
+    graph, (_, height, width, _) = Graph({}, PREFIX), model.graph.input[0].type.tensor_type.shape.dim
+    add, step = graph.add, stride_for(height.dim_value)
+    offsets = add("Sub", features_of(model.graph), decision.center)
+    rest = add("Sub", offsets, add("MatMul", add("MatMul", offsets, decision.axes), decision.axes.T))
+    distance = add("ReduceSum", add("Mul", rest, rest), [1], keepdims=0)
+    some = add("Slice", INPUT, [0, 0], [height.dim_value, width.dim_value], [1, 2], [step, step])
+    pixels = add("Transpose", add("Cast", some, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
+    spread = add("Abs", add("Sub", pixels, add("ReduceMean", pixels, axes=[2, 3])))
+    contrast = add("ReduceMean", spread, axes=[1, 2, 3], keepdims=0)
+    far, blank = (
+        add("Greater", distance, [float(decision.reach)]),
+        add("Less", contrast, [float(decision.least_contrast)]),
+    )
+    best = add("ArgMax", add("Mul", OUTPUT, decision.weights), axis=1, keepdims=0)
+    add("Where", add("Or", far, blank), [NONE], best)
+    graph.nodes[-1].output[0] = LABEL
+    model.graph.node.extend(graph.nodes)
+    model.graph.initializer.extend(graph.constants)
+    model.graph.output.append(helper.make_tensor_value_info(LABEL, TensorProto.INT64, [None]))

@@ -1,0 +1,33 @@
+import dataclasses
+
+import numpy as np
+
+from components.data.store import NO_LABEL, Subset
+from components.data.teacher import NO_GROUP
+from components.features import strangers
+from components.features.labeling import Task
+
+
+def task_with(others):
+    """Five shifted classes of 40 images, and 20 more around `others`."""
+    rng, labels = np.random.default_rng(0), np.arange(200) % 5
+    looks, shift = np.eye(64)[:5] + 2 * np.eye(64)[-1], 0.5 * np.eye(64)[-2]
+    clean = {"source": looks[labels], "target": np.vstack([looks[labels] + shift, [others] * 20])}
+    embeddings = {domain: x + rng.normal(0, 0.05, x.shape) for domain, x in clean.items()}
+    source = Subset(embeddings["source"], np.arange(200), labels, "source")
+    target = Subset(embeddings["target"], np.arange(200 + 15), np.full(215, NO_LABEL), "target")
+    return Task(source, target, 5, {"a": embeddings}, {"a": 1})
+
+
+def test_a_class_that_the_source_lacks_is_one_group_and_another_fields_images_are_foreign():
+    axis = np.eye(64)
+    for others, foreign in ((axis[9] + 2 * axis[-1] + axis[-2] / 2, 0), (2 * axis[9], 1)):
+        found = strangers.find(task_with(others))
+        assert (found[:200] == (NO_GROUP, 0)).all()
+        assert (found[200:] == (found[200, 0], foreign)).all() and found[200, 0] != NO_GROUP
+
+
+def test_one_label_makes_a_group_known():
+    task = task_with(2 * np.eye(64)[9])
+    target = dataclasses.replace(task.target, labels=np.where(np.arange(215) == 203, 1, NO_LABEL))
+    assert (strangers.find(dataclasses.replace(task, target=target)) == (NO_GROUP, 0)).all()
