@@ -3,7 +3,6 @@
 import contextlib
 import io
 import tempfile
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -49,8 +48,9 @@ def _call(layer: keras.Layer, *inputs: Any, **options: Any) -> Any:
 
 def load(path: Path) -> tuple[Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], set[str]]:
     """How to run the file, and the ops in it."""
-    with warnings.catch_warnings(action="ignore"):  # it points to a package that we would need only for this
-        interpreter = tf.lite.Interpreter(model_content=path.read_bytes())
+    from ai_edge_litert.interpreter import Interpreter  # slow to import
+
+    interpreter = Interpreter(model_content=path.read_bytes())
     ops, serve = interpreter._get_ops_details(), interpreter.get_signature_runner()
 
     def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -55,7 +55,14 @@ class Model:
         # Pillow scrambles planes, inverted grays and big-endian values, and keeps 8 bits of a color.
         odd = tags.get(262) == 0 or tags.get(284) == 2 or ("BF" in layout or "BS" in layout)
         stacked = tags and (decoding["bands"] or "channels=" in str(tags.get(270)))
-        if stacked or (deep and (odd or not isinstance(tones, list) or not (gray or tones == usual))):
+        managed = image.mode == "CMYK" and "icc_profile" in image.info
+        signed = not deep and 2 in tags.get(339, ())
+        if (
+            stacked
+            or managed
+            or signed
+            or (deep and (odd or not isinstance(tones, list) or not (gray or tones == usual)))
+        ):
             raise ValueError("this kind of image needs `adaptnas predict`")
         if not gray:
             return image

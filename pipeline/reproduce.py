@@ -16,7 +16,9 @@ from typing import Any
 
 from components.core.console import say, show
 from components.core.errors import GateError, InputError
+from components.core.files import read_json
 from components.core.options import Options, option
+from components.core.shared_options import listed
 from components.data.store import Dataset
 from pipeline.engine import child, entry, environment, flags, results, stages, versions
 from pipeline.engine.folder import RunFolder
@@ -179,10 +181,21 @@ def _machine(manifest: Manifest, options: ReproduceOptions) -> tuple[int, str | 
 
 def _rerun(request: Request, again: RunFolder, names: list[str], threads: int, onednn: str | None) -> int:
     values: dict[str, Any] = {**request.options, "preset": request.preset, "threads": threads}
-    values |= {"stage": ",".join(names), "workdir": again.path}
+    values |= {"stage": ",".join(names), "workdir": again.path, **_pinned_networks(request)}
     variables = {"TF_ENABLE_ONEDNN_OPTS": onednn} if onednn else {}
     with child.start(values, variables=variables, reproduces=request.folder) as process:
         return process.wait()
+
+
+def _pinned_networks(request: Request) -> dict[str, str]:
+    """The flags that name networks on the hub, with the commits that the run had."""
+    teach = request.folder.in_place("teach")
+    networks = read_json(teach.path / "summary.json").get("networks", {}).values() if teach else ()
+    pinned = {
+        x["name"]: f"{x['name'].partition('@')[0]}@{x['revision']}" for x in networks if "revision" in x
+    }
+    named = ("pretrained", "pretrained_stem") if pinned else ()
+    return {flag: ",".join(pinned.get(x, x) for x in listed(request.options[flag])) for flag in named}
 
 
 def _compare(name: str, manifest: Manifest, first: RunFolder, again: RunFolder, status: int) -> None:

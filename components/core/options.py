@@ -51,6 +51,7 @@ class Option:
     choices: tuple[str, ...]
     hashed: bool
     path: bool
+    several: bool  # it may be given again, and is then a list
 
     @property
     def allowed(self) -> str:
@@ -66,6 +67,8 @@ class Option:
         """Returns `value` as this option's type, or raises `InputError`."""
         if value is None and self.optional:
             return None
+        if self.several and isinstance(value, list):
+            return [self.checked(each) for each in value]
         if self.kind is float and type(value) is int:
             value = float(value)
         good = type(value) is self.kind and (not self.choices or value in self.choices)
@@ -97,6 +100,11 @@ class Options:
         return {each.flag: getattr(self, each.field) for each in declared(type(self)) if each.hashed}
 
 
+def each_of(value: Any) -> list[Any]:
+    """The values of an option that may have `several`."""
+    return value if isinstance(value, list) else [value]
+
+
 def declared(group: type[Options]) -> tuple[Option, ...]:
     """The options of a group, in the order of their declaration."""
     hints = typing.get_type_hints(group)
@@ -106,5 +114,6 @@ def declared(group: type[Options]) -> tuple[Option, ...]:
         optional = isinstance(hint, types.UnionType)
         facts = {**field.metadata, "flag": field.metadata["flag"] or group.prefix + field.name}
         kind = typing.get_args(hint)[0] if optional else hint
+        facts["several"] = list[str] in typing.get_args(hint)
         options.append(Option(field=field.name, kind=kind, optional=optional, default=field.default, **facts))
     return tuple(options)

@@ -24,7 +24,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 def thread_count(options: RuntimeOptions) -> int:
     if options.threads:
         return options.threads
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    import joblib  # slow to import
+
+    return joblib.cpu_count()  # within the affinity and a container's quota
 
 
 def set_environment() -> None:

@@ -3,9 +3,12 @@
 import collections
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 MAX_CLASSES = 25_000
+MINUS_ONE = ("-1", "-1.0")
+_LETTER = r"[^\W\d_]"
+_JOINT = re.compile(rf"(?<={_LETTER})(?:[-_ ]+(?={_LETTER})|[_ ]+(?=\d))|(?<=\d)[-_ ]+(?={_LETTER})")
 
 
 def as_unicode(name: str) -> str:
@@ -19,9 +22,21 @@ def folded(text: str) -> str:
 
 
 def class_key(label: str) -> str:
-    """Equal for the spellings of one class. Spreadsheets turn `07` into `7`, and data frames into `7.0`."""
-    key = folded(label)
-    return whole[1] if (whole := re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", key)) else key
+    """Equal for the spellings of one class, such as `back_pack`, `Back Pack` and `backpack`."""
+    return _JOINT.sub("", number_key(label))
+
+
+def number_key(text: str) -> str:
+    """Spreadsheets turn `07` into `7`, and data frames into `7.0`. But `1,000` is a thousand."""
+    key = folded(text)
+    return whole[1] if (whole := re.fullmatch(r"0*([0-9]+)(?:\.0+|,00?)?", key)) else key
+
+
+def hides_labels(labels: Collection[str]) -> bool:
+    """Whether -1 is among them and means no label. Beside 1 alone, or beside -2, it is a class."""
+    keys = set(map(number_key, labels))
+    others = keys - set(MINUS_ONE)
+    return others != keys and others != {"1"} and not any(re.fullmatch(r"-[0-9.]+", key) for key in others)
 
 
 def spellings(labels: Iterable[str]) -> dict[str, list[str]]:

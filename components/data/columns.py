@@ -10,6 +10,20 @@ from components.data.images import SUFFIXES
 from components.data.listing import Location
 from components.data.names import SPLIT_NAMES, plain_split
 
+# What several images may show, the widest first.
+_GROUPS = (
+    "patient",
+    "subject",
+    "case",
+    "study",
+    "exam",
+    "slide",
+    "lesion",
+    "video",
+    "clip",
+    "sequence|seq",
+    "series",
+)
 # The names of each column, without case, spaces or punctuation. An earlier pattern wins over a later one.
 _NAMES = {
     "path": (
@@ -27,7 +41,7 @@ _NAMES = {
         "choices?",
     ),
     "split": ("split", "set|subset|partition|splitname|datasplit", "dataset|usage|phase"),
-    "group": ("group", "group(id|name)|groups", "(patient|subject)(id)?"),
+    "group": ("group", "group(id|name)|groups", *(f"({x})(id|name|number|no)?" for x in _GROUPS)),
 }
 # What tables say about a file, rather than about what it shows.
 _FACTS = re.compile(
@@ -76,7 +90,10 @@ def named(
     def unused() -> list[int]:
         return [at for at, name in enumerate(header) if name and at not in roles.values()]
 
-    wanted = location.labeled and not location.ignores_labels
+    wanted, plain = location.wants_labels, list(map(_plain, header))
+    # Label Studio keeps the label that was imported beside the `choice` that corrects it.
+    if {"annotationid", "annotator"} & {*plain} and (corrected := {"choice", "choices"} & {*plain}):
+        roles["label"] = plain.index(min(corrected))
     if wanted and unused() and (label := given(header, location.label_columns, "label")) is not None:
         roles["label"] = label
     hot = [at for at in unused() if all(value.casefold() in ON + OFF for value in values[at])]
@@ -95,6 +112,13 @@ def named(
         and not any(map(plain_split, values[at]))
     ):
         del roles["split"]  # it says where the images are from
+    if (
+        "group" in roles
+        and "label" not in roles
+        and not unused()
+        and not plain[roles["group"]].startswith(("group", "patient", "subject"))
+    ):
+        del roles["group"]  # as the only column, `lesion` is rather the class
     columns, hot = Columns(roles), [at for at in hot if at in unused() and any(values[at])]
     others = [at for at in unused() if not re.fullmatch(r"id|index|unnamed0", _plain(header[at]))]
     facts = [at for at in others if _FACTS.fullmatch(_plain(header[at]))]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from components.core import console
 from components.core.errors import InputError
-from components.data import label_files, parquet
+from components.core.text import some
+from components.data import kinds, label_files, parquet
 from components.data.classes import as_unicode
 from components.data.errors import UnreadableImage
 from components.data.images import SUFFIXES
@@ -15,6 +16,7 @@ from components.data.listing import Entry, Listing, Location
 from components.data.walking import walk
 
 _OUTSIDE = UnreadableImage("outside the train, validation and test folders")
+_MASK = UnreadableImage("the mask of another image")
 _ASIDE = UnreadableImage("beside the folder that holds the data")
 
 
@@ -34,21 +36,33 @@ def read(location: Location) -> Listing:
     images = [file for file in files if file.lower().endswith(SUFFIXES)]
     if shards := parquet.shards_among(root, files, len(images)):
         return parquet.read_shards(shards, location)
+    if not images and (archives := [file for file in files if file.lower().endswith(kinds.ARCHIVES)]):
+        raise InputError(
+            f"it holds no images, but the shards {some(archives, most=3)}. Unpack them into one folder."
+        )
     # The layout is read from the folders that hold images, so one of scripts or notes changes nothing.
     homes = set(map(_folders, images or files))
-    layout = Layout(homes, location.labeled)
+    layout = Layout(homes, location.labeled, location.class_folders if location.wants_labels else "outer")
     place_of = functools.cache(layout.place)
+    masks = kinds.masks(images, lambda file: place_of(_folders(file)).label)
+    warnings = (
+        [f"{len(masks):,} files, such as {min(masks)}, are masks of other images, and are left out."]
+        if masks
+        else []
+    )
 
     def entries() -> Iterator[Entry]:
         for file in files:
             path, place = root / file, place_of(_folders(file))
-            reason = _ASIDE if place.aside else _OUTSIDE if place.outside else None
+            reason = (
+                _ASIDE if place.aside else _OUTSIDE if place.outside else _MASK if file in masks else None
+            )
             expected = not reason and (not path.suffix or path.suffix.lower() in SUFFIXES)
-            yield Entry(str(path), reason or path, place.label, place.split, None, expected)
+            yield Entry(str(path), reason or path, place.label, place.split, place.group, expected)
 
     labels = frozenset(label for home in homes if (label := place_of(home).label))
-    listing = Listing(len(files), labels, entries, tuple(layout.warnings))
-    if location.ignores_labels or not location.labeled:
+    listing = Listing(len(files), labels, entries, (*layout.warnings, *warnings))
+    if not location.wants_labels:
         return listing
     return label_files.applied(listing, files, location)
 

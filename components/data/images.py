@@ -52,9 +52,24 @@ class Decoding:
             return raster.file_range or (0, 255)
         if isinstance(stored := self.ranges.get(raster.kind), tuple):
             return stored
-        return (
-            raster.span if stored and raster.span[0] < raster.span[1] else rasters.range_of_one(raster.span)
-        )
+        if stored and raster.span[0] < raster.span[1]:
+            return raster.span
+        return rasters.range_of_one(raster.span)
+
+    def suited_to(self, content: Content) -> Self:
+        """For a model in use. An array has its own scale, unless the model was made for measurements."""
+        if not isinstance(content, Raster) or not content.kind or not (tones := content.file_range):
+            return self
+        stored, floats = self.ranges.get(content.kind), content.kind == "float"
+        if stored not in (None, *pixels.PICTURE_RANGES) or not (floats or content.were_bytes):
+            return self
+        if tones not in pixels.PICTURE_RANGES:
+            raise UnreadableImage(
+                f"its values run from {content.span[0]:g} to {content.span[1]:g}; give them from 0 to 1, "
+                "from -1 to 1 or from 0 to 255, and not normalized"
+            )
+        bright = (stored, tones) == ((-1, 1), (0, 1)) and not content.were_bytes
+        return self if bright else dataclasses.replace(self, ranges={content.kind: tones})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,6 +192,10 @@ def _to_rgb(image: Image.Image, background: Color) -> Image.Image:
                 Image.alpha_composite(Image.new("RGBA", strip.size, background), strip).convert("RGB"), box
             )
         return rgb
+    return in_srgb(image)
+
+
+def in_srgb(image: Image.Image) -> Image.Image:
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         with contextlib.suppress(ImageCms.PyCMSError):  # a broken profile leaves the plain formula
             srgb = ImageCms.createProfile("sRGB")

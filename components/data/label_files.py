@@ -9,7 +9,7 @@ from pathlib import Path
 
 from components.core.errors import InputError
 from components.core.text import some
-from components.data import names, sidecars
+from components.data import cells, kinds, names, sidecars
 from components.data.classes import class_key
 from components.data.columns import NoSuchColumn, UnknownLabel
 from components.data.errors import UnreadableImage
@@ -57,12 +57,8 @@ def applied(listing: Listing, files: Sequence[str], location: Location) -> Listi
             path: dataclasses.replace(rows[path], split=rows[path].split or split) for path in listed[split]
         }
     unread = [file for file in tables if not _is_label_file(file) and not file.lower().endswith(".txt")]
-    unread += (file for file in files if file.lower().endswith(".parquet"))
-    if unread and not rows and not listing.labels:
-        warnings.append(
-            f"{some(unread, most=3)} is not read. If it holds the labels, give it in place of the folder, "
-            "as CSV or JSON."
-        )
+    if not rows and not listing.labels:
+        warnings += kinds.unread(files, unread)
     if not rows:
         return dataclasses.replace(listing, warnings=(*listing.warnings, *warnings))
     return _joined(listing, rows, used, warnings)
@@ -80,7 +76,9 @@ def _check_agreement(found: dict[str, Entry], earlier: dict[str, Entry]) -> None
 
 def _is_label_file(file: str) -> bool:
     stem = Path(file).stem
-    return bool(_STEMS.fullmatch(stem.casefold().replace("-", "_")) or names.plain_split(stem))
+    return file.endswith(".labels") or bool(
+        _STEMS.fullmatch(stem.casefold().replace("-", "_")) or names.plain_split(stem)
+    )
 
 
 def _rows(path: Path, location: Location, by_class: bool) -> tuple[dict[str, Entry], list[str]]:
@@ -95,6 +93,7 @@ def _rows(path: Path, location: Location, by_class: bool) -> tuple[dict[str, Ent
                 f"it gives {Path(entry.path).name} the labels {earlier.label!r} and {entry.label!r}. Give "
                 "each image one class, or remove the file."
             )
+    cells.check_classes({row.label for row in rows.values() if row.label}, len(rows))
     return rows, list(manifest.warnings)
 
 
@@ -123,7 +122,9 @@ def _joined(listing: Listing, rows: dict[str, Entry], tables: set[str], warnings
             label = None if entry.label in no_classes else entry.label
             if row := rows.get(os.path.normpath(entry.path)):
                 label = renamed.get(row.label, row.label) if row.label else label
-                yield Entry(entry.path, row.content, label, row.split or entry.split, row.group)
+                yield Entry(
+                    entry.path, row.content, label, row.split or entry.split, row.group or entry.group
+                )
             elif entry.path not in tables:
                 yield dataclasses.replace(entry, label=label)
         yield from (Entry(row.path, _ABSENT) for row in absent)

@@ -5,17 +5,20 @@ import dataclasses
 import difflib
 import filecmp
 import functools
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from components.core.errors import InputError
-from components.data import columns, names, records, tables
-from components.data.classes import as_unicode, class_key, folded
+from components.data import cells as labeling
+from components.data import columns, locating, names, records, tables
+from components.data.classes import MINUS_ONE, as_unicode, class_key, folded
 from components.data.listing import Location
 
 PICTURE = "fingerprint"  # a column
 NONE_OF_THESE = "none of these"  # a label, unless it is a class
+_SAMPLE = 200  # rows
 _MARK = "px-"  # keeps a spreadsheet from taking a hash for a number
 
 
@@ -33,7 +36,12 @@ class Row:
     others: Mapping[str, str] = dataclasses.field(default_factory=dict)  # cells, by their column
 
     def has_no_class(self, classes: Mapping[str, int]) -> bool:
-        return class_key(self.label) == NONE_OF_THESE not in classes
+        return class_key(self.label) == class_key(NONE_OF_THESE) not in classes
+
+    def is_blank(self, classes: Mapping[str, int]) -> bool:
+        """As programs write a missing value, unless a class has that name."""
+        missing = self.label in names.MISSING or self.label in MINUS_ONE
+        return not self.label or (missing and class_key(self.label) not in classes)
 
     def class_among(self, classes: dict[str, int], spelled: Sequence[str]) -> int:
         """`classes` are by their keys. A leading apostrophe keeps a spreadsheet from running a name."""
@@ -54,7 +62,7 @@ def read(file: Path, encoding: str | None) -> Iterator[Row]:
 
 def read_all(file: Path, encoding: str | None) -> Iterator[Row]:
     found = tables.encoding_of(file, encoding)
-    rate = functools.partial(columns.rate_header, location=Location(str(file), file.parent))
+    rate = functools.partial(columns.rate_header, location=(location := Location(str(file), file.parent)))
     is_json = file.suffix.lower() in records.SUFFIXES
     table = (
         records.Records(file, found) if is_json else tables.open_table(file, found, columns.is_image, rate)
@@ -65,28 +73,42 @@ def read_all(file: Path, encoding: str | None) -> Iterator[Row]:
         next((at for at, name in enumerate(header) if folded(name) == own), None)
         for own in (PICTURE, "purpose")
     )
-    path_at, label_at = (columns.by_name(header, role) for role in ("path", "label"))
-    if path_at is None or label_at is None:
+    sample = [cells + [""] * len(header) for _, cells in itertools.islice(table.rows(), 1, _SAMPLE)]
+    try:
+        known = columns.named(header, sample, location, columns.is_image, guess=False)
+    except columns.NoSuchColumn:
+        known = columns.Columns({})
+    if "label" not in known.roles and not known.one_hot:
         raise InputError("its first row must name the columns: path,label,purpose.")
+    path_at, label_at, labels = (
+        known.roles["path"],
+        known.roles.get("label"),
+        labeling.Labels(known, sample, True),
+    )
+    purpose_at = known.roles.get("split") if purpose_at is None else purpose_at
     others = {
         name if name and header.index(name) == at else f"column {at + 1}": at
         for at, name in enumerate(header)
-        if at not in (path_at, label_at, purpose_at, picture_at)
+        if at not in (path_at, label_at, purpose_at, picture_at, *known.one_hot)
     }
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise InputError(f"line {line} has more cells than the first row. Check its quotation marks.")
         whole = cells + [""] * len(header)
-        label, purpose = whole[label_at], "" if purpose_at is None else whole[purpose_at]
-        if purpose and not names.plain_split(purpose) and cells != header:
+        if cells == header:
+            continue
+        label, purpose = labels.of(line, whole), "" if purpose_at is None else whole[purpose_at]
+        if purpose and not names.plain_split(purpose):
             raise InputError(f"line {line} has the purpose {purpose!r}. Give train, validation or test.")
         label = "" if names.is_unlabeled(label) else label
         picture = picture_at is not None and re.fullmatch(
             f"{_MARK}((?:[0-9a-f]{{2}}){{8,16}})", whole[picture_at]
         )
-        if any(cells) and cells != header:
+        if any(cells):
             split, rest = names.plain_split(purpose), {name: whole[at] for name, at in others.items()}
-            yield Row(line, whole[path_at], label, split, picture[1] if picture else "", rest)
+            yield Row(
+                line, locating.as_file(whole[path_at]), label, split, picture[1] if picture else "", rest
+            )
 
 
 class Finder:

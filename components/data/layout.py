@@ -5,24 +5,28 @@ import dataclasses
 import re
 from collections.abc import Collection, Iterator
 
+from components.core.errors import InputError
 from components.core.text import some
 from components.data import names
 from components.data.classes import class_key
 from components.data.names import SPLIT_NAMES
 
 Parts = tuple[str, ...]
+_FEWEST_CLIPS = 3  # for each class, on average
 
 
 @dataclasses.dataclass(frozen=True)
 class Place:
     label: str | None = None
     split: str | None = None
+    group: str | None = None
     outside: bool = False  # beside the splits, and none of them
     aside: bool = False  # beside the one folder that holds the data
 
 
 class Layout:
-    def __init__(self, homes: Collection[Parts], labeled: bool) -> None:
+    def __init__(self, homes: Collection[Parts], labeled: bool, classes_in: str | None = "outer") -> None:
+        """`classes_in` is --class_folders; None refuses a layout that needs it."""
         self.warnings: list[str] = []
         self._aside = self._homes_aside(homes) if labeled else set()
         homes = set(homes) - self._aside
@@ -36,6 +40,18 @@ class Layout:
         self._depths = {top: _depth_in_split(below[top], classes) for top in self._splits}
         self._splits_inside = not self._splits and _splits_inside(below)
         self._no_classes = self._lone_folders(below, classes) | self._batches(below)
+        named = _below([parts for home in homes if (parts := self._from_class(home)[0]) and _label(parts)])
+        doubt = _two_levels(named)
+        if doubt and not classes_in:
+            raise InputError(
+                f"{doubt} Say which are the classes with --class_folders=outer or inner. If the outer ones "
+                "are domains, give each as a --source of its own."
+            )
+        self._skipped = int(bool(doubt) and classes_in == "inner")
+        clips = sum(len(inside - {()}) for inside in named.values())
+        self._clips = not doubt and clips >= _FEWEST_CLIPS * len(named)
+        if dates := [top for top in below if names.is_date(top)]:
+            self.warnings.append(f"the folders {some(dates, repr, 3)} are dates, and count as no classes.")
         if not self._splits:
             self.warnings += _doubts(_without_splits(below) if self._splits_inside else below)
 
@@ -55,17 +71,22 @@ class Layout:
     def place(self, folders: Parts) -> Place:
         if folders in self._aside:
             return Place(aside=True)
+        parts, split = self._from_class(folders)
+        if parts is None:
+            return Place(outside=not names.is_to_predict(self._unwrapped(folders)[0]))
+        label = _label(parts[self._skipped :])
+        return Place(label, split, "/".join(folders) if self._clips and label and parts[1:] else None)
+
+    def _from_class(self, folders: Parts) -> tuple[Parts | None, str | None]:
+        """The folders from the class's down, and the split. None for those beside the splits."""
         parts = self._unwrapped(folders)
+        if self._splits_inside and parts[1:]:
+            return (parts[0], *parts[2:]), names.plain_split(parts[1])
         if not self._splits or not parts:
-            return Place(
-                _label(parts), names.plain_split(parts[1]) if self._splits_inside and parts[1:] else None
-            )
-        top = parts[0]
-        if top not in self._splits:
-            return Place(outside=not names.is_to_predict(top))
-        return Place(
-            None if top in self._no_classes else _label(parts[1 + self._depths[top] :]), self._splits[top]
-        )
+            return parts, None
+        if (top := parts[0]) not in self._splits:
+            return None, None
+        return () if top in self._no_classes else parts[1 + self._depths[top] :], self._splits[top]
 
     def _lone_folders(self, below: dict[str, set[Parts]], classes: set[str]) -> set[str]:
         """The splits like `test/test/` and `test/unknown/`, whose one folder is only there to hold images."""
@@ -135,7 +156,9 @@ def _below(homes: Collection[Parts]) -> dict[str, set[Parts]]:
 
 def _label(parts: Parts) -> str | None:
     name = parts[0] if parts else ""
-    return name if name.strip() and name.casefold() != "images" and not names.is_unlabeled(name) else None
+    dated = names.is_date(name) or (len(name) == 4 and names.is_date("-".join(parts[:2])))
+    plain = name.strip() and name.casefold() != "images" and not names.is_unlabeled(name)
+    return name if plain and not dated else None
 
 
 def _wrapper_depth(homes: Collection[Parts], classes: Collection[str] | None = None) -> int:
@@ -249,10 +272,22 @@ def _doubts(below: dict[str, set[Parts]]) -> Iterator[str]:
             f"the subfolders {some(sorted(_subfolders(below[top])), repr, 4)} of {top!r} are not read as "
             "classes. If they are, give that folder."
         )
-    counts = collections.Counter(name for top in classes for name in _subfolders(below[top]))
-    if repeated := sorted(name for name, count in counts.items() if count > 1):
-        yield (
-            f"the folders {some(classes, repr, 4)} are read as classes, but the subfolders "
-            f"{some(repeated, repr, 4)} repeat in them. If those are the classes, give one of the outer "
-            "folders, or name these train, validation and test."
-        )
+
+
+def _two_levels(below: dict[str, set[Parts]]) -> str | None:
+    """Why the classes' subfolders could be the classes."""
+    inside = {
+        top: {home[0] for home in homes if _label(home) and not names.is_masks(home[0])}
+        for top, homes in below.items()
+    }
+    counts = collections.Counter(name for each in inside.values() for name in each)
+    repeated, tops = sorted(name for name, count in counts.items() if count > 1), some(list(below), repr, 4)
+    if len(repeated) > 1 and 2 * len(repeated) >= len(counts):
+        return f"the subfolders {some(repeated, repr, 4)} repeat in the folders {tops}."
+    initials = [
+        len(top) == 1 and each and all(x.casefold().startswith(top.casefold()) for x in each)
+        for top, each in inside.items()
+    ]
+    if len(initials) > 1 and all(initials):
+        return f"the folders {tops} are the first letters of their subfolders."
+    return None

@@ -22,7 +22,12 @@ class Location:
     images: str | None = None  # the folder of a manifest's images
     images_flag: str = "image_folder"  # which names that
     ignores_labels: bool = False  # but not the splits
+    class_folders: str | None = None  # outer or inner, where the layout leaves it open
     max_unreadable: float = 1.0
+
+    @property
+    def wants_labels(self) -> bool:
+        return self.labeled and not self.ignores_labels
 
     @property
     def path(self) -> Path:

@@ -12,7 +12,7 @@ from pathlib import Path
 from components.core import console
 from components.core.errors import InputError
 from components.data import names
-from components.data.classes import as_unicode, class_key, folded
+from components.data.classes import as_unicode, class_key, folded, number_key
 from components.data.images import SUFFIXES
 from components.data.listing import Location
 from components.data.walking import is_litter
@@ -140,7 +140,7 @@ class Locator:
         if _SERVED.match(written):
             tries += [parts[-1:], (_UPLOAD_PREFIX.sub("", parts[-1]),)]
         uploaded = "/data/upload/" in written
-        index, key = (self._uploads, _upload_key) if uploaded else (self._index, class_key)
+        index, key = (self._uploads, _upload_key) if uploaded else (self._index, number_key)
         for *folders, name in tries:
             stem, suffix = _stem_and_suffix(name)
             wanted, ranked = [folded(each) for each in reversed(folders)], collections.defaultdict(list)
@@ -162,7 +162,7 @@ class Locator:
             found = [parts for parts in found if own in splits_of(parts[:-1]) or not splits_of(parts[:-1])]
         index = collections.defaultdict(list)
         for parts in sorted(found):
-            index[class_key(_stem_and_suffix(as_unicode(parts[-1]))[0])].append(parts)
+            index[number_key(_stem_and_suffix(as_unicode(parts[-1]))[0])].append(parts)
         return index
 
     @functools.cached_property
@@ -203,9 +203,16 @@ def _parts(written: str) -> Parts:
     return tuple(part for part in re.split(r"[/\\]", written) if part not in ("", ".", ".."))
 
 
+def as_file(written: str) -> str:
+    """The path of the user's own file, from the address at which Label Studio serves it."""
+    if not _SERVED.match(written) or not (parts := _parts(written)):
+        return written
+    return _UPLOAD_PREFIX.sub("", parts[-1]) if "/data/upload/" in written else "/".join(parts)
+
+
 def _upload_key(stem: str) -> str:
     """Label Studio stores `my cat (2)` as `my_cat_2`."""
-    return re.sub(r"[^-\w.]", "", re.sub(r"[ _]+", "_", class_key(stem)))
+    return re.sub(r"[^-\w.]", "", re.sub(r"[ _]+", "_", number_key(stem)))
 
 
 def _stem_and_suffix(name: str) -> tuple[str, str]:

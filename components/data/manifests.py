@@ -8,15 +8,15 @@ from pathlib import Path
 
 from components.core import console
 from components.core.errors import InputError
-from components.core.text import some
+from components.data import cells as labeling
 from components.data import columns, lists, names, records, tables
-from components.data.classes import as_unicode, class_key
+from components.data.classes import MINUS_ONE, as_unicode, hides_labels
 from components.data.columns import is_image
 from components.data.listing import Entry, Listing, Location
 from components.data.locating import Locator
 
 SUFFIXES = (".csv", ".tsv", ".txt", *records.SUFFIXES)
-_MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"}  # as programs write it
+_SYNSETS = "synsets.txt"  # whose lines CVAT's lists number
 _SAMPLE = 200
 
 
@@ -31,6 +31,8 @@ def read(location: Location) -> Listing:
     for entry in console.counted(manifest.entries(), "listing"):
         count += 1
         labels.add(entry.label or "")
+    if location.wants_labels:
+        labeling.check_classes(labels - {""}, count)
     return Listing(count, frozenset(labels - {""}), manifest.entries, tuple(manifest.warnings))
 
 
@@ -39,7 +41,6 @@ class Manifest:
         """With `guess`, a table's only other column is the label, whatever its name."""
         self._location, self._locator = location, Locator(location, inside_data)
         self._table, self.warnings = _open(location, self._locator.finds), dict[str, None]()  # an ordered set
-        self._branches: dict[str, list[str]] = {}  # of a taxonomy, by their last name
         _, first = next(self._table.rows(), (0, []))
         self._width, self._header = len(first), first if self._is_header(first) else None
         sample, whole = self._sample()
@@ -53,6 +54,7 @@ class Manifest:
             raise columns.NoSuchColumn(
                 "it seems to number the classes. If not, give it in place of the folder."
             )
+        self._labels = labeling.Labels(self._columns, sample, location.wants_labels)
         for line, cells in itertools.islice(self._rows(), _SAMPLE):
             self._row(line, cells)  # a broken table is a better reason than the missing files that follow
         self._locator.settle([path for row in sample if (path := row[self._columns.roles["path"]])], whole)
@@ -83,8 +85,16 @@ class Manifest:
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         for line, cells in self._table.rows():
-            if cells != self._header and not (cells[0].startswith("#") and not any(map(is_image, cells))):
+            if cells != self._header and not self._is_comment(cells):
                 yield line, cells + [""] * (self._width - len(cells))
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        """A class's name may begin with # too, but its row names an image."""
+        if not cells[0].startswith("#") or any(map(is_image, cells)):
+            return False
+        return self._table.delimiter == tables.SPACE or not any(
+            map(self._locator.finds, filter(None, cells[1:]))
+        )
 
     def _sample(self) -> tuple[list[list[str]], bool]:
         """Rows from all of the table, and whether they are all."""
@@ -108,37 +118,29 @@ class Manifest:
             raise InputError(f"line {line} has a value that runs on to the next. Check its quotation marks.")
         if not row["path"]:
             raise InputError(f"line {line} has no path. Fill it in, or delete the row.")
-        label = self._value("label", self._label(line, cells, row.get("label", "")))
+        label = self._labels.of(line, cells)
+        if label in MINUS_ONE and self._hides_labels:
+            self.warnings["the label -1 is read as no label."], label = None, ""
+        named = self._value("label", self._synsets.get(label, label))
         split, group = (self._value(role, row.get(role, "")) for role in ("split", "group"))
         known = split and names.plain_split(split)
         if self._location.labeled and split and not known:
             raise InputError(f"line {line} has the split {split!r}. Give train, validation, test or nothing.")
-        return row["path"], label, known or None, group
+        return row["path"], named, known or None, group
 
-    def _label(self, line: int, cells: list[str], written: str) -> str:
-        found = [] if self._columns.one_hot else self._leaves(line, written) or records.chosen(written)
-        for at, name in self._columns.one_hot.items():
-            if cells[at].casefold() not in columns.ON + columns.OFF:
-                raise InputError(f"line {line} has {cells[at]!r} in the column {name!r}. Give 0 or 1.")
-            found += [name] * (cells[at].casefold() in columns.ON)
-        if len(found) > 1 and self._location.labeled and not self._location.ignores_labels:
-            raise InputError(f"line {line} has the labels {some(found, repr)}. Give each image one class.")
-        return found[0] if found else ""
+    @functools.cached_property
+    def _hides_labels(self) -> bool:
+        return hides_labels({self._labels.of(*row) for row in self._rows()} - {""})
 
-    def _leaves(self, line: int, written: str) -> list[str]:
-        """A taxonomy's last level is the class, so that it can match the other domain's."""
-        branches = records.branches(written)
-        for branch in branches:
-            other = self._branches.setdefault(class_key(branch[-1]), branch)
-            if other != branch and self._location.labeled and not self._location.ignores_labels:
-                raise InputError(
-                    f"line {line} has the label {' > '.join(branch)!r}, which ends as {' > '.join(other)!r} "
-                    "does. Rename one, since the last name is the class."
-                )
-        return [branch[-1] for branch in branches]
+    @functools.cached_property
+    def _synsets(self) -> dict[str, str]:
+        if not (path := self._location.path.with_name(_SYNSETS)).is_file():
+            return {}
+        with tables.opened(path, tables.encoding_of(path, self._location.encoding)) as file:
+            return {str(number): line.strip() for number, line in enumerate(file)}
 
     def _value(self, role: str, value: str) -> str | None:
-        if value in _MISSING:
+        if value in names.MISSING:
             self.warnings[f"the {role} {value!r} is read as an empty cell."] = None
             return None
         return value if value and not names.is_unlabeled(value) else None

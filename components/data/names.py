@@ -9,6 +9,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 UNLABELED_NAMES = ("unlabeled", "unlabelled")
+MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"}  # as programs write it
 
 _SPLIT_WORDS = SPLIT_NAMES | {
     "trainval": "train",
@@ -22,6 +23,9 @@ _TO_PREDICT = {"pred", "predict", "prediction", "predictions", "inference"}
 _MASKS = r"(segmentation)?(mask|segmentation|trimap)s?"
 _ASIDE = re.compile(rf"{_MASKS}|(doc|figure|asset|extra|sample|example|annotation|thumbnail|preview)s?")
 _MAIN = re.compile(r"data(set)?|(jpeg)?images|imgs")
+_DATE = re.compile(
+    r"(19|20)\d\d(\W|_)?(0[1-9]|1[0-2])(\D?[0-3]\d(\D.*)?)?|[0-3]?\d[-._][0-3]?\d[-._](19|20)\d\d"
+)
 _PART = re.compile(r"(?:.*[\W_])?(?:part|batch|shard|chunk|images)[\W_]?\d+", re.IGNORECASE)
 
 
@@ -64,6 +68,11 @@ def is_aside(name: str) -> bool:
 
 def is_masks(name: str) -> bool:
     return bool(re.fullmatch(_MASKS, "".join(_words(name))))
+
+
+def is_date(name: str) -> bool:
+    """Six digits alone are more often a part's number."""
+    return bool(_DATE.fullmatch(name)) and not (name.isdecimal() and len(name) < 8)
 
 
 def is_part(name: str) -> bool:

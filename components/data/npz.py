@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from components.core.errors import InputError
-from components.data import pixels
+from components.data import cells, pixels
+from components.data.classes import hides_labels
 from components.data.listing import Entry, Listing, Location
-from components.data.names import SPLIT_NAMES, UNLABELED_NAMES
+from components.data.names import MISSING, SPLIT_NAMES, UNLABELED_NAMES
 from components.data.rasters import Raster
 
 _ROLES = {
@@ -22,6 +23,7 @@ _ROLES = {
     **dict.fromkeys(("classes", "classnames", "labelnames", "targetnames"), "names"),
 }
 _CHANNELS = (1, 3, 4)
+_NARROWEST = 8  # px
 _BLOCK = 1 << 20  # values scanned at a time
 
 
@@ -112,6 +114,10 @@ def _channels_last(key: str, array: np.ndarray) -> np.ndarray:
     if array.dtype.kind in "buif" and all(shape[1:]):
         if array.ndim == 2 and (side := math.isqrt(shape[1])) ** 2 == shape[1]:
             return array.reshape(len(array), side, side)
+        if array.ndim == 3 and shape[2] in _CHANNELS and min(shape[:2]) >= _NARROWEST:
+            raise InputError(
+                f"{key} has shape {shape}, which is one image. Give [count, height, width, channels]."
+            )
         if array.ndim == 3 or (array.ndim == 4 and shape[3] in _CHANNELS):
             return array
         if array.ndim == 4 and shape[1] in _CHANNELS:
@@ -132,13 +138,14 @@ def _labels(key: str, array: np.ndarray, count: int) -> list[int | str | None]:
     if array.ndim == 2 and array.shape[1] != 1:
         if array.dtype.kind not in "buif" or not np.isin(array, (0, 1)).all() or (array.sum(1) > 1).any():
             raise InputError(f"{key} is not one-hot. Give each image one class.")
+        cells.check_zeros(int((~array.any(1)).sum()), count, "the class number -1")
         return [int(row.argmax()) if row.any() else None for row in array]
     values = array.ravel().tolist()
     if array.dtype.kind in "US":
         texts = (
             each.decode(errors="backslashreplace") if isinstance(each, bytes) else each for each in values
         )
-        return [text.strip() or None for text in texts]
+        return [None if text.strip() in ("", *MISSING) else text.strip() for text in texts]
     if array.dtype.kind not in "buif" or any(each % 1 and not math.isnan(each) for each in values):
         raise InputError(f"{key} holds values that are no classes. Give whole numbers or names.")
     return [None if math.isnan(each) else int(each) for each in values]
@@ -149,15 +156,17 @@ def _class_names(
 ) -> dict[int | str | None, str]:
     """The name of each label that is a class."""
     values = {value for column in labels.values() for value in column if value is not None}
-    if -1 in values and values != {-1, 1}:
-        values.remove(-1)
+    if hides_labels(list(map(str, values))):
+        values -= {-1, "-1"}
         warnings.append("the label -1 is read as no label.")
     if names is None or any(isinstance(value, str) for value in values):
         return {value: str(value) for value in values}
-    table = _labels("the list of class names", names, names.size)
+    table = [
+        x.decode(errors="backslashreplace") if isinstance(x, bytes) else x for x in names.ravel().tolist()
+    ]
     if not values <= set(range(len(table))):
         raise InputError(f"it names {len(table)} classes, so its labels must be from 0 to {len(table) - 1}.")
-    return {value: str(table[int(value)]) for value in values}
+    return {value: str(table[int(value)]).strip() for value in values}
 
 
 def _tones(images: dict[str | None, np.ndarray]) -> dict[str | None, tuple[float, float]]:

@@ -12,7 +12,7 @@ from components.data.tables import check_encoding
 
 @dataclasses.dataclass(frozen=True)
 class ManifestOptions(Options):
-    """How manifests are read."""
+    """How manifests and folders are read."""
 
     manifest_encoding: str | None = option(
         None,
@@ -25,6 +25,12 @@ class ManifestOptions(Options):
         flag="manifest_path_column",
     )
     label_column: str | None = option(None, "Likewise the column of labels.", flag="manifest_label_column")
+    class_folders: str | None = option(
+        None,
+        "Which folders are the classes, where two levels could be: as in cat/day/ or as in day/cat/.",
+        flag="class_folders",
+        choices=("outer", "inner"),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -32,7 +38,16 @@ class ManifestOptions(Options):
 
     def located(self, name: str, scratch: Path, runtime: RuntimeOptions) -> Location:
         paths, labels = (comma_list(each or "") for each in (self.path_column, self.label_column))
-        return Location(name, scratch, runtime, True, self.manifest_encoding, paths, labels)
+        return Location(
+            name,
+            scratch,
+            runtime,
+            True,
+            self.manifest_encoding,
+            paths,
+            labels,
+            class_folders=self.class_folders,
+        )
 
 
 def comma_list(text: str) -> tuple[str, ...]:

@@ -2,19 +2,21 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from components.core.errors import InputError
 from components.core.text import some
-from components.data import columns, names
-from components.data.classes import class_key
+from components.data import cells, columns, names
+from components.data.classes import hides_labels
 from components.data.errors import UnreadableImage
 from components.data.listing import Entry, Listing, Location
 
 _NO_BYTES = UnreadableImage("its row holds no image")
 _ROWS_A_BATCH = 32
+_NO_LABELS = r"domain|source|site|dataset|env(ironment)?|camera"  # though their values have names
 
 
 def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
@@ -47,18 +49,25 @@ def read_shards(paths: Sequence[Path], location: Location) -> Listing:
     if len(sets) > 1:
         raise InputError(f"it holds several sets of Parquet files: {some(list(map(str, sets)))}. Give one.")
 
+    # `test_ood` beside `test` is another test, which would blur its score.
+    plain = {shard.split for shard in shards if shard.split != "train" and not shard.variant}
+    others = [shard.name for shard in shards if shard.split in plain and shard.variant]
+    shards = [shard for shard in shards if shard.name not in others]
+
     def entries() -> Iterator[Entry]:
         return (entry for shard in shards for entry in shard.entries())
 
     labels = frozenset(label for shard in shards for label in shard.labels() if label)
     if any(shard.has_minus_one for shard in shards):
-        if set(map(class_key, labels)) == {"1"}:
+        if not hides_labels({*labels, "-1"}):
             labels |= {"-1"}
             for shard in shards:
                 shard.minus_one = "-1"
         else:
             shards[0].warnings.append("the label -1 is read as no label.")
     warnings = tuple(dict.fromkeys(text for shard in shards for text in shard.warnings))
+    warnings += (f"these further held-out splits are left out: {some(others, most=3)}.",) * bool(others)
+    cells.check_classes(labels, sum(shard.count for shard in shards))
     by_split = any(shard.split for shard in shards)
     if strays := [shard.name for shard in shards if by_split and not shard.split and any(shard.labels())]:
         warnings += (f"these files name no split, and count as training data: {some(strays, most=3)}.",)
@@ -78,6 +87,7 @@ class _Shard:
         self.split = (
             None if alone else names.split_in(path.stem.split("-0")[0]) or names.split_in(path.parent.name)
         )
+        self.variant = bool(names.split_in(prefix := path.stem.split("-0")[0]) and names.rest_of(prefix))
         with _opened(path) as table:
             schema, self.count = table.schema_arrow, table.metadata.num_rows
         images = [name for name in _image_columns(schema) if name in location.path_columns] or _image_columns(
@@ -89,19 +99,26 @@ class _Shard:
                 f"{path.name} needs one column of images, and has {some(images, repr) or 'none'}. Choose "
                 "with --manifest_path_column; save a table of paths as CSV."
             )
-        self._image, named = images[0], _class_names(schema)
-        others = [name for name in schema.names if name not in _image_columns(schema)]
-        wanted = location.labeled and not location.ignores_labels
-        self._label = self._label_column(others, list(named), location) if wanted and others else None
-        self._names = named.get(self._label or "")
-        self._wanted = [self._image, *(name for name in others if name in (self._label, "split"))]
+        self._image, named = images[0], _class_names(schema) or _names_in_card(path, location)
+        self._all = others = [name for name in schema.names if name not in _image_columns(schema)]
+        self._named, self._split, self._group = named, _column(others, "split"), _column(others, "group")
+        others = [name for name in others if name != self._split and not re.fullmatch(_NO_LABELS, name, re.I)]
+        classes = [name for name in named if name in others]
+        wanted = location.wants_labels and (others or location.label_columns)
+        self._label = self._label_column(others, classes, location) if wanted else None
+        self._names, self._group = (
+            named.get(self._label or ""),
+            None if self._group == self._label else self._group,
+        )
+        self._wanted = [self._image, *filter(None, dict.fromkeys((self._label, self._split, self._group)))]
 
     def _label_column(self, others: list[str], classes: list[str], location: Location) -> str | None:
-        found = columns.given(others, location.label_columns, "label")
-        if found is None and len(classes) == 1 and "label" not in others:
+        if (given := columns.given(self._all, location.label_columns, "label")) is not None:
+            return self._all[given]
+        if len(classes) == 1 and not {"label", "labels"} & {*others}:
             return classes[0]
-        if found is not None or (found := columns.by_name(others, "label")) is not None:
-            return others[found]
+        if found := _column(others, "label"):
+            return found
         if classes:
             raise InputError(
                 f"the columns {some(classes, repr)} could each be the label. Choose with "
@@ -120,8 +137,15 @@ class _Shard:
             image = row[self._image]
             content = image["bytes"] if isinstance(image, dict) else image
             label = self._name(row[self._label]) if self._label else None
-            split = self.split or names.plain_split(str(row.get("split")))
-            yield Entry(f"{self._path}[{index}]", _NO_BYTES if content is None else content, label, split)
+            written, group = (row.get(name or "") for name in (self._split, self._group))
+            written = dict(enumerate(self._named.get(self._split or "", ()))).get(written, written)  # type: ignore[arg-type]
+            split, content = (
+                self.split or names.split_in(str(written)),
+                _NO_BYTES if content is None else content,
+            )
+            yield Entry(
+                f"{self._path}[{index}]", content, label, split, None if group is None else str(group)
+            )
 
     def _rows(self, wanted: list[str]) -> Iterator[dict[str, Any]]:
         with _opened(self._path) as table:
@@ -139,7 +163,12 @@ class _Shard:
                 f"{self._path.name} has the label {str(value)[:80]}, which is not one of its classes."
             )
         name = str(self._names[int(value)] if self._names else value).strip()
-        return name if name and not names.is_unlabeled(name) else None
+        missing = name in names.MISSING and not self._names
+        return name if name and not missing and not names.is_unlabeled(name) else None
+
+
+def _column(header: list[str], role: str) -> str | None:
+    return None if (at := columns.by_name(header, role)) is None else header[at]
 
 
 @contextlib.contextmanager
@@ -172,3 +201,26 @@ def _class_names(schema: Any) -> dict[str, list[Any]]:
         return {name: list(each["names"]) for name, each in features.items() if "names" in each}
     except (KeyError, TypeError, ValueError, AttributeError):
         return {}
+
+
+def _names_in_card(shard: Path, location: Location) -> dict[str, list[Any]]:
+    """The hub's README.md has them, where the files do not."""
+    import yaml
+
+    for folder in shard.parents[: 1 if shard == location.path else 3]:
+        with contextlib.suppress(OSError, ValueError, yaml.YAMLError, LookupError, TypeError, AttributeError):
+            sets = yaml.safe_load((folder / "README.md").read_text("utf-8-sig").split("---\n")[1])[
+                "dataset_info"
+            ]
+            sets = sets if isinstance(sets, list) else [sets]
+            [own] = [x for x in sets if len(sets) == 1 or x["config_name"] in shard.parts]
+            found = {
+                x["name"]: x["dtype"]["class_label"]["names"]
+                for x in own["features"]
+                if "class_label" in x.get("dtype", ())
+            }
+            return {
+                name: x if isinstance(x, list) else [x[at] for at in sorted(x, key=int)]
+                for name, x in found.items()
+            }
+    return {}

@@ -1,7 +1,35 @@
 """Brings arrays of any number type and channel layout to 8-bit images."""
 
+import math
+
 import numpy as np
 from PIL import Image
+
+PICTURE_RANGES = ((0, 1), (-1, 1), (0, 255))
+_SAMPLED = 4096  # values
+
+
+def were_bytes(values: np.ndarray, tones: tuple[float, float]) -> bool:
+    """Whether the values are an 8-bit picture's, in another type or on another scale."""
+    if tones not in PICTURE_RANGES or (values.dtype.itemsize == 2 and values.dtype.kind != "f"):
+        return False
+    black, white = tones
+    levels = (values.flat[:: max(1, values.size // _SAMPLED) | 1].astype(float) - black) * (
+        255 / (white - black)
+    )
+    return bool(np.all(np.abs(levels - np.rint(levels)) < 0.07))
+
+
+def flattened_side(rows: np.ndarray) -> int | None:
+    """The side, if each row is a square image. A pixel is then more like the one a side further on."""
+    side = math.isqrt(
+        rows.shape[1] // (3 if round(math.sqrt(rows.shape[1] / 3)) ** 2 * 3 == rows.shape[1] else 1)
+    )
+    if side < 8 or rows.shape[1] not in (side**2, 3 * side**2):
+        return None
+    x, step = rows[:64].astype(float), rows.shape[1] // side
+    below = np.abs(x[:, step:] - x[:, :-step]).mean()
+    return side if len(x) == 1 or below < 0.9 * np.abs(np.diff(x, axis=0)).mean() else None
 
 
 def value_range(values: np.ndarray) -> tuple[float, float]:

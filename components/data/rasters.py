@@ -14,7 +14,7 @@ from components.data.errors import UnreadableImage
 
 Range = tuple[float, float]  # the values that are black and white
 KINDS = ("integer", "float")
-USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 65535))
+USUAL_RANGES = (*pixels.PICTURE_RANGES, (0, 65535))
 
 # What sensors and GIS tools write for "no data" or "saturated", often without declaring it.
 _MARKERS = (0, 99, 999, 9999, 99999, 999999, 32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1)
@@ -42,6 +42,12 @@ class Raster:
     def kind(self) -> str | None:
         """One of `KINDS`; None for bytes, which are shown as they are."""
         return None if self.values.dtype == np.uint8 else KINDS[self.values.dtype.kind == "f"]
+
+    @functools.cached_property
+    def were_bytes(self) -> bool:
+        return bool(self.kind and self.file_range) and pixels.were_bytes(
+            self.values, self.file_range or (0, 0)
+        )
 
     @property
     def colors(self) -> np.ndarray:

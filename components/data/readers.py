@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 
 from components.core.errors import InputError
-from components.data import manifests
+from components.data import kinds, manifests
 from components.data.listing import Location
 
 # The first row that accepts a location names its module.
@@ -20,7 +20,7 @@ READERS: dict[str, Callable[[Location], bool]] = {
     "folders": lambda location: location.path.is_dir(),
     "npz": lambda location: _is_file(location, ".npz"),
     "parquet": lambda location: _is_file(location, ".parquet"),
-    "archives": lambda location: _is_file(location, ".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz"),
+    "archives": lambda location: _is_file(location, *kinds.ARCHIVES),
     "manifests": lambda location: _is_file(location, *manifests.SUFFIXES),
 }
 
@@ -28,7 +28,7 @@ READERS: dict[str, Callable[[Location], bool]] = {
 @contextlib.contextmanager
 def reader_for(flag: str | None, location: Location) -> Iterator[ModuleType]:
     """Yields the reader. An `InputError` raised meanwhile gains the flag and its value."""
-    given = f"--{flag}={location.name}" if flag else location.name
+    given = f"--{flag.rstrip('_0123456789')}={location.name}" if flag else location.name
     try:
         yield _find(location)
     except InputError as error:

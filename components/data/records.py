@@ -1,5 +1,6 @@
-"""Reads JSON, JSON Lines and Label Studio's exports as tables."""
+"""Reads JSON, JSON Lines and the exports of labeling tools as tables."""
 
+import collections
 import dataclasses
 import functools
 import json
@@ -11,7 +12,7 @@ from components.core.errors import InputError
 from components.data import tables
 from components.data.columns import NoSuchColumn
 
-SUFFIXES = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".labels")
 MAX_BYTES = 2**28  # of a file that has to be read whole
 
 
@@ -42,7 +43,7 @@ class Records:
 
     def _values(self) -> Iterator[tuple[int, Any]]:
         with tables.opened(self.path, self.encoding) as file:
-            if self.path.suffix.lower() != ".json" or (
+            if self.path.suffix.lower() not in (".json", ".labels") or (
                 _is_record(file.readline(2**20)) and file.readline().strip()
             ):
                 file.seek(0)
@@ -56,7 +57,9 @@ class Records:
                 )
             file.seek(0)
             whole = _parsed(file.read(), 1)
-        if isinstance(whole, dict):
+        if isinstance(whole, dict) and (known := _from_other_tools(whole)):
+            whole = known
+        elif isinstance(whole, dict):
             lists = [each for each in whole.values() if isinstance(each, list)]
             pairs = [
                 (facts if isinstance(facts, dict) else {"label": facts}) | {"path": path}
@@ -107,6 +110,39 @@ def _cell(value: Any) -> str:
     if value is None or isinstance(value, str):
         return (value or "").strip()
     return json.dumps(value)
+
+
+def _from_other_tools(whole: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """FiftyOne's labels.json, COCO and Edge Impulse's info.labels."""
+    try:
+        if isinstance(whole.get("labels"), dict) and "classes" in whole:
+            given = {x: y.get("label") if isinstance(y, dict) else y for x, y in whole["labels"].items()}
+            classes: dict[Any, Any] = dict(enumerate(whole["classes"] or ()))
+            return [{"path": path, "label": classes.get(label, label)} for path, label in given.items()]
+        if {"images", "annotations", "categories"} <= whole.keys():
+            classes, labels = {x["id"]: x["name"] for x in whole["categories"]}, collections.defaultdict(set)
+            for each in whole["annotations"]:
+                labels[each["image_id"]].add(classes[each["category_id"]])
+            if max(map(len, labels.values()), default=0) > 1:
+                raise InputError(
+                    "it is a COCO file for detection, with several classes in one image. Cut its "
+                    "boxes out into a folder for each class."
+                )
+            return [{"path": x["file_name"], "label": sorted(labels[x["id"]])} for x in whole["images"]]
+        if {"version", "files"} <= whole.keys():
+            return [
+                {
+                    "path": x["path"],
+                    "label": x["label"].get("label"),
+                    "split": x.get("category", "").replace("split", ""),
+                }
+                for x in whole["files"]
+            ]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"it is not as FiftyOne, COCO or Edge Impulse write one class an image ({error!r})."
+        ) from None
+    return None
 
 
 def _from_label_studio(task: dict[str, Any]) -> Iterator[dict[str, Any]]:

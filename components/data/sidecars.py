@@ -1,6 +1,7 @@
 """Reads the labels that WebDataset keeps beside each image: `7.cls` for `7.jpg`."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,13 +15,19 @@ _MOST_BYTES = 256
 def read(root: Path, files: Sequence[str]) -> tuple[dict[str, Entry], set[str]]:
     """The labeled images by path, and the files that their labels are from."""
     beside = {file[:-4]: file for file in files if file.lower().endswith(".cls")}
+    by_key = {_key(file): file for file in beside.values() if _key(file) != file[:-4]}
     rows, used = {}, set()
     for file in filter(is_image, files):
-        if sidecar := beside.get(file.rpartition(".")[0]):
+        if sidecar := beside.get(file.rpartition(".")[0]) or by_key.get(_key(file)):
             path = os.path.normpath(root / file)
             rows[path] = Entry(path, root / file, _label(root / sidecar))
             used.add(str(root / sidecar))
     return rows, used
+
+
+def _key(file: str) -> str:
+    """A sample's files agree up to the first dot, as `7.input.png` and `7.output.cls` do."""
+    return re.sub(r"\.[^/\d][^/]*$", "", file)
 
 
 def _label(path: Path) -> str | None:

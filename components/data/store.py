@@ -220,6 +220,10 @@ class Dataset:
     def origins(self, domain: str) -> np.ndarray:
         return np.load(self.folder / domain / "origins.npy")
 
+    def sources(self) -> np.ndarray | None:
+        """Which source each of the source's rows is from, if there are several."""
+        return np.load(path) if (path := self.folder / "source/sources.npy").exists() else None
+
     def paths(self, domain: str) -> list[str]:
         """Where each row came from."""
         return read_json(self.folder / domain / "paths.json")

@@ -39,6 +39,7 @@ def _spaced(line: str) -> list[str]:
 
 
 def spaced_cells(path: str, rest: str) -> list[str]:
+    path = re.sub(r'^"(.*)"(\.\w+)$', r"\1\2", path)  # CVAT quotes the name, but not its suffix
     # "class 3" is one label, but "3 0" and "cat 0 0 31 31" are several columns.
     if sum(bool(_NUMBER.fullmatch(word)) for word in rest.split()) > 1:
         return [path.strip('"'), *rest.split()]

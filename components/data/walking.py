@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,8 @@ _JUNK = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadi
 
 
 def is_litter(name: str) -> bool:
-    return name.startswith(".") or name.casefold() in _JUNK
+    """A name such as `.22 caliber` is no hidden file."""
+    return (name.startswith(".") and not re.match(r"\.\d+( |$)", name)) or name.casefold() in _JUNK
 
 
 def walk(folder: Path) -> Iterator[Path]:

@@ -20,10 +20,17 @@ from components.core.errors import InputError, Unavailable
 from components.core.files import file_digest
 from components.data.teacher import FIRST, Teacher
 from models import backbones
-from models.backbones.backbone import CONFIG, WEIGHTS, Backbone
+from models.backbones.backbone import CONFIG, PROCESSOR, WEIGHTS, Backbone
 
 CARD = "README.md"
 _PATIENCE_SECONDS = 10
+PINNED = {  # the commits that the results are of
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "timm/efficientnet_b0.ra_in1k": "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
+    "timm/mobilenetv3_large_100.ra_in1k": "96f46a1c52932f27492dff66c72378eb99b443a7",
+    "timm/mobilenetv4_conv_small.e2400_r224_in1k": "331fb803779522b685cf942e15f914fb6741c1eb",
+}
 
 
 def fetch(key: str, name: str) -> Backbone:
@@ -35,6 +42,8 @@ def fetch(key: str, name: str) -> Backbone:
                 f"it must be a folder with {CONFIG} and {WEIGHTS}; pickled weights are never read"
             )
         network = backbones.load(folder, name, key)
+        network.refuse_unknown(network.config)
+        network.refuse_quantized()
         _ = network.pixel_statistics, network.multiply_adds(224, 0, network.depth)
         return network
 
@@ -133,9 +142,15 @@ def _reachable(key: str, name: str) -> Iterator[None]:
         yield
     except Exception as error:  # the hub's errors and its HTTP client's have no common base
         cause = str(error).strip().partition("\n")[0].rstrip(".")
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if isinstance(error, hf.errors.GatedRepoError):
+            why, cure = "is gated on the Hugging Face hub", "Accept its terms there and set HF_TOKEN"
+        elif status in (401, 403, 404) or isinstance(error, hf.errors.HFValidationError):
+            why, cure = f"is missing from the Hugging Face hub, or has no {WEIGHTS} there", "Check the name"
+        else:
+            why, cure = "cannot be had, since the Hugging Face hub cannot be reached", "Check the connection"
         raise Unavailable(
-            f"{name} is no folder here, and its {WEIGHTS} cannot be had from the Hugging Face hub ({cause}). "
-            f"Check the name and the connection, or give --{_flag(key)} a folder. "
+            f"{name} is no folder here, and {why} ({cause}). {cure}, or give --{_flag(key)} a folder. "
             "--pretrained=none trains from scratch, which suits digits, and does far worse on photographs."
         ) from error
 
@@ -146,13 +161,18 @@ def _from_hub(key: str, name: str) -> Path:
     with _reachable(key, name):
         size = 0 if (folder := _cached(name)) else _size(name, WEIGHTS)
         folder = folder or Path(hf.hf_hub_download(repository, CONFIG, revision=revision)).parent
-    family = backbones.family_of(json.loads((folder / CONFIG).read_bytes()))
+    family = backbones.family_of(config := json.loads((folder / CONFIG).read_bytes()))
+    family.refuse_unknown(config)
     # The card comes after the files that many networks lack, and so shows that those were asked for.
-    small = [] if (folder / CARD).exists() else [*sorted(set(family.files) - {CONFIG, WEIGHTS}), CARD]
-    with contextlib.suppress(*[Unavailable] * (not size)), _reachable(key, name):  # what is cached will do
+    needed = set(family.files) - {CONFIG, WEIGHTS, *[PROCESSOR] * ("pretrained_cfg" in config)}
+    small = (
+        [] if (folder / CARD).exists() else [*sorted(x for x in needed if not (folder / x).exists()), CARD]
+    )
+    # Without the card, only the license is unknown.
+    with contextlib.suppress(*[Unavailable] * (not size and small == [CARD])), _reachable(key, name):
         for file in small:
             try:
-                _size(name, file, patient=bool(size))
+                _size(name, file, patient=bool(size) or file != CARD)
                 hf.hf_hub_download(repository, file, revision=folder.name)
             except hf.errors.HfHubHTTPError as error:
                 if error.response.status_code != 404:
@@ -165,7 +185,7 @@ def _from_hub(key: str, name: str) -> Path:
 
 def _parts(name: str) -> tuple[str, str | None]:
     repository, _, revision = name.partition("@")
-    return repository, revision or None
+    return repository, revision or PINNED.get(repository)
 
 
 def _cached(name: str) -> Path | None:

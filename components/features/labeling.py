@@ -22,7 +22,7 @@ from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import TEXTS, Teacher, embedded
 from components.features.committee import labeled_first
 from components.features.correction import Correction, Opinions
-from components.features.voting import CLOSER, Names, Rows, Vote
+from components.features.voting import CLOSER, Names, Rows, Vote, shifts
 
 MOST_ANCHORS, MOST_REFERENCES = 5000, 5000
 _NEIGHBORS, _LINK_POWER = 10, 3
@@ -39,6 +39,7 @@ class Task:
     Attributes:
         embeddings: by network and domain. A row that a network has not seen is not a number.
         weights: the members, by network.
+        sources: which of several each row of the source is from.
     """
 
     source: Subset
@@ -47,6 +48,7 @@ class Task:
     embeddings: Mapping[str, Mapping[str, np.ndarray]]
     weights: Mapping[str, float]
     names: Names | None = None
+    sources: np.ndarray | None = None
 
     @classmethod
     def of(cls, data: Dataset, teacher: Teacher, withheld: Sequence[int] | np.ndarray = ()) -> Self:
@@ -63,6 +65,7 @@ class Task:
             {key: teacher.embeddings(key) for key in weights},
             weights,
             Names(reader, normalize(np.load(teacher.folder / TEXTS))) if reader else None,
+            data.sources(),
         )
 
     def alone(self, key: str) -> Self:
@@ -89,7 +92,10 @@ class Task:
         references, labeled = {}, self.source or labeled
         for key in self.weights:
             own = self.seen_by([key], labeled).evenly(max(MOST_REFERENCES, _NEIGHBORS * self.classes))
-            references[key] = _unit(self.embeddings[key][own.domain][own.rows]), own.labels
+            x = _unit(self.embeddings[key][own.domain][own.rows])
+            if self.sources is not None and own.domain == "source":
+                x = x - shifts(x, own.labels, self.sources[own.rows])
+            references[key] = x, own.labels
         unseen = ~np.isin(np.arange(self.classes), np.concatenate([labeled.labels, self.target.labels]))
         return Vote.fit(references, target, self.weights, unseen, self.names)
 

@@ -134,6 +134,14 @@ class Vote:
         return (1 - new.sum(1, keepdims=True)) * known + new
 
 
+def shifts(x: np.ndarray, labels: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """For each image, what its source adds to any class. Least squares tell that from a mix of classes."""
+    classes, own = (np.unique(each)[None] == each[:, None] for each in (labels, sources))
+    own = own - own.mean(0)
+    within = own - classes @ (classes.T @ own / classes.sum(0)[:, None])
+    return own @ np.linalg.solve(within.T @ within + np.eye(own.shape[1]), within.T @ x)
+
+
 def _center(target: np.ndarray, source: np.ndarray) -> np.ndarray:
     """The mean of a very few images is their classes', more than their domain's."""
     return (target.sum(0) + _PRIOR_IMAGES * source.mean(0)) / (len(target) + _PRIOR_IMAGES)

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import ImageColor
 
 from components.core.errors import InputError
-from components.core.options import option
+from components.core.options import each_of, option
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
 from components.core.stage import Settings, Stage
 from components.data.digests import data_digest
@@ -18,7 +18,6 @@ from components.data.images import FITS, Decoding, Preprocessing
 from components.data.listing import Location
 from components.data.options import ManifestOptions
 from components.data.rasters import KINDS, Range
-from components.data.store import DOMAINS
 
 _KINDS = "a folder, an archive, a manifest, a .parquet or .npz file, builtin:NAME or tfds:NAME"
 
@@ -29,8 +28,12 @@ class IngestOptions(ManifestOptions):
 
     prefix = "ingest_"
 
-    source: str | None = option(
-        None, f"The labeled domain to learn from: {_KINDS}.", flag="source", hashed=False, path=True
+    source: str | list[str] | None = option(
+        None,
+        f"The labeled domain to learn from: {_KINDS}. Give it again to pool several.",
+        flag="source",
+        hashed=False,
+        path=True,
     )
     target: str | None = option(
         None,
@@ -130,14 +133,21 @@ class IngestOptions(ManifestOptions):
         if not self.source or not self.target:
             raise InputError(f"Give both --source and --target, each {_KINDS}.")
         more = {"target_unlabeled": self.target_unlabeled} if self.target_unlabeled else {}
-        return {"source": self.source, "target": self.target, **more}
+        first, *others = each_of(self.source)
+        further = {f"source_{number}": name for number, name in enumerate(others, 2)}
+        return {"source": first, **further, "target": self.target, **more}
+
+    def spelled(self, flag: str) -> str:
+        """A key of `data`, as it was typed."""
+        return f"--{'source' if flag.startswith('source') else flag}={self.data()[flag]}"
 
     def location(self, flag: str, scratch: Path, runtime: RuntimeOptions) -> Location:
+        is_source = flag.startswith("source")
         return dataclasses.replace(
             self.located(self.data()[flag], scratch, runtime),
-            labeled=flag in DOMAINS,
-            images={"source": self.source_images, "target": self.target_images}.get(flag),
-            images_flag="source_images" if flag == "source" else "target_images",
+            labeled=flag != "target_unlabeled",
+            images=self.source_images if is_source else self.target_images if flag == "target" else None,
+            images_flag="source_images" if is_source else "target_images",
             ignores_labels=(flag, self.target_labels) == ("target", "ignore"),
             max_unreadable=self.max_unreadable,
         )

@@ -1,6 +1,7 @@
 """What ingest refuses before decoding, and what it warns of afterwards."""
 
 import collections
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from components.core.errors import InputError, RunError
 from components.core.text import printable, size
-from components.data.classes import MAX_CLASSES, spellings
+from components.data.classes import MAX_CLASSES, class_key, spellings
 from components.data.listing import Listing
 from components.data.splits import TEST, TRAIN
 from components.data.store import NO_LABEL
@@ -34,6 +35,36 @@ def check_source_classes(
             f"--source={name}: it has {f'only the class {listed(classes)}' if classes else 'no labels'}, and "
             "needs images of two classes or more. Put them in a folder for each class, or give labels."
             + "".join(f"\n  {printable(hint)}" for hint in hints)
+        )
+
+
+def check_names(flag: str, labels: frozenset[str], known: frozenset[str]) -> None:
+    """Refuses names of which nobody can tell whether they are one class or two."""
+    keys = set(map(class_key, labels | known))
+    for variants in spellings(labels).values():
+        if len(letters := [name for name in variants if len(name) == 1]) > 1:
+            raise InputError(
+                f"{flag}: the labels {listed(letters)} differ only in case, which does not tell classes "
+                "apart. If they are two, rename them, as in A_upper and a_lower; if one, spell it one way."
+            )
+        copied = re.fullmatch(r"(.+?)(?: ?\(\d+\)|(?: -)? copy(?: \d+)?)", variants[0], re.IGNORECASE)
+        if copied and class_key(copied[1]) in keys:
+            raise InputError(
+                f"{flag}: {variants[0]!r} looks like a second copy of the class {copied[1]!r}. Move its "
+                "images there, or give it a name of its own."
+            )
+
+
+def check_trainable(flag: str, source: Domain, names: Sequence[str]) -> None:
+    trained = [
+        names[label] for label in np.unique(source.labels[source.splits == TRAIN]) if label != NO_LABEL
+    ]
+    if not trained:
+        raise InputError(f"{flag}: its train split has no labels. Label some of its images.")
+    if len(trained) < 2:
+        raise InputError(
+            f"{flag}: its train split has only the class {listed(trained)}, and a classifier must learn from "
+            "two. Move some images of the others there, or give the class folders without splits."
         )
 
 

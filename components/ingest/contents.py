@@ -12,7 +12,7 @@ from components.data.classes import class_key, spellings
 from components.data.listing import Entry, Listing
 from components.data.options import comma_list
 from components.data.readers import reader_for
-from components.data.store import DOMAINS, Dataset
+from components.data.store import Dataset
 from components.ingest import (
     IngestOptions,
     checks,
@@ -34,16 +34,19 @@ def of(
         location.scratch.mkdir(parents=True)
         with reader_for(flag, location) as reader:
             listing = reader.read(location)
-            if not location.labeled or location.ignores_labels:
+            if not location.wants_labels:
                 listing = _without_labels(listing, keep_splits=location.labeled)
             checks.check_listing(listing)
         listings[flag] = listing
-    if classes is None:
-        source = listings["source"]
-        checks.check_source_classes(options.data()["source"], source.labels, source.warnings)
+    sources = {flag: listing for flag, listing in listings.items() if flag.startswith("source")}
+    labels = frozenset().union(*(each.labels for each in sources.values()))
+    for flag, listing in sources.items() if classes is None else ():
+        checks.check_source_classes(options.data()[flag], listing.labels and labels, listing.warnings)
+    for flag, listing in listings.items():
+        checks.check_names(options.spelled(flag), listing.labels, labels)
 
     # One folder of any name, such as `photos`, is how unlabeled images usually come.
-    known, target = (spellings(listings[each].labels) for each in DOMAINS)
+    known, target = spellings(labels), spellings(listings["target"].labels)
     if classes is None and len(target) == 1 and target.keys().isdisjoint(known):
         warning = (
             f"its one label, {checks.listed(target)}, is no class of the source, so it counts as unlabeled."
@@ -53,7 +56,8 @@ def of(
     if options.target_classes is not None:
         own = listings["target"] if classes is None else new_classes.within(listings["target"], classes)
         usable = frozenset() if options.labels_per_class == 0 else own.labels
-        listings["source"] = known_classes.narrowed(listings["source"], usable, options.target_classes)
+        for flag, listing in sources.items():
+            listings[flag] = known_classes.narrowed(listing, usable, options.target_classes, labels)
     if classes is None:
         return listings
     new_classes.check_found(added := comma_list(options.new_classes or ""), listings, classes)

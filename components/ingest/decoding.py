@@ -21,7 +21,7 @@ from components.data.listing import Entry, Listing
 from components.data.pictures import digest, short_digest
 from components.data.rasters import KINDS
 from components.data.store import NO_LABEL, SPLITS
-from components.ingest import IngestOptions
+from components.ingest import IngestOptions, near_copies
 from components.ingest.storing import Storing
 
 NO_GROUP = -1
@@ -32,9 +32,12 @@ NAMES = ("id", "hash", "file", "fitted")
 _OF_IMAGE = [
     *((name, "S16") for name in (*NAMES, "held", "shown")),
     *(("side", "f4"), ("look", "i1"), ("kind", "i1"), ("span", "f8", 2)),
+    ("thumbnail", "u1", 3 * near_copies.SIDE**2),
 ]
 OF_IMAGE = len(_OF_IMAGE)
-FACTS = np.dtype([*_OF_IMAGE, ("label", "i4"), ("split", "i1"), ("group", "i4"), ("bytes", "i8", 2)])
+FACTS = np.dtype(
+    [*_OF_IMAGE, ("label", "i4"), ("split", "i1"), ("group", "i4"), ("origin", "i2"), ("bytes", "i8", 2)]
+)
 FINE, FLAT, ERASED = range(3)  # looks
 NO_KIND = -1
 _SAMPLE = 64
@@ -57,7 +60,7 @@ class Decoded:
 class Image(NamedTuple):
     pixels: bytes
     side: float
-    facts: tuple[object, ...]  # those of `FACTS` up to the span
+    facts: tuple[object, ...]  # those of `FACTS` up to the thumbnail
     notes: list[str]
 
 
@@ -89,7 +92,7 @@ def decode(
     groups: dict[str, int] = {}
     notes = collections.defaultdict(list)
     with pixels.open("wb") as file:
-        for flag, listing in listings.items():
+        for origin, (flag, listing) in enumerate(listings.items()):
             first, faults = len(paths), []
             results = _in_parallel(listing.entries(), storing, options.seed, threads, known)
             with console.progress(f"reading {flag}", listing.count, " images") as bar:
@@ -110,6 +113,7 @@ def decode(
                         label,
                         SPLITS.index(entry.split or "train"),
                         group,
+                        origin,
                         place,
                     )
                     for note in image.notes:
@@ -138,7 +142,7 @@ def try_sample(flag: str, listing: Listing, options: IngestOptions) -> None:
 
 
 def _check_readable(flag: str, readable: int, faults: list[dict[str, str]], options: IngestOptions) -> None:
-    name = f"--{flag}={options.data()[flag]}"
+    name = options.spelled(flag)
     if len(faults) > options.max_unreadable * (readable + len(faults)):
         examples = "".join(f"\n  {fault['path']}: {fault['reason']}" for fault in faults[:5])
         raise InputError(
@@ -188,7 +192,9 @@ def _decode(entry: Entry, storing: Storing, seed: int, known: Known | None) -> I
             own = digest(raster or picture.rgb, 0) if seed else seeded
             flat = picture.looks_flat(storing.largest.fitted(picture.rgb) if storing.largest else fitted)
             look = ERASED if flat and picture.has_content() else FLAT if flat else FINE
-            measured = (KINDS.index(raster.kind), raster.span) if raster else (NO_KIND, (0, 0))
+            # Bytes keep their tones in any type, however dark they are.
+            span = raster and (raster.file_range if raster.were_bytes else raster.span)
+            measured = (KINDS.index(raster.kind), span) if raster else (NO_KIND, (0, 0))
             facts = (
                 own,
                 seeded,
@@ -199,6 +205,7 @@ def _decode(entry: Entry, storing: Storing, seed: int, known: Known | None) -> I
                 picture.side,
                 look,
                 *measured,
+                near_copies.thumbnail(picture.rgb),
             )
             stored = fitted.tobytes() if storing.raw else storing.file(entry.content, picture)
             return Image(stored, picture.side, facts, picture.notes)

@@ -18,6 +18,7 @@ from components.data.classes import class_key
 from components.data.label_rounds import NONE_OF_THESE
 from components.data.splits import TRAIN
 from components.data.store import NO_LABEL, SPLITS, ranks
+from components.ingest import near_copies
 from components.ingest.decoding import NO_GROUP, Decoded
 from components.ingest.earlier import GONE, Earlier
 from components.ingest.given import NO_CLASS, NO_PURPOSE, Given
@@ -56,7 +57,7 @@ class Domain:
         """All labels, or only those of each class's first `per_class` training images and those given."""
         return np.where(self.given, self.labels, _usable(self.labels, self.splits, per_class))
 
-    def write(self, folder: Path, storing: Storing, usable_labels: np.ndarray) -> None:
+    def write(self, folder: Path, storing: Storing, usable_labels: np.ndarray, several: bool) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         self._write_images(folder, storing)
@@ -64,6 +65,8 @@ class Domain:
         np.save(folder / "splits.npy", self.splits)
         np.save(folder / "labels.npy", usable_labels)
         np.save(folder / "scoring_labels.npy", self.labels)
+        if several:
+            np.save(folder / "sources.npy", self.fact("origin"))
         if self.earlier:
             np.save(folder / "origins.npy", self.origins)
         write_json(folder / "paths.json", [self.decoded.paths[row] for row in self.rows])
@@ -146,7 +149,8 @@ def arrange(
     if across := len(np.unique(picture[facts["split"] != given[picture]])):
         warnings.append(f"{across} held-out images have copies outside their split; the copies are dropped.")
     strata = labels if stratified else np.minimum(labels, 0)
-    groups = _related(picture, facts["group"])
+    alike = near_copies.by_pixels(facts["thumbnail"][rows], facts["side"][rows])[picture]
+    groups = _related(picture, facts["group"], near_copies.by_name(decoded.paths), alike)
     splits, more = splitting.assign(given, groups, strata)
     origins = earlier.origins(facts)[rows] if earlier else np.full(len(rows), -1)
     if earlier:
@@ -208,9 +212,14 @@ def _one_of_each(picture: np.ndarray, labels: np.ndarray, decoded: Decoded) -> t
     ]
 
 
-def _related(picture: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """A number for each picture, shared within a group, and among groups that have a picture in common."""
-    count, member = picture.max() + 1, group != NO_GROUP
-    nodes = count + group.max() + 1
-    links = coo_array((np.ones(member.sum()), (picture[member], count + group[member])), (nodes, nodes))
-    return connected_components(links, directed=False)[1][:count]
+def _related(picture: np.ndarray, *kinds: np.ndarray) -> np.ndarray:
+    """A number for each picture, shared within any group, and among groups with a picture in common."""
+    nodes, starts, ends = (count := picture.max() + 1), [], []
+    for group in kinds:
+        starts.append(picture[group != NO_GROUP])
+        ends.append(nodes + group[group != NO_GROUP])
+        nodes += group.max() + 1
+    pairs = np.concatenate(starts), np.concatenate(ends)
+    return connected_components(coo_array((np.ones(len(pairs[0])), pairs), (nodes, nodes)), directed=False)[
+        1
+    ][:count]

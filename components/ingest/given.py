@@ -46,7 +46,7 @@ class Given:
             pictures.append(meant := dict(each.pictures))
             lines: dict[str, tuple[Row, int]] = {}
             with _named(each):
-                for row in label_rounds.read(each.file, encoding):
+                for row in (x for x in label_rounds.read(each.file, encoding) if not x.is_blank(classes)):
                     try:
                         known_as = meant.get(str(row.line)) or gallery.meant(row)
                         label = NO_CLASS if row.has_no_class(classes) else row.class_among(classes, spelled)

@@ -11,22 +11,28 @@ from components.data.options import comma_list
 from components.ingest.checks import listed
 
 
-def narrowed(source: Listing, usable_target_labels: frozenset[str], text: str) -> Listing:
+def narrowed(
+    source: Listing, usable_target_labels: frozenset[str], text: str, others: frozenset[str] = frozenset()
+) -> Listing:
+    """`others` are the labels of any further sources."""
+    labels = source.labels | others
     names = comma_list(text)
-    keys, known = set(map(class_key, names)), spellings(source.labels | usable_target_labels)
+    keys, known = set(map(class_key, names)), spellings(labels | usable_target_labels)
     for name in (name for name in names if class_key(name) not in known):
         near = [known[key][0] for key in difflib.get_close_matches(class_key(name), known, 1)]
         hint = f"Did you mean {near[0]!r}?" if near else f"The classes are {listed(known)}."
         raise InputError(f"--target_classes names {name!r}, which is no class of the data. {hint}")
-    if others := sorted(label for label in usable_target_labels if class_key(label) not in keys):
+    if lacking := sorted(label for label in usable_target_labels if class_key(label) not in keys):
         raise InputError(
-            f"--target_classes lacks {listed(others)}, which the target has labels of. Add them."
+            f"--target_classes lacks {listed(lacking)}, which the target has labels of. Add them."
         )
-    kept = frozenset(label for label in source.labels if class_key(label) in keys)
+    kept = frozenset(label for label in labels if class_key(label) in keys)
     if len(spellings(kept)) < 2:
         raise InputError(f"--target_classes must name two or more of the source's classes; got {text!r}.")
 
     def entries() -> Iterator[Entry]:
         return (entry for entry in source.entries() if entry.label in kept)
 
-    return dataclasses.replace(source, count=sum(1 for _ in entries()), labels=kept, entries=entries)
+    return dataclasses.replace(
+        source, count=sum(1 for _ in entries()), labels=kept & source.labels, entries=entries
+    )

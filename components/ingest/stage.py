@@ -99,9 +99,10 @@ def _ingest(context: Context, scratch: Path) -> None:
         summaries = {}
         for name, domain in domains.items():
             usable = domain.usable_labels(options.labels_per_class if name == "target" else None)
-            domain.write(folder / name, _storing(context, size, further), usable)
+            given_as = [spec for flag, spec in options.data().items() if flag.rstrip("_0123456789") == name]
+            domain.write(folder / name, _storing(context, size, further), usable, several=len(given_as) > 1)
             labeled = int(np.count_nonzero(usable != NO_LABEL))
-            summaries[name] = {"name": options.data()[name], "labeled": labeled, **domain.summary(names)}
+            summaries[name] = {"name": " + ".join(given_as), "labeled": labeled, **domain.summary(names)}
             summaries[name] |= {"ranges": ranges[name]} if ranges[name] else {}
         summary: dict[str, Any] = {
             "classes": names,
@@ -231,11 +232,8 @@ def _read(
             if ranges[name] and (decoded.facts["kind"] != decoding.NO_KIND).any():
                 domains[name] = arranged(name, decode(name))
         if _way(context, size).decoding:
-            tones.check(f"--{name}={options.data()[name]}", domains[name].decoded, options.max_unreadable)
-    if (domains["source"].labels[domains["source"].splits == TRAIN] == NO_LABEL).all():
-        raise InputError(
-            f"--source={options.source}: its train split has no labels. Label some of its images."
-        )
+            tones.check(options.spelled(name), domains[name].decoded, options.max_unreadable)
+    checks.check_trainable(options.spelled("source"), domains["source"], list(names.values()))
     return domains, list(names.values()), ranges
 
 

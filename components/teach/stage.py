@@ -50,6 +50,7 @@ def _teach(context: Context) -> dict[str, Any]:
     for network in (each for key, each in networks.items() if key in context.outside and options.named):
         with hub.usable(network.key, network.name):
             build_prefix(Prefix.whole(network, network.sizes(_CHECKED_SIZE)[-1]))
+            network.refuse_unread()
         release()
     seated = {key: networks[key] for key in options.committee}
     members = _embed_all(context, seated)

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +16,30 @@ from models.layers import Tensor
 
 CONFIG, WEIGHTS, PROCESSOR = "config.json", "model.safetensors", "preprocessor_config.json"
 TOKENIZER = "tokenizer.json"
+# Settings that change no feature, or only say what the weights' shapes do.
+_HARMLESS = re.compile(
+    r"_.*|architectures?|model_type|transformers_version|(torch_)?dtype|id2label|label2id|label_.*|num_labels"
+    r"|problem_type|finetuning_task|.*dropout.*|drop_path_rate|initializer_.*|return_dict|output_.*|use_cache"
+    r"|out_(features|indices)|stage_names|gradient_checkpointing|num_(classes|features|channels)|global_pool"
+    r"|pretrained_cfg|image_size|patch_size"
+)
+_UNUSED = re.compile(
+    r"(classifier|fc|pooler|text_model|conv_head|norm_head|bn2)\..*|logit_(scale|bias)"
+    r"|.*\.(num_batches_tracked|position_ids|mask_token)"
+)
+
+
+class _Tensors(dict[str, np.ndarray]):
+    """Notes which are read."""
+
+    read: set[str]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        self.read.add(name)
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,11 +57,24 @@ class Backbone(abc.ABC):
     parts: ClassVar[str] = "stages"
     quantizes: ClassVar[bool] = False  # whether INT8 needs no calibration
     files: ClassVar[tuple[str, ...]] = (CONFIG, WEIGHTS, PROCESSOR)  # all that it may read
-    usual_statistics: ClassVar[Any] = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
+    understood: ClassVar[str] = ""  # a pattern of the settings that it follows or checks
 
     @classmethod  # noqa: B027
     def check(cls, config: dict[str, Any]) -> None:
         """Raises `ValueError` for a setting that `layers` would not follow."""
+
+    @classmethod
+    def refuse_unknown(cls, config: dict[str, Any]) -> None:
+        given = (name for name, value in config.items() if value not in (None, {}))
+        if unknown := [
+            x for x in given if not _HARMLESS.fullmatch(x) and not re.fullmatch(cls.understood, x)
+        ]:
+            raise ValueError(f"its {CONFIG} has settings that are not understood: {', '.join(unknown)}")
+
+    @property
+    def usual_statistics(self) -> Any:
+        """ImageNet's, for a network that gives none."""
+        return (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
     @property
     @abc.abstractmethod
@@ -79,7 +117,26 @@ class Backbone(abc.ABC):
             given.get(f"image_{key}") or given.get(key) or usual
             for key, usual in zip(("mean", "std"), self.usual_statistics, strict=True)
         )
-        return np.broadcast_to(mean, 3), np.broadcast_to(deviation, 3)
+        mean, deviation = (mean, deviation) if given.get("do_normalize", True) else (0, 1)
+        scale = round(255 * given.get("rescale_factor", 1 / 255), 9) if given.get("do_rescale", True) else 255
+        return np.broadcast_to(mean, 3) / scale, np.broadcast_to(deviation, 3) / scale
+
+    def refuse_quantized(self) -> None:
+        with safetensors.safe_open(self.folder / WEIGHTS, "numpy") as file:
+            for name in (x for x in file.keys() if not _UNUSED.fullmatch(self._own_name(x))):  # noqa: SIM118
+                if (kind := file.get_slice(name).get_dtype()) not in ("F64", "F32", "F16", "BF16"):
+                    raise ValueError(f"its tensor {name} is quantized ({kind}); give the float weights")
+
+    def refuse_unread(self) -> None:
+        """Once the whole network has been built."""
+        if unread := sorted(x for x in self.shapes.keys() - self._read if not _UNUSED.fullmatch(x)):
+            raise ValueError(
+                f"{len(unread)} of its tensors, such as {unread[0]}, have no place in the usual network"
+            )
+
+    @functools.cached_property
+    def _read(self) -> set[str]:
+        return set()
 
     @functools.cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -92,7 +149,9 @@ class Backbone(abc.ABC):
 
         with safetensors.safe_open(self.folder / WEIGHTS, "numpy") as file:
             names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-            return {self._own_name(name): np.asarray(file.get_tensor(name), np.float32) for name in names}
+            found = _Tensors({self._own_name(x): np.asarray(file.get_tensor(x), np.float32) for x in names})
+        found.read = self._read
+        return found
 
     def _own_name(self, name: str) -> str:
         """A weight's PyTorch name, less the prefix that a classifier puts before it."""

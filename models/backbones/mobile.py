@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from models.backbones.convolutional import Convolutional, Convolutions, stage_of
 from models.layers import Tensor
@@ -13,11 +13,6 @@ class _Mobile(Convolutional):
 
     groups: ClassVar[tuple[tuple[int, str], ...]]  # of blocks: the first one's stride, and the activation
     excitation: ClassVar[tuple[str, str]] = ("", "")  # the activations of squeeze-and-excitation
-
-    @classmethod
-    def check(cls, config: dict[str, Any]) -> None:
-        if config.get("model_args"):
-            raise ValueError("its `model_args` change the usual network")
 
     def stride_at(self, weight: str) -> int | None:
         kind, group, *_ = weight.split(".")

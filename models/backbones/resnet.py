@@ -11,6 +11,10 @@ _PARTS = {"convolution": ("conv", 0), "normalization": ("bn", 1)}
 
 
 class ResNet(Convolutional):
+    understood = (
+        r"hidden_act|downsample_in_(bottleneck|first_stage)|depths|embedding_size|hidden_sizes|layer_type"
+    )
+
     @classmethod
     def check(cls, config: dict[str, Any]) -> None:
         if config.get("hidden_act", "relu") != "relu":

@@ -24,9 +24,11 @@ _TEXTS_AT_ONCE = 16
 
 class SigLIP(Transformer):
     class_tokens = 0
+    understood = (
+        Transformer.understood + r"|vocab_size|max_position_embeddings|(pad|bos|eos)_token_id|projection_size"
+    )
     quantizes = False  # a few huge activations leave the others no steps
     files = (*Transformer.files, TOKENIZER)
-    usual_statistics = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
     renamed: ClassVar[dict[str, str]] = {
         "vision_model.": "",
         "encoder.layers": "encoder.layer",
@@ -43,6 +45,16 @@ class SigLIP(Transformer):
     @classmethod
     def settings(cls, config: dict[str, Any]) -> dict[str, Any]:
         return _DEFAULTS | config.get("vision_config", {})
+
+    @classmethod
+    def refuse_unknown(cls, config: dict[str, Any]) -> None:
+        super().refuse_unknown(config)
+        outer = {
+            name: value
+            for name, value in config.items()
+            if not name.endswith(("text_config", "vision_config"))
+        }
+        super().refuse_unknown({"vision_config": outer | config.get("text_config", {})})
 
     @property
     def reads_text(self) -> bool:

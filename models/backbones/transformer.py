@@ -10,6 +10,7 @@ from models.layers import Tensor
 
 _PATCHES = "embeddings.patch_embeddings.projection"
 _CUBIC = -0.75  # PyTorch's, where Pillow and TensorFlow have -0.5
+_MOST_BYTES = 2e9
 _TANH_GELU = "gelu_pytorch_tanh"
 
 
@@ -74,6 +75,10 @@ class Transformer(Backbone):
     parts = "blocks"
     quantizes = True
     class_tokens: ClassVar[int] = 1
+    understood = (
+        r"hidden_(act|size)|layer_norm_eps|num_(attention_heads|hidden_layers)|intermediate_size|mlp_ratio|qkv_bias"
+        r"|layerscale_value|use_(swiglu_ffn|mask_token)|encoder_stride|pooler_.*|apply_layernorm|reshape_hidden_states"
+    )
     # A block's parts, as ViT names them and as DINOv2 does.
     renamed: ClassVar[dict[str, str]] = {
         "layernorm_before": "norm1",
@@ -85,7 +90,10 @@ class Transformer(Backbone):
 
     @classmethod
     def settings(cls, config: dict[str, Any]) -> dict[str, Any]:
-        return {"hidden_act": "gelu", "layer_norm_eps": 1e-6} | config
+        return {
+            "hidden_act": "gelu",
+            "layer_norm_eps": 1e-12 if config["model_type"] == "vit" else 1e-6,
+        } | config
 
     @classmethod
     def check(cls, config: dict[str, Any]) -> None:
@@ -95,6 +103,19 @@ class Transformer(Backbone):
             _TANH_GELU,
         ):
             raise ValueError("it has another activation than ReLU or GELU")
+
+    @classmethod
+    def refuse_unknown(cls, config: dict[str, Any]) -> None:
+        own = cls.settings(config)
+        super().refuse_unknown(own)
+        width = own["hidden_size"]
+        inner = own.get("intermediate_size", own.get("mlp_ratio", 4) * width)
+        if (size := 4 * own["num_hidden_layers"] * width * (4 * width + 2 * inner)) > _MOST_BYTES:
+            raise ValueError(f"it takes {size / 1e9:.1f} GB, and an ONNX file holds 2 GB at most")
+
+    @property
+    def usual_statistics(self) -> Any:
+        return super().usual_statistics if self.config["model_type"] == "dinov2" else (0.5, 0.5)
 
     @property
     def depth(self) -> int:

@@ -13,12 +13,13 @@ from PIL import Image, ImageOps
 from components.core.errors import InputError
 from components.core.files import atomic_write
 from components.data import pixels
-from components.data.images import Content
+from components.data.images import SUFFIXES, Content, in_srgb
 from components.data.rasters import Raster
+from components.data.walking import walk
 
 Where = str | os.PathLike[str]
 Data = Where | ArrayLike | tuple[ArrayLike, ArrayLike]  # a data flag's value, images, or images and labels
-Picture = Where | Image.Image | np.ndarray
+Picture = Where | bytes | Image.Image | np.ndarray
 _CHANNELS = (1, 3, 4)
 
 
@@ -30,6 +31,10 @@ def as_location(data: Data, folder: Path, name: str) -> str:
     arrays: dict[str, Any] = {
         key: _plain(each, name) for key, each in zip("xy", parts, strict=False) if each is not None
     }
+    if len(columns := getattr(parts[-1], "columns", ())) > 1 and "y" in arrays:  # as `get_dummies` gives them
+        arrays["classes"] = np.array(list(map(str, columns)))
+    if "y" not in arrays:
+        _refuse_channels_first(tuple(getattr(parts[0], "shape", ())))
     if "x" not in arrays or arrays["x"].dtype.kind not in "buif":
         raise InputError(f"{name} must be one path, such as a folder or a manifest, or else images.")
     whole = hashlib.sha256()
@@ -47,6 +52,8 @@ def as_location(data: Data, folder: Path, name: str) -> str:
 def _plain(values: Any, name: str) -> np.ndarray:
     if isinstance(values, list | tuple):
         values = [_upright(x, at) if isinstance(x, Image.Image) else x for at, x in enumerate(values)]
+        if any(isinstance(each, str) for each in values):  # or NumPy would make "None" of None
+            values = np.array(values, object)
     try:
         array = np.ascontiguousarray(values)
     except ValueError:
@@ -61,18 +68,42 @@ def _plain(values: Any, name: str) -> np.ndarray:
 
 def as_contents(images: Picture | Iterable[Picture]) -> Iterator[tuple[str, Content]]:
     """Each image with a name for messages."""
-    shape: tuple[int, ...] = getattr(images, "shape", ())
-    alone = isinstance(images, str | os.PathLike | Image.Image) or len(shape) == 2
-    alone = alone or (len(shape) == 3 and shape[2] in _CHANNELS)
+    shape: tuple[int, ...] = tuple(getattr(images, "shape", ()))
+    _refuse_channels_first(shape)
+    if len(shape) == 2 and (side := pixels.flattened_side(np.asarray(images))):
+        raise InputError(
+            f"An array of {list(shape)} seems to hold flat rows. Reshape it to [count, {side}, {side}, "
+            "channels]; if it is one image, put it into a list."
+        )
+    alone = isinstance(images, str | os.PathLike | Image.Image | bytes | bytearray) or hasattr(images, "read")
+    alone = alone or len(shape) == 2 or (len(shape) == 3 and shape[2] in _CHANNELS)
     if not alone and not isinstance(images, Iterable):
-        raise InputError(f"Images must be paths, PIL images or arrays; got {type(images).__name__}.")
+        raise InputError(f"Images must be paths, bytes, PIL images or arrays; got {type(images).__name__}.")
     several: Any = [images] if alone else images
+    # A bright picture does not show that its scale begins at -1, but the others in its array do.
+    numbers = isinstance(images, np.ndarray) and images.dtype.kind == "f"
+    tones = pixels.tone_range(*pixels.value_range(np.asarray(images))) if numbers else None
     for index, each in enumerate(several):
         if isinstance(each, str | os.PathLike):
-            yield os.fspath(each), Path(each).expanduser()
+            yield from ((str(file), file) for file in _files(Path(each).expanduser()))
+        elif isinstance(each, bytes | bytearray) or hasattr(each, "read"):
+            yield f"image {index}", bytes(each.read() if hasattr(each, "read") else each)
         else:
             image = _upright(each, index) if isinstance(each, Image.Image) else each
-            yield f"image {index}", _raster(image, index)
+            yield f"image {index}", _raster(image, index, tones)
+
+
+def _files(path: Path) -> list[Path]:
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir may raise)
+    return [file for file in walk(path) if file.name.lower().endswith(SUFFIXES)] if is_folder else [path]
+
+
+def _refuse_channels_first(shape: tuple[int, ...]) -> None:
+    if len(shape) == 3 and shape[0] == 3 and shape[2] not in _CHANNELS:
+        raise InputError(
+            f"An array of {list(shape)} could be one image with its channels first, or three gray ones. "
+            "Put one image into a list, or add an axis for the channels."
+        )
 
 
 def _upright(image: Image.Image, index: int) -> Image.Image:
@@ -81,10 +112,10 @@ def _upright(image: Image.Image, index: int) -> Image.Image:
     except (OSError, ValueError) as error:  # Pillow reads the file only now
         raise InputError(f"image {index} cannot be read: {error}.") from None
     deep = image.mode.startswith(("I", "F"))
-    return image if deep else image.convert("RGBA" if image.has_transparency_data else "RGB")
+    return image if deep else image.convert("RGBA") if image.has_transparency_data else in_srgb(image)
 
 
-def _raster(image: Any, index: int) -> Raster:
+def _raster(image: Any, index: int, tones: tuple[float, float] | None) -> Raster:
     try:
         values = np.asarray(image)
     except ValueError:
@@ -96,5 +127,5 @@ def _raster(image: Any, index: int) -> Raster:
             f"image {index} has shape {values.shape} and type {values.dtype}. An image is a path, a PIL "
             "image, or numbers shaped [height, width] or [height, width, channels]."
         )
-    tones = None if values.dtype == np.uint8 else pixels.tone_range(*pixels.value_range(values))
+    tones = None if values.dtype == np.uint8 else tones or pixels.tone_range(*pixels.value_range(values))
     return Raster.of(values, file_range=tones, pickable=not isinstance(image, Image.Image))

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -94,14 +94,17 @@ class Run:
 
 
 def fit(
-    source: Data | None = None, target: Data | None = None, workdir: Where | None = None, **flags: Any
+    source: Data | list[Where] | None = None,
+    target: Data | None = None,
+    workdir: Where | None = None,
+    **flags: Any,
 ) -> Run:
     """Does what `python -m pipeline.run` does, to the same bits. The same call resumes it.
 
     The work runs in a process of its own, so this one's TensorFlow and modules do not matter.
 
     Args:
-        source: what --source takes, or a tuple of images and labels.
+        source: what --source takes, a list of such, or a tuple of images and labels.
         target: likewise, or images alone. Arrays are saved in the run folder.
         workdir: the run folder; by default `runs/<source>-to-<target>`.
         **flags: any other flag, as in `max_minutes=20` or `update=True`. None unsets one.
@@ -113,14 +116,16 @@ def fit(
     """
     named = {"source": source, "target": target, "target_unlabeled": flags.get("target_unlabeled")}
     data = {name: each for name, each in named.items() if each is not None}
+    several = isinstance(source, list) and all(isinstance(each, str | os.PathLike) for each in source)
+    paths = {"source": list(map(os.fspath, cast(list, data.pop("source"))))} if several else {}
     if workdir is None and not all(isinstance(each, str | os.PathLike) for each in data.values()):
         workdir = "runs/arrays"
     values = {name: _spelled(value) for name, value in flags.items()} | (
         {"workdir": workdir} if workdir else {}
     )
     for name, each in data.items():
-        values[name] = as_location(each, RunFolder(Path(workdir or "").expanduser()).arrays, name)
-    news = commands.run(values)
+        values[name] = as_location(cast(Data, each), RunFolder(Path(workdir or "").expanduser()).arrays, name)
+    news = commands.run(values | paths)
     if data and not flags.get("dry_run"):
         _forget_arrays(RunFolder(Path(news["workdir"])))
     return Run(news["workdir"])

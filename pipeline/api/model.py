@@ -19,10 +19,10 @@ from pipeline.engine.shipped import Files, ModelOptions, Shipped, read_export
 
 
 class Model:
-    """Images are paths, PIL images or arrays, of any size; one alone counts as a list of one.
+    """Images are paths of files or folders, a file's bytes, PIL images or RGB arrays, of any size.
 
-    They are decoded and resized as in training. One that cannot be read raises `InputError`. An array of
-    [3, height, width] is three gray images, so put one with its channels first into a list.
+    One alone counts as a list of one. They are decoded and resized as in training. One that cannot be read,
+    or an array whose layout or scale is in doubt, raises `InputError`.
 
     Attributes:
         file: the ONNX file.

@@ -62,9 +62,13 @@ def tell_parent(**news: str) -> None:
 def end_with_parent() -> None:
     """In a process that `start` made, watches standard input, which closes when the parent lets go."""
 
-    def watch() -> None:
-        os.read(0, 1)
+    def watch(pipe: int) -> None:
+        os.read(pipe, 1)
         os._exit(1)  # a run may be cut off at any moment
 
     if os.environ.pop(_IS_CHILD, None):
-        threading.Thread(target=watch, daemon=True).start()
+        # On Windows, loading SciPy waits for any read of standard input, so the pipe moves elsewhere.
+        pipe = os.dup(0)
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        threading.Thread(target=watch, args=[pipe], daemon=True).start()

@@ -12,7 +12,7 @@ from absl import flags
 
 from components.core.console import show
 from components.core.errors import InputError
-from components.core.options import Option, Options, declared
+from components.core.options import Option, Options, declared, each_of
 
 Sections = Mapping[str, Sequence[type[Options]]]
 Presets = Mapping[str, Mapping[str, Any]] | None  # those that a command may start from without --preset
@@ -32,6 +32,16 @@ class _Parser(flags.ArgumentParser):
         with contextlib.suppress(ValueError):
             return flags.BooleanParser().parse(argument) if self.kind is bool else self.kind(argument)
         return argument
+
+
+class _Several(flags.Flag):
+    """Given again, it becomes a list."""
+
+    def parse(self, argument: Any) -> None:
+        before = each_of(self.value) if self.present and self.value else []
+        super().parse(argument)
+        values = list(dict.fromkeys([*before, self.value]))
+        self.value = values if len(values) > 1 and self.value else self.value
 
 
 def named_in(command: str) -> list[str]:
@@ -58,7 +68,7 @@ def define(sections: Sections) -> flags.FlagValues:
     for title, groups in sections.items():
         for option in options_in(groups):
             parser, boolean = _Parser(option.kind, option.optional), option.kind is bool
-            flag = flags.Flag(
+            flag = (_Several if option.several else flags.Flag)(
                 parser, flags.ArgumentSerializer(), option.flag, option.default, option.help, boolean=boolean
             )
             flags.DEFINE_flag(flag, registry, module_name=title)
@@ -104,12 +114,12 @@ def spell(value: Any) -> str:
     """A value as it is typed after `=`."""
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else str(value)
+    return "" if value is None else " and ".join(map(str, each_of(value)))
 
 
 def arguments(values: Mapping[str, Any]) -> list[str]:
     """The command line that `parse` reads as `values`."""
-    return [f"--{flag}={spell(value)}" for flag, value in values.items()]
+    return [f"--{flag}={spell(each)}" for flag, value in values.items() for each in each_of(value)]
 
 
 def help_text(sections: Sections, usage: str, main: Sequence[str] = (), presets: Presets = None) -> str:

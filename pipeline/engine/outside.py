@@ -6,6 +6,7 @@ from pathlib import Path
 
 from components.core.console import say
 from components.core.errors import InputError, Unavailable
+from components.core.options import each_of
 from components.data.store import DOMAINS
 from pipeline.engine import stages
 from pipeline.engine.flags import options_in
@@ -43,7 +44,9 @@ class Outside:
             return
         for domain in DOMAINS:
             moved = self._request.options[domain] != self._saved.options[domain]
-            if moved and self.digests("ingest").get(domain) != self._saved.domains.get(domain):
+            count = max(len(each_of(each.options[domain])) for each in (self._request, self._saved))
+            keys = [domain, *(f"{domain}_{number}" for number in range(2, count + 1))]
+            if moved and any(self.digests("ingest").get(key) != self._saved.domains.get(key) for key in keys):
                 raise InputError(
                     f"{self._request.folder.path} holds a run with another {domain}. Choose another "
                     f"--workdir; or add --update, or labels with --target_labels_from; or go on with that "

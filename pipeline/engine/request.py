@@ -11,7 +11,7 @@ from typing import Any
 
 from components.core.errors import InputError
 from components.core.files import read_progress
-from components.core.options import Options, option
+from components.core.options import Options, each_of, option
 from components.core.shared_options import RuntimeOptions, listed
 from components.core.stage import Round, Settings
 from components.data.store import DOMAINS, Dataset
@@ -145,7 +145,9 @@ class Request:
 
     def keeps_in_place(self, name: str) -> bool:
         """Whether an outdated stage must wait for its successor: users load it, or a flag names its file."""
-        named = (self.options[flag] for flag, each in stages.options().items() if each.path)
+        named = (
+            x for flag, each in stages.options().items() if each.path for x in each_of(self.options[flag])
+        )
         place = (self.folder.path / name).resolve()
         return stages.get(name).stays or any(Path(each).is_relative_to(place) for each in named if each)
 
@@ -228,7 +230,10 @@ def resolve(
 
 def pair_name(options: Mapping[str, Any]) -> str:
     """For example `mnist5k-to-optdigits`."""
-    specs = (re.sub(r"^(builtin|tfds):|\.(npz|csv)$", "", options[domain], flags=re.I) for domain in DOMAINS)
+    specs = (
+        re.sub(r"^(builtin|tfds):|\.(npz|csv)$", "", each_of(options[domain])[0], flags=re.I)
+        for domain in DOMAINS
+    )
     return "-to-".join(re.sub(r"[^\w.-]+", "_", Path(spec).name).lstrip(".") or "data" for spec in specs)
 
 
@@ -277,7 +282,7 @@ def _moved(saved: Saved, folder: RunFolder) -> Saved:
     """The arrays that `fit` stored have moved with the run."""
     arrays, found = RunFolder(folder.home).arrays, {}
     for flag in (*DOMAINS, "target_unlabeled"):
-        parts = Path(saved.options.get(flag) or "").parts[-3:]
+        parts = Path(each_of(saved.options.get(flag))[0] or "").parts[-3:]
         if parts[:1] == (arrays.name,) and (path := arrays.joinpath(*parts[1:])).is_file():
             found[flag] = _absolute(flag, str(path))
     given = {flag: found.get(flag, value) for flag, value in saved.flags.items()}
@@ -310,8 +315,10 @@ def _override(values: Mapping[str, Any], explicit: Mapping[str, Any]) -> dict[st
     return {**merged, **explicit}
 
 
-def _absolute(flag: str, value: str | None) -> str | None:
+def _absolute(flag: str, value: Any) -> Any:
     """Names such as `builtin:mnist5k` stay as they are, and so does a missing file, for its error message."""
+    if isinstance(value, list):
+        return [_absolute(flag, each) for each in value]
     if not value or value in _WORDS.get(flag, ()):
         return value
     if flag == "pretrained" and len(names := listed(value)) > 1:
@@ -328,7 +335,7 @@ def _check_domains(options: Mapping[str, Any], workdir: Path) -> None:
     for flag in (*DOMAINS, "target_unlabeled"):
         if flag in DOMAINS and not options[flag]:
             raise InputError(f"--{flag} is empty. Name the data, or leave the flag out.")
-        if options.get(flag) and workdir.resolve().is_relative_to(Path(options[flag]).resolve()):
+        if any(x and workdir.resolve().is_relative_to(Path(x).resolve()) for x in each_of(options.get(flag))):
             raise InputError(
                 f"The run folder {workdir} is inside --{flag}, where its pictures would be read as data. "
                 "Choose another --workdir."

@@ -90,6 +90,7 @@ class Shipped:
     def pixels(self, content: Content) -> tuple[np.ndarray, list[str]]:
         """The model's input, and what the decoder has to say of it."""
         steps = self._preprocessing
+        steps = dataclasses.replace(steps, decoding=steps.decoding and steps.decoding.suited_to(content))
         with opened(content, steps) as picture:
             fitted = steps.fitted(picture.rgb)
             erased = steps.decoding and picture.looks_flat(fitted) and picture.has_content()

@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from components.core.errors import InputError
-from pipeline.engine import migrate, originals, stages
+from components.core.options import each_of
+from pipeline.engine import flags, migrate, originals, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, Saved, link_stage
 
@@ -125,11 +126,14 @@ def _with_paths(made: Saved, last: Saved) -> Saved:
         flag: last.options[flag]
         for flag in paths
         if (own := made.options.get(flag)) and last.options.get(flag)
-        if not (Path(own).is_absolute() and Path(own).exists()) and Path(last.options[flag]).is_absolute()
+        if not all(Path(x).is_absolute() and Path(x).exists() for x in each_of(own))
+        if all(Path(x).is_absolute() for x in each_of(last.options[flag]))
     }
-    words = (word.partition("=") for word in shlex.split(made.command))
-    places = lost | {"workdir": shlex.split(last.command)[-1].partition("=")[2]}
-    command = shlex.join(flag + sign + places.get(flag[2:], value) for flag, sign, value in words)
+    places, words = lost | {"workdir": shlex.split(last.command)[-1].partition("=")[2]}, list[str]()
+    for word in shlex.split(made.command):
+        flag = word.partition("=")[0][2:]
+        words += flags.arguments({flag: places[flag]}) if flag in places else [word]
+    command = shlex.join(dict.fromkeys(words))
     given = {flag: lost.get(flag, value) for flag, value in made.flags.items()}
     return dataclasses.replace(made, command=command, flags=given, options=made.options | lost)
 

@@ -83,10 +83,10 @@ class Desk:
         taken, order = self._labels != NO_LABEL, []
         waiting = (x for x in self._waiting if class_key(x.label) in keys or x.has_no_class(keys))
         for row in (*waiting, *rows):
-            has_class = row.label and not row.has_no_class(keys)
+            has_class = not row.is_blank(keys) and not row.has_no_class(keys)
             label = row.class_among(keys, classes) if has_class else NO_LABEL
             if (at := self.place(row)) is not None:
-                taken[at], labels[at] = True, label if row.label else labels[at]
+                taken[at], labels[at] = True, labels[at] if row.is_blank(keys) else label
                 order += [at] * bool(has_class)
         return Known(classes, labels, taken, list(dict.fromkeys(order)))
 

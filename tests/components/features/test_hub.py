@@ -3,12 +3,18 @@ import json
 import shutil
 import threading
 import types
+from unittest import mock
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from components.core.errors import InputError
+from components.core.shared_options import COMMITTEE, SMALL_BACKBONES
 from components.data.teacher import Teacher
 from components.features import hub
+from models.build import build_prefix
+from models.spec import Prefix
 from tests.models.pretrained import write_transformer
 
 
@@ -18,6 +24,8 @@ from tests.models.pretrained import write_transformer
         ("model.safetensors", None, "pickled weights are never read"),
         ("model.safetensors", "half a download", "header"),
         ("config.json", '{"model_type": "convnext"}', "'convnext', and the known kinds are dinov2"),
+        ("config.json", '{"architecture": "resnet18", "model_args": {"act_layer": "gelu"}}', "model_args"),
+        ("config.json", '{"model_type": "vit", "hidden_size": 2048, "num_hidden_layers": 40}', "2 GB"),
         ("config.json", "[]", "known kinds"),
         ("config.json", "{", "cannot be used"),
         ("preprocessor_config.json", '{"image_mean": [1, 2]}', "cannot be used"),
@@ -79,6 +87,46 @@ def test_a_busy_hub_is_asked_again_and_then_named_with_the_way_on(monkeypatch):
                 hub.missing_bytes("pretrained", "some/one")
         finally:
             server.shutdown()
+
+
+def test_weights_that_are_quantized_or_left_over_are_refused(tmp_path):
+    tensors = load_file(write_transformer(tmp_path) / "model.safetensors")
+    save_file(
+        tensors | {"embeddings.register_tokens": np.zeros(1, np.float32)}, tmp_path / "model.safetensors"
+    )
+    build_prefix(Prefix.whole(network := hub.fetch("pretrained", str(tmp_path)), 56))
+    with pytest.raises(ValueError, match=r"1 of its tensors, such as embeddings\.register_tokens"):
+        network.refuse_unread()
+    save_file({name: x.astype(np.int8) for name, x in tensors.items()}, tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="quantized"):
+        hub.fetch("pretrained", str(tmp_path))
+
+
+def test_a_vit_without_a_processor_takes_pixels_from_minus_one_to_one(tmp_path):
+    config = json.loads((write_transformer(tmp_path) / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"model_type": "vit"}))
+    assert np.unique(hub.fetch("pretrained", str(tmp_path)).pixel_statistics).tolist() == [0.5]
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "words"),
+    [
+        ("GatedRepoError", 403, "is gated"),
+        ("HfHubHTTPError", 404, "is missing"),
+        ("HfHubHTTPError", 503, "reached"),
+    ],
+)
+def test_each_failure_of_the_hub_has_its_own_words(kind, status, words, monkeypatch):
+    def fail(*_, **__):
+        raise getattr(hub.hf.errors, kind)("no", response=mock.MagicMock(status_code=status, headers={}))
+
+    monkeypatch.setattr(hub.hf, "get_hf_file_metadata", fail)
+    with pytest.raises(InputError, match=words):
+        hub.fetch("pretrained", "some/one")
+
+
+def test_every_default_network_is_pinned():
+    assert set(hub.PINNED) == {*COMMITTEE.values(), *SMALL_BACKBONES.values()}
 
 
 def test_the_digest_follows_the_weights_and_not_their_place(tmp_path):

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from components.data.store import NO_LABEL, Subset, ranks
-from components.features import labeling, signs, suspects
+from components.features import labeling, signs, suspects, voting
 from components.features.committee import TUNED
 from components.features.labeling import Labeling, Task
 from components.features.voting import Names
@@ -206,3 +206,11 @@ def test_a_class_whose_looks_have_changed_is_found_by_its_cluster(monkeypatch):
     found = right(task, truth).mean()
     monkeypatch.setattr(labeling, "_CLEAN", 0)
     assert found > 0.99 > right(task, truth).mean()
+
+
+def test_each_source_loses_its_own_shift_whatever_its_mix_of_classes():
+    sources, labels = np.repeat([0, 1], 200), np.repeat([0, 1, 0, 1], [160, 40, 40, 160])
+    x = np.eye(4)[labels] + np.eye(4)[2 + sources]
+    rest = x - voting.shifts(x, labels, sources)
+    np.testing.assert_allclose(rest[:, :2], x[:, :2], atol=1e-9)
+    assert np.ptp(rest[:, 2:], 0).max() < 0.02

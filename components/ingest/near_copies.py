@@ -1,0 +1,69 @@
+"""Finds images that are nearly the same, by their names or their pixels, so that they share a split."""
+
+import collections
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import numpy as np
+from PIL import Image
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+SIDE = 12  # of a thumbnail
+_SMALLEST_SIDE = 32  # px; smaller images, such as digits, can be this alike by chance
+_MOST_DIFFERENCE = 0.05  # in deviations of the image
+# A larger share of the images is no scene or clip, but what all of them have in common.
+_MOST_BY_PIXELS, _MOST_BY_NAME = 0.1, 0.25
+_HASHES, _CHUNK = 4, 4096
+_COPY = re.compile(
+    r"(.+?)(?:(?:[-_.](?:mp4|avi|mov)-\d+)?_(?:jpe?g|png|bmp|webp|tiff?)\.rf\.[0-9a-z]{32}"
+    r"|[-_ .]+(?:frame|aug|augmented|crop|tile|patch|slice)[-_ ]?\d+)",
+    re.IGNORECASE,
+)
+
+
+def thumbnail(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BOX)).ravel()
+
+
+def by_name(paths: Sequence[str]) -> np.ndarray:
+    """A number for each image, or -1. Roboflow's copies and a clip's frames are named after their origin."""
+    files = list(map(PurePath, paths))
+    keys = [found[1] if (found := _COPY.fullmatch(file.stem)) else None for file in files]
+    inside = collections.defaultdict(set)
+    for file, key in zip(files, keys, strict=True):
+        inside[file.parent].add(key)
+    # In `cat/cat_crop_1.jpg`, the name is the class's.
+    whole = {key for folder, own in inside.items() for key in own if len(own) == 1 and key == folder.name}
+    numbers: dict[str, int] = {}
+    found_keys = [numbers.setdefault(x, len(numbers)) if x and x not in whole else -1 for x in keys]
+    return _unless_large(np.array(found_keys), _MOST_BY_NAME)
+
+
+def by_pixels(thumbnails: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """A number for each image, or -1. Neighbors in the order of a random hash are compared."""
+    rows, rng = np.flatnonzero(sides >= _SMALLEST_SIDE), np.random.default_rng(0)
+    if len(rows) < 2:
+        return np.full(len(sides), -1)
+    mean, links = thumbnails.mean(0, np.float32), []
+    for _ in range(_HASHES):
+        planes = rng.standard_normal((len(mean), 64), np.float32)
+        bits = np.concatenate([(thumbnails[each] - mean) @ planes > 0 for each in _chunks(rows)])
+        order = rows[np.argsort(np.packbits(bits, 1).view(">u8")[:, 0], kind="stable")]
+        for pairs in _chunks(np.stack([order[:-1], order[1:]], 1)):
+            one, other = thumbnails[pairs.T].reshape(2, len(pairs), -1, 3).astype(np.float32)
+            close = ((one - other) ** 2).mean((1, 2)) < _MOST_DIFFERENCE**2 * one.var(1).mean(1)
+            links.append(pairs[close])
+    starts, ends = np.concatenate(links).T
+    graph = coo_array((np.ones(len(starts)), (starts, ends)), (len(sides),) * 2)
+    return _unless_large(connected_components(graph, directed=False)[1], _MOST_BY_PIXELS)
+
+
+def _chunks(values: np.ndarray) -> list[np.ndarray]:
+    return np.split(values, range(_CHUNK, len(values), _CHUNK))
+
+
+def _unless_large(groups: np.ndarray, share: float) -> np.ndarray:
+    sizes = np.bincount(groups + 1)[groups + 1]
+    return np.where((sizes > 1) & (sizes <= share * len(groups)), groups, -1)
