@@ -44,7 +44,7 @@ def test_every_recipe_works_as_written(tmp_path):
             save(tmp_path / domain / f"{i}.png", image.astype(np.uint8)) for i, image in enumerate(images)
         ]
         listed = {str(path): str(label) for path, label in zip(paths, labels, strict=True)}
-        (tmp_path / f"{domain}.labels").write_text(json.dumps(listed))
+        (tmp_path / f"{domain}.index").write_text(json.dumps(listed))
     (tmp_path / "net").mkdir()
     (tmp_path / "net/config.json").write_text('{"model_type": "patches"}')
     kernel = np.random.default_rng(0).normal(size=(8, 3, 4, 4)).astype(np.float32)
@@ -58,7 +58,7 @@ def test_every_recipe_works_as_written(tmp_path):
 
     new = ["--pretrained=net", "--search_operations=none,sep_conv_7x7", "--retrain_adaptation=entropy"]
     short = ["--search_steps=2", "--retrain_steps=4", "--cell_search=always", "--retrain_channels=4"]
-    command("run", *TINY, *new, *short, "--source=source.labels", "--target=target.labels")
+    command("run", *TINY, *new, *short, "--source=source.index", "--target=target.index")
     card, trained = (
         read_json(tmp_path / "run" / name) for name in ("export/model.json", "retrain/summary.json")
     )

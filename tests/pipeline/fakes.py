@@ -219,10 +219,10 @@ class FakeClassifier:
 
     def __init__(self, path):
         right = np.load(path.parents[1] / "evaluate/right.npy")
-        self.answers = iter(np.eye(2)[(np.arange(TEST_IMAGES) + ~right) % 2])
+        self.answers = iter((np.arange(TEST_IMAGES) + ~right) % 2)
 
-    def __call__(self, images):
-        return np.array([next(self.answers) for _ in images])
+    def decide(self, images):
+        return None, np.array([next(self.answers) for _ in images])
 
 
 def misbehave(name, context):

@@ -53,7 +53,7 @@ def command_of(stored, name):
     """The run's whole command, as its user would type it today."""
     words = shlex.split(read_json(stored / name / "run.json")["command"])[3:]
     if name != "run":
-        words += write_domains(stored / "data")
+        words = [x for x in words if not x.startswith("--source=")] + list(write_domains(stored / "data"))
     typed = []
     for flag, _, value in (word[2:].partition("=") for word in words):
         typed += flags.arguments(migrate._translated({flag: value}))

@@ -116,21 +116,16 @@ def test_layouts(tmp_path, name):
     assert listing.labels == {label for label, _ in layout.values()} - {None}
 
 
-def test_classes_whose_subfolders_repeat_get_a_warning(tmp_path):
-    touch(tmp_path, *pets(("monday", None), ("friday", None)))
-    (warning,) = read(tmp_path).warnings
-    assert "'friday', 'monday' are read as classes, but the subfolders 'cat', 'dog' repeat" in warning
+def test_the_inner_of_two_levels_keep_their_splits(tmp_path):
+    touch(tmp_path, *pets(*((f"{fold}/{split}", None) for fold in ("a", "b") for split in ("train", "test"))))
+    with pytest.raises(InputError, match="'cat', 'dog' repeat in the folders 'a', 'b'"):
+        read(tmp_path)
+    found = {(each.label, each.split) for each in read(tmp_path, class_folders="inner").entries()}
+    assert found == {(pet, split) for pet in ("cat", "dog") for split in ("train", "test")}
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        pets(*((f"{fold}/{split}", None) for fold in ("a", "b") for split in ("train", "test"))),
-        [f"{split}_{pet}/1.jpg" for split in ("train", "test") for pet in ("cats", "dogs")],
-    ],
-)
-def test_classes_that_look_like_splits_get_a_warning(tmp_path, files):
-    touch(tmp_path, *files)
+def test_classes_that_look_like_splits_get_a_warning(tmp_path):
+    touch(tmp_path, *(f"{split}_{pet}/1.jpg" for split in ("train", "test") for pet in ("cats", "dogs")))
     assert "are read as classes" in read(tmp_path).warnings[0]
 
 

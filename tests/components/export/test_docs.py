@@ -41,7 +41,8 @@ def make_run(root, fit):
     )
     for stage in (evaluate.STAGE, export.STAGE):
         release.run_stage(stage, run)
-    Image.new("RGB", (40, 30), "green").save(root / "one.jpg")
+    pixels = random.integers(0, 240, (20, 20, 3), np.uint8)
+    Image.fromarray(pixels + np.uint8([0, 8, 0])).save(root / "one.jpg", quality=100, subsampling=0)
     return run
 
 

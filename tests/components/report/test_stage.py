@@ -168,4 +168,4 @@ def test_the_page_stays_small_with_any_number_of_classes(count, tmp_path):
     )
     page = Page(tmp_path)
     page.assert_sound()
-    assert f"2 of {count:,} test images" in page.text and len(page.source) < 240_000
+    assert f" of {count:,} test images" in page.text and len(page.source) < 200_000
