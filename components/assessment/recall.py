@@ -10,6 +10,7 @@ import numpy as np
 from components.assessment.metrics import wilson_interval
 
 _RISK = 0.05  # that a recall falls short by the luck of the labels, in fitting and in proving
+FEWEST = 3  # labels of a class, to fit anything by
 _ROUNDS = 60
 _MOST_OFFSET = 60  # so that a weighted probability stays within float32
 _CURVE_POINTS = 60
@@ -63,11 +64,11 @@ def _with_margin(gaps: np.ndarray, lost: int, share: float) -> float:
 
     count, falling = len(gaps), np.sort(gaps)[::-1]
     risks = stats.binom.cdf(np.arange(count), count, 1 - share)  # of allowing so many misses
-    if risks[0] <= _RISK or count < 3:
+    if risks[0] <= _RISK or count < FEWEST:
         misses = np.interp(_RISK, risks, np.arange(count)) - lost
         return float(np.interp(misses, np.arange(count), falling)) + 1e-3
     # Even the worst of so few may be better than what is to come, so their spread reaches further.
-    reach = stats.t.ppf((1 + share) / 2, count - 1) * math.sqrt(1 + 1 / count)
+    reach = stats.nct.ppf(1 - _RISK, count - 1, stats.norm.ppf(share) * count**0.5) / count**0.5
     return float(max(falling[0] + 1e-3, gaps.mean() + reach * gaps.std(ddof=1)))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from components.assessment.powered import Range
-from components.assessment.recall import Recall, cost
+from components.assessment.recall import FEWEST, Recall, cost
 from components.core.text import some
 
 FILE = "verdict.json"
@@ -135,10 +135,10 @@ def _accuracy(evidence: Evidence, found: Range) -> Iterator[Finding]:
 def _required(name: str, facts: Mapping[str, Any]) -> Finding:
     share, found = facts["share"], Recall(name, facts["found"], facts["count"])
     wanted, price = f"the {100 * share:g}% that you require", cost(name, share, facts["prevalence"])
+    if facts["fitted_on"]["labels"] < FEWEST or facts["fitted_on"]["domain"] != "target":
+        price = f"Too few of your images have that label to set the decision by them. {price}"
     if not found.count:
-        fitted = facts["fitted_on"]["labels"] and facts["fitted_on"]["domain"] == "target"
-        unset = "" if fitted else " Too few of your images have that label to set the decision by them."
-        return CHECK, f"No test label shows whether it finds {wanted} of {name!r}.{unset} {price}"
+        return CHECK, f"No test label shows whether it finds {wanted} of {name!r}. {price}"
     alarms = (
         f", with false alarms on {facts['false_alarms'] / facts['others']:.0%} of the rest"
         if facts["others"]

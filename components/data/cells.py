@@ -60,13 +60,13 @@ def check_zeros(zeros: int, rows: int, unlabeled: str) -> None:
 
 def check_classes(labels: Collection[str], rows: int) -> None:
     """`labels` are the distinct ones in so many `rows`."""
-    parts = {label: re.findall(r"""[^\s,;|+/\[\]()'"]+""", label) for label in labels}
+    parts = {label: re.findall(r"""[^\s,;|+/&\[\]()'"]+""", label) for label in labels}
     alone = {class_key(each[0]) for each in parts.values() if len(each) == 1}
     several = sorted(
         label
         for label, each in parts.items()
         if len(each) > 1
-        and ({*map(class_key, each)} <= alone or re.fullmatch(r"\[.*,.*\]", label))
+        and ({*map(class_key, each)} <= alone or re.fullmatch(r"\[.*[^\W\d_]['\"]?,.*\]", label))
         and not re.fullmatch(r"\d+,\d+", label)
     )
     if len(several) > _COMBINED * len(labels):

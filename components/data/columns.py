@@ -11,18 +11,12 @@ from components.data.listing import Location
 from components.data.names import SPLIT_NAMES, plain_split
 
 # What several images may show, the widest first.
+_ID = "(id|name|number|no|path|file|(instance)?uid)"
 _GROUPS = (
-    "patient",
-    "subject",
-    "case",
-    "study",
-    "exam",
-    "slide",
-    "lesion",
-    "video",
-    "clip",
-    "sequence|seq",
-    "series",
+    *(f"{each}{_ID}?" for each in ("patient", "subject")),
+    *(f"{each}{_ID}" for each in ("case", "study", "exam")),  # a bare `study` may be a cohort
+    *(f"{each}{_ID}?" for each in ("slide", "lesion", "video", "clip")),
+    f"(sequence|seq|series){_ID}",
 )
 # The names of each column, without case, spaces or punctuation. An earlier pattern wins over a later one.
 _NAMES = {
@@ -41,7 +35,7 @@ _NAMES = {
         "choices?",
     ),
     "split": ("split", "set|subset|partition|splitname|datasplit", "dataset|usage|phase"),
-    "group": ("group", "group(id|name)|groups", *(f"({x})(id|name|number|no)?" for x in _GROUPS)),
+    "group": ("group", "group(id|name)|groups", *_GROUPS),
 }
 # What tables say about a file, rather than about what it shows.
 _FACTS = re.compile(
@@ -115,7 +109,7 @@ def named(
     if (
         "group" in roles
         and "label" not in roles
-        and not unused()
+        and all(plain[at] in ("id", "index") for at in unused())
         and not plain[roles["group"]].startswith(("group", "patient", "subject"))
     ):
         del roles["group"]  # as the only column, `lesion` is rather the class
@@ -206,7 +200,7 @@ def given(header: Sequence[str], wanted: Sequence[str], role: str) -> int | None
 
 def by_name(header: Sequence[str], role: str) -> int | None:
     tiers = _tiers(header, role)
-    if tiers and len(tiers[0]) > 1:
+    if tiers and len(tiers[0]) > 1 and role != "group":
         rivals = " and ".join(repr(header[at]) for at in tiers[0])
         flag = f", or choose with --manifest_{role}_column" if role in ("path", "label") else ""
         raise InputError(

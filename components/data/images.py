@@ -68,7 +68,9 @@ class Decoding:
                 f"its values run from {content.span[0]:g} to {content.span[1]:g}; give them from 0 to 1, "
                 "from -1 to 1 or from 0 to 255, and not normalized"
             )
-        bright = (stored, tones) == ((-1, 1), (0, 1)) and not content.were_bytes
+        # A bright picture from -1 to 1 has no value below 0.
+        possible = pixels.were_bytes(content.values, (-1, 1)) or not content.were_bytes
+        bright = (stored, tones) == ((-1, 1), (0, 1)) and possible
         return self if bright else dataclasses.replace(self, ranges={content.kind: tones})
 
 

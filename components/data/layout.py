@@ -41,6 +41,9 @@ class Layout:
         self._splits_inside = not self._splits and _splits_inside(below)
         self._no_classes = self._lone_folders(below, classes) | self._batches(below)
         named = _below([parts for home in homes if (parts := self._from_class(home)[0]) and _label(parts)])
+        for top in () if classes_in else named:
+            if len(named) > 2 and _subfolders(named[top]) == named.keys() - {top}:
+                raise InputError(f"its folder {top!r} holds all the other classes again. Give that folder.")
         doubt = _two_levels(named)
         if doubt and not classes_in:
             raise InputError(
@@ -48,7 +51,8 @@ class Layout:
                 "are domains, give each as a --source of its own."
             )
         self._skipped = int(bool(doubt) and classes_in == "inner")
-        clips = sum(len(inside - {()}) for inside in named.values())
+        # A clip has a number. A folder without one is more likely a kind, which every split should have.
+        clips = sum(bool(re.search(r"\d", "".join(home))) for homes in named.values() for home in homes)
         self._clips = not doubt and clips >= _FEWEST_CLIPS * len(named)
         if dates := [top for top in below if names.is_date(top)]:
             self.warnings.append(f"the folders {some(dates, repr, 3)} are dates, and count as no classes.")

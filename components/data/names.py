@@ -67,7 +67,10 @@ def is_aside(name: str) -> bool:
 
 
 def is_masks(name: str) -> bool:
-    return bool(re.fullmatch(_MASKS, "".join(_words(name))))
+    """As `masks`, `ground_truth` or `Trout GT`."""
+    return bool(re.fullmatch(rf"{_MASKS}|groundtruths?|labels", "".join(words := _words(name)))) or words[
+        -1:
+    ] == ["gt"]
 
 
 def is_date(name: str) -> bool:

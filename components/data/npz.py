@@ -41,6 +41,8 @@ def read(location: Location) -> Listing:
         if ("labels", split) in keys
     }
     names = _class_names(labels, arrays.get(("names", None)), warnings)
+    if location.wants_labels and ("names", None) not in arrays:
+        cells.check_classes(set(names.values()), sum(map(len, images.values())))
     tones = _tones(images)
 
     def entries() -> Iterator[Entry]:

@@ -67,7 +67,8 @@ def read_shards(paths: Sequence[Path], location: Location) -> Listing:
             shards[0].warnings.append("the label -1 is read as no label.")
     warnings = tuple(dict.fromkeys(text for shard in shards for text in shard.warnings))
     warnings += (f"these further held-out splits are left out: {some(others, most=3)}.",) * bool(others)
-    cells.check_classes(labels, sum(shard.count for shard in shards))
+    if not any(shard.has_names for shard in shards):
+        cells.check_classes(labels, sum(shard.count for shard in shards))
     by_split = any(shard.split for shard in shards)
     if strays := [shard.name for shard in shards if by_split and not shard.split and any(shard.labels())]:
         warnings += (f"these files name no split, and count as training data: {some(strays, most=3)}.",)
@@ -128,6 +129,10 @@ class _Shard:
             f"none of the columns {some(others, repr)} is known as the label; see --manifest_label_column."
         )
         return None
+
+    @property
+    def has_names(self) -> bool:
+        return bool(self._names)
 
     def labels(self) -> set[str | None]:
         return {self._name(row[self._label]) for row in self._rows([self._label])} if self._label else set()

@@ -12,7 +12,7 @@ from components.core.stage import Context
 from components.data.store import NO_LABEL, Subset
 from components.evaluate import crossing
 
-_PLENTY, _FEWEST = 200, 3  # labels of a required class
+_PLENTY = 200  # labels of a required class
 _MOST_CROSSED = 3000
 
 
@@ -30,8 +30,8 @@ def fitted(context: Context, stored: Stored, trained: Mapping[str, Any], shares:
     """`stored` has its temperature. Where the model's domain has next to no labels, the source's stand in."""
     domain = stored.data.served_domain(stored.head)
 
-    def fewest(labels: np.ndarray) -> int:
-        return min(int(np.sum(labels == label)) for label in shares)
+    def counts(images: Subset) -> list[int]:
+        return [int(np.sum(images.labels == label)) for label in shares]
 
     def subset(domain: str, split: str) -> Subset:
         return stored.data.subset(domain, split).relabeled(stored.data.classes, stored.head)
@@ -44,8 +44,8 @@ def fitted(context: Context, stored: Stored, trained: Mapping[str, Any], shares:
     train, validation = subset(domain, "train"), subset(domain, "validation")
     learned = train.labeled.evenly(_MOST_CROSSED)
     crosses = domain == "target" and trained["model"]["backbone"] and learned
-    if not crosses or fewest(validation.labels) >= _PLENTY or fewest((learned + validation).labels) < _FEWEST:
-        domain = domain if fewest(validation.labels) >= _FEWEST else "source"
+    if not crosses or min(counts(validation)) >= _PLENTY or max(counts(learned + validation)) < recall.FEWEST:
+        domain = domain if max(counts(validation)) >= recall.FEWEST else "source"
         logits = stored.logits(domain, "validation") / stored.temperature
         return to(logits, subset(domain, "validation").labels, stored.strange(domain, "validation"), domain)
 
@@ -62,8 +62,8 @@ def fitted(context: Context, stored: Stored, trained: Mapping[str, Any], shares:
         return found
     # A trained model has another scale than the probe, and is no worse. So it raises as many alarms.
     answers = (logits[: len(pool)] + np.log(found.weights)).argmax(1)
-    counts = {label: int(np.count_nonzero(answers == label)) for label in shares}
-    return dataclasses.replace(found, weights=recall.weights_for_counts(own, counts))
+    alarms = {label: int(np.count_nonzero(answers == label)) for label in shares}
+    return dataclasses.replace(found, weights=recall.weights_for_counts(own, alarms))
 
 
 def described(stored: Stored, fit: Fit, shares: Mapping[int, float]) -> dict[str, Any]:

@@ -110,6 +110,8 @@ def pair_warnings(
             if only := sorted(set(own.classes) - set(other.classes)):
                 yield f"These classes are only in the {name}: {listed([names[each] for each in only])}."
 
+    if source.near_copies:
+        yield f"{source.near_copies} held-out source images have near copies in training."
     if unlabeled := np.count_nonzero(source.labels == NO_LABEL):
         yield f"{unlabeled} source images have no label."
     if (shared := np.isin(target.fact("id"), source.fact("id"))).any():
@@ -130,6 +132,8 @@ def doubts(domains: Mapping[str, Domain]) -> Iterator[str]:
     tested, trained = target.fact("id")[target.splits == TEST], source.fact("id")[source.splits == TRAIN]
     if leaked := np.isin(tested, trained).sum():
         yield f"{leaked} target test images are source training images too, inflating accuracy."
+    if target.near_copies:
+        yield f"{target.near_copies} held-out target images have near copies in training, inflating accuracy."
     if target.leaked:
         yield f"{target.leaked} held-out target images were training images before, inflating accuracy."
 

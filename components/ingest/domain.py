@@ -43,6 +43,7 @@ class Domain:
     given: np.ndarray  # whether --target_labels_from gave the label
     earlier: Earlier | None
     origins: np.ndarray  # the rows in `earlier`, or -1
+    near_copies: int  # images that the data holds out, though it trains on nearly the same
 
     @property
     def leaked(self) -> int:
@@ -149,8 +150,16 @@ def arrange(
     if across := len(np.unique(picture[facts["split"] != given[picture]])):
         warnings.append(f"{across} held-out images have copies outside their split; the copies are dropped.")
     strata = labels if stratified else np.minimum(labels, 0)
-    alike = near_copies.by_pixels(facts["thumbnail"][rows], facts["side"][rows])[picture]
-    groups = _related(picture, facts["group"], near_copies.by_name(decoded.paths), alike)
+    alike = near_copies.by_pixels(facts["thumbnail"][rows], facts["side"][rows])
+    blind = labels if stratified else np.full(len(rows), NO_LABEL)
+    near, leaks = zip(
+        *(
+            near_copies.within(x, given, blind)
+            for x in (near_copies.by_name(decoded.paths, classes)[rows], alike)
+        ),
+        strict=True,
+    )
+    groups = _related(picture, facts["group"], *(each[picture] for each in near))
     splits, more = splitting.assign(given, groups, strata)
     origins = earlier.origins(facts)[rows] if earlier else np.full(len(rows), -1)
     if earlier:
@@ -186,6 +195,7 @@ def arrange(
         given=chosen[kept],
         earlier=earlier,
         origins=origins[kept],
+        near_copies=max(leaks),
     )
 
 

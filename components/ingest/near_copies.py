@@ -1,14 +1,17 @@
 """Finds images that are nearly the same, by their names or their pixels, so that they share a split."""
 
-import collections
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import PurePath
 
 import numpy as np
 from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+
+from components.data.classes import class_key
+from components.data.splits import TRAIN
+from components.data.store import SPLITS
 
 SIDE = 12  # of a thumbnail
 _SMALLEST_SIDE = 32  # px; smaller images, such as digits, can be this alike by chance
@@ -17,8 +20,8 @@ _MOST_DIFFERENCE = 0.05  # in deviations of the image
 _MOST_BY_PIXELS, _MOST_BY_NAME = 0.1, 0.25
 _HASHES, _CHUNK = 4, 4096
 _COPY = re.compile(
-    r"(.+?)(?:(?:[-_.](?:mp4|avi|mov)-\d+)?_(?:jpe?g|png|bmp|webp|tiff?)\.rf\.[0-9a-z]{32}"
-    r"|[-_ .]+(?:frame|aug|augmented|crop|tile|patch|slice)[-_ ]?\d+)",
+    r"(?:(?:[-_.](?:mp4|avi|mov)-\d+)?_(?:jpe?g|png|bmp|webp|tiff?)\.rf\.[0-9a-z]{32}"
+    r"|[-_ .]+(?:frame|aug|augmented|crop|tile|patch|slice)[-_ ]?\d+)+$",
     re.IGNORECASE,
 )
 
@@ -27,18 +30,28 @@ def thumbnail(image: Image.Image) -> np.ndarray:
     return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BOX)).ravel()
 
 
-def by_name(paths: Sequence[str]) -> np.ndarray:
-    """A number for each image, or -1. Roboflow's copies and a clip's frames are named after their origin."""
+def by_name(paths: Sequence[str], classes: Collection[str]) -> np.ndarray:
+    """A number for each image, or -1. Roboflow's copies and a clip's frames are named after their origin.
+
+    `classes` are by their keys: in `cat_crop_1.jpg`, the name is no origin's.
+    """
     files = list(map(PurePath, paths))
-    keys = [found[1] if (found := _COPY.fullmatch(file.stem)) else None for file in files]
-    inside = collections.defaultdict(set)
-    for file, key in zip(files, keys, strict=True):
-        inside[file.parent].add(key)
-    # In `cat/cat_crop_1.jpg`, the name is the class's.
-    whole = {key for folder, own in inside.items() for key in own if len(own) == 1 and key == folder.name}
-    numbers: dict[str, int] = {}
-    found_keys = [numbers.setdefault(x, len(numbers)) if x and x not in whole else -1 for x in keys]
-    return _unless_large(np.array(found_keys), _MOST_BY_NAME)
+    keys = [(file.parent.name, _COPY.sub("", file.stem)) for file in files]
+    derived = {key for file, key in zip(files, keys, strict=True) if key[1] not in (file.stem, "")}
+    numbers = {key: at for at, key in enumerate(sorted(derived)) if class_key(key[1]) not in classes}
+    return _unless_large(np.array([numbers.get(key, -1) for key in keys]), _MOST_BY_NAME)
+
+
+def within(groups: np.ndarray, splits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, int]:
+    """The groups cut along the data's own `splits`, and how many held-out images had a near copy in training.
+
+    A group that holds most of a class by `labels` is that class's look, and is dropped.
+    """
+    _, pairs, sizes = np.unique([groups, labels], return_inverse=True, return_counts=True, axis=1)
+    typical = (labels >= 0) & (2 * sizes[pairs] > np.bincount(labels + 1)[labels + 1])
+    groups = np.where(np.isin(groups, groups[typical]), -1, groups)
+    leaked = (groups >= 0) & (splits != TRAIN) & np.isin(groups, groups[splits == TRAIN])
+    return np.where(groups < 0, -1, len(SPLITS) * groups + splits), int(leaked.sum())
 
 
 def by_pixels(thumbnails: np.ndarray, sides: np.ndarray) -> np.ndarray:

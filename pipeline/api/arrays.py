@@ -81,7 +81,7 @@ def as_contents(images: Picture | Iterable[Picture]) -> Iterator[tuple[str, Cont
         raise InputError(f"Images must be paths, bytes, PIL images or arrays; got {type(images).__name__}.")
     several: Any = [images] if alone else images
     # A bright picture does not show that its scale begins at -1, but the others in its array do.
-    numbers = isinstance(images, np.ndarray) and images.dtype.kind == "f"
+    numbers = isinstance(images, np.ndarray) and images.dtype.kind in "buif"
     tones = pixels.tone_range(*pixels.value_range(np.asarray(images))) if numbers else None
     for index, each in enumerate(several):
         if isinstance(each, str | os.PathLike):
@@ -127,5 +127,5 @@ def _raster(image: Any, index: int, tones: tuple[float, float] | None) -> Raster
             f"image {index} has shape {values.shape} and type {values.dtype}. An image is a path, a PIL "
             "image, or numbers shaped [height, width] or [height, width, channels]."
         )
-    tones = None if values.dtype == np.uint8 else tones or pixels.tone_range(*pixels.value_range(values))
+    tones = tones or (None if values.dtype == np.uint8 else pixels.tone_range(*pixels.value_range(values)))
     return Raster.of(values, file_range=tones, pickable=not isinstance(image, Image.Image))

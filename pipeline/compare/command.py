@@ -15,7 +15,7 @@ from components.core import runtime
 from components.core.console import say, show, warn
 from components.core.errors import InputError
 from components.core.files import write_json
-from components.core.options import Options, option
+from components.core.options import Options, each_of, option
 from components.data.store import DOMAINS, Dataset
 from pipeline.compare import page
 from pipeline.compare.arms import ARMS, flags_for, matched, suited
@@ -112,7 +112,7 @@ def main(argv: list[str] | None = None) -> None:
         comparison = {
             "format": manifest.FORMAT,
             "command": command,
-            **{domain: base.options[domain] for domain in DOMAINS},
+            **{domain: " + ".join(each_of(base.options[domain])) for domain in DOMAINS},
             "seeds": [request.options["seed"] for request in next(iter(arms.values()))],
             "jobs": options.jobs,
             "environment": environment.describe(shared.runtime),

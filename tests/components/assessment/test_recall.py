@@ -26,7 +26,8 @@ def test_a_recall_holds_on_new_images_nine_times_in_ten(count, classes, shares):
     draws = (draw(rng, count, classes, apart) for _ in range(40))
     found = np.array([recalls(recall.weights(*x, np.zeros(count, bool), shares), *fresh) for x in draws])
     for label, share in shares.items():
-        assert np.mean(found[:, label] >= share) >= 0.85 and np.median(found[:, label]) < 0.99
+        assert np.mean(found[:, label] >= share) >= 0.9
+        assert count < 100 or np.median(found[:, label]) < 0.99
 
 
 def test_a_recall_that_holds_already_changes_nothing_and_two_that_cannot_meet_halfway():

@@ -93,6 +93,10 @@ COCO = {
 RIGHT = {
     "masks beside": lambda d: masked(images(d), "{kind}/{key}-seg_1.png"),
     "masks below": lambda d: masked(images(d, "{kind}/images/{key}.png"), "{kind}/masks/{key}.png"),
+    "ground truth": lambda d: masked(images(d, "{kind}/{kind}/{key}.png"), "{kind}/{kind} GT/{key}.png"),
+    "two groups": lambda d: table(
+        d, "path,label,video,video_id", lambda at, key, kind: f"{key}.png,{kind},{at},{at}"
+    ),
     "synsets": lambda d: (
         put(d / "synsets.txt", "\n".join(KINDS))
         and table(d, "", lambda at, key, _: f'"{key}".png {at % 3}', "default.txt").parent
@@ -138,6 +142,7 @@ REFUSED = {
         d, "path,a,b", lambda at, key, _: f"{key}.png,{int(at < 4)},{int(at > 25)}"
     ),
     "repeat in the folders": two_levels,
+    "the other classes again": lambda d: images(images(d), "all/{kind}/{key}.png"),
     "first letters": lambda d: images(d, "{kind[0]}/{kind}/{key}.png"),
     "are dates": lambda d: images(
         d, "{kind}/{key}.png", [(key, f"2024-03-0{at % 3 + 1}") for at, (key, _) in enumerate(PARTS)]
@@ -256,6 +261,21 @@ def test_near_copies_share_a_split(pattern, alike, tmp_path):
     for path, split in zip(data.paths("source"), np.load(data.folder / "source/splits.npy"), strict=True):
         splits.setdefault(next(key for key in TRUTH if f"/{key}" in path), set()).add(split)
     assert {frozenset(each) for each in splits.values()} == {frozenset([split]) for split in range(3)}
+
+
+def test_names_and_looks_that_a_class_shares_move_no_image(tmp_path):
+    for kind, number in ((f"k{kind}", number) for kind in range(12) for number in range(10)):
+        split = "test" if number > 7 else "train"
+        put(tmp_path / f"d/{split}/{kind.upper()}/{kind}_crop_{number}.png", pixels(kind, number))
+    found = ingested(tmp_path, tmp_path / "d").summary["source"]
+    assert (found["train"], found["validation"], found["test"]) == (86, 10, 24)
+
+
+def test_near_copies_across_the_targets_own_splits_are_a_doubt(tmp_path):
+    images(tmp_path / "t/train", parts=[(f"t{key}", kind) for key, kind in PARTS])
+    put(tmp_path / "t/test/nut/ti00_aug_1.png", pixels("other"))
+    data = ingested(tmp_path, images(tmp_path / "d"), tmp_path / "t")
+    assert data.summary["target"]["test"] == 1 and "1 held-out target" in data.summary["doubts"][0]
 
 
 def test_a_fixed_camera_makes_no_group():
