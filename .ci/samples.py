@@ -1,5 +1,6 @@
 """Exports one small network of each kind into a folder, with the answers that `runtimes.py` must get."""
 
+import dataclasses
 import sys
 import tempfile
 from pathlib import Path
@@ -8,6 +9,7 @@ import keras
 import numpy as np
 
 import export
+from export.head import plain_decision
 from models import PUBLISHED, NetworkSpec, backbones, build_network
 from models.build import build
 from models.spec import ModelSpec
@@ -17,11 +19,16 @@ from tests.models.pretrained import write_mobilenet, write_resnet, write_transfo
 def write(model: keras.Model, folder: Path) -> None:
     folder.mkdir(parents=True)
     images = np.random.default_rng(0).integers(256, size=(4, *model.input_shape[1:]), dtype=np.uint8)
-    export.write_onnx(model, folder / "model.onnx")
+    images[0], plain = 0, plain_decision(model)
+    decision = dataclasses.replace(
+        plain, weights=np.array([1, 1, 1e4]), axes=plain.axes + 0.01, least_contrast=2
+    )
+    export.write_onnx(model, folder / "model.onnx", decision=decision)
     export.write_int8(folder / "model.onnx", folder / "model.int8.onnx", [images])
-    export.write_tflite(model, folder / "model.tflite")
-    export.check_parity(model, images, folder / "model.onnx", folder / "model.tflite")
-    np.savez(folder / "reference.npz", images=images, probabilities=model(images).numpy())
+    export.write_tflite(model, folder / "model.tflite", decision)
+    export.check_parity(model, images, folder / "model.onnx", folder / "model.tflite", decision=decision)
+    labels = export.Classifier(folder / "model.onnx").decide(images)[1]
+    np.savez(folder / "reference.npz", images=images, probabilities=model(images).numpy(), label=labels)
 
 
 out, cell = Path(sys.argv[1]), PUBLISHED["darts_v2"]

@@ -10,28 +10,39 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.lite.tools import flatbuffer_utils
+from ai_edge_litert import interpreter as litert
+from ai_edge_litert import schema_py_generated as schema
 
 from export.decision import Decision
+from export.head import last_dense
 from export.inference import decided
 from export.saved_model import write_saved_model
-from export.signature import INPUT, OUTPUT
+from export.signature import INPUT
 
 
 def write_tflite(model: keras.Model, path: str | Path, decision: Decision | None = None) -> None:
     """Writes `model` for one image at a time, in built-in ops. XNNPACK wants fixed shapes."""
     if any(map(_scales_tokens, model.layers)):
-        model = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=_call)
+        model = _spelled_out(model)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         write_saved_model(model, folder, 1, decision)
-        file = flatbuffer_utils.read_model_from_bytearray(
-            tf.lite.TFLiteConverter.from_saved_model(folder).convert()
-        )
+        content = bytearray(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
     # The converter sorts the outputs by name, and programs take the first for the probabilities.
-    outputs = file.signatureDefs[0].outputs
-    outputs.sort(key=lambda each: each.name != OUTPUT.encode())
-    file.subgraphs[0].outputs = [each.tensorIndex for each in outputs]
-    Path(path).write_bytes(flatbuffer_utils.convert_object_to_bytearray(file))
+    graph = schema.Model.GetRootAs(content).Subgraphs(0)
+    outputs = graph.OutputsAsNumpy()  # a view of the content
+    outputs[:] = sorted(outputs, key=lambda at: graph.Tensors(at).Type() != schema.TensorType.FLOAT32)
+    Path(path).write_bytes(content)
+
+
+def _spelled_out(model: keras.Model) -> keras.Model:
+    """It shares every layer but the last dense one, whose input must be the copy's own features."""
+    dense = last_dense(model)
+    own = keras.layers.Dense.from_config(dense.get_config())
+    copy = keras.models.clone_model(
+        model, clone_function=lambda x: own if x is dense else x, call_function=_call
+    )
+    own.set_weights(dense.get_weights())
+    return copy
 
 
 def _scales_tokens(layer: keras.Layer) -> bool:
@@ -48,9 +59,7 @@ def _call(layer: keras.Layer, *inputs: Any, **options: Any) -> Any:
 
 def load(path: Path) -> tuple[Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], set[str]]:
     """How to run the file, and the ops in it."""
-    from ai_edge_litert.interpreter import Interpreter  # slow to import
-
-    interpreter = Interpreter(model_content=path.read_bytes())
+    interpreter = litert.Interpreter(model_content=path.read_bytes())
     ops, serve = interpreter._get_ops_details(), interpreter.get_signature_runner()
 
     def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
