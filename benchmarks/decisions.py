@@ -21,9 +21,7 @@ from threadpoolctl import threadpool_limits
 import adaptnas
 from benchmarks.fields import protocol
 from components.assessment import recall
-from components.core import runtime
 from components.core.files import read_json
-from components.core.shared_options import RuntimeOptions
 from components.core.text import table
 from components.data.label_rounds import NONE_OF_THESE
 from components.data.store import NO_LABEL, Dataset, Subset
@@ -135,7 +133,6 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--threads", type=int)
     given = parser.parse_args()
-    runtime.start_tensorflow(RuntimeOptions(threads=given.threads))
     for name in given.parts:
         (measure, *titles), pairs = parts[name], sorted(x.parent for x in given.folder.glob("*/source"))
         pairs = [x for x in pairs if name != "recall" or len(list(x.glob("source/*"))) == 2]

@@ -37,6 +37,7 @@ class Decision:
         center, axes: of the features that enter the last dense layer. An image's distance is that from the
             center, shortened along the axes, in which the training images vary most.
         reach: the largest squared distance of a familiar image.
+        most_left: the most of its squared distance that the shortening may leave, as a share.
     """
 
     weights: np.ndarray
@@ -44,6 +45,7 @@ class Decision:
     axes: np.ndarray  # [features, axes]
     reach: float = _NO_LIMIT
     least_contrast: float = 0
+    most_left: float = 2
 
     @classmethod
     def plain(cls, features: int, classes: int) -> Self:
@@ -54,19 +56,17 @@ class Decision:
         offsets = features - self.center
         return ((offsets - offsets @ self.axes @ self.axes.T) ** 2).sum(1)
 
-    def strange(self, images: np.ndarray, features: np.ndarray) -> np.ndarray:
-        return (self.distances(features) > self.reach) | (contrast(images) < self.least_contrast)
+    def strange(self, images: np.ndarray, features: np.ndarray, leeway: float = 1) -> np.ndarray:
+        limits = np.minimum(self.reach, self.most_left * ((features - self.center) ** 2).sum(1))
+        return (self.distances(features) > leeway * limits) | (
+            leeway * contrast(images) < self.least_contrast
+        )
 
     def allows(
         self, labels: np.ndarray, images: np.ndarray, features: np.ndarray, probabilities: np.ndarray
     ) -> np.ndarray:
         """Whether each label is the decision, or could be by rounding."""
-        surely, perhaps = (
-            dataclasses.replace(self, reach=self.reach * x, least_contrast=self.least_contrast / x).strange(
-                images, features
-            )
-            for x in (1.01, 0.99)
-        )
+        surely, perhaps = (self.strange(images, features, leeway) for leeway in (1.01, 0.99))
         scores = probabilities * self.weights
         best = scores[np.arange(len(labels)), labels] >= 0.99 * scores.max(1)
         return np.where(labels == NONE, perhaps, best & ~surely)
@@ -80,5 +80,5 @@ def stored_in(folder: Path, features: int, classes: int) -> Decision:
     if not (folder / FILE).exists():
         return Decision.plain(features, classes)
     with np.load(folder / FILE) as file:
-        limits = float(file["reach"]), float(file["least_contrast"])
+        limits = [float(file[name]) for name in ("reach", "least_contrast", "most_left")]
         return Decision(file["weights"], file["center"], file["axes"], *limits)

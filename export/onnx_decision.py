@@ -24,12 +24,15 @@ def add_decision(model: onnx.ModelProto, decision: Decision) -> None:
     offsets = add("Sub", features_of(model.graph), decision.center)
     rest = add("Sub", offsets, add("MatMul", add("MatMul", offsets, decision.axes), decision.axes.T))
     distance = add("ReduceSum", add("Mul", rest, rest), [1], keepdims=0)
+    left = add(
+        "Mul", add("ReduceSum", add("Mul", offsets, offsets), [1], keepdims=0), [float(decision.most_left)]
+    )
     some = add("Slice", INPUT, [0, 0], [height.dim_value, width.dim_value], [1, 2], [step, step])
     pixels = add("Transpose", add("Cast", some, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
     spread = add("Abs", add("Sub", pixels, add("ReduceMean", pixels, axes=[2, 3])))
     contrast = add("ReduceMean", spread, axes=[1, 2, 3], keepdims=0)
     far, blank = (
-        add("Greater", distance, [float(decision.reach)]),
+        add("Or", add("Greater", distance, [float(decision.reach)]), add("Greater", distance, left)),
         add("Less", contrast, [float(decision.least_contrast)]),
     )
     best = add("ArgMax", add("Mul", OUTPUT, decision.weights), axis=1, keepdims=0)

@@ -52,5 +52,8 @@ def _label(decision: Decision, images: tf.Tensor, probabilities: tf.Tensor, feat
     distance = tf.reduce_sum(tf.square(offsets - offsets @ axes @ axes.T), 1)
     pixels = tf.cast(images[:, ::step, ::step], tf.float32)
     contrast = tf.reduce_mean(tf.abs(pixels - tf.reduce_mean(pixels, (1, 2), keepdims=True)), (1, 2, 3))
-    strange = (distance > float(decision.reach)) | (contrast < float(decision.least_contrast))
+    limit = tf.minimum(
+        float(decision.reach), float(decision.most_left) * tf.reduce_sum(tf.square(offsets), 1)
+    )
+    strange = (distance > limit) | (contrast < float(decision.least_contrast))
     return tf.where(strange, tf.constant(NONE, tf.int64), tf.argmax(probabilities * weights, 1))

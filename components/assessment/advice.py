@@ -15,10 +15,7 @@ from components.core.shared_options import COMMITTEE
 
 MOST_PICKS = 2000
 TITLES = {"ship": "Ship it", "check": "Check it before you ship", "do_not_ship": "Do not ship it"}
-_THEN = (
-    "Label them in picks.html, or add --serve for a page that learns as you go. Then add "
-    "--target_labels_from=picks.csv to the run's command."
-)
+_THEN = "Label them in picks.html, then add --target_labels_from=picks.csv to the run's command."
 
 
 @dataclasses.dataclass(frozen=True)

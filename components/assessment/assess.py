@@ -43,6 +43,12 @@ def assess(
     labels = int(test.scored.sum())
     silent, swollen = _silent_and_swollen(stored.likeliest, trained) if estimated else ([], None)
     source = stored.usable("source", "test").score()
+    if estimated and given.get("required"):
+        # The estimate is of the likeliest classes, and a less likely answer is less often right.
+        own, best = (
+            x.usable("target", stored.held_out).confidence.mean() for x in (stored, stored.likeliest)
+        )
+        estimated = Range(*(float(each * own / best) for each in dataclasses.astuple(estimated)))
     evidence = verdict.Evidence(
         estimated,
         tested=_tested(test, stored.usable("target", "validation")) if labels else None,

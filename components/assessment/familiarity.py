@@ -11,7 +11,8 @@ from export.decision import MOST_AXES, Decision
 
 FEWEST_IMAGES = 20
 SHARE = 0.02  # of the target's own images may get no class
-_QUANTILE, _MARGIN = 0.99, 1.07**2
+_QUANTILE, _MARGIN = 0.99, 0.25  # the margin is a share of the way from the median to that quantile
+_WIDE = 256  # features; among fewer, any direction is a usual one
 _FOLDS, _ENOUGH_HELD_OUT = 4, 100
 _MOST_CONTRAST = 8  # of a blank, in gray levels
 
@@ -24,17 +25,24 @@ def fitted(
     plain = Decision.plain(x.shape[1], classes)
     if min(map(len, domains)) < FEWEST_IMAGES:
         return plain
-    folds, distances = np.arange(len(x)) % _FOLDS, np.empty(len(x))
+    folds, found = np.arange(len(x)) % _FOLDS, np.empty((len(x), 2))
     with threadpool_limits(1):  # so that the result does not depend on the thread count
         for fold in range(_FOLDS):
-            distances[folds == fold] = _gaussian(plain, x[folds != fold]).distances(x[folds == fold])
-        whole = _gaussian(plain, x)
-        groups = np.split(distances, np.cumsum(list(map(len, domains)))[:-1])
+            found[folds == fold] = _measured(_gaussian(plain, x[folds != fold]), x[folds == fold])
+        whole, groups = _gaussian(plain, x), np.split(found, np.cumsum(list(map(len, domains)))[:-1])
         # A network that was trained on its features finds new images less familiar than those.
-        groups += [whole.distances(held_out)] * (len(held_out) >= _ENOUGH_HELD_OUT)
-    reach = _MARGIN * max(np.quantile(each, _QUANTILE) for each in groups) + 1e-6
+        groups += [_measured(whole, held_out)] * (len(held_out) >= _ENOUGH_HELD_OUT)
+    middles, edges = np.stack([np.quantile(each, (0.5, _QUANTILE), 0) for each in groups], 1)
+    reach = (edges + _MARGIN * (edges - middles))[:, 0].max() ** 2 + 1e-6
+    left = float(edges[:, 1].max()) if x.shape[1] >= _WIDE else plain.most_left
     least = min(np.quantile(contrasts, 1 - _QUANTILE) / 2, _MOST_CONTRAST)
-    return dataclasses.replace(whole, reach=float(reach), least_contrast=float(least))
+    return dataclasses.replace(whole, reach=float(reach), least_contrast=float(least), most_left=left)
+
+
+def _measured(decision: Decision, x: np.ndarray) -> np.ndarray:
+    """Each image's distance, and the share of its square that the shortening leaves."""
+    distances = decision.distances(x)
+    return np.stack([np.sqrt(distances), distances / (((x - decision.center) ** 2).sum(1) + 1e-12)], 1)
 
 
 def _gaussian(plain: Decision, x: np.ndarray) -> Decision:

@@ -138,7 +138,8 @@ def _required(name: str, facts: Mapping[str, Any]) -> Finding:
     if facts["fitted_on"]["labels"] < FEWEST or facts["fitted_on"]["domain"] != "target":
         price = f"Too few of your images have that label to set the decision by them. {price}"
     if not found.count:
-        return CHECK, f"No test label shows whether it finds {wanted} of {name!r}. {price}"
+        answered = f"It answers {name!r} for {facts['answered']:.0%} of your images"
+        return CHECK, f"{answered}; no test label shows whether it finds {wanted}. {price}"
     alarms = (
         f", with false alarms on {facts['false_alarms'] / facts['others']:.0%} of the rest"
         if facts["others"]
@@ -155,7 +156,7 @@ def _required(name: str, facts: Mapping[str, Any]) -> Finding:
 def _weakest(evidence: Evidence) -> Iterator[Finding]:
     if found := evidence.weakest or evidence.weakest_in_source:
         missed, where = found.count - found.found, "" if evidence.weakest else " on the original images"
-        cure = " If that class matters, see --min_recall."
+        cure = "" if evidence.required else " If that class matters, see --min_recall."
         half = missed >= max(2, found.found)  # one miss can be any class's
         yield CHECK if half else SHIP, f"Its weakest class{where}: it finds {found}.{cure * half}"
 
@@ -165,7 +166,7 @@ def _signs(evidence: Evidence) -> Iterator[Finding]:
         lopsided = evidence.unrecognized or evidence.silent or evidence.swollen
         broken = source.value < POOR and lopsided and source.count >= ENOUGH_LABELS
         images = f"{source.count:,}"
-        level = DO_NOT_SHIP if broken else _level(source)
+        level = DO_NOT_SHIP if broken and not evidence.required else _level(source)
         yield level, f"On the original images it is right on {source.value:.0%} of {images}."
     if evidence.swollen:
         name, share, usual = evidence.swollen

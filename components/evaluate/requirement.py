@@ -80,6 +80,7 @@ def described(stored: Stored, fit: Fit, shares: Mapping[int, float]) -> dict[str
             "share": share,
             "weight": float(fit.weights[label]),
             "fitted_on": {"labels": fitted_on, "domain": fit.domain},
+            "answered": float(np.mean(stored.usable("target", "train").predicted == label)),
             "found": int((alarms & own).sum()),
             "count": int(own.sum()),
             "false_alarms": int((alarms & others).sum()),

@@ -39,7 +39,11 @@ def summarize(request: Request, plan: Plan) -> str:
             agreement = f"{percent(teacher['agreement'])} of {teacher['images']:,} held-out target images"
             rows.append(("Same answer as the teacher", agreement))
         trained = read_json(current["retrain"] / "summary.json") if "retrain" in current else {}
-        rows += _shares(trained["target_shares"]) if trained.get("target_shares") else []
+        rows += (
+            _shares(trained["target_shares"])
+            if trained.get("target_shares") and not metrics.get("required")
+            else []
+        )
         rows += [("Network", printable(trained["title"]))] if "title" in trained else []
         rows.append(("Parameters", f"{metrics['parameters']:,}"))
     if "export" in current:

@@ -12,10 +12,11 @@ from PIL import Image
 
 import adaptnas
 from components import evaluate, export, ingest, report
+from components.assessment import familiarity
 from components.core.errors import GateError
 from components.core.files import read_json
-from export import Classifier, ParityError, check_parity, lite, write_onnx
-from export.decision import Decision
+from export import Classifier, ParityError, check_parity, lite, write_onnx, write_saved_model
+from export.decision import Decision, contrast
 from pipeline import evaluate as evaluate_command
 from pipeline import predict
 from tests.components import release
@@ -91,6 +92,22 @@ def test_every_way_of_using_the_export_gives_the_same_answers(run, tmp_path, cap
     ours = list(csv.reader(capsys.readouterr().out.splitlines()))
     assert ours == list(csv.reader(standalone(folder, "--all_probabilities", "--threads=1", files)))
     assert [row[1] for row in ours[1:]] == [(*COLORS, "")[label] for label in labels]
+
+
+def test_among_many_features_an_odd_direction_is_strange_at_any_distance(tmp_path):
+    rng, images = np.random.default_rng(0), pictures(200, 0)
+    axes = rng.normal(size=(10, 300))
+    source, target, fresh = rng.normal(size=(3, 200, 10)) @ axes + rng.normal(size=(3, 200, 300))
+    found = familiarity.fitted([source, target], fresh[:0], contrast(images), 2)
+    odd = rng.normal(size=(200, 300))
+    assert (found.distances(odd) < found.reach).mean() > 0.9
+    assert found.strange(images, odd).all() and found.strange(images, fresh).mean() < 0.04
+    model, plain = release.color_network((0, 1, 2)), Decision.plain(3, 3)
+    narrow = Decision(plain.weights, plain.center, np.eye(3)[:, :1], most_left=0.6)
+    write_onnx(model, tmp_path / "model.onnx", decision=narrow)
+    write_saved_model(model, tmp_path / "saved", decision=narrow)
+    check_parity(model, images[:17], tmp_path / "model.onnx", tmp_path / "saved", decision=narrow)
+    assert Classifier(tmp_path / "model.onnx").decide(images[:3])[1].tolist() == [0, -1, -1]
 
 
 def test_a_file_with_another_decision_fails_the_parity_check(tmp_path):

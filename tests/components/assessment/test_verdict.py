@@ -30,7 +30,7 @@ def labeled(correct, count):
 
 def required(found, count):
     facts = {"share": 0.9, "found": found, "count": count, "false_alarms": 5, "others": 70, "prevalence": 0.1}
-    return {"required": {"dent": facts | {"fitted_on": {"labels": 40, "domain": "target"}}}}
+    return {"required": {"dent": facts | {"answered": 0.2, "fitted_on": {"labels": 40, "domain": "target"}}}}
 
 
 def verdict_of(**changes):
