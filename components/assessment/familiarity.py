@@ -11,8 +11,9 @@ from export.decision import MOST_AXES, Decision
 
 FEWEST_IMAGES = 20
 SHARE = 0.02  # of the target's own images may get no class
-_QUANTILE, _MARGIN = 0.99, 0.25  # the margin is a share of the way from the median to that quantile
-_WIDE = 256  # features; among fewer, any direction is a usual one
+_QUANTILE = 0.99
+_WIDE = 256  # features. Among fewer, any direction is a usual one, and distances have a long tail
+_MARGIN, _NARROW_MARGIN = 0.25, 1  # in units of the way from the median to that quantile
 _FOLDS, _ENOUGH_HELD_OUT = 4, 100
 _MOST_CONTRAST = 8  # of a blank, in gray levels
 
@@ -33,8 +34,9 @@ def fitted(
         # A network that was trained on its features finds new images less familiar than those.
         groups += [_measured(whole, held_out)] * (len(held_out) >= _ENOUGH_HELD_OUT)
     middles, edges = np.stack([np.quantile(each, (0.5, _QUANTILE), 0) for each in groups], 1)
-    reach = (edges + _MARGIN * (edges - middles))[:, 0].max() ** 2 + 1e-6
-    left = float(edges[:, 1].max()) if x.shape[1] >= _WIDE else plain.most_left
+    wide = x.shape[1] >= _WIDE
+    reach = (edges + (_MARGIN if wide else _NARROW_MARGIN) * (edges - middles))[:, 0].max() ** 2 + 1e-6
+    left = float(edges[:, 1].max()) if wide else plain.most_left
     least = min(np.quantile(contrasts, 1 - _QUANTILE) / 2, _MOST_CONTRAST)
     return dataclasses.replace(whole, reach=float(reach), least_contrast=float(least), most_left=left)
 

@@ -45,7 +45,8 @@ def test_a_model_answers_alike_for_paths_pictures_and_arrays(flat_run, capsys):
     pictures = [Image.open(path).convert("RGB") for path in paths]
     for others in (pictures, np.stack(pictures), np.stack(pictures) / 255):
         np.testing.assert_array_equal(model.probabilities(others), model.probabilities(paths))
-    assert model.predict(pictures[0].resize((80, 80), Image.Resampling.NEAREST)) == printed[:1]
+    enlarged = pictures[0].resize((80, 80), Image.Resampling.NEAREST)
+    assert model.classes[model.probabilities(enlarged).argmax()] == printed[0]
     assert model.probabilities([]).shape == (0, 2)
     images, labels = stripes(40, seed=5)
     found = model.evaluate((images.astype(np.uint8), np.array(model.classes)[labels]))

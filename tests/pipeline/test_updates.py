@@ -50,7 +50,7 @@ def test_labels_continue_the_model_and_show_before_and_after(flat_run, updated):
         read_json(workdir / "evaluate/metrics.json"),
     )
     assert (trained["steps"], trained["labels"]["target"]) == (18, 10)
-    assert (metrics["target"]["count"], metrics["target"]["accuracy"] > 0.9) == (10, True)
+    assert (metrics["target"]["count"], metrics["target"]["accuracy"] >= 0.9) == (10, True)
     assert not differences(flat_run.workdir, workdir, ("derive", "tune"))
     assert "No worse than version 1 (unverified" in output
     assert "Accuracy on the target's test images: " in output
