@@ -26,7 +26,8 @@ def test_the_week(tmp_path):
     for path in sorted(field.iterdir())[::10]:
         shutil.move(path, later)
     small = (
-        f" --preset=smoke --genotype=random --retrain_cells=1 --retrain_channels=8 --image_size=56"
+        " --max_minutes=10 --preset=smoke --genotype=random --retrain_cells=1 --retrain_channels=8"
+        " --image_size=56"
         f" --pretrained={write_transformer(tmp_path / 'a')} --pretrained_stem={write_resnet(tmp_path / 'b')}"
     )
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
