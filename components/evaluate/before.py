@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from components.assessment import promotion, witness
+from components.assessment import promotion, verdict, witness
 from components.assessment.calibration import confidence
 from components.assessment.promotion import Answers
 from components.assessment.stored import Stored
-from components.core.files import read_json
+from components.core.files import read_json, read_progress
 from components.core.stage import Context
 from components.data.store import NO_LABEL, SPLITS, Dataset, Subset
 from components.data.teacher import Teacher, embedded
@@ -59,7 +59,9 @@ class Comparison:
             sample = sample[: len(now)]
             agreed = _known(Answers(self._agreed(sample), self._predicted(sample), now))
             kept = agreed[np.isin(np.array(names)[agreed.new], self._trained["classes"])]
-            doubted = self._doubted(fresh, bool(learned) and promotion.overturned(kept, names))
+            doubted = self._doubted(
+                fresh, bool(learned) and self._was_sound and promotion.overturned(kept, names)
+            )
         hidden = dataclasses.replace(test, wanted=stored.scored(domain, "test").labels[: len(test)])
         shown = [_known(hidden).paired(f"Accuracy on the {domain}'s test images")] if _known(hidden) else []
         found, both = (
@@ -84,6 +86,12 @@ class Comparison:
                 "labels": len(fresh),
             },
         }
+
+    @property
+    def _was_sound(self) -> bool:
+        """Labels that change most answers of a poor model are its cure."""
+        found = (read_progress(self._parent / "evaluate" / verdict.FILE) or {}).get("estimate")
+        return not found or bool(found["accuracy"] >= verdict.POOR)
 
     def _subset(self, domain: str, split: str) -> Subset:
         return self._data.subset(domain, split).relabeled(self._data.classes, self._stored.names)
