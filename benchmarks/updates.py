@@ -13,35 +13,20 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 import adaptnas
+from benchmarks.crops import megabytes, write_crops
 from components.core.shared_options import SMALL_BACKBONES, SMALLEST
 from components.core.text import table
 from components.data.store import Dataset
 from export.inference import Classifier
 
-_UPDATES, _LABELS, _SHAPE = 5, 20, (640, 480)
+_UPDATES, _LABELS = 5, 20
 _COMPARED, _BATCHES, _BATCH, _UNUSED = 500, 20, 50, 10**9
-
-
-def write_crops(files: Sequence[Path], into: Path, numbers: range, by_class: bool) -> None:
-    """A crop's name begins with its class."""
-    for number in numbers:
-        rng = np.random.default_rng(number)
-        image = Image.open(file := files[int(rng.integers(len(files)))]).convert("RGB")
-        corners = np.concatenate([rng.uniform(0, 0.15, 2), rng.uniform(0.85, 1, 2)]) * (image.size * 2)
-        path = into / (file.parent.name * by_class) / f"{file.parent.name}-{number}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        image.resize(_SHAPE, Image.Resampling.BILINEAR, tuple(corners)).save(path, quality=98, subsampling=0)
-
-
-def megabytes(paths: Iterable[Path]) -> float:
-    return sum({(x := path.stat()).st_ino: x.st_size for path in paths if path.is_file()}.values()) / 1e6
 
 
 def _cpu_seconds() -> float:
