@@ -27,7 +27,6 @@ class SigLIP(Transformer):
     understood = (
         Transformer.understood + r"|vocab_size|max_position_embeddings|(pad|bos|eos)_token_id|projection_size"
     )
-    quantizes = False  # a few huge activations leave the others no steps
     files = (*Transformer.files, TOKENIZER)
     renamed: ClassVar[dict[str, str]] = {
         "vision_model.": "",

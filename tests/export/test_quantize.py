@@ -2,7 +2,11 @@ import numpy as np
 import onnx
 
 from export import Classifier, write_int8, write_onnx
+from models import backbones
+from models.build import build_prefix
+from models.spec import Prefix
 from tests.export.classifiers import cell, classifier, random_images
+from tests.models.pretrained import write_transformer
 
 
 def test_int8_keeps_the_answers_and_the_metadata_quietly(tmp_path, capfd, caplog):
@@ -18,3 +22,20 @@ def test_int8_keeps_the_answers_and_the_metadata_quietly(tmp_path, capfd, caplog
     assert {each.data_type for each in kernels} == {onnx.TensorProto.INT8}
     assert int8.metadata["note"] == "kept"
     assert capfd.readouterr() == ("", "") and not caplog.records
+
+
+def test_a_channel_of_huge_values_costs_less_once_it_is_spread(tmp_path, monkeypatch, capfd, caplog):
+    model = build_prefix(Prefix(backbones.load(write_transformer(tmp_path, width=64)), 28, 2, "pooled"))
+    for norm in (each for each in model.layers if each.name.endswith("norm2")):
+        norm.gamma.assign(norm.gamma * (1 + 30 * np.eye(64)[0]))
+    write_onnx(model, path := tmp_path / "float.onnx")
+    images = np.random.default_rng(0).integers(256, size=(8, 28, 28, 3), dtype=np.uint8)
+
+    def error():
+        write_int8(path, tmp_path / "int8.onnx", ())
+        return np.mean((Classifier(tmp_path / "int8.onnx")(images) - Classifier(path)(images)) ** 2)
+
+    spread = error()
+    assert capfd.readouterr() == ("", "") and not caplog.records
+    monkeypatch.setattr("export.quantize.spread_outliers", lambda graph, products: None)
+    assert 0 < spread < error() / 2
