@@ -66,7 +66,7 @@ class Context:
     folder: Path  # `<stage>.partial/`, holding whatever an interrupted attempt left
     inputs: Mapping[str, Path]  # the finished stages that it reads, by name
     provenance: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # command, options, environment
-    chief: bool = True  # False on a cluster's other workers, which write nothing
+    chief: bool = True  # False on a cluster's other workers, which write no result
     outside: Mapping[str, str] = dataclasses.field(default_factory=dict)  # what `outside_inputs` gave
     cache: Path | None = None  # for what only saves time, and may be gone at any start
     replayed: Callable[[str], Path | None] = lambda name: None  # a file of the copy that is being repeated

@@ -65,5 +65,6 @@ STAGE = Stage(
     applies=_applies,
     forecast=forecasts.teach,
     continues=True,
+    distributed=True,
     fixed=("teach_*", "class_descriptions"),
 )

@@ -34,6 +34,9 @@ _MOST_NAMES = 1000  # each takes as long as an image
 
 def run(context: Context) -> None:
     started, earlier = time.monotonic(), context.parent and Teacher(context.parent / "teach")
+    if not context.chief:
+        _help(context, earlier)
+        return
     if earlier:
         summary = _continued(context, earlier) if earlier.summary["used"] else earlier.summary
     else:
@@ -42,6 +45,15 @@ def run(context: Context) -> None:
     shutil.rmtree(context.folder / embedding.SCRATCH, ignore_errors=True)
     for warning in summary["warnings"]:
         console.warn(warning)
+
+
+def _help(context: Context, earlier: Teacher | None) -> None:
+    """Another worker of a cluster only embeds."""
+    if not earlier:
+        options = context.settings[PretrainedOptions]
+        _embed_all(context, hub.fetch_all({key: options.networks[key] for key in options.committee}))
+    elif earlier.summary["used"]:
+        _embed_new(context, earlier, hub.recorded(earlier))
 
 
 def _teach(context: Context) -> dict[str, Any]:
@@ -78,11 +90,15 @@ def _continued(context: Context, earlier: Teacher) -> dict[str, Any]:
     for own in (each for each in earlier.folder.iterdir() if each.is_dir()):
         shutil.copytree(own, context.folder / own.name, copy_function=link_or_copy, dirs_exist_ok=True)
     networks = hub.recorded(earlier)
+    _embed_new(context, earlier, networks)
+    return _label(context, earlier.summary | _classes(context, earlier.summary, networks))
+
+
+def _embed_new(context: Context, earlier: Teacher, networks: Mapping[str, Backbone]) -> None:
     for key, member in earlier.members.items():
-        for domain in DOMAINS:
+        for domain in DOMAINS if context.chief or key != TUNED else ():
             network = _tuned_for(context, domain) if key == TUNED else networks[key]
             embedding.write(context, key, member, domain, embedding.features(context, network, member))
-    return _label(context, earlier.summary | _classes(context, earlier.summary, networks))
 
 
 def _embed_all(context: Context, networks: Mapping[str, Backbone]) -> dict[str, Member]:

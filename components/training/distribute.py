@@ -1,12 +1,14 @@
 """One device, all local GPUs, or the workers of `TF_CONFIG`, behind the same few calls."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from components.core import cluster, console
+from components.core.errors import RunError
 from models import device
 
 _LEAST_SHARE = 16  # images for each GPU; with fewer, batch norm is noisy and the GPU idles
@@ -80,6 +82,24 @@ def from_chief(values: Sequence[int]) -> list[int]:
         lambda context: tf.constant(values, tf.float32) * float(not context.replica_id_in_sync_group)
     )
     return [int(each) for each in shared.reduce("SUM", own, None)]
+
+
+def wait_for_all() -> None:
+    with explained_losses():
+        from_chief([0])
+
+
+@contextlib.contextmanager
+def explained_losses() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:
+        if "Collective" not in error.message:
+            raise
+        raise RunError(
+            f"Lost touch with another worker ({error.message.strip().splitlines()[-1].strip()}). "
+            "Finished work is kept: restart all workers with the same command."
+        ) from error
 
 
 def total(values: Any) -> Any:

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from components.core import console
 from components.core.errors import RunError
-from components.training import checkpoint
+from components.training import checkpoint, distribute
 from components.training.history import History, Line, TensorBoard
 from components.training.options import Length, TrainingOptions
 from components.training.pace import TIMED, TRACED, Pace
@@ -134,18 +134,12 @@ def prefetched(task: Task, steps: Iterable[int]) -> Iterator[Any]:
 @contextlib.contextmanager
 def explained_failures(options: TrainingOptions) -> Iterator[None]:
     try:
-        yield
+        with distribute.explained_losses():
+            yield
     except (tf.errors.ResourceExhaustedError, MemoryError) as error:
         raise RunError(
             f"Out of memory. Lower --{options.prefix}batch_size (now {options.batch_size}) or "
             f"--{options.prefix}channels (now {options.channels}); on a GPU, try --mixed_precision=float16."
-        ) from error
-    except tf.errors.OpError as error:
-        if "Collective" not in error.message:
-            raise
-        raise RunError(
-            f"Lost touch with another worker ({error.message.strip().splitlines()[-1].strip()}). "
-            "Finished work is kept: restart all workers with the same command."
         ) from error
 
 

@@ -63,3 +63,16 @@ def test_int8_rounds_training_images_a_little_and_held_out_ones_not_at_all(tmp_p
         images = data.subset("target", split)
         gap = np.abs(exact.take(images) - rounded.take(images)).max()
         assert 0 < gap < 0.2 if split == "train" else gap == 0
+
+
+@pytest.mark.parametrize("write", [write_resnet, write_transformer])
+def test_the_batches_of_a_gpu_give_the_same_features_in_any_company(write, tmp_path, monkeypatch):
+    data = dataset(tmp_path / "data", stripes(50, size=28), stripes(50, seed=1, size=28))
+    prefix, images = Prefix.whole(backbones.load(write(tmp_path / "network")), 28), data.everything("target")
+    expected = Features(prefix, data, Cache(tmp_path, 0), 1).take(images)
+    monkeypatch.setattr("models.device.on_gpu", lambda: True)
+    monkeypatch.setattr("components.features.features.Classifier", None)
+    batched = Features(prefix, data, Cache(tmp_path, 0), 2, int8=True)
+    np.testing.assert_allclose(found := batched.take(images), expected, rtol=2e-3, atol=2e-3)
+    np.testing.assert_allclose(batched.take(images[7:10]), found[7:10], rtol=1e-3, atol=1e-5)
+    assert not batched.in_int8 and batched.seconds_an_image() > 0

@@ -1,0 +1,21 @@
+"""A frozen prefix on the GPU."""
+
+import keras
+import numpy as np
+
+from export.serving import serving_function
+from export.signature import OUTPUT
+
+BATCH = 32
+
+
+class Batched:
+    """Every batch is padded to one size, so that an image meets the same kernels in any company."""
+
+    def __init__(self, model: keras.Model) -> None:
+        self._serve = serving_function(model, BATCH)
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        padded = np.pad(images, [(0, -len(images) % BATCH), *[(0, 0)] * 3])
+        parts = [self._serve(each)[OUTPUT] for each in np.split(padded, len(padded) // BATCH)]
+        return np.concatenate(parts)[: len(images)]
