@@ -21,11 +21,15 @@ from components.data.store import Dataset
 from pipeline.engine import devices, stages, updates
 from pipeline.engine.copies import Copy
 from pipeline.engine.driver import context_for, foresee
+from pipeline.engine.folder import RunFolder, link_stage
 from pipeline.engine.manifest import Manifest
 from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
+from pipeline.engine.timing import Clock
+from pipeline.engine.versions import Version
 
 _TIMED_STEPS = 10
+_NOTICEABLE = 0.99  # of a stage's usual time
 
 
 def dry_run(request: Request, given: Mapping[str, Any], workdir: Path) -> str:
@@ -38,9 +42,7 @@ def dry_run(request: Request, given: Mapping[str, Any], workdir: Path) -> str:
             shutil.copytree(request.folder.cache, scratch / "cache", ignore=large)
         request, parent = updates.settled(request, given, scratch / "cache")
         if parent:
-            raise InputError(
-                "--dry_run cannot rehearse an update. The update itself says how long it will take."
-            )
+            request = dataclasses.replace(request, stand_in=_stand_in(parent, scratch))
         planner = Planner(request, scratch / "cache")
         plan, estimates = planner.accepted_plan(), dict[str, Forecast]()
         ingest = first = plan["ingest"]
@@ -65,7 +67,29 @@ def dry_run(request: Request, given: Mapping[str, Any], workdir: Path) -> str:
                 estimates[name] = forecast(
                     context_for(request, name, scratch, known), dataclasses.replace(speed, steps=steps)
                 )
-    return _table(request, plan, estimates, memory, workdir)
+    return _table(request, plan, _limited(request, estimates), memory, workdir)
+
+
+def _stand_in(version: Version, scratch: Path) -> RunFolder:
+    """For a version that only the update itself would put in `versions/`."""
+    folder = RunFolder(scratch / str(version.number))
+    for name in version.stages.keys() - {"export", "report"}:
+        link_stage(version.stages[name].path, folder.path / name)
+    folder.save(version.saved)
+    return folder
+
+
+def _limited(request: Request, estimates: Mapping[str, Forecast]) -> Mapping[str, Forecast]:
+    """Each stage cut to its share of --max_minutes, which is refused if a run would refuse it."""
+    later = {name: each for name, each in estimates.items() if name != "ingest"}
+    now = time.monotonic()
+    clock = Clock(request.options.get("max_minutes"), now - estimates.get("ingest", Forecast(0)).usual)
+    clock.check(later)
+    cut = {}
+    for name, each in later.items():
+        if (seconds := clock.allowance(name, later).deadline - now) < _NOTICEABLE * each.usual:
+            cut[name] = Forecast(seconds, note=f"cut from {duration(each.usual)} by --max_minutes")
+    return {**estimates, **cut}
 
 
 def _step(request: Request, name: str, folder: Path, plan: Plan) -> float | None:
@@ -121,7 +145,6 @@ def _table(
             rows.append((name, "run", duration(estimate.usual), held, note))
     total = sum(estimate.usual for estimate in estimates.values())
     rows.append(("total", "", duration(total), "", ""))
-    if minutes := request.options.get("max_minutes"):
-        rows.append(("", "", "", "", f"--max_minutes={minutes:g} will size the stages anew"))
-    title = f"Dry run for {workdir}: every check passed, and nothing was changed."
+    what = f"an update of version {request.parent} in {workdir}" if request.parent else workdir
+    title = f"Dry run for {what}: every check passed, and nothing was changed."
     return f"{title}\n{table(rows)}"

@@ -83,6 +83,7 @@ class Request:
     idle: tuple[str, ...] = ()  # stages that the data does not need
     reproduces: RunFolder | None = None  # the run whose clocked choices this one replays
     parent: int | None = None  # the version that this is an update of
+    stand_in: RunFolder | None = None  # for that version, in a dry run
     rounds: tuple[str, ...] = ()  # the files of labels, below `RunFolder.labels`
     tables: tuple[str, ...] = ()  # see `Saved`
     new_round: Path | None = None  # the user's own file of the last of them, until the run has accepted it
@@ -91,7 +92,9 @@ class Request:
     @property
     def earlier(self) -> RunFolder | None:
         """The folder of `parent`."""
-        return (self.reproduces or self.folder).version(self.parent) if self.parent else None
+        if not self.parent:
+            return None
+        return self.stand_in or (self.reproduces or self.folder).version(self.parent)
 
     @property
     def inherited(self) -> tuple[str, ...]:

@@ -28,18 +28,22 @@ class Clock:
     def deadline(self) -> float:
         return math.inf if self.minutes is None else self.started + 60 * _AIM * self.minutes
 
-    def announce(self, forecasts: Mapping[str, Forecast]) -> None:
-        """Says how long the stages to come will take, or refuses a limit that they cannot meet."""
-        if not forecasts:
-            return
-        now, usual = time.monotonic(), sum(each.usual for each in forecasts.values())
-        least = sum(each.least for each in forecasts.values())
-        if now + least > self.deadline:
+    def check(self, forecasts: Mapping[str, Forecast]) -> None:
+        """Refuses a limit that the stages to come cannot meet."""
+        now, least = time.monotonic(), sum(each.least for each in forecasts.values())
+        if forecasts and now + least > self.deadline:
             enough = math.ceil(_MARGIN * (now - self.started + least) / 6) / 10
             raise InputError(
                 f"--max_minutes={self.minutes:g} is too short for this data on this machine: the least that "
                 f"would do is --max_minutes={enough:g}. Fewer images (--ingest_max_images) take less."
             )
+
+    def announce(self, forecasts: Mapping[str, Forecast]) -> None:
+        """Says how long the stages to come will take, if they can meet the limit."""
+        if not forecasts:
+            return
+        self.check(forecasts)
+        now, usual = time.monotonic(), sum(each.usual for each in forecasts.values())
         if self.minutes is not None:
             left = duration(self.deadline - now)
             say(f"Expected time: up to {left} more; the usual work takes about {duration(usual)}")

@@ -21,7 +21,7 @@ import numpy as np
 from components.core.errors import GateError, InputError
 from components.core.files import file_digest, read_json, write_json, write_text
 from components.core.options import Options, option
-from components.core.shared_options import BudgetOptions, SeedOptions
+from components.core.shared_options import BudgetOptions, SeedOptions, TimeOptions
 from components.core.speed import Speed
 from components.core.stage import Forecast, Stage
 from pipeline import run
@@ -266,7 +266,7 @@ def like_the_real(stage):
     real = importlib.import_module(f"components.{stage.name}").STAGE
     kept = {name: getattr(real, name) for name in ("reads_only", "spare", "stays")}
     forecast = (
-        (lambda context, speed: Forecast(30.0 * context.data.image_size)) if stage.distributed else None
+        (lambda context, speed: Forecast(30.0 * context.data.image_size, 20)) if stage.distributed else None
     )
     return dataclasses.replace(stage, tensorflow=False, forecast=forecast, **kept)
 
@@ -278,7 +278,7 @@ STAGES = {
         FakeStage("teach", (), ("ingest",)),  # always left out, as there is no --pretrained
         FakeStage(
             "search",
-            (SearchOptions, SeedOptions, GuideOptions),
+            (SearchOptions, SeedOptions, GuideOptions, TimeOptions),
             ("ingest",),
             guided_by=("guide",),
             check=check_search,

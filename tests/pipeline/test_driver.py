@@ -302,3 +302,10 @@ def test_a_dry_run_uses_current_stages_and_runs_the_checks(bench):
     assert "--retrain_rate was 0.1, now 0.2" in rows["retrain"]
     assert bench.all("--dry_run", "--image_size=2").status == 2
     assert bench.snapshot() == before
+
+
+def test_a_dry_run_keeps_to_a_time_limit_or_refuses_it(bench):
+    rows = {x.split()[0]: x.split()[1:] for x in bench.all("--dry_run", "--max_minutes=10").out.splitlines()}
+    assert 9.5 <= float(rows["total"][0]) <= 10
+    assert "by --max_minutes" in " ".join(rows["search"])
+    assert "the least that would do" in bench.all("--dry_run", "--max_minutes=0.1").err

@@ -13,7 +13,6 @@ import os
 import re
 import shlex
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +41,7 @@ def stored(tmp_path, monkeypatch):
     for flag, value in {"retrain_weight_decay": 0.01, "search_gamma": 0.3}.items():
         monkeypatch.setitem(presets.PRESETS["smoke"], flag, value)
     for path in (ARCHIVE, FIXTURES / "run_0.2.0.tar.xz"):
-        with tarfile.open(path) as archive:
-            archive.extractall(tmp_path, filter="data")
+        shutil.unpack_archive(path, tmp_path)
     for path in (tmp_path / "run").rglob("run.json"):  # an update takes no networks from another place
         path.write_text(path.read_text().replace("/tmp/colors", str(tmp_path)))
     return tmp_path

@@ -1,7 +1,7 @@
 """Which commands begin an update, stay one, or train anew. Nothing is trained here."""
 
 import dataclasses
-import tarfile
+import shutil
 
 import pytest
 
@@ -14,8 +14,7 @@ from tests.pipeline.test_stored_run import ARCHIVE
 
 @pytest.fixture
 def folder(tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(ARCHIVE, tmp_path)
     write_domains(tmp_path / "data")
     migrate.upgrade(folder := RunFolder(tmp_path / "finished"))
     return folder

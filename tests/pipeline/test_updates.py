@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import tarfile
 
 import numpy as np
 import pytest
@@ -170,8 +169,7 @@ def test_an_export_names_no_place_and_holds_no_image_of_the_data(updated, flat_r
 
 
 def test_a_run_of_the_first_release_takes_labels(tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(ARCHIVE, tmp_path)
     workdir, table = tmp_path / "finished", tmp_path / "picks.csv"
     table.write_text("path,label,purpose\ntarget.npz:x_train[0],0,test\n")
     flags = [f"--workdir={workdir}", *write_domains(tmp_path / "data"), f"--target_labels_from={table}"]
@@ -191,3 +189,14 @@ def test_a_limited_run_reproduces_and_too_short_a_limit_is_refused(flat_run, tmp
     finish(start(*flags, "--max_minutes=10", "--genotype="))
     assert list((tmp_path / "retrain/pace").iterdir())
     finish(start(f"--workdir={tmp_path}", module="pipeline.reproduce"))
+
+
+def test_a_dry_run_rehearses_an_update_and_changes_nothing(flat_run, tmp_path):
+    workdir = flat_run.copy(tmp_path)
+    table = fill_in(picked(workdir, "picks.csv", "--count=10"))
+    before = {path: file_digest(path) for path in workdir.rglob("*") if path.is_file()}
+    output = finish(start(f"--workdir={workdir}", f"--target_labels_from={table}", "--dry_run"))
+    rows = {line.split()[0]: line.split()[1] for line in output.splitlines() if len(line.split()) > 1}
+    assert "an update of version 1" in output
+    assert [rows[name] for name in ("ingest", "tune", "retrain", "export")] == ["run", "skip", "run", "run"]
+    assert {path: file_digest(path) for path in workdir.rglob("*") if path.is_file()} == before
