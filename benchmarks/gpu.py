@@ -1,8 +1,8 @@
-"""Checks training on this machine's GPUs against its CPU, and prints a table to send us.
+"""Checks training and the teachers on this machine's GPUs against its CPU, and prints a table to send us.
 
     python -m benchmarks.gpu [--steps=20]
 
-It takes a few minutes on a GPU, on built-in digits, and exits with 1 if a check fails.
+It takes a few minutes on a GPU, on built-in digits, downloads the teachers, and exits with 1 if a check fails.
 """
 
 import argparse
@@ -20,13 +20,14 @@ import numpy as np
 
 from components.core import runtime
 from components.core.files import read_json
-from components.core.shared_options import RuntimeOptions
+from components.core.shared_options import COMMITTEE, SMALLEST, PretrainedOptions, RuntimeOptions
 from components.core.text import table
 from components.data.store import Dataset
 from pipeline.engine import child, environment
 
 _DATA = {"source": "builtin:mnist5k", "target": "builtin:optdigits"}
 _MOST_SKIPS = 16
+_TEACHER_SIZE, _TUNED_SIZE, _EMBEDDED = 224, 112, 8
 _CPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 
 
@@ -52,13 +53,16 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
     """In a process of its own, since TensorFlow reads its settings once."""
     options = RuntimeOptions(deterministic=way.deterministic)
     runtime.start_tensorflow(options)
+    from components.features import hub
+    from components.features.cache import Cache
+    from components.features.features import Features
     from components.search.task import Search
     from components.training import distribute, loop
     from components.training.options import RetrainOptions
     from components.training.search_options import SearchOptions
     from components.training.trainer import Trainer
     from models import PUBLISHED
-    from models.spec import Cells, ModelSpec
+    from models.spec import Cells, ModelSpec, Prefix
 
     data, strategy = Dataset(folder / "ingest"), distribute.local_strategy(128 if way.gpus == "all" else 1)
     sizes: dict[str, Any] = {"cells": 5, "channels": 16, "batch_size": 128, "steps": 1000}
@@ -73,11 +77,30 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
             way.dtype,
         ),
     }
+    networks, threads = hub.fetch_all(PretrainedOptions().networks), runtime.thread_count(options)
+    tuned, cache = ModelSpec(_TUNED_SIZE, networks[SMALLEST], 4, 2), Cache(folder / "features", 0)
+    assert tuned.prefix, "it has a backbone"
+    tasks["fine-tuning"] = Trainer(
+        tuned,
+        RetrainOptions(batch_size=128, steps=1000, adaptation="none").suited_to(tuned),
+        data,
+        0,
+        strategy,
+        way.dtype,
+        features=Features(tuned.prefix, data, Cache(folder / f"features-{os.getpid()}"), threads),
+    )
     found: dict[str, Any] = {}
+    for key, name in COMMITTEE.items():
+        features = Features(Prefix.whole(networks[key], _TEACHER_SIZE), data, cache, threads)
+        taken = features.take(data.everything("target")[:_EMBEDDED]).astype(float)
+        found[name] = {
+            "move": (taken - taken.mean(0)).ravel().tolist(),
+            "seconds": features.seconds_an_image(),
+        }
+        found[name]["end"] = hashlib.sha256(taken.tobytes()).hexdigest()
     for name, task in tasks.items():
-        learned = (
-            [task.supernet.shared, *task.supernet.banks] if isinstance(task, Search) else task.variables[:1]
-        )
+        assert isinstance(task, Search | Trainer)
+        learned = [task.supernet.shared, *task.supernet.banks] if isinstance(task, Search) else task.weights
         before = _joined(learned)
         for _ in range(_MOST_SKIPS):  # float16 skips steps until its loss scale fits
             task.step(task.prepare(0))
@@ -128,28 +151,28 @@ def main() -> int:
         exported = _run(workdir=demo)
         accuracy = read_json(demo / "evaluate/metrics.json")["target"]["accuracy"] if exported else 0
 
-    works, cpu = ("search", "retrain"), found.pop("CPU")
-    if not cpu:
+    if not (cpu := found.pop("CPU")):
         return 1
-    rows = [["", *(f"{work}: {what}" for work in works for what in ("ms", "over the CPU", "likeness"))]]
-    checks = {}
+    rows, checks = [["", "", "ms a step or an image", "over the CPU", "likeness"]], {}
     for name, each in found.items():
-        rows.append([name] if each else [name, *["failed"] * 3 * len(works)])
-        likenesses = []
-        for work in works if each else ():
+        likenesses = {work: _cosine(own["move"], cpu[work]["move"]) for work, own in (each or {}).items()}
+        for work, likeness in likenesses.items():
             seconds = each[work]["seconds"]
-            likenesses.append(_cosine(each[work]["move"], cpu[work]["move"]))
-            rows[-1] += [
-                f"{1000 * seconds:.0f}",
-                f"{cpu[work]['seconds'] / seconds:.1f}",
-                f"{likenesses[-1]:.4f}",
-            ]
-        checks[f"{name}: the first step is like the CPU's"] = (
-            min(likenesses, default=0) > _WAYS[name].likeness
+            rows.append(
+                [
+                    name,
+                    work,
+                    f"{1000 * seconds:.1f}",
+                    f"{cpu[work]['seconds'] / seconds:.1f}",
+                    f"{likeness:.4f}",
+                ]
+            )
+        checks[f"{name}: the features and the first steps are like the CPU's"] = (
+            min(likenesses.values(), default=0) > _WAYS[name].likeness
         )
     one, again = found["one GPU"], found["one GPU, again"]
     checks["two runs give equal bits"] = bool(
-        one and again and all(one[x]["end"] == again[x]["end"] for x in works)
+        one and again and all(one[x]["end"] == again[x]["end"] for x in cpu)
     )
     checks[f"the demo exports, above 95% (it has {accuracy:.1%})"] = accuracy > 0.95
     print(json.dumps(machine), table(rows), sep="\n\n", end="\n\n")

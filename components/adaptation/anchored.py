@@ -1,4 +1,4 @@
-"""Self-training that keeps to the class shares which a survey found.
+"""Self-training that keeps to the class prior that a survey found.
 
 The first steps learn the source alone. What that model says of the target is the survey: it may be wrong on
 many images, but it cannot be led astray by the target's mix of classes.

@@ -41,7 +41,7 @@ def assess(
     """The verdict on the decisions of `stored`. `given` are further fields of `Evidence`."""
     test = stored.usable("target", "test")
     labels = int(test.scored.sum())
-    silent, swollen = _silent_and_swollen(stored.likeliest, trained) if estimated else ([], None)
+    silent, overpredicted = _silent_and_overpredicted(stored.likeliest, trained) if estimated else ([], None)
     source = stored.usable("source", "test").score()
     if estimated and given.get("required"):
         # The estimate is of the likeliest classes, and a less likely answer is less often right.
@@ -68,7 +68,7 @@ def assess(
         ambiguity=signs.consensus.ambiguity if signs.consensus else 0.0,
         unrecognized=_unrecognized(stored, test, signs),
         silent=silent,
-        swollen=swollen,
+        overpredicted=overpredicted,
         **given,
     )
     photographs = stored.data.picks.flip  # they keep their class in a mirror
@@ -133,7 +133,7 @@ def _unrecognized(stored: Stored, test: Predictions, signs: Signs) -> list[str]:
     return sorted({name for name, each in scores if each["count"] >= _FEWEST_A_CLASS and not each["recall"]})
 
 
-def _silent_and_swollen(
+def _silent_and_overpredicted(
     stored: Stored, trained: Mapping[str, Any]
 ) -> tuple[list[str], tuple[str, float, float] | None]:
     data, head = stored.data, stored.head

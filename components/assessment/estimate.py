@@ -64,15 +64,15 @@ def from_scratch(signs: Signs) -> Clues:
     """It knows less where the witness disagrees, and where the images are few.
 
     Self-training makes a model sure of whatever it says, so support counts only as far as the mix of answers
-    is believable: like the source's, or borne out by the witness.
+    is plausible: like the source's, or borne out by the witness.
     """
     assert signs.witness, "only a taught model has none"
     witness, overlap, support = (
         _above_chance(signs.classes, share) for share in (signs.witness.value, signs.overlap, signs.support)
     )
-    believable = max(overlap, min(1, witness / _CONVINCING))
+    plausible = max(overlap, min(1, witness / _CONVINCING))
     doubt = float(np.hypot(1.5 - witness, 5 / np.sqrt(signs.witness.count)))
-    return Clues(signs.classes, (1, support * believable, witness), doubt)
+    return Clues(signs.classes, (1, support * plausible, witness), doubt)
 
 
 def _above_chance(classes: int, share: float) -> float:

@@ -47,10 +47,12 @@ class Evidence:
     teacher: Share | None = None  # agreement
     views: Share | None = None  # agreement
     independent: Share | None = None  # agreement among unlike teachers, or with a classifier on edges
-    ambiguity: float = 0.0  # the share of the teachers' answers that depend on whether class shares changed
+    ambiguity: float = 0.0  # the share of the teachers' answers that depend on the class prior
     unrecognized: Sequence[str] = ()  # classes of which no labeled image is answered right
     silent: Sequence[str] = ()  # classes that are next to never the answer on the target
-    swollen: tuple[str, float, float] | None = None  # a class, its share of the answers and of the source
+    overpredicted: tuple[str, float, float] | None = (
+        None  # a class, its share of the answers and of the source
+    )
     warnings: Sequence[tuple[str, str]] = ()  # by stage
     remarks: Sequence[tuple[str, str]] = ()  # warnings on how the network was chosen
 
@@ -163,13 +165,13 @@ def _weakest(evidence: Evidence) -> Iterator[Finding]:
 
 def _signs(evidence: Evidence) -> Iterator[Finding]:
     if source := evidence.source:
-        lopsided = evidence.unrecognized or evidence.silent or evidence.swollen
+        lopsided = evidence.unrecognized or evidence.silent or evidence.overpredicted
         broken = source.value < POOR and lopsided and source.count >= ENOUGH_LABELS
         images = f"{source.count:,}"
         level = DO_NOT_SHIP if broken and not evidence.required else _level(source)
         yield level, f"On the original images it is right on {source.value:.0%} of {images}."
-    if evidence.swollen:
-        name, share, usual = evidence.swollen
+    if evidence.overpredicted:
+        name, share, usual = evidence.overpredicted
         yield (
             CHECK,
             f"It answers {name!r} for {share:.0%} of your images; it is {usual:.0%} of the original ones.",

@@ -1,4 +1,4 @@
-"""Who sits on the committee, and which images each member sees. Nothing here runs a network."""
+"""Which networks teach, and which images each member sees. Nothing here runs a network."""
 
 import dataclasses
 import math
@@ -31,7 +31,7 @@ def count(data: Dataset, member: Member | None = None) -> int:
 
 
 def usual(networks: Mapping[str, Backbone], data: Dataset, int8: bool) -> dict[str, Member]:
-    """The first and the cheapest see every image. The dearest knows most, and counts double."""
+    """The first and the cheapest see every image. The costliest knows most, and counts double."""
     int8 = int8 and repays_int8(data)
     members = {
         key: Member(x.sizes(max(data.sizes))[-1], x.depth, 1, int8 and x.quantizes)
@@ -55,7 +55,7 @@ def within(
 ) -> dict[str, Member]:
     """As much of the committee as `left` seconds allow, at these `seconds` an image.
 
-    A dear member sees fewer images, or none. Only the cheapest, which must see all, sees smaller ones.
+    A costly member sees fewer images, or none. Only the cheapest, which must see all, sees smaller ones.
     """
     cheapest, *others = sorted(members, key=lambda key: work(networks[key], members[key]))
     first, needed = members[cheapest], count(data) * seconds[cheapest]

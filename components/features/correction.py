@@ -1,7 +1,7 @@
 """What a few labels of the target change in a committee's vote. NumPy only.
 
 A logistic regression that starts from the vote. It learns how far to trust each member, a bias for each
-class, which takes up the shift and the class shares, and a linear term on the embeddings. Gaussian priors
+class, which takes up the shift and the class prior, and a linear term on the embeddings. Gaussian priors
 keep all of these at zero until labels say otherwise. It models the class given the image, so labels that were
 picked for their doubt do not mislead it.
 """

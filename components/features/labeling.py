@@ -158,7 +158,7 @@ class Labeling:
         return np.concatenate([self.z[:0], *self._of(rows)])
 
     def _of(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        # For an image that a dear network has not seen, the others imitate the whole committee.
+        # For an image that a costly network has not seen, the others imitate the whole committee.
         partial = len(rows) and len(self._whole) < len(self._task.weights)
         imitated = _regression(self._placed, self.z) if partial else None
         for x in (self._task.rows("target", each) for each in _chunks(rows)):
@@ -169,7 +169,7 @@ class Labeling:
             yield _SPREAD * near + (1 - _SPREAD) * own
 
     def _take_vote(self) -> None:
-        """The target's class shares are estimated along with the answers."""
+        """The target's class prior is estimated along with the answers."""
         task, labeled = self._task, self.anchors.labeled
         self._vote, answers = task.vote(self._x, labeled), (task.source or labeled).labels
         logits = self._vote.logits(self._x)

@@ -14,7 +14,7 @@ _JITTER = 0.4
 
 
 def view_count(multiply_adds: float, most: int = MOST_VIEWS) -> int:
-    """A dear prefix gets fewer."""
+    """A costly prefix gets fewer."""
     return int(np.clip(_WORK_AN_IMAGE // max(1, multiply_adds), 1, most))
 
 

@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 Rows = Mapping[str, np.ndarray]  # unit embeddings of the same images, by network
 
-# How far apart the target's classes lie, beside the source's. At 1 a shift passes for other class shares
+# How far apart the target's classes lie, beside the source's. At 1 a shift passes for another class prior
 # until one class has taken everything; at 0 other shares pass for a shift.
 CLOSER = 0.4
 _SHRINKAGE = 10  # of the covariance, in mean variances
@@ -44,7 +44,7 @@ class Discriminant:
         return cls(scale * kernel, scale * affinity)
 
     def offsets(self, shares: np.ndarray, closer: float) -> np.ndarray:
-        """To add to the logits of centered embeddings, of a domain with these class shares."""
+        """To add to the logits of centered embeddings, of a domain with this class prior."""
         return closer * (shares @ self.affinity - self.affinity.diagonal() / 2)
 
 
@@ -105,7 +105,7 @@ class Vote:
         )
 
     def logits(self, x: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The members' and the names'. They are the dear part, and the same for any shares."""
+        """The members' and the names'. They are the costly part, and the same for any shares."""
         own = sum(
             w * (x[key] - self.centers[key]) @ self.members[key].kernel for key, w in self.weights.items()
         )

@@ -19,7 +19,7 @@ from components.report.cells import cell_graph
 from components.report.charts import tradeoff
 from components.report.latent import latent_plots
 from components.report.page import TEMPLATES, write_page
-from components.report.selection import bought, heat_plot
+from components.report.selection import bought, bracket_plot
 
 _FEWEST_HELD_OUT = 150
 _MOST_GROUPS, _SHOWN_OF_A_GROUP = 10, 8
@@ -29,7 +29,7 @@ def run(context: Context) -> None:
     inputs, data = context.inputs, context.data
     summaries = {name: read_json(folder / "summary.json") for name, folder in inputs.items()}
     metrics = read_json(inputs["evaluate"] / "metrics.json")
-    search, heats = inputs.get("search"), summaries.get("tune", {}).get("heats", [])
+    search, brackets = inputs.get("search"), summaries.get("tune", {}).get("brackets", [])
     left_out = summaries.get("search", {}).get("left_out")
     if left_out:
         search = None
@@ -44,7 +44,7 @@ def run(context: Context) -> None:
         inputs["evaluate"], data, tuple(metrics["classes"]), metrics["calibration"]["temperature"], weights
     )
     shelves, answered = _gallery(stored)
-    for each in (each for heat in heats for each in heat["candidates"]):
+    for each in (each for bracket in brackets for each in bracket["candidates"]):
         if each["model"] == summaries["retrain"]["model"]:  # one network has one latency
             each["latency_ms"] = model["latency"]["median_ms"]
     write_page(
@@ -63,8 +63,8 @@ def run(context: Context) -> None:
         warnings=[(name, text) for name, each in summaries.items() for text in each.get("warnings", ())],
         metrics=metrics,
         model=model,
-        heats=[(each, heat_plot(each)) for each in heats],
-        bought=bought(heats) if search else None,
+        brackets=[(each, bracket_plot(each)) for each in brackets],
+        bought=bought(brackets) if search else None,
         left_out=left_out,
         derived=read_json(inputs["derive"] / "genotype.json"),
         provenance=provenance,

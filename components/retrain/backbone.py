@@ -22,8 +22,10 @@ def reconsidered(context: Context, shelf: Shelf, spec: ModelSpec, options: Retra
     teacher = shelf.teacher
     if not teacher or spec.cells or spec.tuned or not shelf.data.subset("target", "train").labeled:
         return spec
-    heats = read_json(context.inputs["tune"] / "summary.json").get("heats", [])
-    models = [x["model"] for heat in heats if heat["name"] == "backbones" for x in heat["candidates"]]
+    brackets = read_json(context.inputs["tune"] / "summary.json").get("brackets", [])
+    models = [
+        x["model"] for bracket in brackets if bracket["name"] == "backbones" for x in bracket["candidates"]
+    ]
     rivals = [ModelSpec.from_dict(each, shelf.backbones) for each in models if teacher.features_of(each)]
     if len(specs := list(dict.fromkeys([spec, *rivals]))) < 2:
         return spec

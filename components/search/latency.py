@@ -29,7 +29,7 @@ def relative(search: Search) -> list[float]:
         for name, path in paths.items():
             cell = tuple((name, source) for _ in range(search.options.nodes) for source in (0, 1))
             write_onnx(build_network(Genotype(cell, cell), spec), path)
-        # In turns, since a busy spell would make one operation look dear.
+        # In turns, since a busy spell would make one operation look costly.
         turns = [[measure_latency(path).median_ms for path in paths.values()] for _ in range(_TURNS)]
     times = dict(zip(paths, map(min, zip(*turns, strict=True)), strict=True))
     # `none` is never kept, so it would win its edges for nothing if it were free.

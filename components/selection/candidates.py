@@ -35,7 +35,7 @@ class Space:
 
     @functools.cached_property
     def leading(self) -> list[ModelSpec]:
-        """Heads on the first teacher and on dearer ones, the cheapest first, if those saw every image."""
+        """Heads on the first teacher and on costlier ones, the cheapest first, if those saw every image."""
         teacher, backbones = self.shelf.teacher, self.shelf.backbones
         assert teacher, "there are no backbones otherwise"
         whole = {

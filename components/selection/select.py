@@ -1,4 +1,4 @@
-"""One selection: candidates that fit the budget enter a heat, and successive halving finds its winner."""
+"""One selection: candidates that fit the budget enter a bracket, and successive halving finds its winner."""
 
 import dataclasses
 import itertools
@@ -31,7 +31,7 @@ _ENOUGH_FOR_CELLS = 10_000  # training images
 
 
 @dataclasses.dataclass(frozen=True)
-class Heat:
+class Bracket:
     winner: ModelSpec
     record: dict[str, Any] | None  # for the summary; None where there was nothing to judge
 
@@ -59,13 +59,13 @@ class Selection:
         budget = Budget(context, self._problem.spec, self.shelf.cache, aim_ms)
         self.space, self._longest = Space(self.shelf, budget, self._problem.spec, limits), 0.0
 
-    def probes(self) -> Heat | None:
+    def probes(self) -> Bracket | None:
         """Under a budget the likeliest must be clearly beaten. Without one, the cheapest of equals wins."""
         if self.space.budget.limited:
-            return self.heat("backbones", self.space.probes, "first", SURE)
-        return self.heat("backbones", self.space.probes, "multiply_adds")
+            return self.bracket("backbones", self.space.probes, "first", SURE)
+        return self.bracket("backbones", self.space.probes, "multiply_adds")
 
-    def no_room(self, leader: Heat) -> str | None:
+    def no_room(self, leader: Bracket) -> str | None:
         """Why no variation of the best probe is worth a trial, if none is."""
         spec, record, teacher = leader.winner, leader.record, self.shelf.teacher
         if record and (score := record["candidates"][record["winner"]]["score"]) >= _NO_ROOM:
@@ -80,7 +80,7 @@ class Selection:
             return "the best model is a linear head on a teacher, and too few labels could show a better one"
         return None
 
-    def against_cells(self, leader: Heat) -> str | None:
+    def against_cells(self, leader: Bracket) -> str | None:
         """Why cells are not worth their search on the best probe's backbone, if they are not."""
         images, ran = len(self._problem.source or ()) + len(self._problem.target or ()), leader.ranking
         whole = [x.backbone for x in ran or [leader.winner] if x.backbone and x.cut == x.backbone.depth]
@@ -91,13 +91,13 @@ class Selection:
             )
         return self.no_room(leader)
 
-    def heat(
+    def bracket(
         self,
         name: str,
         candidates: Callable[[], Iterable[ModelSpec]],
         prefer: str | None = None,
         errors: int = 1,
-    ) -> Heat | None:
+    ) -> Bracket | None:
         """None if no candidate fits.
 
         Within `errors` standard errors of the best, `prefer` takes the `first` or the fewest `multiply_adds`.
@@ -106,18 +106,18 @@ class Selection:
         specs = [ModelSpec.from_dict(each["model"], self.shelf.backbones) for each in entries]
         trained = any(each.cells or each.tuned for each in specs)
         if len(specs) < 1 + trained:  # a lone probe is judged, to see what room it leaves
-            return Heat(specs[0], None) if specs else None
+            return Bracket(specs[0], None) if specs else None
         with tempfile.TemporaryDirectory(dir=self._context.folder) as scratch:
             turns = 1 if trained else TURNS
             judge = Judge.make(without_guesses(self._problem), self.shelf.data, Path(scratch), turns)
             if not judge.folds:
-                return Heat(specs[0], None)
+                return Bracket(specs[0], None)
             record = self._halved(name, specs, entries, judge, prefer, errors)
         self.records.append(record)
         console.say(f"  the best of the {name}: {specs[record['winner']]}")
         ran, best = record["candidates"], record["winner"]
         order = sorted(range(len(ran)), key=lambda at: (at != best, -ran[at]["rounds"], ran[at]["loss"]))
-        return Heat(specs[best], record, [specs[at] for at in order])
+        return Bracket(specs[best], record, [specs[at] for at in order])
 
     def _entries(self, candidates: Iterable[ModelSpec]) -> list[dict[str, Any]]:
         """Timing them may take a third of the stage's time."""

@@ -1,4 +1,4 @@
-"""Seats a committee of pretrained networks, embeds both domains, and writes the target's soft labels."""
+"""Chooses a committee of pretrained networks, embeds both domains, and writes the target's soft labels."""
 
 import dataclasses
 import shutil
@@ -64,13 +64,13 @@ def _teach(context: Context) -> dict[str, Any]:
             build_prefix(Prefix.whole(network, network.sizes(_CHECKED_SIZE)[-1]))
             network.refuse_unread()
         release()
-    seated = {key: networks[key] for key in options.committee}
-    members = _embed_all(context, seated)
+    teaching = {key: networks[key] for key in options.committee}
+    members = _embed_all(context, teaching)
     summary: dict[str, Any] = {
         "used": True,
-        # One that the time left no seat would be too dear for a backbone as well.
+        # A teacher that the time limit ruled out would be too costly for a backbone as well.
         "networks": {
-            key: hub.record(x) for key, x in networks.items() if key in members or key not in seated
+            key: hub.record(x) for key, x in networks.items() if key in members or key not in teaching
         },
         "committee": {key: dataclasses.asdict(member) for key, member in members.items()},
         "descriptions": descriptions.read(options.class_descriptions),

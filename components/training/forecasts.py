@@ -180,12 +180,12 @@ def _committee(context: Context) -> tuple[dict[str, Backbone], dict[str, Member]
     if not context.data.for_pretrained or context.parent or "teach" in context.inputs:
         return {}, {}
     networks = hub.fetch_all(options.networks)
-    seated = {key: networks[key] for key in options.committee}
-    return networks, committee.usual(seated, context.data, given["teach_int8"])
+    teaching = {key: networks[key] for key in options.committee}
+    return networks, committee.usual(teaching, context.data, given["teach_int8"])
 
 
 def _teacher_image(context: Context, speed: Speed) -> float:
-    """Through the teacher that the model is a head on, or the dearest that it could be."""
+    """Through the teacher that the model is a head on, or the costliest that it could be."""
     (networks, members), spec = _committee(context), _chosen(context)
     if spec and spec.prefix:
         return _image(spec.prefix.multiply_adds, speed)
@@ -194,7 +194,7 @@ def _teacher_image(context: Context, speed: Speed) -> float:
     ]
     works = [committee.work(networks[key], members[key]) for key in whole]
     if context.provenance["options"]["max_minutes"] is not None and not _taught(context):
-        return _image(min(works, default=0), speed)  # the dearer ones get only the time that is left
+        return _image(min(works, default=0), speed)  # the costlier ones get only the time that is left
     return _image(max(works, default=0), speed)
 
 
@@ -254,7 +254,7 @@ def _model(context: Context, speed: Speed) -> tuple[float, float]:
 
 
 def _probes(context: Context, speed: Speed) -> tuple[float, float]:
-    """The usual and the least seconds of the first heat on backbones."""
+    """The usual and the least seconds of the first bracket on backbones."""
     count = len(_committee(context)[0])
     timing = _TIMING * (1 + 2 * _budgeted(context)) * speed.serial
     each = (

@@ -22,7 +22,7 @@ from components.features.shelf import Shelf
 from components.selection.budget import Budget
 from components.selection.candidates import Space
 from components.selection.rivals import RIVALS
-from components.selection.select import Heat, Selection
+from components.selection.select import Bracket, Selection
 from components.training.options import CellOptions, RetrainOptions
 from components.training.problem import expected_problem
 from components.tune import TuneOptions
@@ -32,7 +32,7 @@ from models.spec import ModelSpec
 
 _FEWEST_JUDGED = 30
 _SMALLEST_ON_A_BACKBONE = 32  # px
-_LEAST_SHARE = 0.6  # of its usual time, for the dearer heat
+_LEAST_SHARE = 0.6  # of its usual time, for the costlier bracket
 
 
 def run(context: Context) -> None:
@@ -67,7 +67,7 @@ def run(context: Context) -> None:
     write_json(context.folder / "choice.json", {"model": spec.to_dict(), "options": tuned})
     write_json(
         context.folder / "summary.json",
-        summary | {"heats": selection.records, "seconds": time.monotonic() - started},
+        summary | {"brackets": selection.records, "seconds": time.monotonic() - started},
     )
     for warning in summary["warnings"]:
         console.warn(warning)
@@ -78,7 +78,7 @@ def _on_a_backbone(context: Context, selection: Selection, genotypes: list[Genot
         return None
     space, best = selection.space, leader.winner
     if context.settings[CellOptions].cell_search == "always":
-        found = selection.heat("cells", lambda: _with_cells(space, best, genotypes))
+        found = selection.bracket("cells", lambda: _with_cells(space, best, genotypes))
         return found.winner if found else None
     if selection.no_room(leader) or not _affords_more(context):
         return best
@@ -90,7 +90,7 @@ def _on_a_backbone(context: Context, selection: Selection, genotypes: list[Genot
         first = tuned[0] if tuned[0].frozen == best else best
         return [first, best, *space.resized(best), *tuned, *cells]
 
-    found = selection.heat("variations", variations, prefer="first")
+    found = selection.bracket("variations", variations, prefer="first")
     return found.winner if found and best in found.ranking else best  # the time may end before it is met
 
 
@@ -106,28 +106,30 @@ def _affords_more(context: Context) -> bool:
     return context.clocked("more.json", lambda: context.allowance.of_usual > _LEAST_SHARE)
 
 
-def _nearest_the_aim(selection: Selection) -> Heat | None:
+def _nearest_the_aim(selection: Selection) -> Bracket | None:
     """An aim that nothing meets is no reason to do without a backbone."""
     space = selection.space
     least = [
         ModelSpec.probe(each, space.sizes(each)[0], each.cuts[-1]) for each in space.shelf.backbones.values()
     ]
     gates = space.budget.without_aim()
-    return selection.heat(
+    return selection.bracket(
         "smallest", lambda: sorted(filter(gates.fits, least), key=lambda x: gates.costs(x).latency_ms)[:1]
     )
 
 
 def _from_scratch(context: Context, selection: Selection, genotypes: list[Genotype]) -> ModelSpec:
     space, widen = selection.space, context.settings[TuneOptions].race
-    leader = selection.heat("genotypes", lambda: space.from_scratch(genotypes, widen))
+    leader = selection.bracket("genotypes", lambda: space.from_scratch(genotypes, widen))
     if not leader:  # only a gate refuses; an aim takes what comes nearest
         if not context.reproducing:
             space.budget.without_aim().require(space.smallest(genotypes[0]))
         return space.smallest(genotypes[0])
     best = leader.winner
     if space.budget.limited and _affords_more(context):
-        leader = selection.heat("depths", lambda: [best, *space.other_depths(best, widen)], "first") or leader
+        leader = (
+            selection.bracket("depths", lambda: [best, *space.other_depths(best, widen)], "first") or leader
+        )
     return leader.winner
 
 

@@ -93,7 +93,7 @@ def _limited(request: Request, estimates: Mapping[str, Forecast]) -> Mapping[str
 
 
 def _step(request: Request, name: str, folder: Path, plan: Plan) -> float | None:
-    """The seconds of one of the training's last steps, which are the dearest."""
+    """The seconds of one of the training's last steps, which are the costliest."""
     context = _ready(request, name, folder, plan)
     if (task := stages.get(name).rehearsal(context)) is None:
         return None

@@ -91,10 +91,10 @@ def _search(old: Old) -> dict[str, Any]:
 
 
 def _tune(old: Old) -> dict[str, Any]:
-    """The races become heats. Those of cells had only a training loss."""
+    """The races become brackets. Those of cells had only a training loss."""
     choice, summary = old.read("choice.json"), old.read("summary.json")
 
-    def heat(name: str, race: Mapping[str, Any]) -> dict[str, Any]:
+    def bracket(name: str, race: Mapping[str, Any]) -> dict[str, Any]:
         candidates = [
             {key: each.get(key) for key in ("title", "origin", "parameters", "latency_ms", "score")}
             | {
@@ -107,13 +107,13 @@ def _tune(old: Old) -> dict[str, Any]:
         judged = {"judge": race.get("score", "training loss"), "images": race.get("images")}
         return {"name": name, **judged, "candidates": candidates, "winner": race["winner"]}
 
-    heats = [heat("backbones", race) for race in [summary.pop("race", None)] if race]
-    heats += map(heat, ("genotypes", "depths"), summary.pop("cell_races", ()))
+    brackets = [bracket("backbones", race) for race in [summary.pop("race", None)] if race]
+    brackets += map(bracket, ("genotypes", "depths"), summary.pop("cell_races", ()))
     sizes = "stem", "genotype", "retrain_cells", "retrain_channels"
     tuned = {flag: value for flag, value in choice.items() if flag not in sizes}
     return {
         "choice.json": {"model": _model(old, choice), "options": tuned},
-        "summary.json": summary | {"heats": heats},
+        "summary.json": summary | {"brackets": brackets},
     }
 
 

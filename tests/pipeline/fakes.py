@@ -163,7 +163,7 @@ def tune(context):
     widest = context.settings[TuneOptions].width if context.settings.given else 16
     channels = context.clocked("size.json", time.time_ns) if budget else widest
     write_json(context.folder / "choice.json", {"retrain_channels": channels})
-    return {"seconds": 20, "heats": [{"name": "genotypes", "candidates": [{}] * 6}]}
+    return {"seconds": 20, "brackets": [{"name": "genotypes", "candidates": [{}] * 6}]}
 
 
 def retrain(context):

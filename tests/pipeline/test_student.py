@@ -75,8 +75,8 @@ def test_a_flat_folder_ends_in_a_model_that_names_what_it_stands_on(whole, capsy
 
 def test_where_no_cell_could_improve_on_a_probe_the_search_is_left_out(whole):
     assert "agreement with the teacher already" in read_json(whole[0] / "search/summary.json")["left_out"]
-    (heat,) = read_json(whole[0] / "tune/summary.json")["heats"]
-    assert [each["model"]["backbone"] for each in heat["candidates"]] == ["pretrained", "pretrained_stem"]
+    (bracket,) = read_json(whole[0] / "tune/summary.json")["brackets"]
+    assert [each["model"]["backbone"] for each in bracket["candidates"]] == ["pretrained", "pretrained_stem"]
 
 
 def test_cells_that_are_asked_for_are_searched_on_the_winning_backbone_within_the_given_sizes(
@@ -196,7 +196,7 @@ def test_a_lone_backbone_is_judged_and_fine_tuned_where_labels_show_room(whole, 
         "--stage=ingest,search,derive,tune",
     ]
     assert run.main([*flags, f"--workdir={tmp_path / 'run'}"]) == 0
-    probes, variations = read_json(tmp_path / "run/tune/summary.json")["heats"]
+    probes, variations = read_json(tmp_path / "run/tune/summary.json")["brackets"]
     assert (probes["judge"], len(probes["candidates"])) == ("accuracy", 1)
     assert [each["model"]["trainable_from"] for each in variations["candidates"]] == [1, 2, 0]
 

@@ -59,11 +59,11 @@ def test_tuning_starts_from_the_preset_and_hands_its_best_to_retraining(whole):
 
 def test_the_selections_winner_is_the_cell_that_ships(whole):
     summary, model = read_json(whole[0] / "tune/summary.json"), read_json(whole[0] / "export/model.json")
-    (heat,) = summary["heats"]
-    assert [each["origin"] for each in heat["candidates"]] == ["first", "chain"]
-    assert heat["candidates"][heat["winner"]]["model"]["cells"]["genotype"] == model["genotype"]
-    assert heat["judge"] == "agreement with the ensemble"
-    assert str(escape(bought([heat]))) in (whole[0] / "report/index.html").read_text("utf-8")
+    (bracket,) = summary["brackets"]
+    assert [each["origin"] for each in bracket["candidates"]] == ["first", "chain"]
+    assert bracket["candidates"][bracket["winner"]]["model"]["cells"]["genotype"] == model["genotype"]
+    assert bracket["judge"] == "agreement with the ensemble"
+    assert str(escape(bought([bracket]))) in (whole[0] / "report/index.html").read_text("utf-8")
 
 
 def test_a_second_run_skips_everything(whole, capsys):
@@ -93,8 +93,8 @@ def test_a_budget_shrinks_the_network_or_fails_at_once(whole, tmp_path, capsys):
     assert run.main([*flags, "--max_latency_ms=0"]) == 3
     assert "The smallest, of 2 cells of 4 channels" in capsys.readouterr().err
     assert run.main([*flags, "--max_latency_ms=", "--max_parameters=2500"]) == 0
-    heats = read_json(tmp_path / "run/tune/summary.json")["heats"]
-    assert all(1200 < each["parameters"] <= 2500 for each in heats[0]["candidates"])
+    brackets = read_json(tmp_path / "run/tune/summary.json")["brackets"]
+    assert all(1200 < each["parameters"] <= 2500 for each in brackets[0]["candidates"])
     assert read_json(tmp_path / "run/tune/choice.json")["model"]["cells"]["channels"] < 16
 
 

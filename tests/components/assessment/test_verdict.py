@@ -49,7 +49,7 @@ def verdict_of(**changes):
         ({"source": Share(0.5, 160), "unrecognized": ["dog"]}, "do_not_ship", "On the original"),
         ({"source": Share(0.5, 4), "unrecognized": ["dog"]}, "check", "'dog'"),
         ({"silent": ["dog"]}, "check", "--target_classes"),
-        ({"swollen": ("person", 0.5, 0.26)}, "check", "'person' for 50%"),
+        ({"overpredicted": ("person", 0.5, 0.26)}, "check", "'person' for 50%"),
         ({"teacher": Share(0.7, 205)}, "check", "taught it on 70% of 205"),
         ({"independent": Share(0.7, 300)}, "check", "plain edges agrees on 70% of 300"),
         ({"independent": Share(0.7, 300), "teacher": Share(1, 50)}, "check", "Unlike pretrained"),

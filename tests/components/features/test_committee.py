@@ -7,7 +7,7 @@ from components.data.teacher import Member
 from components.features import committee
 from tests.components.domains import dataset, stripes
 
-WORK = {"pretrained": 6e9, "dear": 18e9, "cheap": 0.2e9}
+WORK = {"pretrained": 6e9, "costly": 18e9, "cheap": 0.2e9}
 NETWORKS = {
     key: types.SimpleNamespace(
         depth=1, quantizes=False, sizes=lambda limit: [56, 112, 224], multiply_adds=lambda *_, work=work: work
@@ -24,7 +24,7 @@ def data(tmp_path_factory):
 def test_the_dearest_counts_double_and_sees_a_sample_with_every_label_and_no_test_image(data):
     members = committee.usual(NETWORKS, data, int8=True)
     assert [(x.weight, x.most) for x in members.values()] == [(1, None), (2, 1500), (1, None)]
-    seen = committee.seen(data, members["dear"])
+    seen = committee.seen(data, members["costly"])
     assert sum(map(len, seen.values())) == 1500
     assert set(data.subset("target", "train").labeled.rows) <= set(seen["target"])
     for domain, rows in seen.items():
@@ -35,14 +35,14 @@ def test_the_dearest_counts_double_and_sees_a_sample_with_every_label_and_no_tes
 @pytest.mark.parametrize(
     ("left", "expected"),
     [
-        (9999, {"pretrained": (224, None), "dear": (224, 1500), "cheap": (224, None)}),
-        (510, {"pretrained": (224, None), "dear": (224, 600), "cheap": (224, None)}),
+        (9999, {"pretrained": (224, None), "costly": (224, 1500), "cheap": (224, None)}),
+        (510, {"pretrained": (224, None), "costly": (224, 600), "cheap": (224, None)}),
         (130, {"pretrained": (224, 1000), "cheap": (224, None)}),
         (40, {"cheap": (224, None)}),
         (0, {"cheap": (112, None)}),
     ],
 )
 def test_short_time_costs_images_of_the_dear_members_before_it_costs_pixels(data, left, expected):
-    seconds = {"pretrained": 0.1, "dear": 0.3, "cheap": 0.01}
+    seconds = {"pretrained": 0.1, "costly": 0.3, "cheap": 0.01}
     found = committee.within(committee.usual(NETWORKS, data, False), NETWORKS, data, seconds, left + 1e-6)
     assert {key: (x.size, x.most) for key, x in found.items()} == expected

@@ -68,8 +68,8 @@ def add_search_and_tuning(root):
     model = {"cut": 4, "trainable_from": 3, "cells": None}
     entry = {"title": "a candidate", "origin": None, "model": model, "parameters": 1234, "latency_ms": 2.5}
     ran = [entry | {"rounds": 3, "score": 0.9, "loss": 0.2}, entry | {"rounds": 1, "score": 0.5, "loss": 0.7}]
-    heat = {"name": "variations", "judge": "accuracy", "images": 60, "candidates": ran, "winner": 0}
-    tune = {"score": "accuracy", "trials": trials, "best": 1, "heats": [heat]}
+    bracket = {"name": "variations", "judge": "accuracy", "images": 60, "candidates": ran, "winner": 0}
+    tune = {"score": "accuracy", "trials": trials, "best": 1, "brackets": [bracket]}
     write_json(root / "tune/summary.json", tune | {"labels": {"source": 4, "target": 3}})
 
 

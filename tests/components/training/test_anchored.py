@@ -75,7 +75,7 @@ def test_a_survey_that_only_guesses_is_not_believed():
     np.testing.assert_allclose(anchored.anchor(found, labeled, confidence=0.6)[0], found)
 
 
-def test_a_swollen_class_yields_its_doubtful_images_and_a_rare_one_is_not_renamed():
+def test_an_overpredicted_class_loses_its_least_confident_images_and_a_rare_one_is_not_renamed():
     def labels(running):
         logits = tf.math.log([[0.98, 0.01, 0.01], [0.55, 0.44, 0.01], [0.4, 0.01, 0.59], [0.1, 0.01, 0.89]])
         wanted = tf.constant([0.5, 0.5, 0.0])
