@@ -2,7 +2,7 @@
 
     python -m benchmarks.gpu [--steps=20]
 
-It takes a few minutes on a GPU, on built-in digits, downloads the teachers, and exits with 1 if a check fails.
+It downloads the teachers, takes a few minutes on built-in digits, and exits with 1 if a check fails.
 """
 
 import argparse
@@ -66,7 +66,7 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
 
     data, strategy = Dataset(folder / "ingest"), distribute.local_strategy(128 if way.gpus == "all" else 1)
     sizes: dict[str, Any] = {"cells": 5, "channels": 16, "batch_size": 128, "steps": 1000}
-    tasks: dict[str, loop.Task] = {
+    tasks: dict[str, Any] = {
         "search": Search(SearchOptions(**sizes), data, 0, strategy, way.dtype),
         "retrain": Trainer(
             ModelSpec(data.image_size, cells=Cells(PUBLISHED["adaptnas"], 5, 16)),
@@ -99,7 +99,6 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
         }
         found[name]["end"] = hashlib.sha256(taken.tobytes()).hexdigest()
     for name, task in tasks.items():
-        assert isinstance(task, Search | Trainer)
         learned = [task.supernet.shared, *task.supernet.banks] if isinstance(task, Search) else task.weights
         before = _joined(learned)
         for _ in range(_MOST_SKIPS):  # float16 skips steps until its loss scale fits

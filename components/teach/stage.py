@@ -33,7 +33,7 @@ _MOST_NAMES = 1000  # each takes as long as an image
 
 
 def run(context: Context) -> None:
-    started, earlier = time.monotonic(), context.parent and Teacher(context.parent / "teach")
+    started, earlier = time.monotonic(), Teacher(context.parent / "teach") if context.parent else None
     if not context.chief:
         _help(context, earlier)
         return
