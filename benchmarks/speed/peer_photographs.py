@@ -1,4 +1,4 @@
-"""The peer's side on photographs: the teacher in `transformers`, and ResNet-18 fine-tuned in PyTorch.
+"""The peer's side on photographs: a teacher in `transformers` or timm, and a backbone fine-tuned with timm.
 
 It runs as a script in the peer's own environment. Loading and scoring are not timed.
 """
@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
+import timm
 import torch
 import transformers
 from torch.nn import functional
 
-_BATCH, _MARGIN, _STEPS_A_SCORE = 32, 12, 10
+_BATCH, _MARGIN, _STEPS_A_SCORE = 32, 20, 10
 
 
 def normalized(images: np.ndarray) -> torch.Tensor:
@@ -23,9 +24,20 @@ def normalized(images: np.ndarray) -> torch.Tensor:
     return ((torch.tensor(images) / 255 - mean) / deviation).permute(0, 3, 1, 2)  # channels last in memory
 
 
+def from_timm(folder: str, classes: int) -> torch.nn.Module:
+    model = timm.create_model(json.loads(Path(folder, "config.json").read_text())["architecture"])
+    model.load_state_dict(safetensors.torch.load_file(Path(folder, "model.safetensors")))
+    model.reset_classifier(classes)
+    return model.to(memory_format=torch.channels_last)
+
+
 def teacher(setup: dict[str, Any], batch: int) -> dict[str, float]:
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModel.from_pretrained(setup["network"]).eval()
+    if "architecture" in json.loads(Path(setup["network"], "config.json").read_text()):
+        model = from_timm(setup["network"], 0).eval()
+    else:
+        model = transformers.AutoModel.from_pretrained(setup["network"]).eval()
+        model = getattr(model, "vision_model", model)
     images = normalized(np.load(Path(setup["scratch"], "images.npy")))
     with torch.inference_mode():
         model(images[:batch])
@@ -35,38 +47,17 @@ def teacher(setup: dict[str, Any], batch: int) -> dict[str, float]:
     return {"seconds": time.perf_counter() - start}
 
 
-def resnet18(tensors: dict[str, torch.Tensor], x: torch.Tensor, training: bool) -> torch.Tensor:
-    def layer(x: torch.Tensor, conv: str, norm: str, stride: int = 1) -> torch.Tensor:
-        kernel = tensors[f"{conv}.weight"]
-        x = functional.conv2d(x, kernel, None, stride, kernel.shape[-1] // 2)
-        state = (tensors[f"{norm}.{name}"] for name in ("running_mean", "running_var", "weight", "bias"))
-        return functional.batch_norm(x, *state, training)
-
-    x = functional.max_pool2d(layer(x, "conv1", "bn1", 2).relu_(), 3, 2, 1)
-    for name in (f"layer{stage}.{block}" for stage in range(1, 5) for block in range(2)):
-        stride = 2 if f"{name}.downsample.0.weight" in tensors else 1
-        y = layer(layer(x, f"{name}.conv1", f"{name}.bn1", stride).relu_(), f"{name}.conv2", f"{name}.bn2")
-        x = (y + (x if stride == 1 else layer(x, f"{name}.downsample.0", f"{name}.downsample.1", 2))).relu_()
-    return functional.linear(x.mean((2, 3)), tensors["fc.weight"], tensors["fc.bias"])
-
-
 def student(setup: dict[str, Any], request: dict[str, float]) -> dict[str, float]:
     """Trains all weights by Adam at a steady rate, the new head at ten times that, until it gets there."""
     data, rng = dict(np.load(Path(setup["scratch"], "student.npz"))), np.random.default_rng(setup["seed"])
-    tensors = safetensors.torch.load_file(Path(setup["network"], "model.safetensors"))
-    tensors = {k: v.to(memory_format=torch.channels_last) if v.ndim == 4 else v for k, v in tensors.items()}
-    body = [
-        v.requires_grad_() for k, v in tensors.items() if k.endswith(("weight", "bias")) and "fc" not in k
-    ]
-    classes, side = data["soft_labels"].shape[1], data["images"].shape[1]
-    head = {"fc.weight": torch.zeros(classes, 512), "fc.bias": torch.zeros(classes)}
-    tensors |= {name: value.requires_grad_() for name, value in head.items()}
-    groups = [{"params": body}, {"params": list(head.values()), "lr": 10 * request["rate"]}]
+    torch.manual_seed(setup["seed"])
+    model, side = from_timm(setup["network"], data["soft_labels"].shape[1]), data["images"].shape[1]
+    head = [torch.nn.init.zeros_(each) for each in model.get_classifier().parameters()]
+    body = [each for each in model.parameters() if not any(each is own for own in head)]
+    groups = [{"params": body}, {"params": head, "lr": 10 * request["rate"]}]
     adam, seconds, accuracy, steps = torch.optim.Adam(groups, request["rate"], fused=True), 0.0, 0.0, 0
     padded = np.pad(data["images"], [(0, 0), (_MARGIN,) * 2, (_MARGIN,) * 2, (0, 0)], "reflect")
-    while (
-        accuracy < request["accuracy"] and seconds < request["most_seconds"] and steps < request["most_steps"]
-    ):
+    while accuracy < request["accuracy"] and seconds < request["most_seconds"]:
         start = time.perf_counter()
         for _ in range(_STEPS_A_SCORE):
             rows, (top, left) = (
@@ -76,12 +67,12 @@ def student(setup: dict[str, Any], request: dict[str, float]) -> dict[str, float
             images = padded[rows, top : top + side, left : left + side]
             images[::2] = images[::2, :, ::-1]
             adam.zero_grad()
-            logits = resnet18(tensors, normalized(images), training=True)
+            logits = model.train()(normalized(images))
             functional.cross_entropy(logits, torch.tensor(data["soft_labels"][rows])).backward()
             adam.step()
         seconds, steps = seconds + time.perf_counter() - start, steps + _STEPS_A_SCORE
         with torch.no_grad():
-            answers = resnet18(tensors, normalized(data["held_out"]), training=False).argmax(1).numpy()
+            answers = model.eval()(normalized(data["held_out"])).argmax(1).numpy()
         accuracy = float(np.mean(answers == data["labels"]))
     return {"seconds": seconds, "steps": steps, "accuracy": accuracy}
 

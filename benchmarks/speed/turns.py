@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 OUR_ALLOCATOR = ("env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={2**31 - 1}", "MALLOC_ARENA_MAX=1")
-_PACKAGES = (["torch==2.13.0", "transformers==5.27.1", "numpy"], ["--no-deps", "xautodl==1.0.0"])
+_PACKAGES = (["torch==2.13.0", "transformers==5.27.1", "timm", "numpy"], ["--no-deps", "xautodl==1.0.0"])
 Result = dict[str, Any]
 
 
 def peer_python(folder: Path) -> Path:
     python = folder / "bin" / "python"
-    probe = [str(python), "-c", "import torch, transformers, xautodl"]
+    probe = [str(python), "-c", "import timm, transformers, xautodl"]
     if not python.exists() or subprocess.run(probe, check=False).returncode:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         for packages in _PACKAGES:
