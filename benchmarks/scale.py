@@ -2,8 +2,8 @@
 
     python -m benchmarks.scale --source=pacs/photo --target=pacs/art [--counts 10000 100000]
 
-The photographs are random crops of the given ones, half in each domain. MobileNetV4 at 128 px is the teacher
-and the backbone. Each stage has a process of its own, on one thread. Memory is the peak of its anonymous
+The photographs are random crops of the given ones, half in each domain. MobileNetV4 is the teacher and, at
+128 px, the backbone. Each stage has a process of its own, on one thread. Memory is the peak of its anonymous
 pages, which leaves out the file cache.
 """
 
