@@ -14,14 +14,16 @@ _MOST_IMAGES, _FEWEST_IMAGES, _SMALLEST_GROUP = 2000, 50, 5
 _GROUP_WIDTH = 0.85  # the mean cosine distance within a group
 _FAR, _FAR_DEVIATIONS = 0.7, 3.5  # from the source: a share of the usual cosine, and robust deviations
 _UNMATCHED, _ALIGNED = 0.55, 0.45  # a share of the usual match with a class; the least usual match
+_ELSEWHERE = 0.5  # images of its class in the other groups, for each of its own
 _CHUNK = 500
 
 
-def find(task: Task) -> np.ndarray:
+def find(task: Task, soft_labels: np.ndarray) -> np.ndarray:
     """For each row of the target, its group or `NO_GROUP`, and whether that group is foreign.
 
     A foreign group is far from every image of the source. Any other may only be a class that has changed
-    its looks, so it must match none of the classes where most groups match one well.
+    its looks, so it must match none of the classes where most groups match one well. The class that the
+    teachers give it must also be found elsewhere in the target, or the group is most likely that class.
     """
     found = np.tile(np.array([NO_GROUP, 0], np.int32), (len(task.target.images), 1))
     whole = (key for key in task.weights if all(embedded(x).all() for x in task.embeddings[key].values()))
@@ -41,6 +43,9 @@ def find(task: Task) -> np.ndarray:
     classes = _means(normalize(known - known.mean(0)), source.labels)
     matches = (normalize(centers) @ normalize(classes - classes.mean(0)).T).max(1)
     unmatched = (matches < _UNMATCHED * (usual := np.median(matches[groups]))) & (usual >= _ALIGNED)
+    soft = np.asarray(soft_labels[sample.rows], np.float32)
+    elsewhere = np.bincount(soft[~unmatched[groups]].argmax(1), minlength=soft.shape[1])
+    unmatched &= elsewhere[_means(soft, groups).argmax(1)] >= _ELSEWHERE * sizes
     nearness = np.sort(x @ known.T, 1)[:, -3:].mean(1)
     middle = np.median(nearness)
     limit = min(_FAR * middle, middle - _FAR_DEVIATIONS * 1.48 * np.median(np.abs(nearness - middle)))

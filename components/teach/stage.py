@@ -222,7 +222,8 @@ def _label(context: Context, summary: dict[str, Any]) -> dict[str, Any]:
     teacher = _saved(context, summary)
     labeling.write(context.folder / SOFT_LABELS, context.data, teacher)
     with threadpool_limits(1):
-        np.save(context.folder / STRANGERS, strangers.find(task := Task.of(context.data, teacher)))
+        task, soft = Task.of(context.data, teacher), np.load(context.folder / SOFT_LABELS, "r")
+        np.save(context.folder / STRANGERS, strangers.find(task, soft))
         return summary | {"signs": signs.of(task)}
 
 

@@ -19,15 +19,25 @@ def task_with(others):
     return Task(source, target, 5, {"a": embeddings}, {"a": 1})
 
 
+def answers(others):
+    return np.eye(6)[np.r_[np.arange(200) % 5, [others] * 20]]
+
+
 def test_a_class_that_the_source_lacks_is_one_group_and_another_fields_images_are_foreign():
     axis = np.eye(64)
     for others, foreign in ((axis[9] + 2 * axis[-1] + axis[-2] / 2, 0), (2 * axis[9], 1)):
-        found = strangers.find(task_with(others))
+        found = strangers.find(task_with(others), answers(0))
         assert (found[:200] == (NO_GROUP, 0)).all()
         assert (found[200:] == (found[200, 0], foreign)).all() and found[200, 0] != NO_GROUP
+
+
+def test_a_group_that_is_all_the_target_has_of_a_class_is_that_class_with_other_looks():
+    axis = np.eye(64)
+    found = strangers.find(task_with(axis[9] + 2 * axis[-1] + axis[-2] / 2), answers(5))
+    assert (found == (NO_GROUP, 0)).all()
 
 
 def test_one_label_makes_a_group_known():
     task = task_with(2 * np.eye(64)[9])
     target = dataclasses.replace(task.target, labels=np.where(np.arange(215) == 203, 1, NO_LABEL))
-    assert (strangers.find(dataclasses.replace(task, target=target)) == (NO_GROUP, 0)).all()
+    assert (strangers.find(dataclasses.replace(task, target=target), answers(0)) == (NO_GROUP, 0)).all()
