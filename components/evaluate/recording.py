@@ -15,12 +15,12 @@ from components.data.store import DOMAINS, NO_LABEL, Subset
 from components.data.teacher import Teacher
 from components.evaluate.passes import Passes
 from components.evaluate.scores import SPLITS
-from components.features.views import Views
+from components.features.views import Views, viewed_images
 from export.decision import Decision, contrast
 
 _SAMPLE = 512  # training images, and held-out ones for drift
 _LOOKED_AT, _FEWEST_HELD_OUT = 2000, 20
-_VIEWED_IMAGES, _VIEWS = 200, (3,)
+_VIEWS = (3,)
 
 
 def record(passes: Passes, stored: Stored, decision: Decision) -> None:
@@ -44,7 +44,10 @@ def record(passes: Passes, stored: Stored, decision: Decision) -> None:
 
 
 def record_views(passes: Passes, stored: Stored) -> None:
-    subset, picks = stored.data.subset("target", stored.held_out)[:_VIEWED_IMAGES], stored.data.picks
+    subset, picks = (
+        stored.data.subset("target", stored.held_out)[: viewed_images(passes.size)],
+        stored.data.picks,
+    )
     views = Views(0, picks.flip, picks.color_matters)
 
     def logits(batch: Subset, number: int) -> np.ndarray:

@@ -17,6 +17,8 @@ SMALLEST_SIZE = 84  # px
 _MOST_WORK = 27e12  # multiply-adds, of a further member; about 1,500 images for SigLIP
 _MOST_TUNED_WORK = 0.15e9  # an image
 _FEWEST_SAMPLED, _FEWEST_A_CLASS = 300, 15
+_SHRUNK = 0.6  # of its size, the least at which DINOv2 is still the best backbone
+_LATER = 400  # images that a backbone has to pass after teach
 _HELD_OUT = 100  # images of the source, in a sample
 
 
@@ -55,27 +57,30 @@ def within(
 ) -> dict[str, Member]:
     """As much of the committee as `left` seconds allow, at these `seconds` an image.
 
-    A costly member sees fewer images, or none. Only the cheapest, which must see all, sees smaller ones.
+    Only a member that sees every image can be the backbone, so the first may see them somewhat smaller. Past
+    that, a costly member sees fewer images, or none. The cheapest must see all, at any size.
     """
     cheapest, *others = sorted(members, key=lambda key: work(networks[key], members[key]))
-    first, needed = members[cheapest], count(data) * seconds[cheapest]
-    if needed > left:
-        sizes = [
-            size for size in networks[cheapest].sizes(first.size) if size >= min(SMALLEST_SIZE, first.size)
-        ]
-        size = max((x for x in sizes if needed * (x / first.size) ** 2 <= left), default=sizes[0])
-        return {cheapest: dataclasses.replace(first, size=size)}
-    kept, left = {cheapest: first}, left - needed
+    every = count(data)
+
+    def cost(key: str, member: Member) -> float:
+        later = _LATER * (count(data, member) == every and key != cheapest)
+        return (count(data, member) + later) * seconds[key] * (member.size / members[key].size) ** 2
+
+    def smaller(key: str, least: float) -> list[Member]:
+        sizes = [x for x in networks[key].sizes(members[key].size) if x >= min(least, members[key].size)]
+        return [dataclasses.replace(members[key], size=size) for size in reversed(sizes)]
+
+    ways = smaller(cheapest, SMALLEST_SIZE)
+    kept = {cheapest: next((x for x in ways if cost(cheapest, x) <= left), ways[-1])}
+    left -= cost(cheapest, members[cheapest])
     for key in others:
-        most = min(count(data, members[key]), math.floor(left / seconds[key]))
-        if most < min(count(data), _fewest(data)):
+        ways = smaller(key, _SHRUNK * members[key].size) if key == FIRST else [members[key]]
+        if (most := min(every - 1, math.floor(left / seconds[key]))) >= _fewest(data):
+            ways.append(dataclasses.replace(members[key], most=most))
+        if not (found := next((x for x in ways if cost(key, x) <= left), None)):
             break
-        kept[key] = (
-            members[key]
-            if most == count(data, members[key])
-            else dataclasses.replace(members[key], most=most)
-        )
-        left -= most * seconds[key]
+        kept[key], left = found, left - cost(key, found)
     return {key: kept[key] for key in members if key in kept}
 
 

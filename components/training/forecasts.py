@@ -14,7 +14,7 @@ from components.core.stage import Context, Forecast
 from components.data.store import DOMAINS
 from components.data.teacher import FIRST, Member, Teacher
 from components.features import committee
-from components.features.views import view_count
+from components.features.views import view_count, viewed_images
 from components.training.options import SEARCHED_RIVALS, RetrainOptions, TrainingOptions
 from components.training.problem import expected_problem, trial_steps
 from components.training.search_options import SearchOptions
@@ -22,7 +22,7 @@ from models.backbones import Backbone
 from models.spec import STEM_STRIDES, ModelSpec, stem_for
 
 _MULTIPLY_ADD, _IMAGE = 12e-12, 0.002  # of a frozen backbone; and what any image costs besides
-_WITH_INT8 = 0.75  # of a transformer's time, where seven images in ten are for training
+_WITH_INT8 = 0.65  # of a transformer's time, where seven images in ten are for training
 _BUILDING, _LABELING, _TUNING = 3e-9, 8, 70  # a multiply-add of an image; and in all
 _TRACING, _TIMING = 5, 1.2  # of a network
 _STEP = 0.085  # 3 cells of 12 channels, on 64 maps of 16 px
@@ -139,7 +139,10 @@ def retrain(context: Context, speed: Speed) -> Forecast:
 def evaluate(context: Context, speed: Speed) -> Forecast:
     data, (step, image) = context.data, _model(context, speed)
     held_out = sum(len(data.subset(domain, split)) for domain in DOMAINS for split in ("validation", "test"))
-    viewed, passes = min(200, len(data.subset("target", "validation"))), 1 + bool(context.parent)
+    viewed, passes = (
+        min(viewed_images(max(data.sizes)), len(data.subset("target", "validation"))),
+        1 + bool(context.parent),
+    )
     if _on_teacher(context):
         return Forecast(7 * passes * speed.serial + 1.5 * viewed * _teacher_image(context, speed))
     images = passes * held_out + 3 * min(500, len(data.subset("target", "train")))

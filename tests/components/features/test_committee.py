@@ -10,7 +10,10 @@ from tests.components.domains import dataset, stripes
 WORK = {"pretrained": 6e9, "costly": 18e9, "cheap": 0.2e9}
 NETWORKS = {
     key: types.SimpleNamespace(
-        depth=1, quantizes=False, sizes=lambda limit: [56, 112, 224], multiply_adds=lambda *_, work=work: work
+        depth=1,
+        quantizes=False,
+        sizes=lambda limit: [56, 112, 168, 224],
+        multiply_adds=lambda *_, work=work: work,
     )
     for key, work in WORK.items()
 }
@@ -21,7 +24,7 @@ def data(tmp_path_factory):
     return dataset(tmp_path_factory.mktemp("data"), stripes(1000), stripes(2000, seed=1), labeled=50)
 
 
-def test_the_dearest_counts_double_and_sees_a_sample_with_every_label_and_no_test_image(data):
+def test_the_costliest_counts_double_and_sees_a_sample_with_every_label_and_no_test_image(data):
     members = committee.usual(NETWORKS, data, int8=True)
     assert [(x.weight, x.most) for x in members.values()] == [(1, None), (2, 1500), (1, None)]
     seen = committee.seen(data, members["costly"])
@@ -36,13 +39,15 @@ def test_the_dearest_counts_double_and_sees_a_sample_with_every_label_and_no_tes
     ("left", "expected"),
     [
         (9999, {"pretrained": (224, None), "costly": (224, 1500), "cheap": (224, None)}),
-        (510, {"pretrained": (224, None), "costly": (224, 600), "cheap": (224, None)}),
+        (550, {"pretrained": (224, None), "costly": (224, 600), "cheap": (224, None)}),
+        (250, {"pretrained": (168, None), "cheap": (224, None)}),
         (130, {"pretrained": (224, 1000), "cheap": (224, None)}),
         (40, {"cheap": (224, None)}),
+        (20, {"cheap": (168, None)}),
         (0, {"cheap": (112, None)}),
     ],
 )
-def test_short_time_costs_images_of_the_dear_members_before_it_costs_pixels(data, left, expected):
+def test_short_time_costs_a_few_pixels_and_then_images_before_it_costs_many_pixels(data, left, expected):
     seconds = {"pretrained": 0.1, "costly": 0.3, "cheap": 0.01}
     found = committee.within(committee.usual(NETWORKS, data, False), NETWORKS, data, seconds, left + 1e-6)
     assert {key: (x.size, x.most) for key, x in found.items()} == expected
