@@ -9,6 +9,7 @@ from components.core import console
 from components.core.files import read_json
 from components.core.stage import Context
 from components.features.shelf import Shelf
+from components.selection.halving import Standing, winner
 from components.selection.judge import Judge
 from components.selection.select import SURE, TURNS
 from components.training.options import RetrainOptions
@@ -39,10 +40,7 @@ def reconsidered(context: Context, shelf: Shelf, spec: ModelSpec, options: Retra
             )
             for features in filter(None, map(shelf.features, specs))
         ]
-    marks = judge.marks(answers)
-    best = min(range(len(specs)), key=lambda at: marks[at].loss.mean())
-    gap, error = marks[0].behind(marks[best])
-    if gap <= SURE * error:
-        return spec
-    console.say(f"retrain: the labels favor {specs[best]}")
+    standings = {at: Standing(1, marks) for at, marks in enumerate(judge.marks(answers))}
+    if best := winner(standings, [0], SURE):
+        console.say(f"retrain: the labels favor {specs[best]}")
     return specs[best]
