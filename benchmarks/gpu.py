@@ -89,6 +89,7 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
         way.dtype,
         features=Features(tuned.prefix, data, Cache(folder / f"features-{os.getpid()}"), threads),
     )
+    tasks["fine-tuning"].start_from(tasks["fine-tuning"].network.pretrained)  # or the head would train first
     found: dict[str, Any] = {}
     for key, name in COMMITTEE.items():
         features = Features(Prefix.whole(networks[key], _TEACHER_SIZE), data, cache, threads)
@@ -100,6 +101,7 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
         found[name]["end"] = hashlib.sha256(taken.tobytes()).hexdigest()
     for name, task in tasks.items():
         learned = [task.supernet.shared, *task.supernet.banks] if isinstance(task, Search) else task.weights
+        learned = learned[-1:] if name == "fine-tuning" else learned  # the backbone's
         before = _joined(learned)
         for _ in range(_MOST_SKIPS):  # float16 skips steps until its loss scale fits
             task.step(task.prepare(0))

@@ -4,6 +4,7 @@
 
 RUN has finished `teach` with the default networks, and its target has labels, hidden or not. Both students
 stand on MobileNetV4 at 224 px, learn the teachers' labels, and are scored on the target's validation images.
+Ours, as in a run, also learns the source, whose passes count in its time.
 """
 
 import argparse
@@ -82,11 +83,15 @@ def peer_student(
     teacher: Teacher, data: Dataset, wanted: float, seed: int, peer: list[str], scratch: Path, most: float
 ) -> float:
     """The sooner of two learning rates."""
+    from components.adaptation.distillation import sharpened
+    from components.training.options import RetrainOptions
+    from components.training.problem import RetrainProblem
+
     train, validation = (data.at(_SIZE).scoring_subset("target", split) for split in ("train", "validation"))
     np.savez(
         scratch / "student.npz",
         images=train.take(size=_SIZE),
-        soft_labels=teacher.soft_labels(train.rows, data.classes),
+        soft_labels=sharpened(RetrainProblem.make(RetrainOptions(), data, teacher), train).astype(np.float32),
         held_out=validation.take(size=_SIZE),
         labels=validation.labels,
     )
