@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
 import numpy as np
 
+from components.core.files import read_json
 from components.data.store import DOMAINS, Dataset, Subset
-from components.data.teacher import FIRST, Member, repays_int8
+from components.data.teacher import FIRST, Member, Teacher, repays_int8
 from models.backbones import Backbone
 from models.backbones.convolutional import Convolutional
 from models.spec import Prefix
@@ -54,11 +56,13 @@ def within(
     data: Dataset,
     seconds: Mapping[str, float],
     left: float,
+    needed: Collection[str] = (),
 ) -> dict[str, Member]:
     """As much of the committee as `left` seconds allow, at these `seconds` an image.
 
     Only a member that sees every image can be the backbone, so the first may see them somewhat smaller. Past
-    that, a costly member sees fewer images, or none. The cheapest must see all, at any size.
+    that, a costly member sees fewer images, or none. The cheapest must see all, at any size, and a `needed`
+    one a sample.
     """
     cheapest, *others = sorted(members, key=lambda key: work(networks[key], members[key]))
     every = count(data)
@@ -71,17 +75,38 @@ def within(
         sizes = [x for x in networks[key].sizes(members[key].size) if x >= min(least, members[key].size)]
         return [dataclasses.replace(members[key], size=size) for size in reversed(sizes)]
 
+    least = {key: sampled(data, members[key]) for key in others if key in needed}
+    left -= sum(cost(key, member) for key, member in least.items())
     ways = smaller(cheapest, SMALLEST_SIZE)
     kept = {cheapest: next((x for x in ways if cost(cheapest, x) <= left), ways[-1])}
     left -= cost(cheapest, members[cheapest])
     for key in others:
+        left += cost(key, least[key]) if key in least else 0
         ways = smaller(key, _SHRUNK * members[key].size) if key == FIRST else [members[key]]
         if (most := min(every - 1, math.floor(left / seconds[key]))) >= _fewest(data):
             ways.append(dataclasses.replace(members[key], most=most))
-        if not (found := next((x for x in ways if cost(key, x) <= left), None)):
-            break
-        kept[key], left = found, left - cost(key, found)
+        if found := next((x for x in ways if cost(key, x) <= left), least.get(key)):
+            kept[key], left = found, left - cost(key, found)
     return {key: kept[key] for key in members if key in kept}
+
+
+def sampled(data: Dataset, member: Member) -> Member:
+    """With as few images as are of any use."""
+    return dataclasses.replace(member, most=_fewest(data))
+
+
+def readers(networks: Mapping[str, Backbone], members: Mapping[str, Member]) -> list[str]:
+    """The member that reads the classes' names and descriptions, if one does."""
+    return [key for key in members if key in networks and networks[key].reads_text][:1]
+
+
+def continued(parent: Path) -> dict[str, Member]:
+    """For an update. The member that the model is a head on goes on seeing every image."""
+    teacher, model = Teacher(parent / "teach"), read_json(parent / "retrain/summary.json")["model"]
+    if not teacher.features_of(model):
+        return teacher.members
+    key = model["backbone"]
+    return teacher.members | {key: dataclasses.replace(teacher.members[key], most=None)}
 
 
 def seen(data: Dataset, member: Member) -> dict[str, np.ndarray]:

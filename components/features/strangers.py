@@ -5,7 +5,6 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist
 from sklearn.preprocessing import normalize
 
-from components.data.store import NO_LABEL
 from components.data.teacher import NO_GROUP, embedded
 from components.features.committee import TUNED
 from components.features.labeling import Task
@@ -15,6 +14,7 @@ _GROUP_WIDTH = 0.85  # the mean cosine distance within a group
 _FAR, _FAR_DEVIATIONS = 0.7, 3.5  # from the source: a share of the usual cosine, and robust deviations
 _UNMATCHED, _ALIGNED = 0.55, 0.45  # a share of the usual match with a class; the least usual match
 _ELSEWHERE = 0.5  # images of its class in the other groups, for each of its own
+_NAMED = 0.5  # the mean probability at which a group is of a class known by its description alone
 _CHUNK = 500
 
 
@@ -43,22 +43,23 @@ def find(task: Task, soft_labels: np.ndarray) -> np.ndarray:
     classes = _means(normalize(known - known.mean(0)), source.labels)
     matches = (normalize(centers) @ normalize(classes - classes.mean(0)).T).max(1)
     unmatched = (matches < _UNMATCHED * (usual := np.median(matches[groups]))) & (usual >= _ALIGNED)
-    soft = np.asarray(soft_labels[sample.rows], np.float32)
+    likely = _means(soft := np.asarray(soft_labels[sample.rows], np.float32), groups)
     elsewhere = np.bincount(soft[~unmatched[groups]].argmax(1), minlength=soft.shape[1])
-    unmatched &= elsewhere[_means(soft, groups).argmax(1)] >= _ELSEWHERE * sizes
+    unmatched &= elsewhere[likely.argmax(1)] >= _ELSEWHERE * sizes
     nearness = np.sort(x @ known.T, 1)[:, -3:].mean(1)
     middle = np.median(nearness)
     limit = min(_FAR * middle, middle - _FAR_DEVIATIONS * 1.48 * np.median(np.abs(nearness - middle)))
     foreign = _means(nearness[:, None], groups)[:, 0] < limit
     strange = (foreign | unmatched) & (sizes >= _SMALLEST_GROUP)
-    strange[groups[sample.labels != NO_LABEL]] = False
+    strange &= np.isin(likely.argmax(1), source.labels) | (likely.max(1) < _NAMED)
     if strange.any():
         for start in range(0, len(found), _CHUNK):
             rows = np.arange(start, min(start + _CHUNK, len(found)))
             nearest = (normalize(joined("target", rows) - x.mean(0)) @ centers.T).argmax(1)
             found[rows] = np.stack([nearest, foreign[nearest]], 1)
         found[sample.rows] = np.stack([groups, foreign[groups]], 1)
-        found[~strange[found[:, 0]]] = found[task.target.labeled.rows] = NO_GROUP, 0
+        strange[found[task.target.labeled.rows, 0]] = False
+        found[~strange[found[:, 0]]] = NO_GROUP, 0
     return found
 
 

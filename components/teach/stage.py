@@ -29,6 +29,7 @@ from models.build import build_prefix, release
 from models.spec import Prefix
 
 _CHECKED_SIZE = 56  # px
+_UNSHOWN = "No image shows"
 _MOST_NAMES = 1000  # each takes as long as an image
 
 
@@ -72,14 +73,12 @@ def _teach(context: Context) -> dict[str, Any]:
         "networks": {
             key: hub.record(x) for key, x in networks.items() if key in members or key not in teaching
         },
-        "committee": {key: dataclasses.asdict(member) for key, member in members.items()},
+        "committee": _recorded(members),
         "descriptions": descriptions.read(options.class_descriptions),
         "warnings": [],
     }
     summary |= _classes(context, summary, networks)
     summary |= _fitness(context, summary, networks)
-    if described := summary["described"]:
-        summary["warnings"].append(f"No image shows {some(described, repr)}, so only words taught the model.")
     if len(members) > 1 and context.settings[TeachOptions].fine_tune:
         summary["committee"] |= _tuned(context, _saved(context, summary), networks)
     return _label(context, summary)
@@ -90,15 +89,21 @@ def _continued(context: Context, earlier: Teacher) -> dict[str, Any]:
     for own in (each for each in earlier.folder.iterdir() if each.is_dir()):
         shutil.copytree(own, context.folder / own.name, copy_function=link_or_copy, dirs_exist_ok=True)
     networks = hub.recorded(earlier)
-    _embed_new(context, earlier, networks)
-    return _label(context, earlier.summary | _classes(context, earlier.summary, networks))
+    summary = earlier.summary | {"committee": _recorded(_embed_new(context, earlier, networks))}
+    return _label(context, summary | _classes(context, summary, networks))
 
 
-def _embed_new(context: Context, earlier: Teacher, networks: Mapping[str, Backbone]) -> None:
-    for key, member in earlier.members.items():
+def _embed_new(context: Context, earlier: Teacher, networks: Mapping[str, Backbone]) -> dict[str, Member]:
+    members = committee.continued(earlier.folder.parent)
+    for key, member in members.items():
         for domain in DOMAINS if context.chief or key != TUNED else ():
             network = _tuned_for(context, domain) if key == TUNED else networks[key]
             embedding.write(context, key, member, domain, embedding.features(context, network, member))
+    return members
+
+
+def _recorded(members: Mapping[str, Member]) -> dict[str, Any]:
+    return {key: dataclasses.asdict(member) for key, member in members.items()}
 
 
 def _embed_all(context: Context, networks: Mapping[str, Backbone]) -> dict[str, Member]:
@@ -113,10 +118,10 @@ def _embed_all(context: Context, networks: Mapping[str, Backbone]) -> dict[str, 
         usual = {key: forecasts.member_image(networks[key], member) for key, member in members.items()}
         pace = first.seconds_an_image() / usual[FIRST]
         left = context.allowance.seconds - forecasts.committee_overhead(networks, members) * pace
-        found = committee.within(
-            members, networks, context.data, {key: pace * x for key, x in usual.items()}, left
-        )
-        return {key: dataclasses.asdict(member) for key, member in found.items()}
+        seconds = {key: pace * x for key, x in usual.items()}
+        described = context.settings[PretrainedOptions].class_descriptions
+        needed = committee.readers(networks, members) if described else []
+        return _recorded(committee.within(members, networks, context.data, seconds, left, needed))
 
     if context.settings[TimeOptions].max_minutes is not None:
         members = {key: Member(**each) for key, each in context.clocked("members.json", affordable).items()}
@@ -142,7 +147,7 @@ def _classes(
     if len(classes) < 2:
         raise InputError(f"The training images show only the class {classes[0]!r}. Give some of another.")
     words = summary.get("descriptions", {})
-    readers = (key for key in summary["committee"] if key in networks and networks[key].reads_text)
+    readers = iter(committee.readers(networks, summary["committee"]))
     reader = next(readers, None) if words or len(classes) <= _MOST_NAMES else None
     # Classes that --target_classes has left out are not to come back by their descriptions.
     adds = reader and not context.provenance["options"]["target_classes"]
@@ -219,12 +224,15 @@ def _tuned_for(context: Context, domain: str) -> Backbone:
 
 
 def _label(context: Context, summary: dict[str, Any]) -> dict[str, Any]:
+    warnings = [each for each in summary["warnings"] if not each.startswith(_UNSHOWN)]
+    if described := summary["described"]:
+        warnings.append(f"{_UNSHOWN} {some(described, repr)}, so only words taught the model.")
     teacher = _saved(context, summary)
     labeling.write(context.folder / SOFT_LABELS, context.data, teacher)
     with threadpool_limits(1):
         task, soft = Task.of(context.data, teacher), np.load(context.folder / SOFT_LABELS, "r")
         np.save(context.folder / STRANGERS, strangers.find(task, soft))
-        return summary | {"signs": signs.of(task)}
+        return summary | {"signs": signs.of(task), "warnings": warnings}
 
 
 def _saved(context: Context, summary: Mapping[str, Any]) -> Teacher:

@@ -41,7 +41,9 @@ def teach(context: Context, speed: Speed) -> Forecast:
     start = committee_overhead(networks, members) * speed.serial
     if context.parent:
         count = sum(data.summary[domain]["new"] for domain in DOMAINS)
-        return Forecast((start if count else _LABELING * speed.serial) + count * sum(images.values()))
+        members = committee.continued(context.parent)
+        passes = sum(min(count, members[key].most or count) * image for key, image in images.items())
+        return Forecast((start if count else _LABELING * speed.serial) + passes)
     usual = sum(committee.count(data, members[key]) * image for key, image in images.items())
     usual += (
         _TUNING * speed.training * (len(members) > 1 and context.provenance["options"]["teach_fine_tune"])
@@ -52,7 +54,16 @@ def teach(context: Context, speed: Speed) -> Forecast:
         * images[cheapest]
         * min(1, committee.SMALLEST_SIZE / members[cheapest].size) ** 2
     )
-    least += committee_overhead(networks, {key: members[key] for key in (FIRST, cheapest)}) * speed.serial
+    readers = (
+        committee.readers(networks, members) if context.provenance["options"]["class_descriptions"] else []
+    )
+    least += sum(
+        committee.count(data, committee.sampled(data, members[key])) * images[key] for key in readers
+    )
+    least += (
+        committee_overhead(networks, {key: members[key] for key in (FIRST, cheapest, *readers)})
+        * speed.serial
+    )
     notes = (
         f"{committee.count(data, members[key]):,} images of {1000 * x:.0f} ms through {networks[key].name}"
         for key, x in images.items()

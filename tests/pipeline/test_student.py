@@ -279,6 +279,12 @@ def test_an_update_needs_neither_the_users_folder_nor_a_second_pass(tmp_path, mo
     assert passed == [1 for each in before.values() if np.isnan(each[unseen, 0])]
     assert not np.isnan(teacher.embeddings("pretrained_2")["target"][unseen]).any()
     np.testing.assert_array_equal(teacher.embeddings("tuned")["target"], before["tuned"])
+    assert sum("No image shows" in x for x in read_json(workdir / "teach/summary.json")["warnings"]) == 1
+
+    (tmp_path / "labels.csv").write_text(f"path,label\n{data.paths('target')[unseen]},rose\n")
+    flags = [f"--target_labels_from={tmp_path / 'labels.csv'}", "--new_classes=rose", "--stage=ingest,teach"]
+    assert run.main([f"--workdir={workdir}", *flags]) == 0
+    assert "No image shows" not in str(read_json(workdir / "teach/summary.json")["warnings"])
 
 
 def test_an_image_that_leaves_training_in_an_update_loses_its_int8_embedding(whole, tmp_path, monkeypatch):

@@ -3,6 +3,8 @@ import types
 import numpy as np
 import pytest
 
+from components.core.files import write_json
+from components.data.store import DOMAINS
 from components.data.teacher import Member
 from components.features import committee
 from tests.components.domains import dataset, stripes
@@ -51,3 +53,26 @@ def test_short_time_costs_a_few_pixels_and_then_images_before_it_costs_many_pixe
     seconds = {"pretrained": 0.1, "costly": 0.3, "cheap": 0.01}
     found = committee.within(committee.usual(NETWORKS, data, False), NETWORKS, data, seconds, left + 1e-6)
     assert {key: (x.size, x.most) for key, x in found.items()} == expected
+
+
+def test_no_time_limit_drops_the_member_that_reads_the_descriptions(data):
+    seconds, members = (
+        {"pretrained": 0.1, "costly": 0.3, "cheap": 0.01},
+        committee.usual(NETWORKS, data, False),
+    )
+    found = committee.within(members, NETWORKS, data, seconds, 130, ["costly"])
+    assert {key: (x.size, x.most) for key, x in found.items()} == {"costly": (224, 333), "cheap": (224, None)}
+
+
+@pytest.mark.parametrize(("backbone", "most"), [("costly", None), (None, 1500)])
+def test_the_member_under_the_model_sees_every_image_of_an_update(tmp_path, backbone, most):
+    for stage in ("teach", "retrain"):
+        (tmp_path / stage).mkdir()
+    write_json(
+        tmp_path / "teach/summary.json", {"committee": {"costly": {"size": 8, "depth": 1, "most": 1500}}}
+    )
+    for domain in DOMAINS:
+        np.save(tmp_path / f"teach/costly_{domain}_embeddings.npy", np.ones((5, 2)))
+    model = {"backbone": backbone, "size": 8, "cut": 1, "trainable_from": 1, "cells": None}
+    write_json(tmp_path / "retrain/summary.json", {"model": model})
+    assert committee.continued(tmp_path)["costly"].most == most

@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import pytest
 
 from components.data.store import NO_LABEL, Subset
 from components.data.teacher import NO_GROUP
@@ -33,11 +34,18 @@ def test_a_class_that_the_source_lacks_is_one_group_and_another_fields_images_ar
 
 def test_a_group_that_is_all_the_target_has_of_a_class_is_that_class_with_other_looks():
     axis = np.eye(64)
-    found = strangers.find(task_with(axis[9] + 2 * axis[-1] + axis[-2] / 2), answers(5))
-    assert (found == (NO_GROUP, 0)).all()
+    soft = answers(0)
+    soft[:200:5] = np.eye(6)[1]
+    assert (strangers.find(task_with(axis[9] + 2 * axis[-1] + axis[-2] / 2), soft) == (NO_GROUP, 0)).all()
 
 
-def test_one_label_makes_a_group_known():
+def test_a_group_that_fits_a_described_class_is_known():
+    assert (strangers.find(task_with(2 * np.eye(64)[9]), answers(5)) == (NO_GROUP, 0)).all()
+
+
+@pytest.mark.parametrize("row", [203, 213])
+def test_one_label_makes_a_group_known_even_outside_the_sample(row, monkeypatch):
+    monkeypatch.setattr(strangers, "_MOST_IMAGES", 210)
     task = task_with(2 * np.eye(64)[9])
-    target = dataclasses.replace(task.target, labels=np.where(np.arange(215) == 203, 1, NO_LABEL))
+    target = dataclasses.replace(task.target, labels=np.where(np.arange(215) == row, 1, NO_LABEL))
     assert (strangers.find(dataclasses.replace(task, target=target), answers(0)) == (NO_GROUP, 0)).all()
