@@ -11,14 +11,14 @@ import argparse
 import dataclasses
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args, get_type_hints
 
 import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import logit
 
 from components.assessment import calibration, estimate, verdict
-from components.assessment.signs import Consensus, Signs
+from components.assessment.signs import Signs
 from components.assessment.stored import Stored
 from components.core.files import read_json
 from components.core.text import table
@@ -53,13 +53,16 @@ class Run:
 def signs_and_evidence(found: dict[str, Any]) -> tuple[Signs, verdict.Evidence]:
     """From `verdict.json`."""
 
-    def typed(values: dict[str, Any]) -> dict[str, Any]:
-        shares = {
-            key: verdict.Share(**x) for key, x in values.items() if isinstance(x, dict) and "count" in x
+    def typed(kind: type, values: dict[str, Any]) -> Any:
+        parts = {
+            name: part(**values[name])
+            for name, hint in get_type_hints(kind).items()
+            for part in (hint, *get_args(hint))
+            if isinstance(part, type) and dataclasses.is_dataclass(part) and values.get(name)
         }
-        return values | shares | ({"consensus": Consensus(**x)} if (x := values.get("consensus")) else {})
+        return kind(**values | parts)
 
-    return Signs(**typed(found["signs"])), verdict.Evidence(**typed(found["evidence"]))
+    return typed(Signs, found["signs"]), typed(verdict.Evidence, found["evidence"])
 
 
 def fit(cases: Sequence[tuple[estimate.Clues, float]]) -> estimate.Constants:
