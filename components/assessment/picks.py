@@ -26,7 +26,8 @@ def doubtful_and_varied(features: np.ndarray, probabilities: np.ndarray, count: 
     if not count:
         return []
     second, first = np.sort(probabilities.astype(float), 1)[:, -2:].T
-    weights = (1 - first + second) ** np.clip(_POWER * _FEW / count, 1, _POWER) + _LEAST_WEIGHT
+    doubt = (1 - first + second).clip(0)  # rounding takes a sure answer past 1
+    weights = doubt ** np.clip(_POWER * _FEW / count, 1, _POWER) + _LEAST_WEIGHT
     x = normalize(features - features.mean(0))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         clusters = KMeans(count, n_init=1, max_iter=30, random_state=seed).fit(x, sample_weight=weights)
