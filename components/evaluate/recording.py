@@ -44,11 +44,8 @@ def record(passes: Passes, stored: Stored, decision: Decision) -> None:
 
 
 def record_views(passes: Passes, stored: Stored) -> None:
-    subset, picks = (
-        stored.data.subset("target", stored.held_out)[: viewed_images(passes.size)],
-        stored.data.picks,
-    )
-    views = Views(0, picks.flip, picks.color_matters)
+    subset = stored.data.subset("target", stored.held_out)[: viewed_images(passes.size)]
+    views = Views(0, stored.data.picks.flip, stored.data.picks.color_matters)
 
     def logits(batch: Subset, number: int) -> np.ndarray:
         pairs = zip(batch.take(size=passes.size), batch.rows, strict=True)

@@ -71,8 +71,8 @@ def within(
         later = _LATER * (count(data, member) == every and key != cheapest)
         return (count(data, member) + later) * seconds[key] * (member.size / members[key].size) ** 2
 
-    def smaller(key: str, least: float) -> list[Member]:
-        sizes = [x for x in networks[key].sizes(members[key].size) if x >= min(least, members[key].size)]
+    def smaller(key: str, side: float) -> list[Member]:
+        sizes = [x for x in networks[key].sizes(members[key].size) if x >= min(side, members[key].size)]
         return [dataclasses.replace(members[key], size=size) for size in reversed(sizes)]
 
     least = {key: sampled(data, members[key]) for key in others if key in needed}
@@ -95,9 +95,14 @@ def sampled(data: Dataset, member: Member) -> Member:
     return dataclasses.replace(member, most=_fewest(data))
 
 
-def readers(networks: Mapping[str, Backbone], members: Mapping[str, Member]) -> list[str]:
+def reader(networks: Mapping[str, Backbone], keys: Collection[str]) -> str | None:
     """The member that reads the classes' names and descriptions, if one does."""
-    return [key for key in members if key in networks and networks[key].reads_text][:1]
+    return next((key for key in keys if key in networks and networks[key].reads_text), None)
+
+
+def indispensable(networks: Mapping[str, Backbone], keys: Collection[str], described: bool) -> list[str]:
+    """What no time limit may leave out: the reader, if the user has `described` the classes."""
+    return [key] if described and (key := reader(networks, keys)) else []
 
 
 def continued(parent: Path) -> dict[str, Member]:

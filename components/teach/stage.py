@@ -119,8 +119,8 @@ def _embed_all(context: Context, networks: Mapping[str, Backbone]) -> dict[str, 
         pace = first.seconds_an_image() / usual[FIRST]
         left = context.allowance.seconds - forecasts.committee_overhead(networks, members) * pace
         seconds = {key: pace * x for key, x in usual.items()}
-        described = context.settings[PretrainedOptions].class_descriptions
-        needed = committee.readers(networks, members) if described else []
+        described = bool(context.settings[PretrainedOptions].class_descriptions)
+        needed = committee.indispensable(networks, members, described)
         return _recorded(committee.within(members, networks, context.data, seconds, left, needed))
 
     if context.settings[TimeOptions].max_minutes is not None:
@@ -147,8 +147,9 @@ def _classes(
     if len(classes) < 2:
         raise InputError(f"The training images show only the class {classes[0]!r}. Give some of another.")
     words = summary.get("descriptions", {})
-    readers = iter(committee.readers(networks, summary["committee"]))
-    reader = next(readers, None) if words or len(classes) <= _MOST_NAMES else None
+    reader = (
+        committee.reader(networks, summary["committee"]) if words or len(classes) <= _MOST_NAMES else None
+    )
     # Classes that --target_classes has left out are not to come back by their descriptions.
     adds = reader and not context.provenance["options"]["target_classes"]
     described = descriptions.without_images(words, classes, data.classes) if adds else []

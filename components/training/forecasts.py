@@ -54,16 +54,12 @@ def teach(context: Context, speed: Speed) -> Forecast:
         * images[cheapest]
         * min(1, committee.SMALLEST_SIZE / members[cheapest].size) ** 2
     )
-    readers = (
-        committee.readers(networks, members) if context.provenance["options"]["class_descriptions"] else []
+    needed = committee.indispensable(
+        networks, members, bool(context.provenance["options"]["class_descriptions"])
     )
-    least += sum(
-        committee.count(data, committee.sampled(data, members[key])) * images[key] for key in readers
-    )
-    least += (
-        committee_overhead(networks, {key: members[key] for key in (FIRST, cheapest, *readers)})
-        * speed.serial
-    )
+    least += sum(committee.count(data, committee.sampled(data, members[key])) * images[key] for key in needed)
+    kept = {key: members[key] for key in (FIRST, cheapest, *needed)}
+    least += committee_overhead(networks, kept) * speed.serial
     notes = (
         f"{committee.count(data, members[key]):,} images of {1000 * x:.0f} ms through {networks[key].name}"
         for key, x in images.items()
