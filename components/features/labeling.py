@@ -195,7 +195,7 @@ class Labeling:
         for _ in range(_ROUNDS):
             clusters = normalize(answers.T @ self.joined)
             answers = one_hot[self._spread(_leaning(vote, self.joined, clusters)).argmax(1)]
-        before, after = (1 - ((self._graph @ each) * each).sum(1).mean() for each in (first, answers))
+        before, after = (((self._graph @ each) * (1 - each)).sum(1).mean() for each in (first, answers))
         return clusters if after < min(_CLEAN, _CLEANER * before) else None
 
     def _take_labels(self) -> None:
