@@ -19,6 +19,8 @@ from models.operations import DARTS_SPACE, NONE, OPERATIONS
 from models.spec import NetworkSpec
 from models.weights import Weight, by_name, initial_vector
 
+FIRST_SPREAD = 1e-3  # of the architecture's logits
+
 
 @dataclasses.dataclass(frozen=True)
 class CellPath:
@@ -87,7 +89,7 @@ class Supernet(keras.Model):
 
         rng, edges = np.random.default_rng(seed), len(candidate_edges(nodes))
         self.architecture = variable(
-            "architecture", 1e-3 * rng.normal(size=(len(KINDS), edges, len(operations)))
+            "architecture", FIRST_SPREAD * rng.normal(size=(len(KINDS), edges, len(operations)))
         )
         self.shared = variable("shared", initial_vector(self._shared_weights, rng))
         self.banks = []

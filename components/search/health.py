@@ -14,23 +14,30 @@ from components.search.problem import SearchProblem
 from models.genotype import KINDS, Genotype
 from models.operations import OPERATIONS
 from models.spec import NetworkSpec
+from models.supernet import FIRST_SPREAD
 
 _LEAST_LEAD = 1.2  # of an edge's best operation over a uniform draw, on average
+_LEAST_SPREAD = 2  # of the logits, over what gradients of pure noise would leave
 _COLLAPSED_SHARE = 0.85
 
 
 def describe(logits: np.ndarray, operations: Sequence[str]) -> dict[str, Any]:
     """For logits of shape [kinds of cell, edges, operations]. An entropy of 1 is a uniform draw."""
     probabilities = softmax(logits.astype(np.float64), axis=-1)
-    free = np.array([OPERATIONS[name].parameter_free for name in operations])
     return {
         "entropy": float(entr(probabilities).sum(-1).mean() / np.log(len(operations))),
-        "parameter_free_share": float(free[logits.argmax(-1)].mean()),
+        "parameter_free_share": _parameter_free_share(logits, operations),
         "operations": {
             kind: dict(zip(operations, cell.mean(0).round(5).tolist(), strict=True))
             for kind, cell in zip(KINDS, probabilities, strict=True)
         },
     }
+
+
+def _parameter_free_share(logits: np.ndarray, operations: Sequence[str]) -> float:
+    """Of the derived cells. `none` wins most edges of a long search, and no cell has it."""
+    genotype = Genotype.derive(logits[0], logits[1], operations)
+    return statistics.fmean(OPERATIONS[name].parameter_free for name, _ in genotype.normal + genotype.reduce)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,21 +65,24 @@ class Signs:
         return []
 
 
-def warnings(logits: np.ndarray, operations: Sequence[str], spec: NetworkSpec) -> list[str]:
+def warnings(
+    logits: np.ndarray, operations: Sequence[str], spec: NetworkSpec, rate: float, steps: int
+) -> list[str]:
+    """After so many `steps` of the architecture, at this learning rate."""
     if len(spec.reduction_cells) == spec.cells:
         return [
             "Every cell of the supernet reduces, so the normal cell is a random one. Raise --search_cells."
         ]
     best, uniform = softmax(logits, axis=-1).max(-1).mean(), 1 / len(operations)
-    if best < _LEAST_LEAD * uniform:
+    # At the paper's rate even a clear preference is slight, so it is also held against Adam's random walk.
+    noise = math.hypot(FIRST_SPREAD, rate * steps**0.5)
+    if best < _LEAST_LEAD * uniform and logits.std(-1).mean() < _LEAST_SPREAD * noise:
         return [
             f"The architecture barely moved: an edge's best operation has probability {best:.3f}, against "
             f"{uniform:.3f} at the start, so the cell is close to a random one. "
             "Raise --search_architecture_rate or search for longer."
         ]
-    # Judged by the edges that are kept: `none` rightly wins many of the others.
-    genotype = Genotype.derive(logits[0], logits[1], operations)
-    share = np.mean([OPERATIONS[name].parameter_free for name, _ in genotype.normal + genotype.reduce])
+    share = _parameter_free_share(logits, operations)
     if share >= _COLLAPSED_SHARE and not all(OPERATIONS[name].parameter_free for name in operations):
         return [
             f"The architecture collapsed: {share:.0%} of the cells' operations have no parameters. "

@@ -60,7 +60,8 @@ def run(context: Context) -> None:
     normal, reduce = logits.tolist()
     write_json(folder / "architecture.json", {"operations": operations, "normal": normal, "reduce": reduce})
     signs = health.Signs.of(history.curves.lines, problem, options.batch_size)
-    warnings = health.warnings(logits, operations, problem.spec) or signs.warnings()
+    moves = options.architecture_rate, search.length.steps - search.warmup_steps
+    warnings = health.warnings(logits, operations, problem.spec, *moves) or signs.warnings()
     summary = {
         "method": problem.method,
         "task": problem.task,

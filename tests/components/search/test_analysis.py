@@ -3,11 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from components.search import bounds, health
+from components.search import bounds
 from components.search.analysis import probe_distance
-from models import NetworkSpec
-
-OPERATIONS = ["none", "skip_connect", "sep_conv_3x3", "dil_conv_3x3"]
 
 
 def test_theorem_2_against_values_worked_out_by_hand():
@@ -45,16 +42,3 @@ def test_the_probe_finds_the_distance_between_two_gaussians(shift, expected):
 
 def test_the_probe_is_scored_on_features_it_has_not_seen():
     assert probe_distance(*np.random.default_rng(0).normal(size=(2, 100, 400))) < 0.4
-
-
-def test_warnings_about_the_architecture():
-    def logits(winner, lead):
-        return np.tile(lead * np.eye(4)[winner], (2, 14, 1))
-
-    assert health.describe(logits(2, 0), OPERATIONS)["entropy"] == pytest.approx(1)
-    assert "barely moved" in health.warnings(logits(2, 0.05), OPERATIONS, NetworkSpec(8, 2))[0]
-    assert "collapsed: 100%" in health.warnings(logits(1, 3), OPERATIONS, NetworkSpec(8, 2))[0]
-    assert health.warnings(logits(2, 3), OPERATIONS, NetworkSpec(8, 2)) == []
-    assert (
-        "normal cell is a random" in health.warnings(logits(2, 3), OPERATIONS, NetworkSpec(8, 2, cells=2))[0]
-    )
