@@ -60,9 +60,9 @@ def within(
 ) -> dict[str, Member]:
     """As much of the committee as `left` seconds allow, at these `seconds` an image.
 
-    Only a member that sees every image can be the backbone, so the first may see them somewhat smaller. Past
-    that, a costly member sees fewer images, or none. The cheapest must see all, at any size, and a `needed`
-    one a sample.
+    The cheapest must see all images, at any size, and a `needed` member a sample. Next comes such a sample
+    for the costliest, which gains the labels ten points. Only a member that sees every image can be the
+    backbone, so the first may then see them somewhat smaller. Past that, a member sees fewer images, or none.
     """
     cheapest, *others = sorted(members, key=lambda key: work(networks[key], members[key]))
     every = count(data)
@@ -80,6 +80,9 @@ def within(
     ways = smaller(cheapest, SMALLEST_SIZE)
     kept = {cheapest: next((x for x in ways if cost(cheapest, x) <= left), ways[-1])}
     left -= cost(cheapest, members[cheapest])
+    for key in set(others[-1:]) - {FIRST, *needed}:
+        if cost(key, sample := sampled(data, members[key])) <= left:
+            least[key], left = sample, left - cost(key, sample)
     for key in others:
         left += cost(key, least[key]) if key in least else 0
         ways = smaller(key, _SHRUNK * members[key].size) if key == FIRST else [members[key]]

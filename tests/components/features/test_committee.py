@@ -42,14 +42,15 @@ def test_the_costliest_counts_double_and_sees_a_sample_with_every_label_and_no_t
     [
         (9999, {"pretrained": (224, None), "costly": (224, 1500), "cheap": (224, None)}),
         (550, {"pretrained": (224, None), "costly": (224, 600), "cheap": (224, None)}),
-        (250, {"pretrained": (168, None), "cheap": (224, None)}),
-        (130, {"pretrained": (224, 1000), "cheap": (224, None)}),
+        (315, {"pretrained": (168, None), "costly": (224, 312), "cheap": (224, None)}),
+        (130, {"costly": (224, 333), "cheap": (224, None)}),
+        (100, {"pretrained": (224, 700), "cheap": (224, None)}),
         (40, {"cheap": (224, None)}),
         (20, {"cheap": (168, None)}),
         (0, {"cheap": (112, None)}),
     ],
 )
-def test_short_time_costs_a_few_pixels_and_then_images_before_it_costs_many_pixels(data, left, expected):
+def test_short_time_costs_pixels_before_it_costs_the_best_members_sample(data, left, expected):
     seconds = {"pretrained": 0.1, "costly": 0.3, "cheap": 0.01}
     found = committee.within(committee.usual(NETWORKS, data, False), NETWORKS, data, seconds, left + 1e-6)
     assert {key: (x.size, x.most) for key, x in found.items()} == expected
@@ -60,8 +61,8 @@ def test_no_time_limit_drops_the_member_that_reads_the_descriptions(data):
         {"pretrained": 0.1, "costly": 0.3, "cheap": 0.01},
         committee.usual(NETWORKS, data, False),
     )
-    found = committee.within(members, NETWORKS, data, seconds, 130, ["costly"])
-    assert {key: (x.size, x.most) for key, x in found.items()} == {"costly": (224, 333), "cheap": (224, None)}
+    found = committee.within(members, NETWORKS, data, seconds, 100, ["costly"])
+    assert {key: (x.size, x.most) for key, x in found.items()} == {"costly": (224, 300), "cheap": (112, None)}
 
 
 @pytest.mark.parametrize(("backbone", "most"), [("costly", None), (None, 1500)])
