@@ -91,14 +91,17 @@ def search(context: Context, speed: Speed) -> Forecast:
         return Forecast(probes, least, note="linear probes; a search follows only where cells could pay")
     steps = options.length(len(data.subset("source", "train")) // 2).steps
     side = 8 if on_backbone else _side(options, options.image_size or data.image_size)
-    ways = len(options.operation_names) if options.relaxation == "softmax" else 2
-    step = _step(options, side) * ways * (options.nodes * (options.nodes + 3) / 10) * speed.training
-    step, start = speed.steps.get("search", step), 32 * speed.serial
+    step, start = speed.steps.get("search", search_step(options, side) * speed.training), 32 * speed.serial
     images = 2 * min(steps * 4 * options.batch_size, _images(context)) * on_backbone
     image = _image(_SMALL_BACKBONE, speed) if _budgeted(context) else _teacher_image(context, speed) / 4
     share = min(1, _FEWEST_SEARCH_STEPS / steps)
     work = steps * step + images * image
     return Forecast(probes + start + work, least + start + share * work, 0.5, _steps(steps, step))
+
+
+def search_step(options: SearchOptions, side: float) -> float:
+    ways = len(options.operation_names) if options.relaxation == "softmax" else 1
+    return _step(options, side) * ways * (options.nodes * (options.nodes + 3) / 10)
 
 
 def tune(context: Context, speed: Speed) -> Forecast:
@@ -298,4 +301,5 @@ def _side(options: TrainingOptions, size: int) -> float:
 
 def _step(options: TrainingOptions, side: float) -> float:
     work = options.batch_size / 32 * (side / 16) ** 2 * (options.channels / 12) ** 1.3
-    return _STEP * options.cells / 3 * (0.1 + 0.9 * work)
+    # Larger maps and batches use the CPU better.
+    return _STEP * options.cells / 3 * min(0.1 + 0.9 * work, 0.75 + 0.25 * work)
