@@ -113,12 +113,13 @@ def _findings(evidence: Evidence) -> Iterator[Finding]:
 def _accuracy(evidence: Evidence, found: Range) -> Iterator[Finding]:
     tested = found is evidence.tested
     labels = ("" if evidence.proven else "only ") + _count(evidence.labels, "test label")
-    if tested:
-        said = f"Accuracy on your images is {found.accuracy:.0%} (95% interval {found}), by {labels}"
-    else:
-        said = f"Accuracy on your images is estimated at {found.accuracy:.0%} ({found}), without labels"
     # A required recall is bought with false alarms, which the user may well accept.
     worst, poor = CHECK if evidence.required else DO_NOT_SHIP, min(POOR, evidence.bar)
+    accuracy = _percent(found.accuracy, poor)
+    if tested:
+        said = f"Accuracy on your images is {accuracy} (95% interval {found}), by {labels}"
+    else:
+        said = f"Accuracy on your images is estimated at {accuracy} ({found}), without labels"
     if (found.high if tested and not evidence.proven else found.accuracy) < poor:
         yield worst, f"{said}: below {poor:.0%}."
     elif found.low < evidence.bar:
@@ -210,7 +211,7 @@ def _independent(evidence: Evidence) -> Finding:
         if evidence.teacher
         else "A classifier on plain edges agrees"
     )
-    said = f"{who} on {share.value:.0%} of {_count(share.count, 'image')}"
+    said = f"{who} on {_percent(share.value, CONVINCING)} of {_count(share.count, 'image')}"
     if share.value >= CONVINCING:
         return SHIP, f"{said}."
     return CHECK, f"{said}: below {CONVINCING:.0%}, only labels can tell who is right."
@@ -218,6 +219,11 @@ def _independent(evidence: Evidence) -> Finding:
 
 def _level(share: Share) -> str:
     return SHIP if share.value >= GOOD else CHECK
+
+
+def _percent(value: float, bar: float) -> str:
+    """A share that is below a bar is not rounded up to it."""
+    return f"{min(value, bar - 0.01) if value < bar else value:.0%}"
 
 
 def _count(count: int, noun: str) -> str:

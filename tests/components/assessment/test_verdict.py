@@ -53,6 +53,8 @@ def verdict_of(**changes):
         ({"teacher": Share(0.7, 205)}, "check", "taught it on 70% of 205"),
         ({"independent": Share(0.7, 300)}, "check", "plain edges agrees on 70% of 300"),
         ({"independent": Share(0.7, 300), "teacher": Share(1, 50)}, "check", "Unlike pretrained"),
+        ({"independent": Share(0.749, 1000)}, "check", "74% of 1,000 images: below 75%"),
+        ({"estimated": Range(0.598, 0.3, 0.8)}, "do_not_ship", "estimated at 59%"),
         ({"independent": None}, "check", "no other confirms"),
         ({"ambiguity": 0.3}, "check", "another mix of classes; 30%"),
         (labeled(95, 100) | {"independent": None}, "ship", "100 test labels"),
