@@ -2,7 +2,9 @@
 
 import keras
 import numpy as np
+import tensorflow as tf
 
+from components.core.errors import RunError
 from export.serving import serving_function
 from export.signature import OUTPUT
 
@@ -17,5 +19,11 @@ class Batched:
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         padded = np.pad(images, [(0, -len(images) % BATCH), *[(0, 0)] * 3])
-        parts = [self._serve(each)[OUTPUT] for each in np.split(padded, len(padded) // BATCH)]
+        try:
+            parts = [self._serve(each)[OUTPUT] for each in np.split(padded, len(padded) // BATCH)]
+        except tf.errors.ResourceExhaustedError as error:
+            raise RunError(
+                f"The GPU has too little memory for {BATCH} images of {images.shape[1]} px in a pretrained "
+                "network. Lower --image_size, or name a smaller network in --pretrained."
+            ) from error
         return np.concatenate(parts)[: len(images)]

@@ -49,6 +49,7 @@ class Features:
     """
 
     def __init__(self, prefix: Prefix, data: Dataset, cache: Cache, threads: int, int8: bool = False) -> None:
+        int8 = int8 and not device.on_gpu()  # so a GPU takes no rounded features from a CPU's cache
         self.prefix, self.cache, self._threads, self._int8 = prefix, cache, threads, int8
         self._data, self._largest = data.at(prefix.size), data.at(max(data.sizes))
         self.stored: Mapping[str, np.ndarray] = {}

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
+from components.core.errors import RunError
+from components.features.batched import Batched
 from components.features.cache import Cache
 from components.features.features import Features
 from components.features.views import Views
@@ -76,3 +79,24 @@ def test_the_batches_of_a_gpu_give_the_same_features_in_any_company(write, tmp_p
     np.testing.assert_allclose(found := batched.take(images), expected, rtol=2e-3, atol=2e-3)
     np.testing.assert_allclose(batched.take(images[7:10]), found[7:10], rtol=1e-3, atol=1e-5)
     assert not batched.in_int8 and batched.seconds_an_image() > 0
+
+
+def test_a_gpu_takes_no_rounded_features_from_the_cache(tmp_path, monkeypatch):
+    data = dataset(tmp_path / "data", stripes(50, size=28), stripes(50, seed=1, size=28))
+    prefix = Prefix.whole(backbones.load(write_transformer(tmp_path / "network")), 28)
+    images, cache = data.subset("target", "train"), Cache(tmp_path / "cache")
+    monkeypatch.setattr("components.features.features._MOST_ROUNDING", np.inf)
+    rounded = Features(prefix, data, cache, 1, int8=True).take(images)
+    monkeypatch.setattr("models.device.on_gpu", lambda: True)
+    exact = Features(prefix, data, Cache(tmp_path, 0), 1).take(images)
+    assert not np.array_equal(rounded, exact)
+    np.testing.assert_array_equal(Features(prefix, data, cache, 1, int8=True).take(images), exact)
+
+
+def test_a_full_gpu_names_the_flags_to_lower(monkeypatch):
+    def full(images):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM")
+
+    monkeypatch.setattr("components.features.batched.serving_function", lambda *_: full)
+    with pytest.raises(RunError, match=r"518 px.*--image_size"):
+        Batched(None)(np.zeros((1, 518, 518, 3), np.uint8))
