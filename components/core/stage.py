@@ -104,6 +104,7 @@ class Forecast:
     least: float = math.inf  # to which --max_minutes can cut it
     claim: float = 1  # on time that is short
     note: str = ""  # for a dry run
+    more: float = 0  # by which --max_minutes can lengthen it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "least", min(self.least, self.usual))

@@ -26,7 +26,6 @@ from models.published import PUBLISHED
 from models.spec import Cells, ModelSpec
 
 _CHECKED_IMAGES, _COUNTED_IMAGES = 512, 2048
-_STRETCH = 8  # how far --max_minutes may lengthen a training
 _FEATURES_SHARE = 0.4  # of its time
 
 
@@ -129,7 +128,7 @@ def _trainer(context: Context) -> Trainer:
         views = context.clocked("views.json", lambda: _affordable_views(context, shelf, spec))
         if spec.cells and not options.steps:  # more than the time holds, for `Pace` to thin out
             steps = RetrainProblem.make(options, shelf.data, shelf.teacher).length.steps
-            options = dataclasses.replace(options, steps=_STRETCH * steps)
+            options = dataclasses.replace(options, steps=forecasts.STRETCH * steps)
     problem = RetrainProblem.make(options, shelf.data, shelf.teacher)
     task = trainer_for(context, shelf, spec, options, problem, views, distributed=True)
     parent = context.parent if spec.cells or spec.tuned else None  # a probe is fitted anew

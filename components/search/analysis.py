@@ -14,9 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from components.core.randomness import generator
 from components.data.store import DOMAINS, Dataset, Subset
 from components.search import bounds
-from components.search.problem import ROTATIONS
 from components.search.task import Search
-from components.training.search_options import BoundOptions
+from components.training.search_options import ROTATIONS, BoundOptions
 from models.supernet import CellPath
 
 SAMPLES = 500  # of each domain, as in the supplement's Figure 2

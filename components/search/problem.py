@@ -10,18 +10,8 @@ from components.core.randomness import generator
 from components.data.batches import halves
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.training.options import Length
-from components.training.search_options import SearchOptions
+from components.training.search_options import ROTATIONS, SearchOptions, has_target_labels, resolved_method
 from models.spec import NetworkSpec
-
-ROTATIONS = 4
-_FEWEST_LABELS = 2  # one for each half
-
-
-def resolved_method(method: str, data: Dataset) -> str:
-    if method != "auto":
-        return method
-    usable = len(data.subset("target", "train").labeled) >= _FEWEST_LABELS
-    return "adaptnas_c" if usable or data.classes_differ else "adaptnas_s"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,12 +52,9 @@ class SearchProblem:
     def make(cls, options: SearchOptions, data: Dataset, seed: int, features: tuple[int, ...] = ()) -> Self:
         """`features` is the shape of a backbone's, where the supernet stands on one."""
         target = data.subset("target", "train")
-        usable = len(target.labeled) >= _FEWEST_LABELS
-        method = resolved_method(options.method, data)
-        rotates = options.task == "rotation" or (
-            options.task == "auto" and method == "adaptnas_c" and (data.classes_differ or not usable)
-        )
-        if method in ("target", "adaptnas_c") and not rotates and not usable:
+        method, task = resolved_method(options.method, data), options.task_on(data)
+        rotates = task != "classes"
+        if method in ("target", "adaptnas_c") and not rotates and not has_target_labels(data):
             raise InputError(
                 f"--search_method={method} needs target labels, and there are none or only one. Give labels "
                 "(see --target_labels), or use --search_method=adaptnas_s or --search_task=rotation."
@@ -96,7 +83,7 @@ class SearchProblem:
         classes = ROTATIONS if rotates else max(2, seen + 1)
         return cls(
             method=method,
-            task=options.rotations if rotates else "classes",
+            task=task,
             alpha={"target": 0.0, "adaptnas_c": options.alpha}.get(method, 1.0),
             weight_half=weight_half,
             architecture_half=architecture_half,

@@ -12,12 +12,12 @@ from components.data.feed import Draw
 from components.data.store import Dataset, Subset
 from components.features.features import Features
 from components.search import health
-from components.search.problem import ROTATIONS, SearchProblem
+from components.search.problem import SearchProblem
 from components.training import distribute, losses
 from components.training.feeds import feed_for
 from components.training.history import Line
 from components.training.optimizers import Adam, Sgd, learning_rate
-from components.training.search_options import SearchOptions
+from components.training.search_options import ROTATIONS, SearchOptions
 from models.supernet import CellPath, Supernet, gumbel_noise, gumbel_path, softmax_path
 
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 10.0, 0.1

@@ -3,6 +3,7 @@
 The constants are seconds on `Speed`'s reference.
 """
 
+import dataclasses
 import math
 from collections.abc import Mapping
 
@@ -17,10 +18,11 @@ from components.features import committee
 from components.features.views import view_count, viewed_images
 from components.training.options import SEARCHED_RIVALS, RetrainOptions, TrainingOptions
 from components.training.problem import expected_problem, trial_steps
-from components.training.search_options import SearchOptions
+from components.training.search_options import ROTATIONS, SearchOptions
 from models.backbones import Backbone
 from models.spec import STEM_STRIDES, ModelSpec, stem_for
 
+STRETCH = 8  # how far --max_minutes may lengthen the training of cells
 _MULTIPLY_ADD, _IMAGE = 12e-12, 0.002  # of a frozen backbone; and what any image costs besides
 _WITH_INT8 = 0.65  # of a transformer's time, where seven images in ten are for training
 _BUILDING, _LABELING, _TUNING = 3e-9, 8, 70  # a multiply-add of an image; and in all
@@ -91,7 +93,8 @@ def search(context: Context, speed: Speed) -> Forecast:
         return Forecast(probes, least, note="linear probes; a search follows only where cells could pay")
     steps = options.length(len(data.subset("source", "train")) // 2).steps
     side = 8 if on_backbone else _side(options, options.image_size or data.image_size)
-    step, start = speed.steps.get("search", search_step(options, side) * speed.training), 32 * speed.serial
+    usual = search_step(options, side, options.task_on(data)) * speed.training
+    step, start = speed.steps.get("search", usual), 32 * speed.serial
     images = 2 * min(steps * 4 * options.batch_size, _images(context)) * on_backbone
     image = _image(_SMALL_BACKBONE, speed) if _budgeted(context) else _teacher_image(context, speed) / 4
     share = min(1, _FEWEST_SEARCH_STEPS / steps)
@@ -99,7 +102,9 @@ def search(context: Context, speed: Speed) -> Forecast:
     return Forecast(probes + start + work, least + start + share * work, 0.5, _steps(steps, step))
 
 
-def search_step(options: SearchOptions, side: float) -> float:
+def search_step(options: SearchOptions, side: float, task: str) -> float:
+    if task == "rot4":
+        options = dataclasses.replace(options, batch_size=ROTATIONS * options.batch_size)
     ways = len(options.operation_names) if options.relaxation == "softmax" else 1
     return _step(options, side) * ways * (options.nodes * (options.nodes + 3) / 10)
 
@@ -141,9 +146,10 @@ def retrain(context: Context, speed: Speed) -> Forecast:
     views = view_count(spec.prefix.multiply_adds) if spec and spec.prefix else view_count(_SMALL_BACKBONE)
     start = 2 * _TRACING * speed.serial + _images(context) * image
     more = min((views - 1) * _images(context), 2 * steps * options.batch_size) * image
-    return Forecast(
-        start + more + steps * step, start + min(steps, _FEWEST_STEPS) * step, 1.5, _steps(steps, step)
-    )
+    cells = spec.cells if spec else not _on_backbone(context)
+    longer = (STRETCH - 1) * steps * step if cells and not (options.steps or context.parent) else 0
+    least = start + min(steps, _FEWEST_STEPS) * step
+    return Forecast(start + more + steps * step, least, 1.5, _steps(steps, step), longer)
 
 
 def evaluate(context: Context, speed: Speed) -> Forecast:

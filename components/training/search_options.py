@@ -4,10 +4,23 @@ import dataclasses
 
 from components.core.errors import InputError
 from components.core.options import Options, option
+from components.data.store import Dataset
 from components.training.options import TrainingOptions
 from models.operations import DARTS_SPACE, OPERATIONS
 
 LATENCY_WEIGHT = 0.3
+ROTATIONS = 4
+
+
+def has_target_labels(data: Dataset) -> bool:
+    """One for each half of a search."""
+    return len(data.subset("target", "train").labeled) >= 2
+
+
+def resolved_method(method: str, data: Dataset) -> str:
+    if method != "auto":
+        return method
+    return "adaptnas_c" if has_target_labels(data) or data.classes_differ else "adaptnas_s"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +95,12 @@ class SearchOptions(TrainingOptions):
     @property
     def operation_names(self) -> tuple[str, ...]:
         return tuple(name.strip() for name in self.operations.split(","))
+
+    def task_on(self, data: Dataset) -> str:
+        """`classes`, `rot1` or `rot4`."""
+        unlabeled = data.classes_differ or not has_target_labels(data)
+        needed = self.task == "auto" and resolved_method(self.method, data) == "adaptnas_c" and unlabeled
+        return self.rotations if needed or self.task == "rotation" else "classes"
 
 
 @dataclasses.dataclass(frozen=True)

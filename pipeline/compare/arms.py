@@ -8,8 +8,8 @@ from typing import Any
 
 from components.core.files import read_json
 from components.data.store import Dataset
-from components.search.problem import resolved_method
 from components.training.options import MOST_RIVALS, SEARCHED_RIVALS
+from components.training.search_options import resolved_method
 
 PUBLISHED_CELL = "darts_v2"
 _FEW_LABELS_A_CLASS = 20

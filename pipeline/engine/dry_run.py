@@ -25,11 +25,10 @@ from pipeline.engine.folder import RunFolder, link_stage
 from pipeline.engine.manifest import Manifest
 from pipeline.engine.plan import Pending, Plan, Planner, check, pending
 from pipeline.engine.request import Request
-from pipeline.engine.timing import Clock
+from pipeline.engine.timing import Clock, rehearsed
 from pipeline.engine.versions import Version
 
 _TIMED_STEPS = 10
-_NOTICEABLE = 0.99  # of a stage's usual time
 
 
 def dry_run(request: Request, given: Mapping[str, Any], workdir: Path) -> str:
@@ -80,16 +79,13 @@ def _stand_in(version: Version, scratch: Path) -> RunFolder:
 
 
 def _limited(request: Request, estimates: Mapping[str, Forecast]) -> Mapping[str, Forecast]:
-    """Each stage cut to its share of --max_minutes, which is refused if a run would refuse it."""
+    """The stages' times under --max_minutes, which is refused if it is too short for them."""
+    if (minutes := request.options.get("max_minutes")) is None:
+        return estimates
+    spent = estimates.get("ingest", Forecast(0)).usual
     later = {name: each for name, each in estimates.items() if name != "ingest"}
-    now = time.monotonic()
-    clock = Clock(request.options.get("max_minutes"), now - estimates.get("ingest", Forecast(0)).usual)
-    clock.check(later)
-    cut = {}
-    for name, each in later.items():
-        if (seconds := clock.allowance(name, later).deadline - now) < _NOTICEABLE * each.usual:
-            cut[name] = Forecast(seconds, note=f"cut from {duration(each.usual)} by --max_minutes")
-    return {**estimates, **cut}
+    Clock(minutes, time.monotonic() - spent).check(later)
+    return {**estimates, **rehearsed(minutes, spent, later)}
 
 
 def _step(request: Request, name: str, folder: Path, plan: Plan) -> float | None:

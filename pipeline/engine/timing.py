@@ -12,6 +12,7 @@ from components.core.stage import Allowance, Forecast
 from components.core.text import duration
 
 _AIM = 0.98  # of the limit
+_NOTICEABLE = 0.01  # of a stage's usual time
 _MARGIN = 1.25  # so that the least that is named is accepted on a busier day
 
 
@@ -64,3 +65,18 @@ class Clock:
             claims = {key: want * forecasts[key].claim for key, want in wants.items()}
             more = spare * claims[name] / sum(claims.values())
         return Allowance(now + own.least + more, (own.least + more) / (own.usual or 1))
+
+
+def rehearsed(minutes: float, spent: float, forecasts: Mapping[str, Forecast]) -> dict[str, Forecast]:
+    """What each stage would take of the limit, in turn, where `spent` seconds are gone."""
+    later, taken = dict(forecasts), dict(forecasts)
+    for name, each in forecasts.items():
+        now = time.monotonic()
+        allowed = Clock(minutes, now - spent).allowance(name, later).deadline - now
+        seconds = min(allowed, each.usual + each.more)
+        if not math.isclose(seconds, each.usual, rel_tol=_NOTICEABLE, abs_tol=0.5):
+            change = "cut" if seconds < each.usual else "lengthened"
+            taken[name] = Forecast(seconds, note=f"{change} from {duration(each.usual)} by --max_minutes")
+        spent += seconds
+        del later[name]
+    return taken

@@ -25,6 +25,15 @@ def test_the_shares_fill_the_time_and_each_stage_has_its_least(minutes):
     assert shares["export"] == 20
 
 
+def test_a_rehearsal_passes_unused_time_on_and_lengthens_what_can_use_it():
+    forecasts = {"teach": Forecast(200, 20, claim=20), "retrain": Forecast(600, 100, more=4200)}
+    for minutes, retraining, change in ((10, 388, "cut"), (20, 976, "lengthened"), (120, 4800, "lengthened")):
+        taken = timing.rehearsed(minutes, 0, forecasts)
+        assert taken["teach"] == forecasts["teach"]
+        assert taken["retrain"].usual == pytest.approx(retraining)
+        assert taken["retrain"].note.startswith(change)
+
+
 def test_too_short_a_limit_names_one_that_is_accepted(capsys):
     with pytest.raises(InputError, match="too short") as refusal:
         Clock(1, started=0).announce(FORECASTS)
