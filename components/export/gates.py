@@ -10,11 +10,12 @@ from components.assessment.advice import Step
 from components.assessment.recall import Recall
 from components.assessment.verdict import ENOUGH_LABELS, VERDICTS
 from components.core.errors import GateError
+from components.core.files import read_json
 from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
 from components.core.text import printable
 from components.export import without_labels
-from components.selection.budget import timed
+from components.selection.budget import identity, timed
 from export.latency import Latency
 
 _SHOWN = 20
@@ -101,10 +102,11 @@ def check_parameters(parameters: int, budget: BudgetOptions) -> None:
         )
 
 
-def checked_latency(context: Context, path: Path) -> Latency:
+def checked_latency(context: Context, path: Path, multiply_adds: int) -> Latency:
     budget = context.settings[BudgetOptions]
     limit = math.inf if context.reproducing or budget.max_latency_ms is None else budget.max_latency_ms
-    if (latency := timed(context, path, limit)).median_ms <= limit:
+    network = identity(read_json(context.inputs["retrain"] / "summary.json")["model"], multiply_adds)
+    if (latency := timed(context, path, network, limit)).median_ms <= limit:
         return latency
     raise GateError(
         f"Export blocked: one image takes {latency.median_ms:.3g} ms (median; 95th percentile "

@@ -64,7 +64,7 @@ def run(context: Context) -> None:
     checked = _check_parity(model, np.concatenate([_real_images(data), images[-1:]]), files, decision)
     probabilities, decided = Classifier(onnx_path, threads=1).decide(images)
     np.savez(folder / "reference.npz", images=images, probabilities=probabilities, label=decided)
-    latency = gates.checked_latency(context, onnx_path)
+    latency = gates.checked_latency(context, onnx_path, metrics["multiply_adds"])
 
     int8 = None
     if options.int8:

@@ -84,8 +84,9 @@ def test_the_export_gives_the_calibrated_probabilities(tmp_path):
 def test_one_slow_timing_blocks_nothing(run, tmp_path, monkeypatch):
     timings = iter([Latency(9, 9, 1, "busy", 2), Latency(1, 2, 1, "idle", 1)])
     monkeypatch.setattr("components.selection.budget.measure_latency", lambda *_: next(timings))
-    run_stage(STAGE, run, tmp_path, max_latency_ms=2)
-    assert read_json(tmp_path / "model.json")["latency"]["median_ms"] == 1
+    (folder := tmp_path / "export").mkdir()  # the timings are kept beside it
+    run_stage(STAGE, run, folder, max_latency_ms=2)
+    assert read_json(folder / "model.json")["latency"]["median_ms"] == 1
 
 
 def test_a_wrong_file_is_blocked(run, tmp_path, monkeypatch):

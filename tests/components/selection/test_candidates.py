@@ -112,7 +112,7 @@ def test_a_candidate_is_really_built_and_an_impossible_budget_says_what_it_takes
 def test_only_a_near_miss_is_timed_again(tmp_path, monkeypatch, timings, expected):
     latencies = (Latency(each, each, 1, "", 1) for each in timings)
     monkeypatch.setattr(budget, "measure_latency", lambda *_: next(latencies))
-    assert budget.timed(context_in(tmp_path), None, 10, near=1.25).median_ms == expected
+    assert budget.timed(context_in(tmp_path), None, "a", 10, near=1.25).median_ms == expected
 
 
 def test_the_gate_is_given_the_yardstick_that_the_candidates_had(tmp_path, monkeypatch):
@@ -121,5 +121,13 @@ def test_the_gate_is_given_the_yardstick_that_the_candidates_had(tmp_path, monke
         budget, "measure_latency", lambda path, threads, best: given.append(best) or Latency(1, 1, 1, "", 0.2)
     )
     for _ in range(2):
-        budget.timed(context_in(tmp_path), None, 10)
+        budget.timed(context_in(tmp_path), None, "a", 10)
     assert given == [float("inf"), 0.2]
+
+
+def test_a_network_that_has_fitted_still_fits_when_the_machine_gets_busy(tmp_path, monkeypatch):
+    latencies = (Latency(each, each, 1, "", 1) for each in (8, *[13] * 7))
+    monkeypatch.setattr(budget, "measure_latency", lambda *_: next(latencies))
+    found = [budget.timed(context_in(tmp_path), None, network, 10).median_ms for network in "aab"]
+    assert found == [8, 8, 13]
+    assert budget.timed(context_in(tmp_path, latency_threads=2), None, "a", 10).median_ms == 13
