@@ -145,11 +145,11 @@ def retrain(context: Context, speed: Speed) -> Forecast:
         return Forecast(2 * _TRACING * speed.serial + _images(context) * image, note="a linear probe")
     views = view_count(spec.prefix.multiply_adds) if spec and spec.prefix else view_count(_SMALL_BACKBONE)
     start = 2 * _TRACING * speed.serial + _images(context) * image
-    more = min((views - 1) * _images(context), 2 * steps * options.batch_size) * image
+    other_views = min((views - 1) * _images(context), 2 * steps * options.batch_size) * image
     cells = spec.cells if spec else not _on_backbone(context)
-    longer = (STRETCH - 1) * steps * step if cells and not (options.steps or context.parent) else 0
+    more = (STRETCH - 1) * steps * step if cells and not (options.steps or context.parent) else 0
     least = start + min(steps, _FEWEST_STEPS) * step
-    return Forecast(start + more + steps * step, least, 1.5, _steps(steps, step), longer)
+    return Forecast(start + other_views + steps * step, least, 1.5, _steps(steps, step), more)
 
 
 def evaluate(context: Context, speed: Speed) -> Forecast:
