@@ -26,7 +26,9 @@ from components.core.text import table
 from components.data.label_rounds import NONE_OF_THESE
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import Teacher
-from components.features.labeling import Labeling, Task
+from components.labeling.labeling import Labeling
+from components.labeling.model import LabelModel
+from components.labeling.task import Task
 from components.training.options import RetrainOptions
 from components.training.probe import Probe
 from components.training.problem import RetrainProblem
@@ -93,7 +95,7 @@ def recalls(pair: Path, run: Path, threads: int | None) -> list[float]:
     def logits(known: np.ndarray, images: Subset) -> np.ndarray:
         labels = np.where(np.isin(first.anchors.rows, known), truth[first.anchors.rows], NO_LABEL)
         soft, target = np.zeros((len(truth), 2)), dataclasses.replace(first.anchors, labels=labels)
-        soft[target.rows] = first.given(labels).z
+        soft[target.rows] = LabelModel.fit(first.opinions, labels)(first.opinions)[:, :-1]
         with tempfile.TemporaryDirectory() as scratch:
             np.save(file := Path(scratch, "soft.npy"), soft)
             target = target[~np.isin(target.rows, images.rows)] if images.domain == "target" else target

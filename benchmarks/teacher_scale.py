@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from components.assessment.picks import condensed, doubtful_and_varied
 from components.data.store import NO_LABEL, Subset
-from components.features.labeling import Labeling, Task
+from components.labeling import labeling
+from components.labeling.model import ROUND, LabelModel, picks
+from components.labeling.task import Task
 
 _CLASSES, _WIDTH, _LABELS = 20, 2112, 100  # as wide as the default teachers together
 
@@ -48,13 +49,13 @@ def _label(count: int, scratch: Path) -> tuple[float, int, float, float]:
     task = Task(source, target, _CLASSES, {"only": stored}, {"only": 1})
     tracemalloc.start()
     started = time.perf_counter()
-    labeling = Labeling(task)
-    answers = np.concatenate([chunk.argmax(1) for chunk in labeling.everything()])
+    found = labeling.write(scratch / "soft.npy", task)
+    answers = np.load(scratch / "soft.npy", "r").argmax(1)
     seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    places, anchors, started = condensed(labeling.joined), labeling.anchors.rows, time.perf_counter()
-    told = labeling.given(np.where(anchors < _LABELS, labels[anchors], NO_LABEL))
-    doubtful_and_varied(places[_LABELS:], told.z[_LABELS:], 10, seed=0)
+    anchors, distances, started = found.anchors.rows, found.distances, time.perf_counter()
+    model = LabelModel.fit(found.opinions, np.where(anchors < _LABELS, labels[anchors], NO_LABEL))
+    picks(found.opinions, model(found.opinions), distances, anchors < _LABELS, ROUND)
     return seconds, peak, float((answers == labels).mean()), time.perf_counter() - started
 
 

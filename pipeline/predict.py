@@ -41,7 +41,10 @@ class PredictOptions(ModelOptions):
     top_k: int = option(1, "Adds the runners-up, as label_2,probability_2 and so on up to this rank.", low=1)
     all_probabilities: bool = option(False, "Adds a column for each class, named p_<class>.")
     min_probability: float = option(
-        0.0, "Leaves `label` empty where its probability is below this.", low=0, high=1
+        0.0,
+        "Leaves `label` empty where its probability is below this, but never for a class in --min_recall.",
+        low=0,
+        high=1,
     )
     explain: str | None = option(
         None, "A folder, for each image with a heat map of what spoke for its answer."
@@ -93,7 +96,7 @@ def _predict(
             files, images, *model.classifier.decide(images), strict=True
         ):
             # With "./" in front, a path is no formula and still opens.
-            _print_row(as_cell(file.path, "./"), *_answer(probabilities, label, model.classes, options))
+            _print_row(as_cell(file.path, "./"), *_answer(probabilities, label, model, options))
             if maps:
                 maps.write(file.path, image, label)
         classified += len(files)
@@ -113,12 +116,11 @@ def _header(classes: Sequence[str], options: PredictOptions) -> Iterator[str]:
         yield from (f"p_{name}" for name in classes)
 
 
-def _answer(
-    probabilities: np.ndarray, label: int, classes: Sequence[str], options: PredictOptions
-) -> Iterator[str]:
+def _answer(probabilities: np.ndarray, label: int, model: Shipped, options: PredictOptions) -> Iterator[str]:
+    classes, least = model.classes, 0 if label in model.required else options.min_probability
     order = np.lexsort((-probabilities, np.arange(len(classes)) != label))
     for rank, index in enumerate(order[: options.top_k]):
-        withheld = not rank and (index != label or probabilities[index] < options.min_probability)
+        withheld = not rank and (index != label or probabilities[index] < least)
         yield from ("" if withheld else as_cell(classes[index], "'"), f"{probabilities[index]:.6f}")
     if options.all_probabilities:
         yield from (f"{each:.6f}" for each in probabilities)

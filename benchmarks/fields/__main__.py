@@ -1,12 +1,11 @@
-"""The default run without target labels, on real pairs of domains, and whether its verdict can be trusted.
+"""The default run without target labels, on real pairs of domains, and whether its warnings find failures.
 
     python -m benchmarks.fields DIR [PAIR ...] [--into=runs/fields]
 
 DIR holds <pair>/{source,target}/<class>/*. A run gets the target images whose MD5 begins with 5 to f, as a
 flat folder. Its export is scored on all target images, beside the commonest class and a linear head on
 DINOv2-small that knows only the source. Each pair is also reversed, and cut to half of its classes, on the
-run's embeddings. Estimates and verdicts come from constants that were fitted without the pair. Finished work
-is not repeated.
+run's embeddings. Finished work is not repeated.
 """
 
 import argparse
@@ -21,16 +20,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 import adaptnas
-from benchmarks import estimates
 from benchmarks.fields import protocol
-from components.assessment import estimate, verdict
-from components.assessment.signs import Consensus
+from components.assessment import verdict
 from components.core import runtime
 from components.core.files import file_digest, read_json, read_progress, write_json
 from components.core.shared_options import RuntimeOptions
 from components.core.text import table
 from components.data.store import Dataset
-from components.data.teacher import FIRST, Teacher
+from components.data.teacher import AGREEING, FIRST, Teacher
 from pipeline.engine import child
 
 Values = dict[str, Any]
@@ -85,96 +82,33 @@ def measured(pair: Path, into: Path, threads: int | None) -> Values:
     }
 
 
-def fitted(pairs: Sequence[Values], alone: bool = False) -> estimate.Constants:
-    """To the teachers' accuracy, or to that of each alone."""
-    cases = [
-        (estimate.of_teachers(Consensus(**consensus), x["classes"]), accuracy)
-        for pair in pairs
-        for x in pair["problems"].values()
-        for consensus, accuracy in (x["alone"] if alone else [(x["consensus"], x["teachers"])])
-    ]
-    return estimates.fit(cases) if cases else estimate.LONE if alone else estimate.COMMITTEE
-
-
-def judged(pair: Values, title: str, constants: estimate.Constants) -> tuple[float, Values]:
-    """The accuracy and the verdict. A variation's has fewer findings, so it errs towards `ship`."""
-    if title:
-        found = pair["problems"][title]
-        consensus, truth, support = Consensus(**found["consensus"]), found["model"], found["support"]
-        agreement = verdict.Share(consensus.agreement or 0, consensus.images)
-        evidence = verdict.Evidence(None, independent=agreement, ambiguity=consensus.ambiguity)
-    else:
-        signs, evidence = estimates.signs_and_evidence(pair["verdict"])
-        if not signs.consensus:
-            return pair["model"], pair["verdict"]
-        found, consensus, truth, support = (
-            pair["problems"][title],
-            signs.consensus,
-            pair["model"],
-            signs.support,
-        )
-    estimated = estimate.taught(consensus, found["classes"], support, constants)
-    return truth, verdict.decide(dataclasses.replace(evidence, estimated=estimated))
-
-
 def report(pairs: Mapping[str, Values]) -> None:
     from benchmarks.fields.variations import HALF
 
     def percent(*shares: float | None) -> list[str]:
         return ["" if share is None else f"{share:.1%}" for share in shares]
 
-    def said(found: Values) -> list[str]:
-        return ["{accuracy:.0%} ({low:.0%} to {high:.0%})".format(**found["estimate"]), found["verdict"]]
-
-    others = {name: [x for key, x in pairs.items() if key != name] for name in pairs}
-    cases = {
-        (name, title): judged(pair, title, constants)
-        for name, pair in pairs.items()
-        for constants in [fitted(others[name])]
-        for title in pair["problems"] or [""]
-    }
     columns = ("commonest", "linear", "model", "fresh")
     rows = [
-        (name, *percent(*map(x.get, columns)), *said(cases[name, ""][1]), x["title"])
+        (name, *percent(*map(x.get, columns)), x["verdict"]["verdict"], x["title"])
         for name, x in pairs.items()
     ]
     means = (
         float(np.mean([np.nan if x[key] is None else x[key] for x in pairs.values()])) for key in columns
     )
-    print(
-        table([("pair", *columns, "estimate", "verdict", ""), *rows, ("mean", *percent(*means), "", "", "")])
-    )
-    print(table([(*key, *percent(truth), *said(x)) for key, (truth, x) in cases.items() if key[1]]))
+    print(table([("pair", *columns, "verdict", ""), *rows, ("mean", *percent(*means), "", "")]))
+
+    cases = {(name, title): x for name, pair in pairs.items() for title, x in pair["problems"].items()}
+    rows = [(*key, *percent(x["model"], x["agreement"])) for key, x in cases.items()]
+    print(table([("pair", "", "model", "the teachers' agreement"), *rows]))
     for title in (HALF, "reversed"):
-        if found := [truth for key, (truth, _) in cases.items() if key[1] == title]:
+        if found := [x["model"] for key, x in cases.items() if key[1] == title]:
             print(f"{title}: {np.mean(found):.1%} on average over {len(found)}")
-    shipped = [truth for truth, x in cases.values() if x["verdict"] == verdict.SHIP]
-    print(
-        f"ship: {len(shipped)} of {len(cases)}, of which {sum(x < verdict.GOOD for x in shipped)} under 80%"
-    )
-    _errors("the estimate", [(truth, x["estimate"]) for truth, x in cases.values()])
-    lone = [
-        (accuracy, dataclasses.asdict(estimate.taught(Consensus(**consensus), x["classes"], 1, constants)))
-        for name, pair in pairs.items()
-        for constants in [fitted(others[name], alone=True)]
-        for x in pair["problems"].values()
-        for consensus, accuracy in x["alone"]
-    ]
-    if lone:
-        _errors("that of a lone teacher", lone)
-        print(f"fitted to all: {fitted(list(pairs.values()))}; alone, {fitted(list(pairs.values()), True)}")
-
-
-def _errors(title: str, cases: Sequence[tuple[float, Values]]) -> None:
-    errors = [100 * abs(truth - x["accuracy"]) for truth, x in cases]
-    held, width = (
-        sum(x["low"] <= truth <= x["high"] for truth, x in cases),
-        [x["high"] - x["low"] for _, x in cases],
-    )
-    print(
-        f"{title}: {np.mean(errors):.1f} points off on average, at most {max(errors):.1f}; "
-        f"the range holds {held} of {len(cases)}, and is {100 * np.mean(width):.0f} points wide"
-    )
+    for side, fails in (("under", True), ("over", False)):
+        warned = [
+            (x["agreement"] or 1) < AGREEING for x in cases.values() if (x["model"] < verdict.BAR) == fails
+        ]
+        print(f"teachers at odds: {sum(warned)} of the {len(warned)} problems {side} {verdict.BAR:.0%}")
 
 
 def main() -> None:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from components.assessment.signs import Consensus
 from components.core.files import read_json
 from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset, Subset
 from components.data.teacher import Teacher
-from components.features import committee, hub, signs
+from components.features import committee, hub
 from components.features.committee import TUNED, TUNED_SIZE
 from components.features.features import write_prefix
-from components.features.labeling import Labeling, Task
 from components.features.views import Views
+from components.labeling import labeling
+from components.labeling.task import Task
 from components.teach import joining, tuning
 from components.training.options import RetrainOptions
 from components.training.probe import Probe
@@ -31,14 +31,10 @@ _FEWEST_TO_HALVE = 4  # classes
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """Of one problem. The accuracies and `support` are on all of its target's images."""
+    """Of one problem. The accuracy is on all of its target's images."""
 
-    classes: int
-    consensus: Consensus
-    teachers: float
     model: float
-    support: float
-    alone: list[tuple[Consensus, float]]  # each frozen member's
+    agreement: float | None  # among the teachers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,22 +92,16 @@ class Variations:
 
     def outcome(self, own: str, classes: np.ndarray) -> Outcome:
         task, held_out, scored = self.task(own, classes)
-        alone = [_taught(task.alone(key), scored)[1:] for key in self._frozen]
         task = joining.joined(task, held_out, functools.partial(self.tuned, own, task)) or task
-        soft, consensus, teachers = _taught(task, scored)
-        answers, soft = self.answers(task, soft, scored), soft[scored.rows]
-        support = float(soft[np.arange(len(soft)), answers].sum() / soft.max(1).sum())
-        return Outcome(
-            task.classes, consensus, teachers, float(np.mean(answers == scored.labels)), support, alone
-        )
+        return Outcome(float(np.mean(self.answers(task, scored) == scored.labels)), labeling.agreement(task))
 
-    def answers(self, task: Task, soft: np.ndarray, scored: Subset, key: str = "") -> np.ndarray:
+    def answers(self, task: Task, scored: Subset) -> np.ndarray:
         """Of a head on the run's backbone or, if that is no teacher, on the weightiest one."""
-        key = key or read_json(self._run / "retrain/summary.json")["model"]["backbone"]
+        key = read_json(self._run / "retrain/summary.json")["model"]["backbone"]
         key = key if key in self._frozen else max(self._frozen, key=task.weights.__getitem__)
         options = RetrainOptions.from_flags(read_json(self._run / "run.json")["options"])
         with tempfile.TemporaryDirectory() as scratch:
-            np.save(file := Path(scratch, "soft.npy"), soft)
+            labeling.write(file := Path(scratch, "soft.npy"), task)
             problem = RetrainProblem.make(
                 options, self._data, dataclasses.replace(self._teacher, labels=file)
             )
@@ -138,9 +128,3 @@ class Variations:
         )
         labels = self._truth[subset.rows] if subset.domain == "target" else subset.labels
         return dataclasses.replace(subset, labels=labels, domain=role).labeled
-
-
-def _taught(task: Task, scored: Subset) -> tuple[np.ndarray, Consensus, float]:
-    soft, found = np.concatenate(list(Labeling(task).everything())), signs.of(task)
-    assert found, "no image of the target has a label"
-    return soft, Consensus(**found), float(np.mean(soft[scored.rows].argmax(1) == scored.labels))

@@ -1,13 +1,14 @@
 """A temperature that makes probabilities mean what they say, and figures of how far they do."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from components.assessment.metrics import Predictions, wilson_interval
+from components.assessment.metrics import Predictions, interval
+from components.assessment.proof import Tally
 
 FEWEST_LABELS = 50
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -27,15 +28,6 @@ def fitted_to_labels(logits: np.ndarray, labels: np.ndarray) -> float:
         logs = log_softmax(logits / temperature, 1)
         return -((1 - doubt) * logs[np.arange(len(labels)), labels] + doubt * logs.mean(1)).mean()
 
-    return _least(loss)
-
-
-def fitted_to_accuracy(logits: np.ndarray, accuracy: float) -> float:
-    """The temperature at which the mean confidence is `accuracy`."""
-    return _least(lambda temperature: abs(confidence(logits, temperature).mean() - accuracy))
-
-
-def _least(loss: Callable[[float], float]) -> float:
     found = minimize_scalar(lambda x: loss(np.exp(x)), bounds=np.log(_TEMPERATURES), method="bounded")
     return float(f"{np.exp(found.x):.3g}")
 
@@ -50,19 +42,24 @@ def error(predictions: Predictions) -> float | None:
     return float(np.abs(np.bincount(bins, sure - right)).sum() / len(sure))
 
 
-def coverage(predictions: Predictions) -> list[dict[str, Any]]:
-    """For each threshold, the share of the images that reach it, and the accuracy on those."""
-    rows = []
+def coverage(predictions: Predictions, required: Collection[int] = ()) -> list[dict[str, Any]]:
+    """For each threshold, the share of the images that `predict` gives a class, and the accuracy on those.
+
+    A class whose recall is `required` is given at any probability.
+    """
+    rows, spared = [], np.isin(predictions.predicted, list(required))
     for threshold in THRESHOLDS if len(predictions.labels) else ():
-        kept = predictions.confidence >= threshold
-        right = predictions.right[kept & predictions.scored]
+        kept = ((predictions.confidence >= threshold) | spared) & (predictions.predicted >= 0)
+        tally = Tally.of(
+            *(each[kept & predictions.scored] for each in (predictions.right, predictions.groups))
+        )
         rows.append(
             {
                 "threshold": threshold,
                 "coverage": float(kept.mean()),
-                "accuracy": float(right.mean()) if len(right) else None,
-                "interval": wilson_interval(int(right.sum()), len(right)) if len(right) else None,
-                "count": len(right),
+                "accuracy": tally.share if tally.count else None,
+                "interval": interval(tally),
+                "count": tally.count,
             }
         )
     return rows

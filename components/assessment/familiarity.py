@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
+from components.data import splits
 from export.decision import MOST_AXES, Decision
 
 FEWEST_IMAGES = 20
@@ -19,21 +20,25 @@ _MOST_CONTRAST = 8  # of a blank, in gray levels
 
 
 def fitted(
-    domains: Sequence[np.ndarray], held_out: np.ndarray, contrasts: np.ndarray, classes: int
+    domains: Sequence[np.ndarray],
+    groups: np.ndarray,
+    held_out: np.ndarray,
+    contrasts: np.ndarray,
+    classes: int,
 ) -> Decision:
-    """`domains` are the features of training images, and `held_out` those of others of the target."""
+    """`domains` are the features of training images in these `groups`, and `held_out` those of others."""
     x = np.concatenate(domains, dtype=float)
     plain = Decision.plain(x.shape[1], classes)
-    if min(map(len, domains)) < FEWEST_IMAGES:
+    if min(*map(len, domains), len(set(groups))) < FEWEST_IMAGES:
         return plain
-    folds, found = np.arange(len(x)) % _FOLDS, np.empty((len(x), 2))
+    folds, found = splits.folds(np.zeros(len(x)), groups, _FOLDS), np.empty((len(x), 2))
     with threadpool_limits(1):  # so that the result does not depend on the thread count
         for fold in range(_FOLDS):
             found[folds == fold] = _measured(_gaussian(plain, x[folds != fold]), x[folds == fold])
-        whole, groups = _gaussian(plain, x), np.split(found, np.cumsum(list(map(len, domains)))[:-1])
+        whole, parts = _gaussian(plain, x), np.split(found, np.cumsum(list(map(len, domains)))[:-1])
         # A network that was trained on its features finds new images less familiar than those.
-        groups += [_measured(whole, held_out)] * (len(held_out) >= _ENOUGH_HELD_OUT)
-    middles, edges = np.stack([np.quantile(each, (0.5, _QUANTILE), 0) for each in groups], 1)
+        parts += [_measured(whole, held_out)] * (len(held_out) >= _ENOUGH_HELD_OUT)
+    middles, edges = np.stack([np.quantile(each, (0.5, _QUANTILE), 0) for each in parts], 1)
     wide = x.shape[1] >= _WIDE
     reach = (edges + (_MARGIN if wide else _NARROW_MARGIN) * (edges - middles))[:, 0].max() ** 2 + 1e-6
     left = float(edges[:, 1].max()) if wide else plain.most_left

@@ -4,12 +4,13 @@ import collections
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from components.assessment.proof import Tally
 from components.data.label_rounds import NONE_OF_THESE
-from components.data.store import NO_LABEL
+from components.data.store import NO_CLASS, NO_LABEL
 from export.signature import NONE
 
 _Z = 1.959964  # two-sided 95%
@@ -23,42 +24,58 @@ def wilson_interval(correct: float, count: float) -> tuple[float, float]:
     return center - half if correct else 0.0, center + half if correct < count else 1.0
 
 
+def interval(tally: Tally) -> tuple[float, float] | None:
+    return wilson_interval(tally.share * tally.worth, tally.worth) if tally.count else None
+
+
 @dataclasses.dataclass(frozen=True)
 class Predictions:
     """What the model said of some images, and their labels."""
 
     names: tuple[str, ...]
     head_size: int
-    labels: np.ndarray
-    predicted: np.ndarray  # `NONE` for none of these, which counts as a mistake
+    labels: np.ndarray  # `NO_CLASS` for none of these
+    predicted: np.ndarray  # `NONE` for none of these
     confidence: np.ndarray
+    groups: np.ndarray  # images with the same number are one piece of evidence
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls((), 0, *np.zeros((4, 0), int))
 
     @property
     def scored(self) -> np.ndarray:
-        """Which images count: all with a label, unless no label is one of the model's classes."""
+        """Which images count: all with a label, unless every label is a class that the model lacks."""
         labeled = self.labels != NO_LABEL
         return labeled & (self.labels[labeled] < self.head_size).any()
 
     @property
+    def answered(self) -> np.ndarray:
+        """The answers, as labels."""
+        return np.where(self.predicted == NONE, NO_CLASS, self.predicted)
+
+    @property
     def right(self) -> np.ndarray:
-        return (self.labels == self.predicted) & (self.predicted != NONE)
+        return self.labels == self.answered
 
     def name(self, index: int) -> str:
-        return NONE_OF_THESE if index == NONE else self.names[index]
+        """Of a label or an answer."""
+        return NONE_OF_THESE if index < 0 else self.names[index]
+
+    def tally(self, name: str | None = None) -> Tally:
+        """Of the scored images, or of those of one class."""
+        own = self.scored if name is None else self.labels == self.names.index(name)
+        return Tally.of(self.right[own], self.groups[own])
 
     def score(self) -> dict[str, Any]:
         """Accuracy. An image of a class that the head lacks is a mistake, as it would be in use."""
-        count, correct = int(self.scored.sum()), int(self.right.sum())
-        labels, right = self.labels[self.scored], self.right[self.scored]
-        present, sizes = np.unique(labels, return_counts=True)
+        tally, recalls = self.tally(), [x["recall"] for x in self.per_class().values() if x["count"]]
         return {
-            "accuracy": correct / count if count else None,
-            "balanced_accuracy": float((np.bincount(labels, right)[present] / sizes).mean())
-            if count
-            else None,
-            "interval": wilson_interval(correct, count) if count else None,
-            "count": count,
-            "correct": correct,
+            "accuracy": tally.share if tally.count else None,
+            "balanced_accuracy": float(np.mean(recalls)) if recalls else None,
+            "interval": interval(tally),
+            "count": tally.count,
+            "correct": tally.right,
             "outside_head": int((self.labels >= self.head_size).sum()),
         }
 
@@ -69,26 +86,24 @@ class Predictions:
 
     def per_class(self) -> dict[str, dict[str, Any]]:
         """Recall and precision among the scored images. A class neither present nor predicted is left out."""
-        labels, predicted = self.labels[self.scored], self.predicted[self.scored]
-        counts = [np.bincount(x[x >= 0], minlength=len(self.names)).tolist() for x in (labels, predicted)]
-        hits = np.bincount(labels[labels == predicted], minlength=len(self.names)).tolist()
-        return {
-            name: {
-                "count": count,
-                "recall": correct / count if count else None,
-                "interval": wilson_interval(correct, count) if count else None,
-                "precision": correct / chosen if chosen else None,
+        labels, answered, groups = (each[self.scored] for each in (self.labels, self.answered, self.groups))
+        chosen, found = collections.Counter(answered.tolist()), {}
+        for label in np.union1d(labels, answered[answered >= 0]).tolist():
+            tally = Tally.of(answered[own := labels == label] == label, groups[own])
+            found[self.name(label)] = {
+                "count": tally.count,
+                "recall": tally.share if tally.count else None,
+                "interval": interval(tally),
+                "precision": tally.right / chosen[label] if chosen[label] else None,
             }
-            for name, count, chosen, correct in zip(self.names, *counts, hits, strict=True)
-            if count or chosen
-        }
+        return found
 
     def confusion(self) -> dict[str, dict[str, int]]:
         """Counts by label, then by prediction. Zeros are left out, or 1,000 classes would need a million."""
         pairs = zip(self.labels[self.scored].tolist(), self.predicted[self.scored].tolist(), strict=True)
         table: dict[str, dict[str, int]] = {}
         for (label, predicted), count in sorted(collections.Counter(pairs).items()):
-            table.setdefault(self.names[label], {})[self.name(predicted)] = count
+            table.setdefault(self.name(label), {})[self.name(predicted)] = count
         return table
 
     def mistakes(self) -> np.ndarray:
@@ -102,7 +117,7 @@ class Predictions:
             {
                 "row": int(rows[index]),
                 "path": paths[rows[index]],
-                "label": self.names[self.labels[index]],
+                "label": self.name(self.labels[index]),
                 "predicted": self.name(self.predicted[index]),
                 "probability": float(self.confidence[index]),
             }
@@ -111,6 +126,6 @@ class Predictions:
         return {"per_class": self.per_class(), "confusion": self.confusion(), "mistakes": mistakes}
 
     def __add__(self, other: "Predictions") -> "Predictions":
-        arrays = ("labels", "predicted", "confidence")
+        arrays = ("labels", "predicted", "confidence", "groups")
         joined = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in arrays)
         return Predictions(self.names, self.head_size, *joined)

@@ -17,8 +17,8 @@ class RequirementOptions(Options):
 
     min_accuracy: float | None = option(
         None,
-        "The verdict's bar, in place of 0.8. It blocks the export of a model whose validation accuracy on "
-        "the target is below it.",
+        "The verdict's bar, in place of 0.8. It blocks the export if validation labels put the accuracy "
+        "below it, or test labels refute it.",
         low=0,
         high=1,
     )

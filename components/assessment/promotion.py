@@ -1,4 +1,4 @@
-"""Whether an update is worse than the model before it, image paired with image, and class by class."""
+"""Whether labels speak against an update: those that score it, or the user's own earlier ones."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -6,15 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from components.assessment.verdict import ENOUGH_LABELS
+from components.assessment.metrics import Predictions
+from components.assessment.proof import RISK
 
-_FALSE_ALARMS = 0.05
-_LEAST_DROP = 0.02  # on the source, which may well give a little for the target's sake
-_MOST_LOST, _MOST_LOST_TO_LABELS = (0.2, 0.4), (0.5, 0.5)  # of the agreed answers, and of a class's
+_MISTAKEN = 0.2  # of a careful person's labels, at most
+_SHUFFLES, _MIXED_UP_RISK = 999, 0.005
+_RIDGE = 0.3
 
 
 @dataclasses.dataclass(frozen=True)
 class Paired:
+    """Two models on the same images. A group of related images is `gained` or `lost` once."""
+
     title: str
     count: int
     before: float
@@ -23,113 +26,77 @@ class Paired:
     lost: int
 
     @classmethod
-    def of(cls, title: str, before: np.ndarray, after: np.ndarray) -> Self:
-        """Of each model's hits."""
-        changes = int((after & ~before).sum()), int((before & ~after).sum())
-        return cls(title, len(after), float(before.mean()), float(after.mean()), *changes)
+    def of(cls, title: str, old: Predictions, new: Predictions, label: int | None = None) -> Self:
+        own = new.scored if label is None else new.labels == label
+        before, after = old.right[own], new.right[own]
+        changes = np.bincount(new.groups[own], after.astype(int) - before)
+        gained, lost = int(np.sum(changes > 0)), int(np.sum(changes < 0))
+        return cls(title, len(after), float(before.mean()), float(after.mean()), gained, lost)
 
     def __str__(self) -> str:
         changes = f"{self.gained:,} gained, {self.lost:,} lost, of {self.count:,} images"
         return f"{self.title}: {self.before:.1%} before, {self.after:.1%} after ({changes})"
 
-    def fell(self, level: float) -> bool:
+    def fell(self, level: float = RISK) -> bool:
         """McNemar's exact test, one-sided."""
         return _beyond_chance(self.lost, self.gained + self.lost, 0.5, level)
 
 
-@dataclasses.dataclass(frozen=True)
-class Answers:
-    """Of both models, on the same images."""
+def compared(title: str, old: Predictions, new: Predictions) -> list[tuple[Paired, bool]]:
+    """Accuracy, and each recall that fell; each with whether it shows the new model to be worse."""
+    if not new.scored.any():
+        return []
+    overall, labels = Paired.of(title, old, new), np.unique(new.labels[new.scored]).tolist()
+    each = {x: Paired.of(f"Recall of {new.name(x)!r}", old, new, x) for x in labels}
+    # Only the classes with enough changes to fall beyond chance share the risk.
+    testable = [label for label, x in each.items() if 0.5 ** (x.gained + x.lost) < RISK]
+    # A model that gives one answer to everything has a recall that is worth nothing.
+    return [(overall, overall.fell())] + [
+        (each[x], each[x].fell(RISK / len(testable)) and _f1(new, x) < _f1(old, x))
+        for x in testable
+        if each[x].fell()
+    ]
 
-    wanted: np.ndarray
-    old: np.ndarray
-    new: np.ndarray
 
-    def __len__(self) -> int:
-        return len(self.wanted)
+def overturned(changed: int, earlier: int) -> bool:
+    """Whether more of the earlier labels are changed than correcting slips would."""
+    return _beyond_chance(changed, earlier, _MISTAKEN, RISK)
 
-    def __getitem__(self, index: np.ndarray) -> "Answers":
-        return Answers(self.wanted[index], self.old[index], self.new[index])
 
-    def __add__(self, other: "Answers") -> "Answers":
-        return Answers(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+def mixed_up(features: np.ndarray, labels: np.ndarray, new: np.ndarray) -> np.ndarray | None:
+    """What the earlier labels make of the `new` images, if their labels use the names for other classes.
 
-    def paired(self, title: str, label: int | None = None) -> Paired:
-        own = slice(None) if label is None else self.wanted == label
-        return Paired.of(title, (self.old == self.wanted)[own], (self.new == self.wanted)[own])
+    That is so if exchanging some names makes the two agree, by more than it does for shuffled labels.
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import
 
-    def f1_fell(self, label: int) -> bool:
-        """A model that gives one answer to everything has a recall that is worth nothing."""
-        own = self.wanted == label
-        old, new = (
-            (own & (x == label)).sum() / (own.sum() + (x == label).sum()) for x in (self.old, self.new)
+    names, own = np.unique(labels, return_inverse=True)
+    x = features - features.mean(0)
+    x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-12
+    weights = np.linalg.solve(
+        x[~new] @ x[~new].T + _RIDGE * np.eye(np.sum(~new)), np.eye(len(names))[own[~new]]
+    )
+    expected, told = (x[new] @ x[~new].T @ weights).argmax(1), np.isin(own[new], own[~new])
+
+    def gain(given: np.ndarray) -> float:
+        table = np.bincount(given * len(names) + expected[told], minlength=len(names) ** 2).reshape(
+            len(names), -1
         )
-        return bool(new < old)
+        excess = table - np.outer(table.sum(1), table.sum(0)) / max(
+            1, len(given)
+        )  # a round may have one class
+        return excess[linear_sum_assignment(excess, maximize=True)].sum() - excess.trace()
+
+    given, rng = own[new][told], np.random.default_rng(0)
+    by_chance = np.mean(
+        np.array([gain(rng.permutation(given)) for _ in range(_SHUFFLES)]) >= gain(given) - 1e-9
+    )
+    return names[expected] if by_chance < _MIXED_UP_RISK else None
 
 
-def decide(labeled: Answers, source: Answers, agreed: Answers, names: Sequence[str]) -> dict[str, Any]:
-    """By labels that neither model has learned where there are enough, and else by every sign.
-
-    `agreed` are images on whose class unlike classifiers agreed before.
-    """
-    verified = len(labeled) >= ENOUGH_LABELS
-    level, judges = _FALSE_ALARMS / (1 if verified else 3), list[tuple[Paired, bool]]()
-    if labeled:
-        overall = labeled.paired("Accuracy on labels that neither model has learned")
-        judges += [(overall, overall.fell(level)), *_classes(labeled, names, level)]
-    if source and not verified:
-        overall = source.paired("Accuracy on the source's validation images")
-        judges.append((overall, overall.fell(level) and overall.before - overall.after > _LEAST_DROP))
-    if agreed and not verified:
-        judges += _changes(agreed, names, _MOST_LOST, level)
-    return {
-        "worse": any(worse for _, worse in judges),
-        "verified": verified,
-        "judged_by": [dataclasses.asdict(each) for each, _ in judges],
-    }
-
-
-def lost_recall(decided: Answers, label: int, name: str, share: float) -> tuple[Paired, bool]:
-    """Of a class whose recall is required. It blocks only below that share."""
-    found = decided.paired(f"Recall of {name!r}, which must be {100 * share:g}%", label)
-    return found, found.after < share and found.fell(_FALSE_ALARMS)
-
-
-def contradicts(labels: np.ndarray, agreed: np.ndarray) -> bool:
-    """Whether labels contradict most of what unlike classifiers agreed on, or of a class, beyond chance."""
-    wrong, classes = labels != agreed, np.unique(agreed)
-    parts = [(wrong, 2), *((wrong[agreed == each], 2 * len(classes)) for each in classes)]
-    return any(_beyond_chance(int(x.sum()), len(x), 0.5, _FALSE_ALARMS / tests) for x, tests in parts)
-
-
-def overturned(agreed: Answers, names: Sequence[str]) -> bool:
-    """Whether a model that has learned new labels departs from most of what was agreed, or of a class.
-
-    Picked images are the doubtful ones, so a mix-up in their labels shows only in what it does to the others.
-    """
-    judges = _changes(agreed, names, _MOST_LOST_TO_LABELS, _FALSE_ALARMS / 2) if agreed else []
-    return any(lost for _, lost in judges)
-
-
-def _changes(
-    agreed: Answers, names: Sequence[str], most: tuple[float, float], level: float
-) -> list[tuple[Paired, bool]]:
-    overall = agreed.paired("Agreement where unlike classifiers had agreed")
-    each = (agreed.paired(f"The same, for the class {names[x]!r}", x) for x in np.unique(agreed.wanted))
-    lost = [(own, True) for own in each if _lost_more(own, most[1], level / len(names))]
-    return [(overall, _lost_more(overall, most[0], level)), *lost]
-
-
-def _classes(answers: Answers, names: Sequence[str], level: float) -> list[tuple[Paired, bool]]:
-    """Those whose recall fell beyond chance. Only those with enough changes to do so share the level."""
-    each = {x: answers.paired(f"Recall of {names[x]!r}", x) for x in np.unique(answers.wanted).tolist()}
-    testable = [label for label, x in each.items() if 0.5 ** (x.gained + x.lost) < level]
-    fallen = (label for label in testable if each[label].fell(level))
-    return [(each[x], each[x].fell(level / len(testable)) and answers.f1_fell(x)) for x in fallen]
-
-
-def _lost_more(paired: Paired, share: float, level: float) -> bool:
-    return _beyond_chance(paired.lost - paired.gained, paired.count, share, level)
+def _f1(predictions: Predictions, label: int) -> float:
+    own, given = predictions.labels == label, predictions.scored & (predictions.answered == label)
+    return (own & given).sum() / (own.sum() + given.sum())
 
 
 def _beyond_chance(count: int, among: int, share: float, level: float) -> bool:
@@ -141,13 +108,16 @@ def _beyond_chance(count: int, among: int, share: float, level: float) -> bool:
 def headline(update: Mapping[str, Any]) -> str:
     """`update` is as in metrics.json."""
     found = (
-        "Worse than" if update["worse"] else "No worse than" if update["judged_by"] else "Not compared with"
+        "Worse than"
+        if update["worse"]
+        else "No worse than"
+        if update["judged_by"]
+        else "No test label compares it with"
     )
-    basis = (
-        "verified by labels" if update["verified"] else "unverified: too few held-out labels of the target"
-    )
-    return f"{found} version {update['parent']} ({basis}); {update['changed']:.0%} of its answers change."
+    share, count = update["changed"], update.get("images")
+    changed = f"{round(share * count):,} of its {count:,} held-out" if count else f"{share:.0%} of its"
+    return f"{found} version {update['parent']}; {changed} answers change."
 
 
-def figures(update: Mapping[str, Any]) -> list[Paired]:
+def figures(update: Mapping[str, Any]) -> Sequence[Paired]:
     return [Paired(**each) for each in (*update["judged_by"], *update["shown"])]

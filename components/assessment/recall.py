@@ -1,6 +1,5 @@
-"""A required recall: the class weights that make it hold, and what labels can prove of it."""
+"""A required recall: the class weights that make it hold, and the labels that its proof takes."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from components.assessment.metrics import wilson_interval
+from components.assessment.proof import RISK, Tally
 
-_RISK = 0.05  # that a recall falls short by the luck of the labels, in fitting and in proving
 FEWEST = 3  # labels of a class, to fit anything by
 _ROUNDS = 60
 _MOST_OFFSET = 60  # so that a weighted probability stays within float32
@@ -64,51 +63,26 @@ def _with_margin(gaps: np.ndarray, lost: int, share: float) -> float:
 
     count, falling = len(gaps), np.sort(gaps)[::-1]
     risks = stats.binom.cdf(np.arange(count), count, 1 - share)  # of allowing so many misses
-    if risks[0] <= _RISK or count < FEWEST:
-        misses = np.interp(_RISK, risks, np.arange(count)) - lost
+    if risks[0] <= RISK or count < FEWEST:
+        misses = np.interp(RISK, risks, np.arange(count)) - lost
         return float(np.interp(misses, np.arange(count), falling)) + 1e-3
     # Even the worst of so few may be better than what is to come, so their spread reaches further.
-    reach = stats.nct.ppf(1 - _RISK, count - 1, stats.norm.ppf(share) * count**0.5) / count**0.5
+    reach = stats.nct.ppf(1 - RISK, count - 1, stats.norm.ppf(share) * count**0.5) / count**0.5
     return float(max(falling[0] + 1e-3, gaps.mean() + reach * gaps.std(ddof=1)))
 
 
-def needed(share: float) -> int:
-    """The fewest test labels of a class that can prove its recall, if none of them is missed."""
-    return math.ceil(math.log(_RISK) / math.log(share))
-
-
-def picks_for(share: float, prevalence: float) -> int:
-    return math.ceil(needed(share) / max(prevalence, 0.001))
+def picks_for(labels: int, prevalence: float) -> int:
+    """The random images among which so many are of a class."""
+    return math.ceil(labels / max(prevalence, 0.001))
 
 
 def cost(name: str, share: float, prevalence: float) -> str:
+    needed = Tally().needed(share)
     return (
-        f"Proving a recall of {100 * share:g}% takes at least {needed(share):,} test labels of {name!r}, "
-        f"none missed: about {picks_for(share, prevalence):,} random images, if {prevalence:.0%} are of that "
-        "class."
+        f"Proving a recall of {100 * share:g}% takes at least {needed:,} test labels of {name!r}, none "
+        f"missed: about {picks_for(needed, prevalence):,} random images, if {prevalence:.0%} are of "
+        "that class."
     )
-
-
-@dataclasses.dataclass(frozen=True)
-class Recall:
-    """Of one class, on labeled images."""
-
-    name: str
-    found: int
-    count: int
-
-    def __str__(self) -> str:
-        return f"{self.found / self.count:.0%} of {self.name!r} ({self.found:,} of {self.count:,})"
-
-    def proves(self, share: float) -> bool:
-        from scipy.stats import binom
-
-        return bool(binom.sf(self.found - 1, self.count, share) <= _RISK)
-
-    def refutes(self, share: float) -> bool:
-        from scipy.stats import binom
-
-        return bool(binom.cdf(self.found, self.count, share) <= _RISK)
 
 
 def curve(logits: np.ndarray, labels: np.ndarray, label: int) -> list[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 `<domain>_<split>.npy` follows the split's rows; of the target's training images it has only the first.
 `<domain>_<split>_strange.npy` tells which of them get no class. `examples.npz` has labeled images' features.
-`views.npy` is [images, views, classes], for augmented views of the first held-out images of the target.
 """
 
 import dataclasses
@@ -12,7 +11,9 @@ import numpy as np
 from scipy.special import softmax
 
 from components.assessment.metrics import Predictions
-from components.data.store import Dataset, Subset
+from components.core.files import read_json
+from components.data.store import NO_CLASS, Dataset, Subset
+from export import decision
 from export.signature import NONE
 
 FOLDER, EXAMPLES = "predictions", "examples.npz"
@@ -27,6 +28,13 @@ class Stored:
     temperature: float = 1.0
     weights: np.ndarray | None = None  # of the decision; without them, every image gets its likeliest class
 
+    @classmethod
+    def of(cls, stage: Path, data: Dataset) -> "Stored":
+        """A finished stage's, with its decision."""
+        metrics = read_json(stage / "metrics.json")
+        head, temperature = tuple(metrics["classes"]), metrics.get("calibration", {}).get("temperature", 1)
+        return cls(stage, data, head, temperature, decision.stored_in(stage, 0, len(head)).weights)
+
     @property
     def likeliest(self) -> "Stored":
         return dataclasses.replace(self, weights=None)
@@ -35,11 +43,6 @@ class Stored:
     def names(self) -> tuple[str, ...]:
         """The model's classes, then those that only the data has."""
         return tuple(dict.fromkeys(self.head + self.data.classes))
-
-    @property
-    def held_out(self) -> str:
-        """The target's split that may shape the export: validation, unless that is empty."""
-        return "validation" if self.data.subset("target", "validation") else "train"
 
     def path(self, *name: str) -> Path:
         return self.stage / FOLDER / f"{'_'.join(name)}.npy"
@@ -62,6 +65,7 @@ class Stored:
 
     def _predictions(self, subset: Subset, split: str) -> Predictions:
         logits = self.logits(subset.domain, split)
+        subset = subset[: len(logits)]
         predicted, confidence = np.empty(len(logits), np.int64), np.empty(len(logits))
         for start in range(0, len(logits), _CHUNK):
             rows = slice(start, start + _CHUNK)
@@ -70,5 +74,7 @@ class Stored:
             confidence[rows] = found[np.arange(len(found)), predicted[rows]]
         if self.weights is not None:
             predicted[self.strange(subset.domain, split)] = NONE
-        labels = subset[: len(logits)].relabeled(self.data.classes, self.names).labels
-        return Predictions(self.names, len(self.head), labels, predicted, confidence)
+        labels = subset.relabeled(self.data.classes, self.names).labels
+        labels[self.data.no_class(subset.domain)[subset.rows]] = NO_CLASS
+        groups = self.data.groups(subset.domain)[subset.rows]
+        return Predictions(self.names, len(self.head), labels, predicted, confidence, groups)

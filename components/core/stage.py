@@ -14,6 +14,7 @@ from components.core.speed import Speed
 from components.data.store import Dataset
 
 GIVEN = "given"  # a recipe's entry for `Settings.given`
+LABELS = "labels"  # in the run folder, for its copy of each round
 PICTURES = "labeled_pictures.json"  # in ingest: `Round.pictures` of each round
 
 Group = TypeVar("Group", bound=Options)

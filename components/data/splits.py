@@ -95,6 +95,12 @@ def continued(splits: np.ndarray, groups: np.ndarray, earlier: np.ndarray) -> np
     return np.select([earlier >= 0, of_group[groups] >= 0], [earlier, of_group[groups]], splits)
 
 
+def folds(labels: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Each image's fold. A group stays together, and the groups of a class take turns."""
+    _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
+    return (np.argsort(np.lexsort((first, labels[first]))) % count)[group_of]
+
+
 def thinned(splits: np.ndarray, strata: np.ndarray, most: int, favored: np.ndarray) -> np.ndarray:
     """Marks `most` images: one of each stratum in each split, then the favored, each lot in proportion.
 

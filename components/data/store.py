@@ -3,7 +3,8 @@
 Each domain's folder holds, row for row: `ids.npy` (the hash of each image's pixels), `splits.npy` (an index
 into `SPLITS`), `labels.npy` (the labels a run may use), `scoring_labels.npy` (those and the hidden ones) and
 `paths.json`. A label is an index into `Dataset.classes`, or `NO_LABEL`. In an update, `origins.npy` has each
-image's row in the version before, or -1. The images are in `shards`.
+image's row in the version before, or -1. Rows with the same number in `groups.npy` are one piece of evidence,
+and `no_class.npy` marks those that are labeled "none of these". The images are in `shards`.
 """
 
 import dataclasses
@@ -22,6 +23,8 @@ from components.data.pictures import short_digest
 DOMAINS = ("source", "target")
 SPLITS = ("train", "validation", "test")
 NO_LABEL = -1
+NO_CLASS = -2  # the label "none of these", where a caller asks for it
+_FEWEST_VALIDATION = 50  # images, for the temperature and the check of drift
 
 
 def ranks(strata: np.ndarray) -> np.ndarray:
@@ -195,7 +198,10 @@ class Dataset:
         return Picks(**self.facts["picks"])
 
     def subset(self, domain: str, split: str) -> Subset:
-        """A split with the labels that a run may learn from and choose by."""
+        """A split with the labels that a run may learn from and choose by.
+
+        An image of no class has no label here, and is left out of the training split.
+        """
         return self._subset(domain, split, "labels.npy")
 
     def scoring_subset(self, domain: str, split: str) -> Subset:
@@ -217,6 +223,32 @@ class Dataset:
         images = Dataset(self.folder).everything(domain).images
         return np.array([short_digest(images[row].tobytes()) for row in range(len(images))], "S16")
 
+    def groups(self, domain: str) -> np.ndarray:
+        """For each row, a number that it shares with its near copies and the rest of its group."""
+        path = self.folder / domain / "groups.npy"
+        return np.load(path) if path.exists() else np.arange(len(self._splits(domain)))
+
+    def labels(self, domain: str, names: tuple[str, ...]) -> np.ndarray:
+        """For each row, the label that a run may use: an index into `names`, `NO_LABEL` or `NO_CLASS`."""
+        labels = np.load(self.folder / domain / "labels.npy")
+        labels = Subset(labels, labels, labels).relabeled(self.classes, names).labels
+        return np.where(self.no_class(domain), NO_CLASS, labels)
+
+    def no_class(self, domain: str, split: str | None = None) -> np.ndarray:
+        """For each row, whether it is labeled "none of these", and is in that `split`."""
+        path, splits = self.folder / domain / "no_class.npy", self._splits(domain)
+        found = np.load(path) if path.exists() else np.zeros(len(splits), bool)
+        return found & (splits == SPLITS.index(split)) if split else found
+
+    def untested(self) -> np.ndarray:
+        """The target's rows that could take a test label.
+
+        Validation images have had a say in the choice of network, so they come last, and some must stay.
+        """
+        test, validation = (self.subset("target", split) for split in ("test", "validation"))
+        spare = test + validation[: max(0, len(validation) - _FEWEST_VALIDATION)]
+        return spare.rows[self.labels("target", self.classes)[spare.rows] == NO_LABEL]
+
     def origins(self, domain: str) -> np.ndarray:
         return np.load(self.folder / domain / "origins.npy")
 
@@ -229,6 +261,11 @@ class Dataset:
         return read_json(self.folder / domain / "paths.json")
 
     def _subset(self, domain: str, split: str, labels: str) -> Subset:
-        folder = self.folder / domain
-        rows = np.flatnonzero(np.load(folder / "splits.npy") == SPLITS.index(split))
-        return Subset(self.everything(domain).images, rows, np.load(folder / labels)[rows], domain)
+        rows = np.flatnonzero(self._splits(domain) == SPLITS.index(split))
+        rows = rows[~self.no_class(domain)[rows]] if split == "train" else rows
+        return Subset(
+            self.everything(domain).images, rows, np.load(self.folder / domain / labels)[rows], domain
+        )
+
+    def _splits(self, domain: str) -> np.ndarray:
+        return np.load(self.folder / domain / "splits.npy")

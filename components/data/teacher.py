@@ -13,8 +13,8 @@ from components.core.files import read_json
 from components.data import shards
 from components.data.store import DOMAINS, Dataset
 
-SOFT_LABELS, TEXTS, STRANGERS = "soft_labels.npy", "texts.npy", "strangers.npy"
-NO_GROUP = -1
+SOFT_LABELS, TEXTS = "soft_labels.npy", "texts.npy"
+AGREEING = 0.6  # of the answers, for members that each work alone; under it, they are at odds
 FIRST = "pretrained"  # the key of the first network
 _FEWEST_FOR_INT8 = 500  # training images; on fewer, quantizing costs about what it saves
 
@@ -91,11 +91,12 @@ class Teacher:
         same = member and shape == (member.size, member.depth, member.depth, None)
         return self.embeddings(key) if same and self.saw_all(key) else None
 
-    def strangers(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For these rows of the target: the group of strangers or `NO_GROUP`, and whether it is foreign."""
-        path = self.folder / STRANGERS
-        found = np.load(path)[rows] if path.exists() else np.tile([NO_GROUP, 0], (len(rows), 1))
-        return found[:, 0], found[:, 1].astype(bool)
+    def of_no_class(self, rows: np.ndarray) -> np.ndarray:
+        """Which of these rows of the target are like images labeled "none of these". That is what a soft
+        label lacks of 1.
+        """
+        soft = self.soft_labels(rows, self.summary["classes"])
+        return 1 - soft.sum(1) > soft.max(1)
 
     def soft_labels(self, rows: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """Probabilities of `classes` for these rows of the target. One that the teacher lacks gets 0."""

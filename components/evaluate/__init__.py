@@ -39,7 +39,7 @@ STAGE = Stage(
     forecast=forecasts.evaluate,
     check=_check,
     foresees=lambda settings: bool(settings[RequirementOptions].min_recall),
-    version=2,
+    version=3,
     continues=True,
     caches=True,
 )

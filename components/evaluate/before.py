@@ -1,233 +1,134 @@
-"""Holds an update against the model that it continues, by evidence that the update has had no part in."""
+"""Holds an update against the model that it continues, and its labels against the earlier ones."""
 
 import dataclasses
-import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from components.assessment import promotion, verdict, witness
-from components.assessment.calibration import confidence
-from components.assessment.promotion import Answers
+from components.assessment import promotion
+from components.assessment.metrics import Predictions
+from components.assessment.promotion import Paired
 from components.assessment.stored import Stored
-from components.core.files import read_json, read_progress
-from components.core.stage import Context
-from components.data.store import NO_LABEL, SPLITS, Dataset, Subset
-from components.data.teacher import Teacher, embedded
-from components.evaluate import crossing
+from components.core.files import read_json
+from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset
+from components.data.teacher import Teacher
 from components.evaluate.passes import Passes
-from components.features.committee import TUNED
-from components.features.labeling import Labeling, Task
 from export import decision
 from export.signature import NONE
 
-_MOST_IMAGES, _MOST_TRAINING = 2000, 500  # of a split
-_PLENTY = 200  # with fewer held-out labels, new training labels judge too
+_MOST_MATCHED = 500  # labels, of the new ones and of the earlier ones
 _MOST_CLASSES = 8  # whose changes are shown
-_DOUBTFUL = 1 / 3  # of the images
-_NONE = Answers(*np.zeros((3, 0), int))
 
 
 class Comparison:
-    def __init__(self, context: Context, stored: Stored, teacher: Teacher | None) -> None:
-        assert context.parent, "only an update has a model before it"
-        self._context, self._parent, self._teacher = context, context.parent, teacher
-        # The fit of a decision adds much chance, so the models are compared by their likeliest classes.
-        self._decided, self._stored = stored, stored.likeliest
-        self._old, self._trained = Passes.of(context.parent / "retrain", teacher)
-        self._data, self._domain = stored.data.at(self._old.size), stored.data.served_domain(stored.head)
-        self._earlier = Dataset(context.parent / "ingest")
+    def __init__(self, parent: Path, stored: Stored, teacher: Teacher | None) -> None:
+        self._parent, self._stored = parent, stored
+        self._old, trained = Passes.of(parent / "retrain", teacher)
+        self._classes, self._data = trained["classes"], stored.data.at(self._old.size)
+        self._domain = stored.data.served_domain(stored.head)
+        self._decision = decision.stored_in(parent / "evaluate", self._old.width, len(self._classes))
+        self._outputs = {split: self._passed(split) for split in SPLITS[1:]}
 
-    def result(self, new: Passes, trained: dict[str, Any], shares: Mapping[int, float]) -> dict[str, Any]:
+    def result(self, shares: Mapping[int, float]) -> dict[str, Any]:
         """For `metrics.json`. `shares` are the required recalls. Hidden labels are only shown."""
-        stored, domain, names = self._stored, self._domain, self._stored.names
-        validation, test = (self._answers(domain, split) for split in SPLITS[1:])
-        labeled, fresh = _known(validation + test), self._new_labels()
-        learned = fresh[np.isin(fresh.rows, self._subset("target", "train").rows)]
-        if learned and len(labeled) < _PLENTY and trained["model"]["backbone"] and not trained["steps"]:
-            crossed = crossing.probabilities(self._context, trained, learned).argmax(1)
-            labeled += Answers(learned.labels, self._predicted(learned), crossed)
-        on_both = domain == "target" and not stored.data.classes_differ and self._trained["on"] != "target"
-        source = _known(self._answers("source", "validation")) if on_both else _NONE
-        agreed, doubted = _NONE, []
-        if on_both:
-            sample = self._subset("target", "validation") + self._subset("target", "train")[:_MOST_TRAINING]
-            sample = sample[(sample.labels == NO_LABEL) & (stored.data.origins("target")[sample.rows] >= 0)]
-            now = _predicted(new, stored.data.everything("target")[sample.rows[:_MOST_TRAINING]])
-            sample = sample[: len(now)]
-            agreed = _known(Answers(self._agreed(sample), self._predicted(sample), now))
-            kept = agreed[np.isin(np.array(names)[agreed.new], self._trained["classes"])]
-            doubted = self._doubted(
-                fresh, bool(learned) and self._was_sound and promotion.overturned(kept, names)
-            )
-        hidden = dataclasses.replace(test, wanted=stored.scored(domain, "test").labels[: len(test)])
-        shown = [_known(hidden).paired(f"Accuracy on the {domain}'s test images")] if _known(hidden) else []
-        found, both = (
-            promotion.decide(labeled, source, _NONE if learned else agreed, names),
-            validation + test,
-        )
-        decided = self._decisions() if shares else _NONE
-        for label in (label for label in shares if label in decided.wanted):
-            recall, lost = promotion.lost_recall(decided, label, names[label], shares[label])
-            found["judged_by"].insert(0, dataclasses.asdict(recall))
-            found["worse"] |= lost
+        stored, (old, new) = self._stored, self._both(weighted=True)
+        on = "held-out" if stored.usable(self._domain, "validation").scored.any() else "test"
+        # A required recall is bought with accuracy, so the models are then compared without that trade.
+        if shares or np.ptp(self._decision.weights):
+            title = f"Accuracy of the likeliest class, on the {on} labels"
+            judges = promotion.compared(title, *self._both(weighted=False))
+        else:
+            judges = promotion.compared(f"Accuracy on the {on} labels", old, new)
+        for label in (label for label in shares if label in new.labels):
+            title = f"Recall of {new.name(label)!r}, which must be {100 * shares[label]:g}%"
+            recall = Paired.of(title, old, new, label)
+            judges.insert(0, (recall, recall.after < shares[label] and recall.fell()))
+
+        hidden, shown = stored.scored(self._domain, "test"), []
+        if hidden.scored.any() and not judges:
+            shown = [Paired.of("Accuracy on the hidden test labels", self._before(hidden, "test"), hidden)]
+        now, then = self._labels()
         return {
             "parent": int(self._parent.name),
-            **found,
-            "classes": _changed_classes(both, labeled, names),
+            "worse": any(worse for _, worse in judges),
+            "judged_by": [dataclasses.asdict(each) for each, _ in judges],
             "shown": list(map(dataclasses.asdict, shown)),
-            "changed": float(np.sum(both.old != both.new) / max(1, len(both))),
-            "doubted": doubted,
+            "classes": list(_changed_classes(old, new)),
+            "images": len(new.labels),
+            "changed": float(np.sum(old.predicted != new.predicted) / max(1, len(new.labels))),
+            "doubted": self._doubted(now, then),
             "added": {
-                "classes": [name for name in stored.head if name not in self._trained["classes"]],
-                "images": sum(stored.data.summary[each]["new"] for each in ("source", "target")),
-                "labels": len(fresh),
+                "classes": [name for name in stored.head if name not in self._classes],
+                "images": sum(stored.data.summary[each]["new"] for each in DOMAINS),
+                "labels": int(np.sum((now != then) & (now != NO_LABEL))),
             },
         }
 
-    @property
-    def _was_sound(self) -> bool:
-        """Labels that change most answers of a poor model are its cure."""
-        found = (read_progress(self._parent / "evaluate" / verdict.FILE) or {}).get("estimate")
-        return not found or bool(found["accuracy"] >= verdict.POOR)
+    def _passed(self, split: str) -> tuple[np.ndarray, np.ndarray]:
+        """The old model's logits, and which images it gives no class."""
+        logits, strange = [np.zeros((0, len(self._classes)))], [np.zeros(0, bool)]
+        for batch in self._old.batches(self._data.subset(self._domain, split)):
+            features, found = self._old.plain(batch)
+            logits.append(found)
+            strange.append(self._decision.strange(batch.take(size=self._old.size), features))
+        return np.concatenate(logits), np.concatenate(strange)
 
-    def _subset(self, domain: str, split: str) -> Subset:
-        return self._data.subset(domain, split).relabeled(self._data.classes, self._stored.names)
+    def _both(self, weighted: bool) -> tuple[Predictions, Predictions]:
+        """The old model's decisions and the new one's, on the held-out images."""
+        stored = self._stored if weighted else dataclasses.replace(self._stored, weights=np.ones(1))
+        new = {split: stored.usable(self._domain, split) for split in self._outputs}
+        old = {split: self._before(each, split, weighted) for split, each in new.items()}
+        return old["validation"] + old["test"], new["validation"] + new["test"]
 
-    def _answers(self, domain: str, split: str) -> Answers:
-        subset = self._subset(domain, split)[:_MOST_IMAGES]
-        return Answers(
-            subset.labels,
-            self._predicted(subset),
-            self._stored.usable(domain, split).predicted[: len(subset)],
-        )
+    def _before(self, new: Predictions, split: str, weighted: bool = True) -> Predictions:
+        calibration = read_json(self._parent / "evaluate/metrics.json").get("calibration", {})
+        logits, strange = self._outputs[split]
+        best = (
+            logits / calibration.get("temperature", 1) + weighted * np.log(self._decision.weights)
+        ).argmax(1)
+        places = np.array([new.names.index(x) if x in new.names else len(new.names) for x in self._classes])
+        return dataclasses.replace(new, predicted=np.where(strange, NONE, places[best]))
 
-    def _predicted(self, images: Subset) -> np.ndarray:
-        """By the old model."""
-        return self._as_now(_predicted(self._old, images), self._trained["classes"])
+    def _labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each row of the target, now and in the version before."""
+        then = Dataset(self._parent / "ingest").labels("target", self._stored.names)
+        now = self._data.labels("target", self._stored.names)
+        return now, np.append(then, NO_LABEL)[self._data.origins("target")]
 
-    def _as_now(self, answers: np.ndarray, classes: list[str]) -> np.ndarray:
-        places = {name: at for at, name in enumerate(self._stored.names)}
-        return np.array([places.get(name, NO_LABEL) for name in classes])[answers]
-
-    def _new_labels(self) -> Subset:
-        """The target's images whose label the version before did not have."""
-        train, validation, test = (self._subset("target", split).labeled for split in SPLITS)
-        labeled = train + validation + test
-        return labeled[labeled.labels != self._old_labels()[labeled.rows]][:_MOST_IMAGES]
-
-    def _old_labels(self) -> np.ndarray:
-        """For each row of the target."""
-        labels = np.load(self._earlier.folder / "target/labels.npy")
-        old = Subset(labels, labels, labels).relabeled(self._earlier.classes, self._stored.names).labels
-        return np.append(old, NO_LABEL)[self._data.origins("target")]
-
-    def _decisions(self) -> Answers:
-        """Each model's own, on the held-out labels."""
-        temperature = (
-            read_json(self._parent / "evaluate/metrics.json").get("calibration", {}).get("temperature", 1)
-        )
-        own = decision.stored_in(self._parent / "evaluate", self._old.width, len(self._trained["classes"]))
-        found = _NONE
-        for split in SPLITS[1:]:
-            subset, old = self._subset(self._domain, split)[:_MOST_IMAGES], [np.zeros(0, int)]
-            for batch in self._old.batches(subset.labeled):
-                features, logits = self._old.plain(batch)
-                best = self._as_now(
-                    (logits / temperature + np.log(own.weights)).argmax(1), self._trained["classes"]
-                )
-                old.append(np.where(own.strange(batch.take(size=self._old.size), features), NONE, best))
-            new = self._decided.usable(self._domain, split).predicted[: len(subset)]
-            found += Answers(subset.labeled.labels, np.concatenate(old), new[subset.labels != NO_LABEL])
-        return found
-
-    def _agreed(self, images: Subset) -> np.ndarray:
-        """The class on which unlike classifiers agree, by the labels of the version before, or `NO_LABEL`."""
-        opinions = [each[images.rows] for each in self._teachers] or [self._witness(images)]
-        answers = self._predicted(images)
-        # Among the doubtful images, which are picked for labels, classifiers also agree by chance.
-        sure = self._confidence(images) >= self._least_confidence
-        return np.where(sure & np.all(np.equal(opinions, answers), 0), answers, NO_LABEL)
-
-    def _confidence(self, images: Subset) -> np.ndarray:
-        if self._teachers:
-            return self._committee[images.rows]
-        return np.concatenate(
-            [np.zeros(0), *(confidence(self._old.plain(x)[1], 1) for x in self._old.batches(images))]
-        )
-
-    @functools.cached_property
-    def _least_confidence(self) -> float:
-        return float(
-            np.quantile(self._confidence(self._subset("target", "train")[:_MOST_TRAINING]), _DOUBTFUL)
-        )
-
-    @functools.cached_property
-    def _task(self) -> Task:
-        """The teachers', without the labels that are new."""
-        assert self._teacher, "only a run with teachers has one"
-        train = self._subset("target", "train")
-        return Task.of(self._data, self._teacher, train.rows[train.labels != self._old_labels()[train.rows]])
-
-    @functools.cached_property
-    def _committee(self) -> np.ndarray:
-        """Its confidence, for each row of the target."""
-        with threadpool_limits(1):
-            return np.concatenate([each.max(1) for each in Labeling(self._task).everything()])
-
-    @functools.cached_property
-    def _teachers(self) -> list[np.ndarray]:
-        """Each frozen teacher's own answers, if there are several."""
-        if not self._teacher or len(keys := [key for key in self._teacher.members if key != TUNED]) < 2:
-            return []
-        task, classes = self._task, self._teacher.summary["classes"]
-        with threadpool_limits(1):
-            own = (np.concatenate(list(Labeling(task.alone(key)).everything())).argmax(1) for key in keys)
-            return [
-                np.where(embedded(task.embeddings[key]["target"]), self._as_now(x, classes), NO_LABEL)
-                for key, x in zip(keys, own, strict=True)
-            ]
-
-    def _witness(self, images: Subset) -> np.ndarray:
-        earlier = dataclasses.replace(
-            self._stored, data=self._earlier.at(self._old.size), head=self._stored.names
-        )
-        return witness.answers(earlier, images) if images else np.zeros(0, int)
-
-    def _doubted(self, fresh: Subset, overturned: bool) -> list[dict[str, str]]:
-        """The new labels that contradict what was agreed, if most do, or if they have `overturned` it.
-
-        A class that the old model lacks contradicts nothing.
-        """
-        names, paths = self._stored.names, self._data.paths("target")
-        fresh = fresh[np.isin(np.array(names)[fresh.labels], self._trained["classes"])]
-        expected = self._predicted(fresh) if overturned else self._agreed(fresh)
-        known = expected >= 0
-        if not (overturned or promotion.contradicts(fresh.labels[known], expected[known])):
-            return []
-        rows = zip(fresh.rows[known], fresh.labels[known], expected[known], strict=True)
-        return [{"path": paths[row], "label": names[x], "expected": names[y]} for row, x, y in rows if x != y]
+    def _doubted(self, now: np.ndarray, then: np.ndarray) -> list[dict[str, str]]:
+        """The new labels that contradict earlier ones, if too many do. A new class contradicts nothing."""
+        blank = dataclasses.replace(Predictions.empty(), names=self._stored.names)
+        known = np.isin(now, [at for at, name in enumerate(blank.names) if name in self._classes])
+        changed = np.flatnonzero(known & (then != NO_LABEL) & (now != then))
+        if promotion.overturned(len(changed), int(np.sum(then != NO_LABEL))):
+            found = list(zip(changed, then[changed], strict=True))
+        else:
+            new, kept = (np.flatnonzero(known & x)[:_MOST_MATCHED] for x in (then == NO_LABEL, now == then))
+            if not len(new) or not len(kept):
+                return []
+            images = self._data.everything("target")[rows := np.concatenate([new, kept])]
+            features = np.concatenate([self._old.plain(batch)[0] for batch in self._old.batches(images)])
+            expected = promotion.mixed_up(features, now[rows], then[rows] == NO_LABEL)
+            found = (
+                []
+                if expected is None
+                else [(row, x) for row, x in zip(new, expected, strict=True) if now[row] != x]
+            )
+        paths = self._data.paths("target")
+        return [
+            {"path": paths[row], "label": blank.name(now[row]), "expected": blank.name(x)} for row, x in found
+        ]
 
 
-def _changed_classes(images: Answers, labeled: Answers, names: tuple[str, ...]) -> list[dict[str, Any]]:
+def _changed_classes(old: Predictions, new: Predictions) -> Iterator[dict[str, Any]]:
     """The classes whose answers changed most: their shares of the answers, and their recalls."""
-    moved = images[images.old != images.new]
-    counts = np.bincount(np.concatenate([moved.old[moved.old >= 0], moved.new]), minlength=len(names))
-    return [
-        {
-            "name": names[label],
-            "answers": [float(np.mean(each == label)) for each in (images.old, images.new)],
-            "recall": dataclasses.asdict(labeled.paired("", label)) if label in labeled.wanted else None,
+    moved = np.concatenate([each.predicted[old.predicted != new.predicted] for each in (old, new)])
+    labels, counts = np.unique(moved[(moved >= 0) & (moved < len(new.names))], return_counts=True)
+    for label in labels[np.argsort(-counts, kind="stable")[:_MOST_CLASSES]]:
+        yield {
+            "name": new.name(label),
+            "answers": [float(np.mean(each.predicted == label)) for each in (old, new)],
+            "recall": dataclasses.asdict(Paired.of("", old, new, label)) if label in new.labels else None,
         }
-        for label in np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))]
-    ]
-
-
-def _predicted(passes: Passes, images: Subset) -> np.ndarray:
-    return np.concatenate([np.zeros(0, int), *(passes.plain(x)[1].argmax(1) for x in passes.batches(images))])
-
-
-def _known(answers: Answers) -> Answers:
-    return answers[answers.wanted >= 0]

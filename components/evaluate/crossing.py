@@ -9,6 +9,7 @@ import numpy as np
 
 from components.core.files import read_json
 from components.core.stage import Context
+from components.data import splits
 from components.data.store import Subset
 from components.features.shelf import Shelf
 from components.selection import judge
@@ -30,8 +31,9 @@ def probabilities(context: Context, trained: Mapping[str, Any], images: Subset) 
     tuned = read_json(context.inputs["tune"] / "choice.json")["options"]
     options = RetrainOptions.from_flags(context.provenance["options"] | tuned)
     problem = RetrainProblem.make(options, shelf.data, shelf.teacher)
-    found, order = np.empty((len(images), len(problem.classes))), np.argsort(images.labels, kind="stable")
-    for fold in (order[at::_FOLDS] for at in range(min(_FOLDS, len(images)))):
+    found = np.empty((len(images), len(problem.classes)))
+    folds = splits.folds(images.labels, shelf.data.groups(images.domain)[images.rows], _FOLDS)
+    for fold in (folds == each for each in np.unique(folds)):
         with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
             rest = judge.without(problem, images[fold], shelf.data, Path(scratch, "labels.npy"))
             found[fold] = Probe.fit(rest, features, options).probabilities(images[fold])

@@ -11,16 +11,14 @@ from components.assessment import calibration, drift, familiarity, looks
 from components.assessment.stored import EXAMPLES, FOLDER, Stored
 from components.core import console
 from components.core.files import write_rows
-from components.data.store import DOMAINS, NO_LABEL, Subset
+from components.data.store import DOMAINS, NO_LABEL, Dataset, Subset
 from components.data.teacher import Teacher
 from components.evaluate.passes import Passes
 from components.evaluate.scores import SPLITS
-from components.features.views import Views, viewed_images
 from export.decision import Decision, contrast
 
 _SAMPLE = 512  # training images, and held-out ones for drift
 _LOOKED_AT, _FEWEST_HELD_OUT = 2000, 20
-_VIEWS = (3,)
 
 
 def record(passes: Passes, stored: Stored, decision: Decision) -> None:
@@ -41,18 +39,6 @@ def record(passes: Passes, stored: Stored, decision: Decision) -> None:
             if subset:
                 write_rows(stored.path(*name), len(subset), logits(subset, strange := list[np.ndarray]()))
                 np.save(stored.path(*name, "strange"), np.concatenate(strange))
-
-
-def record_views(passes: Passes, stored: Stored) -> None:
-    subset = stored.data.subset("target", stored.held_out)[: viewed_images(passes.size)]
-    views = Views(0, stored.data.picks.flip, stored.data.picks.color_matters)
-
-    def logits(batch: Subset, number: int) -> np.ndarray:
-        pairs = zip(batch.take(size=passes.size), batch.rows, strict=True)
-        return passes.pixels(np.stack([views.make(x, x, "target", row, number) for x, row in pairs]))[1]
-
-    chunks = (np.stack([logits(batch, number) for number in _VIEWS], 1) for batch in passes.batches(subset))
-    write_rows(stored.path("views"), len(subset), chunks)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,16 +63,18 @@ class Sample:
         }
         return cls(passes, images, features)
 
-    def familiar(self, teacher: Teacher | None, classes: int) -> Decision:
-        """Images that the teachers found foreign do not make their like familiar."""
-        own = {
-            name: ~teacher.strangers(x.rows)[1] if teacher and name != "source" else np.ones(len(x), bool)
-            for name, x in self.images.items()
-        }
-        batches = (batch for name in DOMAINS for batch in self.passes.batches(self.images[name][own[name]]))
+    def familiar(self, data: Dataset, teacher: Teacher | None, classes: int) -> Decision:
+        """Images that are of no class, by their labels or their like's, do not make others familiar."""
+        own = {name: np.ones(len(images), bool) for name, images in self.images.items()}
+        for name in ("target", "held_out"):
+            rows = self.images[name].rows
+            own[name] = ~(data.no_class("target")[rows] | (teacher.of_no_class(rows) if teacher else False))
+        images = [self.images[name][own[name]] for name in DOMAINS]
+        batches = (batch for each in images for batch in self.passes.batches(each))
         contrasts = np.concatenate([contrast(batch.take(size=self.passes.size)) for batch in batches])
+        groups = np.concatenate([2 * data.groups(x.domain)[x.rows] + at for at, x in enumerate(images)])
         *domains, held_out = (self.features[name][own[name]] for name in self.images)
-        return familiarity.fitted(domains, held_out, contrasts, classes)
+        return familiarity.fitted(domains, groups, held_out, contrasts, classes)
 
     def save_examples(self, stored: Stored) -> None:
         """For the report, which shows the nearest of them."""

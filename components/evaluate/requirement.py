@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from components.assessment import recall
+from components.assessment.proof import Tally
 from components.assessment.stored import Stored
 from components.core.stage import Context
 from components.data.store import NO_LABEL, Subset
@@ -74,7 +75,7 @@ def described(stored: Stored, fit: Fit, shares: Mapping[int, float]) -> dict[str
     for label, share in shares.items():
         own, others = test.labels == label, test.scored & (test.labels != label)
         alarms, fitted_on = test.predicted == label, int(np.count_nonzero(fit.labels == label))
-        tested = own.sum() >= min(max(1, fitted_on), recall.needed(share))
+        tested = own.sum() >= min(max(1, fitted_on), Tally().needed(share))
         logits, labels = stored.logits(domain, "test")[test.scored], test.labels[test.scored]
         found[stored.head[label]] = {
             "share": share,
@@ -83,6 +84,7 @@ def described(stored: Stored, fit: Fit, shares: Mapping[int, float]) -> dict[str
             "answered": float(np.mean(stored.usable("target", "train").predicted == label)),
             "found": int((alarms & own).sum()),
             "count": int(own.sum()),
+            "worth": test.tally(stored.head[label]).worth,
             "false_alarms": int((alarms & others).sum()),
             "others": int(others.sum()),
             "prevalence": float(

@@ -1,6 +1,7 @@
 """The figures of `metrics.json`. They alone see hidden labels."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import Any
 
 from components.assessment import calibration
@@ -13,7 +14,7 @@ SPLITS = ("test", "validation")
 _MISTAKES_KEPT = 24
 
 
-def scores(stored: Stored, teacher: Teacher | None) -> dict[str, Any]:
+def scores(stored: Stored, teacher: Teacher | None, required: Collection[int]) -> dict[str, Any]:
     found: dict[str, Any] = {domain: {} for domain in DOMAINS} | {"validation": {}}
     for domain, split in ((domain, split) for domain in DOMAINS for split in SPLITS):
         subset, predictions = stored.data.subset(domain, split), stored.scored(domain, split)
@@ -21,7 +22,7 @@ def scores(stored: Stored, teacher: Teacher | None) -> dict[str, Any]:
             "images": len(subset),
             "predicted": predictions.answers(),
             "calibration_error": calibration.error(predictions),
-            "coverage": calibration.coverage(predictions),
+            "coverage": calibration.coverage(predictions, required),
         }
         if teacher and domain == "target" and subset:
             found.setdefault("teacher", {})[split] = _teacher_score(

@@ -3,11 +3,10 @@
 import dataclasses
 
 from components.assessment.options import RequirementOptions
-from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
-from components.core.stage import Settings, Stage, one_file
-from components.data.store import Dataset, usable_part
+from components.core.stage import Stage, one_file
+from components.data.store import usable_part
 from components.data.teacher import taught_part
 from components.training import forecasts
 
@@ -29,33 +28,13 @@ class ExportOptions(Options):
     )
 
 
-def check(settings: Settings, data: Dataset | None) -> None:
-    """Refuses an accuracy floor that no label could test."""
-    if data is None or settings[RequirementOptions].min_accuracy is None:
-        return
-    # With other classes and nothing to learn them from, the model will be one for the source.
-    for_source = data.classes_differ and not len(data.subset("target", "train").labeled)
-    domain = "source" if for_source else "target"
-    if not len(data.subset(domain, "validation").labeled):
-        raise without_labels(domain)
-
-
-def without_labels(domain: str) -> InputError:
-    return InputError(
-        f"--min_accuracy needs {domain} validation images with labels of the model's classes, and this run "
-        "has none that it may use (labels hidden by --target_labels never decide a gate). "
-        "Provide such labels, or leave out --min_accuracy."
-    )
-
-
 STAGE = Stage(
     "export",
     options=(ExportOptions, RequirementOptions, BudgetOptions, VerdictOptions, UpdateOptions),
     reads=("ingest", "teach", "derive", "retrain", "evaluate"),
     reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
     ignores=lambda settings: ("update_share",),
-    check=check,
-    version=2,
+    version=3,
     stays=True,
     forecast=forecasts.export,
 )

@@ -7,18 +7,18 @@ from typing import Any
 
 from components.assessment import promotion
 from components.assessment.advice import Step
-from components.assessment.recall import Recall
-from components.assessment.verdict import ENOUGH_LABELS, VERDICTS
+from components.assessment.proof import Tally
+from components.assessment.verdict import VERDICTS
 from components.core.errors import GateError
 from components.core.files import read_json
 from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
 from components.core.text import printable
-from components.export import without_labels
 from components.selection.budget import identity, timed
 from export.latency import Latency
 
 _SHOWN = 20
+FEW_IMAGES = 30  # for a gate to be sure
 
 
 def check_verdict(found: Mapping[str, Any], required: str, step: Step) -> None:
@@ -41,7 +41,7 @@ def check_update(update: Mapping[str, Any] | None, insisted: bool, table: Path |
         found = (
             f"The model is worse than version {update['parent']}"
             if update["worse"]
-            else "Its labels are in doubt"
+            else "Its labels contradict earlier ones"
         )
         return [f"{found}, and it was exported by --accept_worse."]
     lines = [promotion.headline(update), *(f"  {each}" for each in promotion.figures(update))] * update[
@@ -49,11 +49,8 @@ def check_update(update: Mapping[str, Any] | None, insisted: bool, table: Path |
     ]
     if doubted:
         lines += [
-            f"The new labels go against what unlike classifiers agreed on. In doubt are {len(doubted):,}:",
-            *(
-                "  {path}: labeled {label!r}, expected {expected!r}".format(**each)
-                for each in doubted[:_SHOWN]
-            ),
+            f"The new labels contradict your earlier ones on the same or similar images ({len(doubted):,}):",
+            *("  {path}: now {label!r}, earlier {expected!r}".format(**each) for each in doubted[:_SHOWN]),
             *["  evaluate/metrics.json lists them all, under update.doubted."] * (len(doubted) > _SHOWN),
         ]
     lines.append("The earlier export stays. Check the new labels and images; to insist, add --accept_worse.")
@@ -64,16 +61,23 @@ def check_update(update: Mapping[str, Any] | None, insisted: bool, table: Path |
     raise GateError("Export blocked. " + "\n".join(map(printable, lines)))
 
 
-def check_accuracy(metrics: dict[str, Any], domain: str, floor: float | None) -> list[str]:
-    """Returns a warning if the model passes on too few labels to be sure."""
+def check_accuracy(
+    metrics: dict[str, Any], tested: Mapping[str, Any] | None, domain: str, floor: float | None
+) -> list[str]:
+    """Warns if the model passes on too few labels to be sure. `tested` is the verdict's estimate."""
     if floor is None:
         return []
     score = metrics["validation"][domain]["usable"]
     if score["accuracy"] is None:
-        raise without_labels(domain)
+        if tested and tested["high"] < floor:
+            raise GateError(
+                f"Export blocked: test accuracy is {tested['accuracy']:.1%}, which refutes "
+                f"--min_accuracy={floor:g}. Give more training labels, or lower the floor."
+            )
+        return []
     low, high = score["interval"]
     basis, span = f"{score['correct']} of {score['count']} images", f"95% interval {low:.0%} to {high:.0%}"
-    few = score["count"] < ENOUGH_LABELS or low < floor <= high
+    few = score["count"] < FEW_IMAGES or low < floor <= high
     doubt = f" These are too few labels to be sure ({span})." if few else ""
     if score["accuracy"] < floor:
         raise GateError(
@@ -86,10 +90,11 @@ def check_accuracy(metrics: dict[str, Any], domain: str, floor: float | None) ->
 def check_recall(required: Mapping[str, Mapping[str, Any]]) -> None:
     """Only test labels that refute a recall block the export. Too few to prove it leave a `check`."""
     for name, each in required.items():
-        if (found := Recall(name, each["found"], each["count"])).refutes(each["share"]):
+        if Tally(each["found"], each["count"], each.get("worth", each["count"])).refutes(each["share"]):
             raise GateError(
-                f"Export blocked: on the test images it finds {found}, below the {each['share']:g} of "
-                "--min_recall. Give more training labels of that class, or ask for less."
+                f"Export blocked: on the test images it finds {each['found']:,} of {each['count']:,} of "
+                f"{name!r}, below the {each['share']:g} of --min_recall. Give more training labels of that "
+                "class, or ask for less."
             )
 
 

@@ -14,7 +14,7 @@ from components.assessment.options import RequirementOptions
 from components.core.errors import GateError
 from components.core.files import read_json, write_json, write_text
 from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
-from components.core.stage import Context
+from components.core.stage import LABELS, Context
 from components.data.store import DOMAINS, Dataset
 from components.data.teacher import Teacher
 from components.export import ExportOptions, gates, handover
@@ -35,11 +35,12 @@ def run(context: Context) -> None:
     head = tuple(metrics["classes"])
     domain, assessed = data.served_domain(head), _checked_verdict(context)
     floor, required = context.settings[RequirementOptions].min_accuracy, metrics.get("required", {})
-    warnings = gates.check_accuracy(metrics, domain, floor)
+    warnings = gates.check_accuracy(metrics, assessed["estimate"], domain, floor)
     gates.check_recall(required)
     insisted = context.settings[UpdateOptions].accept_worse or context.reproducing
+    rounds = context.provenance.get("rounds")
     warnings += gates.check_update(
-        metrics.get("update"), insisted, context.rounds[-1].file if context.rounds else None
+        metrics.get("update"), insisted, folder.parent / LABELS / rounds[-1] if rounds else None
     )
     gates.check_parameters(metrics["parameters"], budget)
 
@@ -51,9 +52,8 @@ def run(context: Context) -> None:
     usage = {"classes": head, "preprocessing": data.preprocessing_of(domain)}
     onnx_path = folder / "model.onnx"
     decision = stored_in(context.inputs["evaluate"], *last_dense(model).kernel.shape)
-    converter = write_onnx(
-        model, onnx_path, {key: json.dumps(value) for key, value in usage.items()}, decision
-    )
+    metadata = {key: json.dumps(value) for key, value in (usage | {"required": list(required)}).items()}
+    converter = write_onnx(model, onnx_path, metadata, decision)
     write_saved_model(model, folder / "saved_model", decision=decision)
     files = {"onnx": onnx_path, "saved_model": folder / "saved_model"}
     if options.tflite:
@@ -71,7 +71,7 @@ def run(context: Context) -> None:
         from components.export.int8 import export_int8  # the quantizer is slow to import
 
         int8 = export_int8(onnx_path, data, domain, head, options.int8_tolerance, budget.latency_threads)
-        if int8["images"] < verdict.ENOUGH_LABELS:
+        if int8["images"] < gates.FEW_IMAGES:
             warnings.append(f"The INT8 model passed its gate on {int8['images']} images, too few to be sure.")
         if int8["latency"]["median_ms"] > 1.1 * latency.median_ms:  # less may be noise
             warnings.append("On this machine the INT8 model is slower than the float model.")
@@ -120,9 +120,11 @@ def run(context: Context) -> None:
 
 def _checked_verdict(context: Context) -> dict[str, Any]:
     options, provenance = context.settings[VerdictOptions], context.provenance
-    found = read_json(context.inputs["evaluate"] / verdict.FILE)
+    found = verdict.read(context.inputs["evaluate"])
     if options.require_verdict:
-        step = advice.next_step(found, provenance["command"], provenance["options"], context.folder.parent)
+        step = advice.next_step(
+            found, context.data, provenance["command"], provenance["options"]["target"], context.folder.parent
+        )
         gates.check_verdict(found, options.require_verdict, step)
     return found
 

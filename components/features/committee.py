@@ -124,7 +124,11 @@ def seen(data: Dataset, member: Member) -> dict[str, np.ndarray]:
     source, target = data.subset("source", "train").labeled, data.subset("target", "train")
     source = source.evenly(max(member.most // 3, member.most - len(target) - _HELD_OUT))
     source += held_out(data)[: member.most // 10]
-    return {"source": source.rows, "target": labeled_first(target, member.most - len(source)).rows}
+    target = labeled_first(target, member.most - len(source))
+    return {
+        "source": source.rows,
+        "target": np.append(target.rows, np.flatnonzero(data.no_class("target", "train"))),
+    }
 
 
 def labeled_first(target: Subset, most: int) -> Subset:

@@ -11,17 +11,11 @@ MOST_VIEWS = 10
 _WORK_AN_IMAGE = 5e9  # multiply-adds over all of its views
 _LEAST_AREA = 0.35
 _JITTER = 0.4
-_LARGEST_CHEAP = 128  # px
 
 
 def view_count(multiply_adds: float, most: int = MOST_VIEWS) -> int:
     """A costly prefix gets fewer."""
     return int(np.clip(_WORK_AN_IMAGE // max(1, multiply_adds), 1, most))
-
-
-def viewed_images(size: int) -> int:
-    """How many show whether a model's answers survive a change of view."""
-    return 200 if size <= _LARGEST_CHEAP else 100
 
 
 @dataclasses.dataclass(frozen=True)

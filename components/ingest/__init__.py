@@ -198,7 +198,7 @@ STAGE = Stage(
     "ingest",
     (IngestOptions, PretrainedOptions, RuntimeOptions),
     spare=("contact_sheet.png",),
-    version=2,
+    version=3,
     outside_inputs=_digests,
     try_outside=_try_data,
     continues=True,

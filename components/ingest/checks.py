@@ -4,7 +4,7 @@ import collections
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from components.data.classes import MAX_CLASSES, class_key, spellings
 from components.data.listing import Listing
 from components.data.splits import TEST, TRAIN
 from components.data.store import NO_LABEL
+from components.ingest import near_copies
 from components.ingest.domain import Domain
 
 
@@ -129,9 +130,17 @@ def pair_warnings(
 def doubts(domains: Mapping[str, Domain]) -> Iterator[str]:
     """The warnings that put the scores in doubt. They look at no class, since the verdict weighs them."""
     source, target = domains["source"], domains["target"]
-    tested, trained = target.fact("id")[target.splits == TEST], source.fact("id")[source.splits == TRAIN]
-    if leaked := np.isin(tested, trained).sum():
-        yield f"{leaked} target test images are source training images too, inflating accuracy."
+    thumbnails, sides = (np.concatenate([source.fact(x), target.fact(x)]) for x in ("thumbnail", "side"))
+    theirs, own = np.split(near_copies.by_pixels(thumbnails, sides), [len(source.rows)])
+    trained = source.splits == TRAIN
+    copied = np.isin(target.fact("id"), source.fact("id")[trained]) | (
+        (own >= 0) & np.isin(own, theirs[trained])
+    )
+    if len(rows := target.rows[copied & (target.splits == TEST)]):
+        yield (
+            f"{len(rows)} target test images are copies of source training images, inflating accuracy. "
+            f"One is {PurePath(target.decoded.paths[rows[0]]).name}."
+        )
     if target.near_copies:
         yield f"{target.near_copies} held-out target images have near copies in training, inflating accuracy."
     if target.leaked:

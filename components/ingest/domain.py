@@ -15,17 +15,15 @@ from components.core.files import link_or_copy, write_json, write_rows
 from components.data import shards
 from components.data import splits as splitting
 from components.data.classes import class_key
-from components.data.label_rounds import NONE_OF_THESE
 from components.data.splits import TRAIN
-from components.data.store import NO_LABEL, SPLITS, ranks
+from components.data.store import NO_CLASS, NO_LABEL, SPLITS, ranks
 from components.ingest import near_copies
 from components.ingest.decoding import NO_GROUP, Decoded
 from components.ingest.earlier import GONE, Earlier
-from components.ingest.given import NO_CLASS, NO_PURPOSE, Given
+from components.ingest.given import NO_PURPOSE, Given
 from components.ingest.storing import Storing
 
 OVER_THE_CAP = "beyond --ingest_max_images"
-OF_NO_CLASS = f"labeled {NONE_OF_THESE!r}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +41,8 @@ class Domain:
     given: np.ndarray  # whether --target_labels_from gave the label
     earlier: Earlier | None
     origins: np.ndarray  # the rows in `earlier`, or -1
+    no_class: np.ndarray  # whether that label is "none of these"
+    groups: np.ndarray  # images with the same number are one piece of evidence
     near_copies: int  # images that the data holds out, though it trains on nearly the same
 
     @property
@@ -66,6 +66,9 @@ class Domain:
         np.save(folder / "splits.npy", self.splits)
         np.save(folder / "labels.npy", usable_labels)
         np.save(folder / "scoring_labels.npy", self.labels)
+        np.save(folder / "groups.npy", self.groups)
+        if self.no_class.any():
+            np.save(folder / "no_class.npy", self.no_class)
         if several:
             np.save(folder / "sources.npy", self.fact("origin"))
         if self.earlier:
@@ -152,31 +155,30 @@ def arrange(
     strata = labels if stratified else np.minimum(labels, 0)
     alike = near_copies.by_pixels(facts["thumbnail"][rows], facts["side"][rows])
     blind = labels if stratified else np.full(len(rows), NO_LABEL)
-    near, leaks = zip(
-        *(
-            near_copies.within(x, given, blind)
-            for x in (near_copies.by_name(decoded.paths, classes)[rows], alike)
-        ),
-        strict=True,
-    )
+    derived = near_copies.by_name(decoded.paths, classes)[rows]
+    small = near_copies.unless_large(alike, near_copies.MOST_BY_PIXELS)
+    near, leaks = zip(*(near_copies.within(x, given, blind) for x in (derived, small)), strict=True)
     groups = _related(picture, facts["group"], *(each[picture] for each in near))
     splits, more = splitting.assign(given, groups, strata)
     origins = earlier.origins(facts)[rows] if earlier else np.full(len(rows), -1)
+    scenes = [derived, alike]
     if earlier:
         splits = splitting.continued(splits, groups, np.where(origins < 0, -1, earlier.splits[origins]))
-    named = np.flatnonzero(labeled.labels >= 0 if labeled else [])
+        scenes.append(np.where(origins < 0, NO_GROUP, earlier.groups[origins]))
+    # The data's own groups have the last word, since distinct parts may look alike.
+    scenes = [np.where(facts["group"] == NO_GROUP, each[picture], NO_GROUP) for each in scenes]
+
+    named = np.flatnonzero(labeled.labels != NO_LABEL if labeled else [])
     chosen = np.isin(np.arange(len(rows)), picture[named])
     usable = chosen | (_usable(labels, splits, favored) != NO_LABEL)
     kept = splitting.thinned(splits, strata, most or len(rows), usable)
     left_out = dict.fromkeys(np.sort(rows[~kept]).tolist(), OVER_THE_CAP)
     # Given labels come last, so that they move no other image.
     if labeled:
-        strangers = picture[labeled.labels == NO_CLASS]
-        kept[strangers] = False
-        left_out |= dict.fromkeys(rows[strangers].tolist(), OF_NO_CLASS)
         purposes, more = labeled.purposes[named], more + labeled.warnings
         labels[picture[named]] = labeled.labels[named]
         splits[picture[named]] = np.where(purposes == NO_PURPOSE, splits[picture[named]], purposes)
+    no_class, labels = labels == NO_CLASS, np.maximum(labels, NO_LABEL)
     if decoded.gone:
         more.append(
             f"{decoded.gone:,} images of earlier versions are no longer there, such as "
@@ -188,13 +190,15 @@ def arrange(
         rows[kept],
         splits[kept],
         labels[kept],
-        classes=sorted({*table[:-1].tolist(), *labels[chosen].tolist()}),
+        classes=sorted({*table[:-1].tolist(), *labels[chosen & ~no_class].tolist()}),
         duplicates=len(facts) - len(rows),
         left_out=left_out,
         warnings=warnings + more,
         given=chosen[kept],
         earlier=earlier,
         origins=origins[kept],
+        no_class=no_class[kept],
+        groups=np.unique(_related(picture, facts["group"], *scenes)[kept], return_inverse=True)[1],
         near_copies=max(leaks),
     )
 

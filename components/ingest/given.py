@@ -12,12 +12,11 @@ from components.core.errors import InputError
 from components.core.stage import Round
 from components.data import label_rounds
 from components.data.label_rounds import Finder, Row
-from components.data.store import NO_LABEL, SPLITS, Dataset
+from components.data.store import NO_CLASS, NO_LABEL, SPLITS, Dataset
 from components.ingest import decoding
 from components.ingest.decoding import Decoded
 
 NO_PURPOSE = -1
-NO_CLASS = -2  # a label
 
 
 @dataclasses.dataclass(frozen=True)

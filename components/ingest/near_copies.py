@@ -1,4 +1,4 @@
-"""Finds images that are nearly the same, by their names or their pixels, so that they share a split."""
+"""Finds images that are nearly the same, by their names or their pixels, so that they count as one."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -16,8 +16,9 @@ from components.data.store import SPLITS
 SIDE = 12  # of a thumbnail
 _SMALLEST_SIDE = 32  # px; smaller images, such as digits, can be this alike by chance
 _MOST_DIFFERENCE = 0.05  # in deviations of the image
-# A larger share of the images is no scene or clip, but what all of them have in common.
-_MOST_BY_PIXELS, _MOST_BY_NAME = 0.1, 0.25
+# Shares of the images. A larger group could take a whole class out of training.
+MOST_BY_PIXELS, _MOST_BY_NAME = 0.1, 0.25
+_MOST_IN_A_SCENE = 0.5  # more is what a fixed camera's images have in common
 _HASHES, _CHUNK = 4, 4096
 _COPY = re.compile(
     r"(?:(?:[-_.](?:mp4|avi|mov)-\d+)?_(?:jpe?g|png|bmp|webp|tiff?)\.rf\.[0-9a-z]{32}"
@@ -39,7 +40,7 @@ def by_name(paths: Sequence[str], classes: Collection[str]) -> np.ndarray:
     keys = [(file.parent.name, _COPY.sub("", file.stem)) for file in files]
     derived = {key for file, key in zip(files, keys, strict=True) if key[1] not in (file.stem, "")}
     numbers = {key: at for at, key in enumerate(sorted(derived)) if class_key(key[1]) not in classes}
-    return _unless_large(np.array([numbers.get(key, -1) for key in keys]), _MOST_BY_NAME)
+    return unless_large(np.array([numbers.get(key, -1) for key in keys]), _MOST_BY_NAME)
 
 
 def within(groups: np.ndarray, splits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, int]:
@@ -70,13 +71,13 @@ def by_pixels(thumbnails: np.ndarray, sides: np.ndarray) -> np.ndarray:
             links.append(pairs[close])
     starts, ends = np.concatenate(links).T
     graph = coo_array((np.ones(len(starts)), (starts, ends)), (len(sides),) * 2)
-    return _unless_large(connected_components(graph, directed=False)[1], _MOST_BY_PIXELS)
+    return unless_large(connected_components(graph, directed=False)[1], _MOST_IN_A_SCENE)
 
 
 def _chunks(values: np.ndarray) -> list[np.ndarray]:
     return np.split(values, range(_CHUNK, len(values), _CHUNK))
 
 
-def _unless_large(groups: np.ndarray, share: float) -> np.ndarray:
+def unless_large(groups: np.ndarray, share: float) -> np.ndarray:
     sizes = np.bincount(groups + 1)[groups + 1]
     return np.where((sizes > 1) & (sizes <= share * len(groups)), groups, -1)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from components.assessment.metrics import Predictions
-from components.data.store import NO_LABEL
 
 _MOST_CLASSES, _EACH = 20, 4
 
@@ -43,15 +42,13 @@ def filled(
 
     def tile(position: int) -> dict[str, Any]:
         (uri, path), label = picture(position), predictions.labels[position]
-        wrong = (
-            label != NO_LABEL and predictions.scored[position] and label != predictions.predicted[position]
-        )
+        wrong = predictions.scored[position] and not predictions.right[position]
         probability = float(predictions.confidence[position])
         return {
             "uri": uri,
             "path": path,
             "probability": probability,
-            "label": wrong and predictions.names[label],
+            "label": wrong and predictions.name(label),
         }
 
     return [

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from components.assessment.stored import EXAMPLES, FOLDER, Stored
-from components.data.store import DOMAINS, NO_LABEL
+from components.data.store import DOMAINS
 from components.report import pictures
 from export.explain import heat_map, overlaid, squares_for
 from export.inference import Inspector
@@ -41,7 +41,7 @@ def of(stored: Stored, model: Path, threads: int | None) -> list[dict[str, Any]]
                 "heat": pictures.data_uri(overlaid(image, heat)),
                 "answer": found.name(found.predicted[at]),
                 "probability": float(found.confidence[at]),
-                "label": found.names[label] if label != NO_LABEL and at in wrong else None,
+                "label": found.name(label) if found.scored[at] and not found.right[at] else None,
                 "nearest": [
                     (pictures.stored_image(data, domain, row), data.classes[its_label])
                     for domain, row, its_label in (examples[index] for index in nearest)

@@ -13,7 +13,6 @@ from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.data.store import DOMAINS, SPLITS, Dataset
-from components.data.teacher import NO_GROUP, Teacher
 from components.report import curves, gallery, pictures, reasons, scores
 from components.report.cells import cell_graph
 from components.report.charts import tradeoff
@@ -22,7 +21,6 @@ from components.report.page import TEMPLATES, write_page
 from components.report.selection import bought, bracket_plot
 
 _FEWEST_HELD_OUT = 150
-_MOST_GROUPS, _SHOWN_OF_A_GROUP = 10, 8
 
 
 def run(context: Context) -> None:
@@ -36,13 +34,10 @@ def run(context: Context) -> None:
         del summaries["search"]
     model = read_json(inputs["export"] / "model.json")
     data = data.at(model["preprocessing"]["size"])
-    provenance, found = context.provenance, read_json(inputs["evaluate"] / verdict.FILE)
+    provenance, found = context.provenance, verdict.read(inputs["evaluate"])
     update = metrics.get("update")
     searched_data = None if context.parent else data  # the search's points are rows of the first version
-    weights = np.array(model.get("decision", {}).get("weights", 1))
-    stored = Stored(
-        inputs["evaluate"], data, tuple(metrics["classes"]), metrics["calibration"]["temperature"], weights
-    )
+    stored = Stored.of(inputs["evaluate"], data)
     shelves, answered = _gallery(stored)
     for each in (each for bracket in brackets for each in bracket["candidates"]):
         if each["model"] == summaries["retrain"]["model"]:  # one network has one latency
@@ -58,7 +53,11 @@ def run(context: Context) -> None:
         reasons=reasons.of(
             stored, inputs["export"] / "model.onnx", thread_count(context.settings[RuntimeOptions])
         ),
-        strangers=_strangers(data, Teacher.among(inputs)),
+        unfamiliar=[
+            (pictures.stored_image(data, "target", row), paths[row])
+            for paths in [data.paths("target")]
+            for row in summaries.get("teach", {}).get("unfamiliar", ())
+        ],
         summaries=summaries,
         warnings=[(name, text) for name, each in summaries.items() for text in each.get("warnings", ())],
         metrics=metrics,
@@ -70,9 +69,10 @@ def run(context: Context) -> None:
         provenance=provenance,
         verdict=found,
         update=update and (promotion.headline(update), promotion.figures(update)),
-        few_labels=verdict.ENOUGH_LABELS,
         titles=advice.TITLES,
-        step=advice.next_step(found, provenance["command"], provenance["options"], context.folder.parent),
+        step=advice.next_step(
+            found, data, provenance["command"], provenance["options"]["target"], context.folder.parent
+        ),
         shelves=shelves,
         answered=answered,
         splits={domain: _splits(data, domain) for domain in DOMAINS},
@@ -97,18 +97,6 @@ def _tradeoff(name: str, facts: dict[str, Any]) -> str:
     tested = facts["count"] and facts["others"]
     chosen = [(facts["false_alarms"] / facts["others"], facts["found"] / facts["count"])] if tested else []
     return tradeoff(f"Recall of {name}, on {facts['curve_of']}", facts["curve"], facts["share"], chosen)
-
-
-def _strangers(data: Dataset, teacher: Teacher | None) -> list[tuple[int, list[tuple[str, str]]]]:
-    """The size of each group, the largest first, with some of its pictures and their paths."""
-    if not teacher:
-        return []
-    groups, paths = teacher.strangers(data.everything("target").rows)[0], data.paths("target")
-    members = sorted((np.flatnonzero(groups == x) for x in set(groups.tolist()) - {NO_GROUP}), key=len)
-    return [
-        (len(rows), [(pictures.stored_image(data, "target", x), paths[x]) for x in rows[:_SHOWN_OF_A_GROUP]])
-        for rows in members[::-1][:_MOST_GROUPS]
-    ]
 
 
 def _gallery(stored: Stored) -> tuple[list[dict[str, Any]], dict[str, Any]]:

@@ -19,7 +19,7 @@ STAGE = Stage(
         "tune": one_file("choice.json"),
     },
     spare=LOGS,
-    version=2,
+    version=3,
     check=check_retraining,
     distributed=True,
     caches=True,

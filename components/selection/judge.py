@@ -13,8 +13,10 @@ import numpy as np
 from scipy.special import softmax
 
 from components.assessment.calibration import fitted_to_labels
+from components.data import splits
 from components.data.store import NO_LABEL, Dataset, Subset
-from components.features import labeling
+from components.labeling import labeling
+from components.labeling.task import Task
 from components.training.problem import RetrainProblem
 
 LABELS, TEACHER, ENSEMBLE = "accuracy", "agreement with the teacher", "agreement with the ensemble"
@@ -58,6 +60,10 @@ class Judge:
             data.subset(domain, split).relabeled(data.classes, problem.classes)
             for split in ("train", "validation")
         )
+        groups = data.groups(domain)
+        train = train[
+            np.argsort(groups[train.rows], kind="stable")
+        ]  # so that its first images are whole groups
         if len(train.labeled) + len(validation.labeled) < ENOUGH_LABELS and domain == "target":
             name = TEACHER if problem.teacher else ENSEMBLE
             parts = [
@@ -67,18 +73,20 @@ class Judge:
         else:
             name, parts = LABELS, [_held_out(validation.labeled, train.labeled)]
             if len(parts[0]) < _PLENTY:
-                count, labeled = max(2, turns), train.labeled[np.argsort(train.labeled.labels, kind="stable")]
-                parts = [validation.labeled[turn::turns] + labeled[turn::count] for turn in range(turns)]
-        folds = [
+                folds = splits.folds(train.labeled.labels, groups[train.labeled.rows], max(2, turns))
+                parts = [
+                    validation.labeled[turn::turns] + train.labeled[folds == turn] for turn in range(turns)
+                ]
+        made = [
             Fold(without(problem, x, data, scratch / f"{turns}-{at}.npy"), x)
             for at, x in enumerate(parts)
             if x
         ]
-        judged = sum((fold.images for fold in folds), train[:0])
+        judged = sum((fold.images for fold in made), train[:0])
         if problem.teacher and (judged.labels == NO_LABEL).any():
             answers = problem.teacher.soft_labels(judged.rows, problem.classes).argmax(1)
-            return cls(name, folds, np.where(judged.labels == NO_LABEL, answers, judged.labels))
-        return cls(name, folds, judged.labels)
+            return cls(name, made, np.where(judged.labels == NO_LABEL, answers, judged.labels))
+        return cls(name, made, judged.labels)
 
     @property
     def labels(self) -> dict[str, int]:
@@ -111,7 +119,7 @@ def without(problem: RetrainProblem, judged: Subset, data: Dataset, file: Path) 
         np.intersect1d(judged.labeled.rows, data.subset(judged.domain, "train").rows),
     )
     if teacher and judged.domain == "target" and len(withheld):
-        labeling.write(file, data, teacher, withheld)
+        labeling.write(file, Task.of(data, teacher, withheld))
         teacher = dataclasses.replace(teacher, labels=file)
     source, target = (each and (rest(each) or None) for each in (problem.source, problem.target))
     return dataclasses.replace(

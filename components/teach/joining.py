@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from components.data.store import NO_LABEL, Subset
-from components.features import signs
+from components.data.teacher import AGREEING
 from components.features.committee import TUNED
-from components.features.labeling import Task
+from components.labeling import labeling
+from components.labeling.task import Task
 
 _FEWEST_HELD_OUT = 20
-_KNOWS_THE_SOURCE, _AGREES = 0.95, 0.6
+_KNOWS_THE_SOURCE = 0.95
 
 
 def joined(task: Task, held_out: Subset, tune: Callable[[], Mapping[str, np.ndarray]]) -> Task | None:
@@ -26,9 +27,9 @@ def joined(task: Task, held_out: Subset, tune: Callable[[], Mapping[str, np.ndar
     # The target's labels have no say, since some of them will judge the candidates.
     unlabeled = dataclasses.replace(task.target, labels=np.full_like(task.target.labels, NO_LABEL))
     blind = dataclasses.replace(task, target=unlabeled)
-    frozen = signs.source_accuracy(blind, held_out)
-    if frozen >= _KNOWS_THE_SOURCE and (signs.agreement(blind) or 0) >= _AGREES:
+    frozen = blind.source_accuracy(held_out)
+    if frozen >= _KNOWS_THE_SOURCE and (labeling.agreement(blind) or 0) >= AGREEING:
         return None
     embeddings, weights = {**task.embeddings, TUNED: tune()}, {**task.weights, TUNED: 1}
-    tuned = signs.source_accuracy(dataclasses.replace(blind, embeddings=embeddings).alone(TUNED), held_out)
+    tuned = dataclasses.replace(blind, embeddings=embeddings).alone(TUNED).source_accuracy(held_out)
     return dataclasses.replace(task, embeddings=embeddings, weights=weights) if tuned >= frozen else None

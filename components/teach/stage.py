@@ -16,11 +16,12 @@ from components.core.shared_options import PretrainedOptions, TimeOptions
 from components.core.stage import Context
 from components.core.text import some
 from components.data.store import DOMAINS
-from components.data.teacher import FIRST, SOFT_LABELS, STRANGERS, TEXTS, Member, Teacher
-from components.features import committee, fitness, hub, labeling, signs, strangers
+from components.data.teacher import FIRST, SOFT_LABELS, TEXTS, Member, Teacher
+from components.features import committee, fitness, hub
 from components.features.committee import TUNED, TUNED_SIZE
 from components.features.features import Features
-from components.features.labeling import Task
+from components.labeling import labeling
+from components.labeling.task import Task, training_images
 from components.teach import TeachOptions, descriptions, embedding, joining, tuning
 from components.training import forecasts
 from models import backbones
@@ -30,6 +31,7 @@ from models.spec import Prefix
 
 _CHECKED_SIZE = 56  # px
 _UNSHOWN = "No image shows"
+_MOST_UNFAMILIAR = 12  # images, for the report
 _MOST_NAMES = 1000  # each takes as long as an image
 
 
@@ -142,7 +144,7 @@ def _classes(
     context: Context, summary: Mapping[str, Any], networks: Mapping[str, Backbone]
 ) -> dict[str, Any]:
     """Also writes the embeddings of their names, if a member reads text."""
-    data, (source, target) = context.data, labeling.training_images(context.data)
+    data, (source, target) = context.data, training_images(context.data)
     classes = [data.classes[label] for label in np.union1d(source.labels, target.labeled.labels)]
     if len(classes) < 2:
         raise InputError(f"The training images show only the class {classes[0]!r}. Give some of another.")
@@ -228,12 +230,12 @@ def _label(context: Context, summary: dict[str, Any]) -> dict[str, Any]:
     warnings = [each for each in summary["warnings"] if not each.startswith(_UNSHOWN)]
     if described := summary["described"]:
         warnings.append(f"{_UNSHOWN} {some(described, repr)}, so only words taught the model.")
-    teacher = _saved(context, summary)
-    labeling.write(context.folder / SOFT_LABELS, context.data, teacher)
+    task = Task.of(context.data, _saved(context, summary))
+    found = labeling.write(context.folder / SOFT_LABELS, task)
     with threadpool_limits(1):
-        task, soft = Task.of(context.data, teacher), np.load(context.folder / SOFT_LABELS, "r")
-        np.save(context.folder / STRANGERS, strangers.find(task, soft))
-        return summary | {"signs": signs.of(task), "warnings": warnings}
+        unfamiliar = found.anchors[np.argsort(-found.distances, kind="stable")[:_MOST_UNFAMILIAR]]
+        signs = {"agreement": labeling.agreement(task), "images": len(found.anchors)}
+    return summary | {"signs": signs, "unfamiliar": unfamiliar.rows.tolist(), "warnings": warnings}
 
 
 def _saved(context: Context, summary: Mapping[str, Any]) -> Teacher:

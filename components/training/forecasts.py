@@ -15,7 +15,7 @@ from components.core.stage import Context, Forecast
 from components.data.store import DOMAINS
 from components.data.teacher import FIRST, Member, Teacher
 from components.features import committee
-from components.features.views import view_count, viewed_images
+from components.features.views import view_count
 from components.training.options import SEARCHED_RIVALS, RetrainOptions, TrainingOptions
 from components.training.problem import expected_problem, trial_steps
 from components.training.search_options import ROTATIONS, SearchOptions
@@ -155,12 +155,9 @@ def retrain(context: Context, speed: Speed) -> Forecast:
 def evaluate(context: Context, speed: Speed) -> Forecast:
     data, (step, image) = context.data, _model(context, speed)
     held_out = sum(len(data.subset(domain, split)) for domain in DOMAINS for split in ("validation", "test"))
-    viewed, passes = (
-        min(viewed_images(max(data.sizes)), len(data.subset("target", "validation"))),
-        1 + bool(context.parent),
-    )
+    passes = 1 + bool(context.parent)
     if _on_teacher(context):
-        return Forecast(7 * passes * speed.serial + 1.5 * viewed * _teacher_image(context, speed))
+        return Forecast(7 * passes * speed.serial)
     images = passes * held_out + 3 * min(500, len(data.subset("target", "train")))
     return Forecast((3 + 2 * passes) * speed.serial + images * (2 * image or step / 150))
 

@@ -20,6 +20,7 @@ from models.layers import NORM_EPSILON
 _MOST_IMAGES, _FEWEST_A_CLASS = 4000, 10  # of each domain
 _ENOUGH_ROWS = 6000
 _ITERATIONS = 60
+_RUNNER_UP = 0.2  # of the likeliest class's probability, from which an image counts for another class too
 _CHUNK = 64
 
 
@@ -61,7 +62,12 @@ class Probe:
             add(target.labeled, np.ones(len(target.labeled)))
         if target and problem.way.needs_teacher and (rest := target[target.labels == NO_LABEL]):
             soft = sharpened(problem, rest)
-            add(dataclasses.replace(rest, labels=soft.argmax(1)), soft.max(1), options.adaptation_strength)
+            rows, classes = np.nonzero(soft >= _RUNNER_UP * soft.max(1, keepdims=True) + 1e-9)
+            add(
+                dataclasses.replace(rest[rows], labels=classes),
+                soft[rows, classes],
+                options.adaptation_strength,
+            )
         # As in batch norm: a joint problem has statistics of both domains, and any other each domain's own.
         parts = [source, target] if problem.joint else [problem.train[:most]]
         mean, deviation = _moments([_read(features, each) for each in parts if each])

@@ -11,7 +11,7 @@ from components.core.errors import InputError
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Settings
 from components.data.store import NO_LABEL, Dataset, Subset
-from components.data.teacher import NO_GROUP, Teacher
+from components.data.teacher import Teacher
 from components.training.options import Length, RetrainOptions
 from models.spec import NetworkSpec
 
@@ -82,7 +82,7 @@ class RetrainProblem:
         classes = tuple(name for name in data.classes if name in names)
         if isinstance(teacher, Teacher) and WAYS[adaptation].needs_teacher:
             classes += tuple(name for name in teacher.summary.get("described", ()) if name not in names)
-            target = target[teacher.strangers(target.rows)[0] == NO_GROUP]
+            target = target[~teacher.of_no_class(target.rows)]
         if len(classes) < 2:
             raise InputError(f"A classifier needs two classes; --retrain_on={on} has only {list(classes)}.")
 

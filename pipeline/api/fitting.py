@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from components.assessment import verdict as verdicts
 from components.core.errors import InputError
 from components.core.files import read_json
 from components.core.text import percent, size, table
@@ -33,8 +34,8 @@ class Run:
 
     @property
     def verdict(self) -> dict[str, Any]:
-        """`evaluate/verdict.json`: the `verdict`, its `reasons` and the `estimate`."""
-        return read_json(self._file("evaluate/verdict.json"))
+        """`evaluate/verdict.json`: the `verdict`, its `reasons` and the `estimate` from test labels."""
+        return verdicts.read(self._file("evaluate/verdict.json").parent)
 
     @property
     def report(self) -> Path:
@@ -73,7 +74,7 @@ class Run:
             rows = [("Verdict", self.verdict["verdict"]), *(("", text) for text in self.verdict["reasons"])]
         if (self.workdir / "export/model.json").exists():
             card = read_json(self.workdir / "export/model.json")
-            if (test := card["test"])["count"]:
+            if (test := card["test"])["count"] and not (card.get("verdict") or {}).get("labels"):
                 figures = map(percent, (test["accuracy"], *test["interval"]))
                 rows.append(
                     ("Test accuracy", "{} ({} to {})".format(*figures) + f" of {test['count']:,} images")

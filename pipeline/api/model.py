@@ -76,7 +76,7 @@ class Model:
             name = as_location(data, Path(scratch), "data")
             location = ModelOptions(threads=self._threads).location(name, Path(scratch))
             with reader_for(None, location) as reader:
-                return findings.of(Batch.of(reader.read(location), examiner, split), examiner.reference)
+                return findings.of(Batch.of(reader.read(location), examiner, split), examiner)
 
     def _batches(self, images: Picture | Iterable[Picture]) -> Iterator[np.ndarray]:
         def refuse(entry: Entry, reason: str) -> None:

@@ -13,6 +13,7 @@ import filelock
 
 from components.core.errors import InputError
 from components.core.files import exchange, link_or_copy, read_json, write_json, write_text
+from components.core.stage import LABELS
 from pipeline.engine import manifest, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.manifest import Manifest, Recipe
@@ -66,7 +67,7 @@ class RunFolder:
 
     @property
     def labels(self) -> Path:
-        return self.home / "labels"
+        return self.home / LABELS
 
     @property
     def next_table(self) -> Path:

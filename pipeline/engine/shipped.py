@@ -81,6 +81,7 @@ class Shipped:
                 warn(f"{file.parent}: {note}")
             stored = self.classifier.metadata
             self.classes: list[str] = json.loads(stored["classes"])
+            self.required = list(map(self.classes.index, json.loads(stored.get("required", "[]"))))
             self._preprocessing = Preprocessing.from_dict(json.loads(stored["preprocessing"]))
         except KeyError:
             raise InputError(f"{file} has no class names. Give a file that the export stage wrote.") from None

@@ -7,6 +7,7 @@ from typing import Any
 from components.assessment import advice, promotion, verdict
 from components.core.files import read_json
 from components.core.text import percent, printable, size, some, table
+from components.data.store import Dataset
 from pipeline.engine.copies import Copy
 from pipeline.engine.plan import Plan
 from pipeline.engine.request import Request
@@ -19,7 +20,10 @@ def summarize(request: Request, plan: Plan) -> str:
         for name, state in plan.items()
         if isinstance(state, Copy) and state.path == root / name
     }
-    rows = _verdict(request, current["evaluate"]) if "evaluate" in current else []
+    judged = "evaluate" in current and (current["evaluate"] / verdict.FILE).exists()
+    found = verdict.read(current["evaluate"]) if judged else {}
+    rows = [("Verdict", found["verdict"])] if found else []
+    rows += [("Because" * (not at), printable(text)) for at, text in enumerate(found.get("reasons", ()))]
     rows.append(("Run folder", str(root)))
     if "evaluate" in current:
         metrics = read_json(current["evaluate"] / "metrics.json")
@@ -29,12 +33,11 @@ def summarize(request: Request, plan: Plan) -> str:
             if added := update.get("added"):
                 classes = f"; the classes {some(added['classes'], repr)}" * bool(added["classes"])
                 rows.append(("Added", f"{added['images']:,} images; {added['labels']:,} labels{classes}"))
-            rows.append(
-                ("Earlier versions", shlex.join(["python", "-m", "pipeline.versions", f"--workdir={root}"]))
-            )
-        rows += [
-            (f"{domain.title()} accuracy", _accuracy(metrics[domain])) for domain in ("target", "source")
-        ]
+            if "export" in current:
+                words = ["pipeline.versions", f"--workdir={root}", f"--restore={update['parent']}"]
+                rows.append(("To go back", shlex.join(["python", "-m", *words])))
+        rows.append(("Target accuracy", _accuracy(metrics["target"], judged=bool(found.get("labels")))))
+        rows.append(("Source accuracy", _accuracy(metrics["source"])))
         if teacher := metrics.get("teacher", {}).get("validation"):
             agreement = f"{percent(teacher['agreement'])} of {teacher['images']:,} held-out target images"
             rows.append(("Same answer as the teacher", agreement))
@@ -63,24 +66,23 @@ def summarize(request: Request, plan: Plan) -> str:
             rows.append(("Stale", f"{', '.join(stale)} (not made from the current options and data)"))
         rows.append(("Still to run", f"--stage={','.join(others)}"))
     warnings = dict.fromkeys(warning for path in current.values() for warning in _warnings(path))
-    return table([*rows, *(("Warning", warning) for warning in warnings)])
+    rows += [("Warning", warning) for warning in warnings]
+    if found:
+        step = advice.next_step(
+            found, Dataset(root / "ingest"), request.command, request.options["target"], root
+        )
+        rows += [("Next", step.advice), ("", step.command)]
+    return table(rows)
 
 
-def _verdict(request: Request, evaluated: Path) -> list[tuple[str, str]]:
-    if not (evaluated / verdict.FILE).exists():
-        return []
-    found = read_json(evaluated / verdict.FILE)
-    step = advice.next_step(found, request.command, request.options, request.folder.path)
-    reasons = [("Because" * (not index), printable(text)) for index, text in enumerate(found["reasons"])]
-    return [("Verdict", found["verdict"]), *reasons, ("Next", step.advice), ("", step.command), ("", "")]
-
-
-def _accuracy(score: dict[str, Any]) -> str:
+def _accuracy(score: dict[str, Any], judged: bool = False) -> str:
+    """Where the verdict has `judged` it, its bound is the one to go by."""
     if score["accuracy"] is None:
         return "unknown: no test image has a label of the model's classes"
     accuracy, low, high = map(percent, (score["accuracy"], *score["interval"]))
     balanced = f"; balanced {percent(score['balanced_accuracy'])}" if "balanced_accuracy" in score else ""
-    return f"{accuracy} (95% interval {low} to {high}, {score['count']:,} test images){balanced}"
+    interval = f"95% interval {low} to {high}, " * (not judged)
+    return f"{accuracy} ({interval}{score['count']:,} test images){balanced}"
 
 
 def _shares(found: dict[str, Any]) -> list[tuple[str, str]]:

@@ -13,9 +13,10 @@ from components.assessment.metrics import Predictions
 from components.core import console
 from components.core.errors import InputError
 from components.core.text import printable, some
-from components.data.classes import class_key, spellings
+from components.data.classes import class_key, folded, spellings
+from components.data.label_rounds import NONE_OF_THESE
 from components.data.listing import Entry, Listing
-from components.data.store import NO_LABEL
+from components.data.store import NO_CLASS, NO_LABEL
 from export.inference import Classifier, Inspector
 from export.signature import STATISTICS
 from pipeline.engine.shipped import Files, Shipped
@@ -63,8 +64,12 @@ class Batch:
     @classmethod
     def of(cls, listing: Listing, examiner: Examiner, split: str | None) -> Self:
         names = {class_key(name): name for name in examiner.classes}
-        foreign = {key: spelled[0] for key, spelled in spellings(listing.labels).items() if key not in names}
-        index = {key: position for position, key in enumerate(names | foreign)}
+        index = {class_key(NONE_OF_THESE): NO_CLASS}
+        foreign = {
+            key: own[0] for key, own in spellings(listing.labels).items() if key not in {*names, *index}
+        }
+        index |= {key: position for position, key in enumerate(names | foreign)}
+        groups: dict[str | int, int] = {}
         places, paths, labels, skipped, splits, parts = [], [], [], [], set(), []
 
         def skip(item: tuple[int, Entry], reason: str) -> None:
@@ -83,14 +88,18 @@ class Batch:
                 for place, each in items:
                     places.append(place)
                     paths.append(each.path)
-                    labels.append(index[class_key(each.label)] if each.label else NO_LABEL)
+                    label = index[class_key(each.label)] if each.label else NO_LABEL
+                    labels.append(
+                        (label, groups.setdefault(folded(each.group) if each.group else place, len(groups)))
+                    )
                     splits.add(each.split)
                 bar.update(items[-1][0] + 1 - bar.n)
         if not parts:
             raise InputError(f"it holds no readable image{f' in a {split} split' if split else ''}.")
         traits, head = drift.joined(parts), len(names)
         decided = traits.pop("predicted"), traits.pop("sure").astype(float)
-        predictions = Predictions(tuple((names | foreign).values()), head, np.array(labels), *decided)
+        given, related = np.transpose(labels)
+        predictions = Predictions(tuple((names | foreign).values()), head, given, *decided, related)
         warnings = [*listing.warnings, *_warnings(predictions, list(foreign.values()), splits)]
         return cls(listing, places, paths, predictions, traits, skipped, warnings)
 

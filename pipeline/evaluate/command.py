@@ -47,7 +47,7 @@ def main(argv: list[str] | None = None) -> None:
         location = options.location(names[0], Path(scratch))
         with reader_for(None, location) as reader:
             batch = Batch.of(reader.read(location), examiner, options.split)
-        found = findings.of(batch, examiner.reference)
+        found = findings.of(batch, examiner)
         for text in found["warnings"]:
             warn(printable(text))
         if page:

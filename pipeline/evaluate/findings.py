@@ -1,35 +1,28 @@
 """What `pipeline.evaluate` found, as it prints it with --json."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
 from components.assessment import calibration, drift
-from components.assessment.powered import powered_range
-from components.data.store import NO_LABEL
 from export.signature import NONE
-from pipeline.evaluate.batch import Batch
+from pipeline.evaluate.batch import Batch, Examiner
 
 _UNUSUAL = 16
 
 
-def of(batch: Batch, reference: drift.Reference | None) -> dict[str, Any]:
+def of(batch: Batch, examiner: Examiner) -> dict[str, Any]:
     predictions = batch.predictions
-    scored, unlabeled = predictions.scored, predictions.confidence[predictions.labels == NO_LABEL]
-    powered = None
-    if scored.any() and len(unlabeled):
-        powered = powered_range(predictions.right[scored], predictions.confidence[scored], unlabeled)
+    scored = predictions.scored
     return {
         **predictions.score(),
         "images": len(scored),
-        "powered": powered and dataclasses.asdict(powered),
         "none_of_these": len(strangers := np.flatnonzero(predictions.predicted == NONE)),
         "strangers": [{"row": int(row), "path": batch.paths[row]} for row in strangers],
-        **_drift(batch, reference),
+        **_drift(batch, examiner.reference),
         "predicted": predictions.answers(),
         "calibration_error": calibration.error(predictions),
-        "coverage": calibration.coverage(predictions),
+        "coverage": calibration.coverage(predictions, examiner.required),
         **predictions.details(np.arange(len(scored)), batch.paths),
         "skipped": batch.skipped,
         "warnings": batch.warnings,

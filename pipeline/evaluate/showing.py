@@ -19,9 +19,6 @@ _MOST_LINES, _MOST_CLASSES, _MOST_PICTURES = 5, 20, 500
 def text(found: dict[str, Any], page_file: Path | None) -> str:
     skipped = f" ({len(found['skipped']):,} more skipped)" if found["skipped"] else ""
     rows = [("Images", f"{found['images']:,}{skipped}"), ("Accuracy", _accuracy(found))]
-    if powered := found["powered"]:
-        figures = "{} ({} to {})".format(*map(percent, powered.values()))
-        rows.append(("", f"{figures} on all images, if the labeled ones were drawn at random"))
     rows.append(("None of these", f"{found['none_of_these']:,} images"))
     rows.append(("Drift", DRIFT[found["drift"]]))
     rows += [("", reason) for reason in found["drift_reasons"][:_MOST_LINES]]

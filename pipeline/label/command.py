@@ -39,7 +39,7 @@ class LabelOptions(Options):
     """How many images to pick, and where to write them."""
 
     workdir: str | None = option(None, "The finished run. It is only read.")
-    count: int = option(50, "New images to learn from: doubtful and varied.", low=0, high=MOST_PICKS)
+    count: int = option(50, "New images to learn from: varied, and later doubtful.", low=0, high=MOST_PICKS)
     test_count: int = option(
         0, "Images to score by, drawn at random from those that no training has seen.", low=0, high=MOST_PICKS
     )
@@ -98,11 +98,16 @@ def main(argv: list[str] | None = None) -> None:
 
 
 def _write(page: "Page", learner: "Learner", rows: list[Row], count: int, tests: Sequence[Row]) -> list[Row]:
+    from pipeline.label.desk import mixed
+
     known = page.desk.known(rows)
-    rows, findings = [*rows, *learner.pick(known, count), *tests], learner.findings(known)
+    rows, findings = rows + mixed(learner.pick(known, count), tests), learner.findings(known)
     page.write(rows, findings)
     picks_table.write(page.table, rows)
-    lines = [findings.outlook] * bool(known.order) + ["These labels look wrong:"] * bool(findings.suspects)
+    lines = [
+        *findings.outlook,
+        *["These labels may be wrong, the likeliest first:"] * bool(findings.suspects),
+    ]
     lines += [
         f"  {page.album.paths[x.domain][x.row]}: labeled {x.label!r}, but looks like {x.expected!r}"
         for x in findings.suspects
@@ -134,7 +139,8 @@ def _serve(
                 threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
             server.serve(page, session)
     rows = session.rows()
-    show(f"{page.table} has {sum(bool(row.label) for row in rows):,} labels. Update the model:")
+    last = f"{page.table} has {sum(bool(row.label) for row in rows):,} labels. Update the model:"
+    show("\n".join(map(printable, (*session.findings.outlook, last))))
     return rows
 
 

@@ -13,31 +13,29 @@ from components.core.randomness import generator
 from components.data import label_rounds, picks_table
 from components.data.classes import class_key
 from components.data.label_rounds import Finder, Row
-from components.data.store import NO_LABEL, Dataset, Subset
+from components.data.store import NO_CLASS, NO_LABEL, Dataset, ranks
 from pipeline.engine.folder import RunFolder
-
-_FEWEST_VALIDATION = 50
 
 
 @dataclasses.dataclass(frozen=True)
 class Known:
-    """For each row of the target. `labels` are the run's and the table's, as indices into `classes`."""
+    """For each row of the target. `labels` are the run's and the table's, as in `Dataset.labels`."""
 
     classes: tuple[str, ...]
     labels: np.ndarray
     taken: np.ndarray  # labeled, or picked already
-    order: list[int]  # the table's rows that have a class, the earliest first
+    tested: np.ndarray  # for scoring
+    order: list[int]  # the table's training rows that have a label, the earliest first
 
 
 class Desk:
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.data = folder, Dataset(folder.path / "ingest")
-        trained = read_json(folder.path / "export/model.json")["classes"]
+        self.trained = read_json(folder.path / "export/model.json")["classes"]
         own = self.data.classes_of("target") if self.data.classes_differ else self.data.classes
-        self.classes = tuple(dict.fromkeys([*trained, *own]))
+        self.classes = tuple(dict.fromkeys([*self.trained, *own]))
         self.paths, self.ids = self.data.paths("target"), self.data.ids("target").tolist()
-        self._places, self._finder = {x.hex(): at for at, x in enumerate(self.ids)}, Finder(self.paths)
-        self._labels = np.load(self.data.folder / "target/labels.npy")
+        self.places, self._finder = {x.hex(): at for at, x in enumerate(self.ids)}, Finder(self.paths)
         self._waiting = [row for table in self._later_tables() for row in table]
 
     def _later_tables(self) -> Iterator[list[Row]]:
@@ -54,7 +52,7 @@ class Desk:
     def place(self, row: Row) -> int | None:
         """None for an image that the run has not seen yet."""
         with contextlib.suppress(InputError):
-            return self._places.get(row.picture) if row.picture else self._finder.find(row)
+            return self.places.get(row.picture) if row.picture else self._finder.find(row)
         return None
 
     def pinned(self, rows: Sequence[Row]) -> list[Row]:
@@ -79,16 +77,23 @@ class Desk:
         """Raises `InputError` for a label that is no class."""
         classes = (*self.classes, *self.added(rows))
         keys = {class_key(name): at for at, name in enumerate(classes)}
-        labels = Subset(*[self._labels] * 3).relabeled(self.data.classes, classes).labels
-        taken, order = self._labels != NO_LABEL, []
+        labels, order = self.data.labels("target", classes), []
+        taken, tested = (
+            labels != NO_LABEL,
+            np.isin(np.arange(len(labels)), self.data.subset("target", "test").rows),
+        )
         waiting = (x for x in self._waiting if class_key(x.label) in keys or x.has_no_class(keys))
         for row in (*waiting, *rows):
-            has_class = not row.is_blank(keys) and not row.has_no_class(keys)
-            label = row.class_among(keys, classes) if has_class else NO_LABEL
+            blank = row.is_blank(keys)
+            label = (
+                NO_LABEL if blank else NO_CLASS if row.has_no_class(keys) else row.class_among(keys, classes)
+            )
             if (at := self.place(row)) is not None:
-                taken[at], labels[at] = True, labels[at] if row.is_blank(keys) else label
-                order += [at] * bool(has_class)
-        return Known(classes, labels, taken, list(dict.fromkeys(order)))
+                taken[at] = True
+                if not blank:
+                    labels[at], tested[at] = label, row.purpose == "test" if row.purpose else tested[at]
+                    order += [at] * (not tested[at])
+        return Known(classes, labels, taken, tested, list(dict.fromkeys(order)))
 
     def spare(self, known: Known, count: int) -> int:
         """How many of `count` training images there are to pick."""
@@ -97,16 +102,23 @@ class Desk:
         )
 
     def test_picks(self, known: Known, count: int, seed: int) -> list[Row]:
-        """Validation images have had a say in the choice of network, so they come last.
-
-        The temperature and the check of drift need some of them.
-        """
-        test, validation = (self.data.subset("target", split).rows for split in ("test", "validation"))
-        spare, rng = validation[: max(0, len(validation) - _FEWEST_VALIDATION)], generator(seed, "label/test")
-        found = np.concatenate([rng.permutation(rows[~known.taken[rows]]) for rows in (test, spare)])
+        """At random, but a group gets a second label only when every other has one."""
+        rows, rng, groups = self.data.untested(), generator(seed, "label/test"), self.data.groups("target")
+        rows = rng.permutation(rows[~known.taken[rows]])
+        rows, before = (
+            rows[np.argsort(~known.tested[rows], kind="stable")],
+            groups[known.taken & known.tested],
+        )
+        found = rows[np.argsort(ranks(np.concatenate([before, groups[rows]]))[len(before) :], kind="stable")]
         return [
             self.blank(at, "test") for at in found[: _at_most("test_count", count, len(found), "held-out")]
         ]
+
+
+def mixed(train: Sequence[Row], tests: Sequence[Row]) -> list[Row]:
+    """Spread evenly among each other, so that stopping at any time leaves some of both."""
+    places = [((at + 0.5) / len(rows), row) for rows in (train, tests) for at, row in enumerate(rows)]
+    return [row for _, row in sorted(places, key=lambda each: each[0])]
 
 
 def _at_most(flag: str, wanted: int, there: int, kind: str) -> int:

@@ -61,10 +61,10 @@ function onServer(changed) {
     }
     if (before !== [keeper.state.revision, keeper.trouble].join()) changed();
   };
-  const sync = (more = false) => (last = last.then(() => exchange(more)));
+  const sync = (more = null) => (last = last.then(() => exchange(more)));
   const poll = () => sync().then(() => setTimeout(poll, keeper.state.busy ? 200 : 1000));
   keeper.keep = (row) => (unsent.set(row.fingerprint, row), sync());
-  keeper.more = () => sync(true);
+  keeper.more = sync;
   addEventListener("beforeunload", (event) => unsent.size && event.preventDefault());
   poll();
   return keeper;

@@ -2,29 +2,34 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from components.assessment import outlook
-from components.assessment.picks import condensed, doubtful_and_varied
-from components.assessment.powered import Range
+from components.assessment import verdict
+from components.assessment.proof import Tally
 from components.core import console
 from components.core.errors import InputError
-from components.core.files import read_json
 from components.core.randomness import generator
-from components.data.label_rounds import Row
-from components.data.store import DOMAINS, NO_LABEL, Subset
+from components.data.label_rounds import NONE_OF_THESE, Row
+from components.data.store import NO_CLASS, NO_LABEL, Subset
 from components.data.teacher import Teacher
-from components.features import suspects
-from components.features.labeling import MOST_ANCHORS, Labeling, Task
+from components.labeling import model
+from components.labeling.labeling import MOST_ANCHORS, Labeling
+from components.labeling.model import LabelModel, Opinions
+from components.labeling.task import Task
+from components.labeling.voting import unit
 from export.inference import Inspector
 from pipeline.engine.shipped import Shipped, read_export
 from pipeline.label.desk import Desk, Known
+from pipeline.label.standing import Standing
 
-ROUND = 10  # picks
 _BATCH = 64
-_MOST_SUSPECTS, _MOST_SCORED = 24, 2000  # of a domain; held-out images
+_MOST_CHOSEN = 100  # of the picks at one time; later ones gain nothing over random ones
+_CANDIDATES = 0.9  # of the images, by the seed
+_MOST_SUSPECTS = 10  # of a domain
+_LAST, _STILL = 20, 0.02  # labels, and the share of the answers that they must change to be of help
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +42,9 @@ class Suspect:
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    outlook: str = ""
-    suspects: tuple[Suspect, ...] = ()
+    outlook: Sequence[str] = ()
+    suspects: Sequence[Suspect] = ()
+    needed: int = 0  # further test labels
 
 
 class Learner:
@@ -46,113 +52,138 @@ class Learner:
         self._desk, self._seed, self._threads = desk, seed, threads
         taught = desk.folder.in_place("teach")
         self._teacher = Teacher.among({"teach": desk.folder.path / "teach"}) if taught else None
-        self._train, self._validation, test = (
-            desk.data.subset("target", x) for x in ("train", "validation", "test")
-        )
-        self._held_out = (test + self._validation)[:_MOST_SCORED]
-        self._fitted: dict[tuple[str, ...], tuple[Labeling, np.ndarray]] = {}
+        self._train = desk.data.subset("target", "train")
 
     def pick(self, known: Known, count: int) -> list[Row]:
         """Fewer, if the target has no more training images."""
         if not count:
             return []
         with threadpool_limits(1):
-            labeling, places = self.labeling(known), self._prepared(known)[1]
-            free, rows = np.flatnonzero(~known.taken[labeling.anchors.rows]), labeling.anchors.rows
-            chosen = free[
-                doubtful_and_varied(places[free], labeling.z[free], min(count, len(free)), self._seed)
-            ]
-        picks = [self._desk.blank(rows[at], "train", known.classes[labeling.z[at].argmax()]) for at in chosen]
-        others = np.setdiff1d(self._train.rows[~known.taken[self._train.rows]], rows)
+            rows, opinions, distances = self._anchors
+            soft = self._fitted(known, self._labels(known))(opinions)
+            own = known.taken[rows] | (generator(self._seed, "label/train").random(len(rows)) < _CANDIDATES)
+            chosen = model.picks(
+                opinions[own], soft[own], distances[own], known.taken[rows[own]], min(count, _MOST_CHOSEN)
+            )
+        names = self._classes(known)
+        picks = [
+            self._desk.blank(rows[at], "train", names[soft[at].argmax()])
+            for at in np.flatnonzero(own)[chosen]
+        ]
+        others = np.setdiff1d(self._train.rows[~known.taken[self._train.rows]], rows[own][chosen])
         drawn = generator(self._seed, "label/others").permutation(others)[: count - len(picks)]
         return picks + [self._desk.blank(row, "train") for row in drawn]
 
+    def tests(self, known: Known, count: int) -> list[Row]:
+        return self._desk.test_picks(known, count, self._seed)
+
     def findings(self, known: Known) -> Findings:
+        standing = self._standing
+        found = standing and standing.judged(known)
+        outlook = [f"The exported model: {found['verdict']}.", *found["reasons"]] if found else []
+        needed = found["needed"] if found else 0
         with threadpool_limits(1):
-            labeling = self.labeling(known)
-            rows, crossed = labeling.anchors.rows, labeling.cross_validated()
-            last = [row for row in known.order if row in rows][-outlook.LAST :]
-            before = labeling.given(np.where(np.isin(rows, last), NO_LABEL, labeling.anchors.labels))
-            changed = float(np.mean(before.z.argmax(1) != labeling.z.argmax(1)))
-            said = outlook.said(self.accuracy(known, crossed), len(last), changed) if known.order else ""
+            (rows, opinions, _), labels = self._anchors, self._labels(known)
+            fitted = self._fitted(known, labels)
+            if self._teacher and known.order and (tally := self._tested(known, fitted)).count:
+                outlook.append(
+                    f"With your labels, the teachers are {verdict.said(tally)}. An update trains the model "
+                    "on their answers, and gives a new verdict."
+                )
+                needed = tally.needed(standing.bar if standing else verdict.BAR)
+            if len(last := [row for row in known.order if row in rows][-_LAST:]) == _LAST:
+                before = self._fitted(known, np.where(np.isin(rows, last), NO_LABEL, labels))
+                changed = np.mean(before(opinions).argmax(1) != fitted(opinions).argmax(1))
+                helps = (
+                    "more labels have stopped helping" if changed < _STILL else "more labels may still help"
+                )
+                outlook.append(f"The last {_LAST} labels changed {changed:.0%} of the suggestions: {helps}.")
             # No test label: mending only those that the model contradicts would flatter its score.
-            others = self._outside(known, labeling, self._train + self._validation)
-            own = suspects.among(
-                labeling.anchors.labeled + others, np.concatenate([crossed, labeling.of(others.rows)])
-            )
-        return Findings(said, (*self._named("target", own, known.classes), *self._in_source))
+            own = _suspects(Subset(rows, rows, labels, "target").labeled, fitted, self._classes(known))
+        spare = np.count_nonzero(~known.taken[self._desk.data.untested()])
+        return Findings(outlook, own + self._in_source, int(min(needed, spare)))
 
-    def accuracy(self, known: Known, crossed: np.ndarray | None = None) -> Range:
-        """`crossed` are the labeled anchors' probabilities in cross-validation, if they are at hand."""
-        labeling = self.labeling(known)
-        scored = self._outside(known, labeling, self._held_out + self._train)
-        crossed = labeling.cross_validated() if crossed is None else crossed
-        return outlook.accuracy(
-            np.concatenate([labeling.z[labeling.anchors.labels == NO_LABEL], crossed]),
-            np.concatenate([crossed, labeling.of(scored.rows)]),
-            np.concatenate([labeling.anchors.labeled.labels, scored.labels]),
-        )
+    def _tested(self, known: Known, fitted: LabelModel) -> Tally:
+        """The teachers', with these labels. Hidden labels have no say."""
+        rows = np.flatnonzero(known.tested & (known.labels != NO_LABEL))
+        parts = self._labeling.soft(fitted, rows)
+        answers = np.concatenate([rows[:0], *(each.argmax(1) for each in parts)])
+        wanted = self._placed(known, known.labels[rows])
+        right = answers == np.where(wanted == NO_CLASS, len(self._classes(known)) - 1, wanted)
+        return Tally.of(right, self._desk.data.groups("target")[rows])
 
-    def labeling(self, known: Known) -> Labeling:
-        first, _ = self._prepared(known)
-        return first.given(known.labels[first.anchors.rows])
+    def _classes(self, known: Known) -> tuple[str, ...]:
+        """Those of the opinions, those that only labels give, and none of these."""
+        own = self._teacher.summary["classes"] if self._teacher else self._desk.trained
+        return (*dict.fromkeys([*own, *known.classes]), NONE_OF_THESE)
+
+    def _placed(self, known: Known, labels: np.ndarray) -> np.ndarray:
+        places = list(map(self._classes(known).index, known.classes))
+        return np.array([*places, NO_CLASS, NO_LABEL])[labels]
+
+    def _labels(self, known: Known) -> np.ndarray:
+        rows = self._anchors[0]
+        return self._placed(known, np.where(known.tested[rows], NO_LABEL, known.labels[rows]))
+
+    def _fitted(self, known: Known, labels: np.ndarray) -> LabelModel:
+        return LabelModel.fit(self._anchors[1].widened(len(self._classes(known)) - 1), labels)
+
+    @functools.cached_property
+    def _standing(self) -> Standing | None:
+        return Standing.of(self._desk)
+
+    @functools.cached_property
+    def _labeling(self) -> Labeling:
+        assert self._teacher, "only a run with teachers has one"
+        return Labeling(Task.of(self._desk.data, self._teacher))
+
+    @functools.cached_property
+    def _anchors(self) -> tuple[np.ndarray, Opinions, np.ndarray]:
+        """Their rows, opinions and distances. Without teachers, the model's features and answers stand in."""
+        if self._teacher:
+            return self._labeling.anchors.rows, self._labeling.opinions, self._labeling.distances
+        images = self._train[np.argsort(self._train.labels == NO_LABEL, kind="stable")[:MOST_ANCHORS]]
+        probabilities, _, features = self._inspected(images)
+        offsets = features - features.mean(0)
+        return images.rows, Opinions(probabilities[:, None], unit(offsets)), np.linalg.norm(offsets, axis=1)
 
     @functools.cached_property
     def _in_source(self) -> list[Suspect]:
-        if not self._teacher:
+        """The source stands in as its own target. Its members are too stiff to learn a single wrong label."""
+        if not self._teacher or not (task := Task.of(self._desk.data, self._teacher)).source:
             return []
+        embeddings = {key: dict.fromkeys(each, each["source"]) for key, each in task.embeddings.items()}
+        target = dataclasses.replace(task.source[: MOST_ANCHORS // 2], domain="target")
         with threadpool_limits(1):
-            found = suspects.in_source(Task.of(self._desk.data, self._teacher))
-        return self._named("source", found, tuple(self._teacher.summary["classes"]))
-
-    def _named(self, domain: str, found: list[tuple[int, int, int]], names: tuple[str, ...]) -> list[Suspect]:
-        return [Suspect(domain, row, names[own], names[other]) for row, own, other in found[:_MOST_SUSPECTS]]
-
-    def _outside(self, known: Known, labeling: Labeling, images: Subset) -> Subset:
-        """The labeled ones that the labeling has not learned from."""
-        own = self._labeled(images[~np.isin(images.rows, labeling.anchors.rows)], known).labeled
-        return (own if self._teacher else own[np.isin(own.rows, self._held_out.rows)])[:_MOST_SCORED]
-
-    def _labeled(self, subset: Subset, known: Known) -> Subset:
-        return dataclasses.replace(subset, labels=known.labels[subset.rows])
-
-    def _prepared(self, known: Known) -> tuple[Labeling, np.ndarray]:
-        """What no label changes: a first labeling, and its anchors' embeddings in a few dimensions."""
-        if known.classes not in self._fitted:
-            task, classes = self._task
-            task = dataclasses.replace(
-                task.relabeled(classes, known.classes), target=self._labeled(self._train, known)
-            )
-            first = Labeling(task)
-            self._fitted = {known.classes: (first, condensed(first.joined))}
-        return self._fitted[known.classes]
-
-    @functools.cached_property
-    def _task(self) -> tuple[Task, tuple[str, ...]]:
-        """The teacher's or, in a run without one, a source made of the model's own features and answers."""
-        if self._teacher:
-            return Task.of(self._desk.data, self._teacher), tuple(self._teacher.summary["classes"])
-        train = self._train[:MOST_ANCHORS]
-        probabilities, _, features = self._inspected(seen := train + self._held_out)
-        embeddings = np.full((len(self._desk.paths), features.shape[1]), np.nan, np.float32)
-        embeddings[seen.rows] = features
-        source = Subset(train.images, train.rows, probabilities[: len(train)].argmax(1), "source")
-        classes = tuple(read_json(self._desk.folder.path / "export/model.json")["classes"])
-        return Task(
-            source, train, len(classes), {"own": dict.fromkeys(DOMAINS, embeddings)}, {"own": 1}
-        ), classes
+            own = Labeling(dataclasses.replace(task, target=target, embeddings=embeddings), closer=1)
+            fitted = LabelModel.fit(own.opinions, own.anchors.labels)
+        names = (*self._teacher.summary["classes"], NONE_OF_THESE)
+        return _suspects(dataclasses.replace(own.anchors, domain="source"), fitted, names)
 
     def _inspected(self, images: Subset) -> list[np.ndarray]:
         folder, data = self._desk.folder.path, self._desk.data
-        model = Shipped(read_export(str(folder)), self._threads, Inspector).classifier
-        assert isinstance(model, Inspector)
-        if (size := model.image_shape[0]) not in data.sizes:
+        network = Shipped(read_export(str(folder)), self._threads, Inspector).classifier
+        assert isinstance(network, Inspector)
+        if (size := network.image_shape[0]) not in data.sizes:
             raise InputError(
                 f"The export in {folder} is of other images than the run holds. Finish the run first."
             )
         sized, parts = data.at(size).everything("target")[images.rows], []
         with console.progress("looking at the target", len(sized), " images") as bar:
             for start in range(0, len(sized), _BATCH):
-                parts.append(model.inspect(sized.take(slice(start, start + _BATCH), size)))
+                parts.append(network.inspect(sized.take(slice(start, start + _BATCH), size)))
                 bar.update(len(parts[-1][0]))
         return list(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _suspects(labeled: Subset, fitted: LabelModel, names: Sequence[str]) -> list[Suspect]:
+    """`names` end with none of these."""
+    return [
+        Suspect(
+            labeled.domain,
+            int(labeled.rows[at]),
+            names[max(-1, labeled.labels[at])],
+            names[fitted.crossed[at].argmax()],
+        )
+        for at in model.suspects(fitted.crossed, labeled.labels)[:_MOST_SUSPECTS]
+    ]

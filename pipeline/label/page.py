@@ -110,6 +110,7 @@ class Page:
             "items": {picture_cell(x.picture): item("target", at, None) for x, at in found if at is not None},
             "later": 0,
             "outlook": findings.outlook,
+            "needed": findings.needed,
             "suspects": [
                 item(x.domain, x.row, SMALL)
                 | {"label": x.label, "expected": x.expected}

@@ -84,12 +84,14 @@ function draw() {
   const skipped = items.filter((item) => !item.row.label && !isOpen(item)).length;
   Object.assign(get("bar"), { max: labeled + skipped + open, value: labeled + skipped });
   get("progress").textContent = `${labeled} labeled, ${skipped} skipped, ${open} to go.`;
-  get("outlook").textContent = state.outlook;
+  get("outlook").replaceChildren(...(state.busy ? ["Scoring your answers."] : state.outlook).map((line) => make("p", {}, line)));
   get("saved").textContent = keeper.trouble || notice;
   get("saved").className = keeper.trouble && "wrong";
   get("frame").hidden = get("choices").hidden = get("forward").disabled = !shown;
   get("end").hidden = Boolean(shown);
   get("more").hidden = !task.served || open > 0;
+  get("test").hidden = get("more").hidden || state.busy || !state.needed;
+  get("test").textContent = `Test it on ${state.needed} more`;
   get("back").disabled = !items.length || shown === items[0];
   get("forward").textContent = shown && !isOpen(shown) ? "Next →" : "Skip →";
   get("command").textContent = command();
@@ -97,7 +99,7 @@ function draw() {
     ? "Picking the next images."
     : task.served
       ? `That was the last one, and every answer is in ${task.file}. Update the model:`
-      : `That was the last one. Save the CSV, put it in place of ${task.file}, and update the model:`;
+      : `That was the last one. Save the CSV, put it in place of ${task.file}, and update the model for its verdict:`;
   if (shown) {
     if (get("picture").getAttribute("src") !== shown.picture) get("picture").src = shown.picture;
     get("name").textContent = get("name").title = shown.name;
@@ -114,6 +116,8 @@ function draw() {
   });
   get("suspects").replaceChildren(...suspects);
   get("doubts").hidden = !suspects.length;
+  const own = suspects.filter((each) => !each.disabled).length;
+  Object.assign(get("review"), { hidden: !own, textContent: `Check ${own} label${own > 1 ? "s" : ""}` });
 }
 
 function drawChoices() {
@@ -196,7 +200,9 @@ function press(event) {
 get("back").onclick = () => step(-1);
 get("forward").onclick = once(forward);
 get("save").onclick = once(save);
-get("more").onclick = once(() => keeper.more());
+get("more").onclick = once(() => keeper.more("train"));
+get("test").onclick = once(() => keeper.more("test"));
+get("review").onclick = () => get("doubts").scrollIntoView();
 get("load").onchange = load;
 get("picture").onclick = zoom;
 get("filter").oninput = drawChoices;

@@ -67,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
                 raise ValueError
             sent = json.loads(self.rfile.read(length))
             answers = [{name: str(cell) for name, cell in dict(each).items()} for each in sent["answers"]]
-            refused = self.server.session.answer(answers, bool(sent.get("more")))
+            refused = self.server.session.answer(answers, sent.get("more"))
             state = self.server.session.state(_address) | {"refused": refused}
             self._send("application/json", json.dumps(state).encode())
         except InputError as error:

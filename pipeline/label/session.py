@@ -10,17 +10,19 @@ from components.core.errors import InputError
 from components.data import picks_table
 from components.data.label_rounds import PICTURE, Row, picture_cell
 from components.data.picks_table import NEW_CLASS, REMARK
-from pipeline.label.learner import ROUND, Findings, Learner
+from components.labeling.model import ROUND
+from pipeline.label.learner import Findings, Learner
 from pipeline.label.page import Address, Page
 
 
 class Session:
-    """`wanted` training images are offered, and then the `tests`. The table has only answered rows added."""
+    """`wanted` training images are offered, mixed with the `tests`. Only answered rows join the table."""
 
     def __init__(self, page: Page, learner: Learner, wanted: int, tests: Sequence[Row]) -> None:
-        self._page, self._learner, self._wanted, self._tests = page, learner, wanted, tests
+        self._page, self._learner, self._wanted, self._tests = page, learner, wanted, list(tests)
+        self._rate = len(tests) / max(1, wanted)
         self._lock, self._worker = threading.RLock(), ThreadPoolExecutor(1)
-        self._findings, self._revision, self._since, self._asked = Findings(), 0, 0, 0
+        self.findings, self._revision, self._since, self._asked = Findings(), 0, 0, 0
         self._queue: list[Row] = []
         self._offered = {picture_cell(row.picture): row for row in tests}
         self._pick()
@@ -31,8 +33,11 @@ class Session:
         with self._lock:
             return self._page.desk.pinned(picks_table.read(self._page.table))
 
-    def answer(self, answers: Sequence[Mapping[str, str]], more: bool) -> list[str]:
-        """`answers` are rows as the page has them. Returns what is wrong with those that it does not keep."""
+    def answer(self, answers: Sequence[Mapping[str, str]], more: str | None) -> list[str]:
+        """`answers` are rows as the page has them. Returns what is wrong with those that it does not keep.
+
+        `more` asks for further images of that purpose.
+        """
         with self._lock:
             rows, refused = self.rows(), []
             before = len(rows)
@@ -44,7 +49,13 @@ class Session:
             if answers:
                 picks_table.write(self._page.table, rows)
             new = sum(row.purpose != "test" for row in rows[before:])
-            self._wanted, self._since = max(0, self._wanted - new) + ROUND * more, self._since + len(answers)
+            self._wanted = max(0, self._wanted - new) + ROUND * (more == "train")
+            self._since += len(answers)
+            if more == "test":
+                self._tests += self._learner.tests(
+                    self._page.desk.known(rows + self._tests), self.findings.needed
+                )
+                self._offered |= {picture_cell(row.picture): row for row in self._tests}
             self._revision += bool(answers or more)
             if more or self._since >= ROUND or (answers and not self._wanted):
                 self._since, self._work = 0, self._worker.submit(self._refresh, self._revision)
@@ -58,10 +69,13 @@ class Session:
                 self._work.result()
             tabled = {row.picture for row in rows}
             queue, tests = ([x for x in own if x.picture not in tabled] for own in (self._queue, self._tests))
-            later = max(0, self._wanted - len(queue))
-            waiting = queue[: self._wanted] + ([] if later else tests)
-            return self._page.state(rows + waiting, self._findings, address) | {
-                "later": later and later + len(tests),
+            # A test image is due when its share of those that are left has grown past what it was at first.
+            due = [(self._wanted - at - 0.5) * self._rate for at in range(min(self._wanted, len(queue)))]
+            due += [len(tests) - at - 0.5 for at in range(len(tests))]
+            waiting = queue[: self._wanted] + tests
+            waiting = [waiting[at] for at in sorted(range(len(due)), key=lambda at: -due[at])]
+            return self._page.state(rows + waiting, self.findings, address) | {
+                "later": max(0, self._wanted - len(queue)),
                 "busy": busy,
                 "revision": self._revision,
             }
@@ -95,7 +109,7 @@ class Session:
             if revision == self._asked:  # or the next round is waiting
                 self._assess()
         except InputError as error:  # someone has mistyped in the table
-            self._findings, self._revision = Findings(f"{self._page.table}: {error}"), self._revision + 1
+            self.findings, self._revision = Findings([f"{self._page.table}: {error}"]), self._revision + 1
 
     def _pick(self) -> None:
         """A second round stands by, for the time that picking the next one takes."""
@@ -112,4 +126,4 @@ class Session:
     def _assess(self) -> None:
         findings = self._learner.findings(self._page.desk.known(self.rows()))
         with self._lock:
-            self._findings, self._revision = findings, self._revision + 1
+            self.findings, self._revision = findings, self._revision + 1

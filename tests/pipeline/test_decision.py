@@ -15,6 +15,7 @@ from components import evaluate, export, ingest, report
 from components.assessment import familiarity
 from components.core.errors import GateError
 from components.core.files import read_json
+from components.data.store import Dataset
 from export import Classifier, ParityError, check_parity, lite, write_onnx, write_saved_model
 from export.decision import Decision, contrast
 from pipeline import evaluate as evaluate_command
@@ -94,11 +95,25 @@ def test_every_way_of_using_the_export_gives_the_same_answers(run, tmp_path, cap
     assert [row[1] for row in ours[1:]] == [(*COLORS, "")[label] for label in labels]
 
 
+def test_a_threshold_gives_what_its_table_says_and_spares_the_required_recall(run, capsys):
+    data = Dataset(run / "ingest")
+    files = [data.paths("target")[row] for row in data.subset("target", "test").rows]
+    metrics = read_json(run / "evaluate/metrics.json")
+    row = next(each for each in metrics["target"]["coverage"] if each["threshold"] == 0.9)
+    assert predict.main([f"--model={run}", "--min_probability=0.9", *files]) == 0
+    answers = [
+        (Path(x["path"]).parent.name, x["label"])
+        for x in csv.DictReader(capsys.readouterr().out.splitlines())
+    ]
+    assert answers.count(("red", "red")) == metrics["required"]["red"]["found"]
+    assert sum(bool(given) for _, given in answers) == row["count"] < len(files)
+
+
 def test_among_many_features_an_odd_direction_is_strange_at_any_distance(tmp_path):
     rng, images = np.random.default_rng(0), pictures(200, 0)
     axes = rng.normal(size=(10, 300))
     source, target, fresh = rng.normal(size=(3, 200, 10)) @ axes + rng.normal(size=(3, 200, 300))
-    found = familiarity.fitted([source, target], fresh[:0], contrast(images), 2)
+    found = familiarity.fitted([source, target], np.arange(400), fresh[:0], contrast(images), 2)
     odd = rng.normal(size=(200, 300))
     assert (found.distances(odd) < found.reach).mean() > 0.9
     assert found.strange(images, odd).all() and found.strange(images, fresh).mean() < 0.04
@@ -133,7 +148,7 @@ def test_test_labels_set_nothing_but_can_refute_the_recall(tmp_path):
 def test_without_labels_the_model_is_exported_with_check_and_the_price_of_proof(tmp_path):
     run = finished(tmp_path, save(tmp_path / "target", pictures(90, 1), labeled=False), min_recall="red:0.9")
     found = read_json(run / "export/model.json")["verdict"]
-    assert found["verdict"] == "check" and "at least 29 test labels of 'red'" in str(found["reasons"])
+    assert found["verdict"] == "check" and "at least 34 test labels of 'red'" in str(found["reasons"])
 
 
 def test_a_batch_with_a_fifth_of_strangers_has_drifted_and_every_mistake_is_listed(run, tmp_path, capsys):

@@ -88,7 +88,7 @@ def test_a_manifest_with_some_labels_and_a_foreign_class(command):
     Path("m.csv").write_text("path,label\n" + "".join(f"data/{i:03}.png,{x}\n" for i, x in enumerate(labels)))
     found = command("--json", "m.csv")
     assert (found["images"], found["count"], found["accuracy"]) == (30, 10, 0.9)
-    assert found["powered"]["low"] < 0.9 < found["powered"]["high"] and "'pink'" in found["warnings"][0]
+    assert found["interval"][0] < 0.9 < found["interval"][1] and "'pink'" in found["warnings"][0]
 
 
 def test_splits_are_scored_together_with_a_warning_or_alone(command):

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import adaptnas
-from components.core.files import read_json
 from components.data.store import Dataset
 from pipeline import label, run
 from tests.browser import needs_browser, opened
@@ -79,7 +78,7 @@ def test_a_round_keeps_skipped_rows_and_notes_and_names_a_wrong_label(flat_run, 
     assert len({row["path"] for row in rows}) == len(rows) == 70 and rows[59]["note"] == "'=blurred"
     assert all(row["fingerprint"] for row in rows)
     assert said.count("but looks like") == 1 and f"{paths[-1]}: labeled '{other}'" in said
-    assert "would now be right on about" in said
+    assert "The exported model: check" in said
 
 
 @pytest.mark.slow
@@ -148,15 +147,16 @@ def test_the_whole_way_from_the_served_page_to_the_report(flat_run, tmp_path):
         for count in range(1, 31):
             page.wait_for_selector("#name")
             seen.append(page.inner_text("#name"))
-            if count == 4:
+            if count == 5:
                 page.keyboard.type("diagonal")
                 page.click("text=New class: diagonal")
             else:
-                page.keyboard.type("none\n" if count == 3 else truth(seen[-1]) + "\n")
+                page.keyboard.type("none\n" if count == 1 else truth(seen[-1]) + "\n")
             page.wait_for_function("() => !keeper.answers().size")
             assert [Path(row["path"]).name for row in read_table(output)] == seen
         page.wait_for_selector("text=That was the last one")
         page.wait_for_selector("text=The last 20 labels changed")
+        assert re.search(r"check\.\s+It is right on \d of 5 test images", page.inner_text("#outlook"))
         command = shlex.split(page.inner_text("#command"))
         (other := tmp_path / "other.csv").write_text(
             "path,label,purpose,fingerprint\na.png,down,,px-" + "0" * 32
@@ -165,12 +165,30 @@ def test_the_whole_way_from_the_served_page_to_the_report(flat_run, tmp_path):
         page.wait_for_selector("text=1 not saved. a.png: is no image of this run.")
         page.click("#more")
         page.wait_for_selector("text=30 labeled, 0 skipped, 10 to go.")
-    assert (
-        len(set(seen)) == 30
-        and [row["purpose"] for row in read_table(output)] == ["train"] * 25 + ["test"] * 5
-    )
+    assert len(set(seen)) == 30
+    assert [row["purpose"] for row in read_table(output)[:6]].count("test") == 1
+    assert [row["purpose"] for row in read_table(output)].count("test") == 5
     assert command[-1] == "--new_classes=diagonal" and run.main(command[3:]) == 0
-    summary = read_json(workdir / "ingest/summary.json")["target"]
-    assert summary["given"] == 29 and [Path(each["path"]).name for each in summary["skipped"]] == [seen[2]]
+    data = Dataset(workdir / "ingest")
+    assert data.summary["target"]["given"] == 30
+    assert [Path(data.paths("target")[row]).name for row in data.no_class("target").nonzero()[0]] == seen[:1]
     with opened(workdir / "report/index.html", 1200) as page:
         assert "version 1" in page.inner_text("body")
+
+
+@pytest.mark.slow
+@needs_browser
+def test_the_page_asks_for_the_test_labels_that_are_missing_and_ends_with_ship(flat_run, tmp_path):
+    def answer(count):
+        for _ in range(count):
+            page.wait_for_selector("#name")
+            page.keyboard.type(truth(page.inner_text("#name")) + "\n")
+
+    flags = "--count=0", "--test_count=12"
+    with served(flat_run.workdir, tmp_path / "picks.csv", *flags) as address, opened(address, 1200) as page:
+        answer(12)
+        page.wait_for_selector("text=to prove 80% takes at least 4 more")
+        page.click("text=Test it on 4 more")
+        answer(4)
+        page.wait_for_selector("text=The exported model: ship.")
+        assert "right on 16 of 16" in page.inner_text("#outlook") and page.is_hidden("#test")

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -33,7 +34,7 @@ def written(desk, places=range(4), suspects=()):
     """The last class is suggested for the first two images, and the others are for testing."""
     rows = [desk.blank(at, "train", desk.classes[-1]) if at < 2 else desk.blank(at, "test") for at in places]
     picks_table.write(table := desk.folder.path.parent / "picks.csv", rows)
-    Page(desk, table, "update").write(rows, Findings("", suspects))
+    Page(desk, table, "update").write(rows, Findings((), suspects))
     return table.with_suffix(".html")
 
 
@@ -135,3 +136,23 @@ def test_a_label_that_was_erased_in_the_saved_table_stays_erased(tmp_path):
         Page(desk, table, "update").write([dataclasses.replace(first, label=""), *rest], Findings())
         page.reload()
         assert labels(page, tmp_path) == ["", desk.classes[0], "", ""]
+
+
+def test_a_label_that_may_be_wrong_is_a_click_away(tmp_path):
+    desk = desk_of(tmp_path, ["dog", "horse"])
+    with opened(written(desk, suspects=(Suspect("target", 0, "dog", "horse"),)), 1200) as page:
+        page.keyboard.type("1")
+        page.click("text=Check 1 label")
+        assert 0 <= page.locator("#suspects button").bounding_box()["y"] < page.viewport_size["height"]
+        page.click("#suspects button")
+        page.keyboard.type("2")
+        assert page.is_hidden("#review") and labels(page, tmp_path)[0] == "horse"
+
+
+def test_test_picks_take_one_frame_of_each_scene_first(tmp_path):
+    desk = desk_of(tmp_path, NAMES)
+    np.save(desk.data.folder / "target/splits.npy", np.full(8, 2))
+    np.save(desk.data.folder / "target/groups.npy", groups := np.array([0, 0, 0, 0, 0, 0, 1, 2]))
+    first = desk.test_picks(desk.known([]), 2, seed=0)
+    rows = first + desk.test_picks(desk.known(first), 1, seed=0)
+    assert sorted(groups[list(map(desk.place, rows))]) == [0, 1, 2]

@@ -1,8 +1,8 @@
-"""Runs of 0.1.0 and 0.2.0 must open in every later release. Never regenerate the archives.
+"""Runs of 0.1.0 to 0.3.0 must open in every later release. Never regenerate the archives.
 
 That of 0.1.0 holds a tiny run on generated stripes, both `finished` and `interrupted` in retraining, and one
 image. That of 0.2.0 holds `run`, with a teacher, a pretrained stem, trials, labels and two versions; its data
-and networks; and each version's answers.
+and networks; and each version's answers. That of 0.3.0 is alike, and two of its labels are "none of these".
 """
 
 import contextlib
@@ -18,15 +18,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import adaptnas
 from components.core.files import file_digest, read_json, write_json
 from components.data.store import Dataset
+from components.features import hub
 from pipeline import evaluate, label, predict, presets, reproduce, run, versions
 from pipeline.engine import flags, migrate, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, locked
 from pipeline.engine.plan import Planner
 from pipeline.engine.request import resolve
-from tests.pipeline.real import write_domains
+from tests.pipeline.real import fill_in, write_domains
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 ARCHIVE = FIXTURES / "runs_format_1.tar.gz"
@@ -300,3 +302,34 @@ def test_a_run_can_be_given_its_own_cell_with_new_data(stored):
     assert run.main([f"--workdir={workdir}", "--stage=ingest", *flags]) == 0
     assert run.main([f"--workdir={workdir}", "--stage=derive"]) == 0
     assert read_json(workdir / "derive/genotype.json") == cell
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    shutil.unpack_archive(FIXTURES / "run_0.3.0.tar.xz", tmp_path)
+    for path in (tmp_path / "run").rglob("run.json"):
+        path.write_text(path.read_text().replace("/tmp/colors", str(tmp_path)))
+    hub.record(hub.fetch("pretrained", str(tmp_path / "a")))  # the machine that made it has kept its network
+    return tmp_path
+
+
+def test_a_run_of_0_3_0_repeats_without_work_and_its_guess_is_no_estimate(format_2, capsys):
+    workdir = format_2 / "run"
+    assert (run.main(command_of(format_2, "run")), ran(capsys)) == (0, [])
+    assert read_json(workdir / "evaluate/verdict.json")["estimate"]
+    assert adaptnas.Run(workdir).verdict["estimate"] is None
+    for number in (1, 2):
+        assert versions.main([f"--workdir={workdir}", f"--restore={number}"]) == 0
+        assert_answers(format_2, workdir, number, capsys)
+    for report in list(workdir.rglob("index.html")):
+        report.unlink()
+    assert (run.main([f"--workdir={workdir}", "--stage=report"]), ran(capsys)) == (0, ["report"])
+
+
+@pytest.mark.slow
+def test_a_run_of_0_3_0_takes_labels_and_then_scores_its_none_of_these(format_2, capsys):
+    workdir, table = f"--workdir={format_2 / 'run'}", format_2 / "more.csv"
+    assert label.main([workdir, f"--output={table}", "--count=3"]) == 0
+    assert "of 7 test images" in capsys.readouterr().out
+    assert run.main([workdir, f"--target_labels_from={fill_in(table)}"]) == 0
+    assert read_json(format_2 / "run/evaluate/verdict.json")["labels"] == 8

@@ -236,7 +236,9 @@ def test_a_command_that_does_not_name_teach_gets_the_real_teachers(tmp_path):
 def test_an_update_needs_neither_the_users_folder_nor_a_second_pass(tmp_path, monkeypatch):
     monkeypatch.setattr("components.teach.tuning.STEPS", 4)
     monkeypatch.setattr("components.teach.joining._FEWEST_HELD_OUT", 1)
-    monkeypatch.setattr("components.features.signs.source_accuracy", lambda *_: 0.5)  # so a tuned one joins
+    monkeypatch.setattr(
+        "components.labeling.task.Task.source_accuracy", lambda *_: 0.5
+    )  # so a tuned one joins
     monkeypatch.setattr("components.features.committee._MOST_WORK", 1)
     monkeypatch.setattr("components.features.committee._FEWEST_SAMPLED", 60)
     networks = [

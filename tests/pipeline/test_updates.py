@@ -17,6 +17,7 @@ from tests.pipeline.real import (
     differences,
     fill_in,
     finish,
+    read_table,
     start,
     write_domains,
 )
@@ -51,8 +52,8 @@ def test_labels_continue_the_model_and_show_before_and_after(flat_run, updated):
     assert (trained["steps"], trained["labels"]["target"]) == (18, 10)
     assert (metrics["target"]["count"], metrics["target"]["accuracy"] >= 0.9) == (10, True)
     assert not differences(flat_run.workdir, workdir, ("derive", "tune"))
-    assert "No worse than version 1 (unverified" in output
-    assert "Accuracy on the target's test images: " in output
+    assert "No worse than version 1; " in output and "--restore=1" in output
+    assert "Accuracy on the test labels: " in output
     assert "Before and after" in (workdir / "report/index.html").read_text()
     assert model_of(workdir / "versions/1") == model_of(flat_run.workdir) != model_of(workdir)
 
@@ -102,9 +103,9 @@ def test_new_images_make_a_chain_that_reproduces(flat_run, updated, tmp_path):
 
 def test_a_worse_model_is_held_back_until_one_insists_and_can_be_undone(flat_run, tmp_path, capsys):
     workdir = flat_run.copy(tmp_path)
-    table = fill_in(
-        picked(workdir, "picks.csv", "--count=100"), lambda path: "down" if "across-" in path else "across"
-    )
+    table = picked(workdir, "picks.csv", "--count=100", "--test_count=20")
+    tested = {row["path"] for row in read_table(table) if row["purpose"] == "test"}
+    fill_in(table, lambda path: "down" if ("across-" in path) != (path in tested) else "across")
     flags = [
         f"--workdir={workdir}",
         f"--target_labels_from={table}",
@@ -112,7 +113,7 @@ def test_a_worse_model_is_held_back_until_one_insists_and_can_be_undone(flat_run
         "--update_share=1",
     ]
     output = finish(start(*flags), 3)
-    assert "Export blocked. Worse than version 1" in output and "labeled 'down', expected 'across'" in output
+    assert "Export blocked. Worse than version 1" in output
     assert model_of(workdir) == model_of(flat_run.workdir)
     assert "retrain: unchanged" in finish(start(*flags, "--accept_worse"))
     assert model_of(workdir) != model_of(flat_run.workdir)
@@ -125,15 +126,32 @@ def test_a_worse_model_is_held_back_until_one_insists_and_can_be_undone(flat_run
     assert ": running" not in capsys.readouterr().err
 
 
-def test_the_readmes_way_ends_in_a_verified_update_that_edits_and_freeing_do_not_harm(
-    flat_run, tmp_path, capsys
-):
+def swapped(path):
+    return "down" if "across-" in path else "across"
+
+
+def test_labels_may_go_against_the_model_but_not_against_earlier_ones(flat_run, tmp_path, capsys):
+    def update(table):
+        return run.main([f"--workdir={workdir}", f"--target_labels_from={table}"])
+
+    workdir = flat_run.copy(tmp_path)
+    first = fill_in(picked(workdir, "first.csv", "--count=30"), swapped)
+    assert update(first) == 0
+    kept = model_of(workdir)
+    for table in (fill_in(picked(workdir, "second.csv", "--count=30")), fill_in(first)):
+        capsys.readouterr()
+        assert update(table) == 3 and model_of(workdir) == kept
+        said = capsys.readouterr().err
+        assert "now 'across', earlier 'down'" in said and f"remove {workdir / 'labels'}" in said
+
+
+def test_the_readmes_way_ends_in_an_update_that_edits_and_freeing_do_not_harm(flat_run, tmp_path, capsys):
     workdir, first = flat_run.copy(tmp_path), model_of(flat_run.workdir)
 
     table = fill_in(picked(workdir, "first.csv", "--count=20", "--test_count=100"))
     (workdir / "export/model.onnx").write_text("another model")
     assert run.main([f"--workdir={workdir}", f"--target_labels_from={table}"]) == 0
-    assert "No worse than version 1 (verified by labels)" in capsys.readouterr().out
+    assert "No worse than version 1" in capsys.readouterr().out
     assert versions.main([f"--workdir={workdir}", "--restore=1"]) == 0
     assert model_of(workdir) == first
 

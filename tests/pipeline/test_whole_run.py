@@ -77,7 +77,6 @@ def test_a_second_run_skips_everything(whole, capsys):
         ("--image_size=1", "too small"),
         ("--search_method=target", "needs target labels"),
         ("--retrain_on=target", "needs target labels"),
-        ("--min_accuracy=0.5", "label"),
         ("--cpu_replicas=3", "batch_size=8"),
     ],
 )

@@ -48,11 +48,6 @@ def test_weights_can_give_a_class_so_many_answers():
     assert np.sum((logits + np.log(recall.weights_for_counts(logits, {0: 70}))).argmax(1) == 0) == 71
 
 
-def test_twenty_nine_labels_prove_ninety_percent():
-    assert recall.needed(0.9) == 29
-    assert [recall.Recall("a", x, x).proves(0.9) for x in (28, 29)] == [False, True]
-
-
 def test_the_flag_names_classes_as_the_data_may_spell_them():
     options = RequirementOptions(min_recall='Dent:0.9, "a:b, c:.75"')
     assert options.recalls(["a:b, c", "ok", "dent"]) == {2: 0.9, 0: 0.75}

@@ -1,130 +1,108 @@
-import dataclasses
 import json
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from components.assessment.advice import next_step
-from components.assessment.metrics import wilson_interval
-from components.assessment.powered import Range
-from components.assessment.recall import Recall
-from components.assessment.verdict import Evidence, Share, decide
+from components.assessment.metrics import Predictions
+from components.assessment.verdict import Evidence, decide, read
+from components.core.files import write_json
+from components.data.store import NO_CLASS
 from pipeline import evaluate, run
 from pipeline.engine import flags
 from pipeline.label.command import SECTIONS as LABEL_SECTIONS
+from tests.components.domains import dataset, stripes
 
-SOUND = Evidence(
-    Range(0.93, 0.85, 0.98),
-    majority=("person", 0.26),
-    source=Share(0.99, 160),
-    views=Share(0.9, 200),
-    independent=Share(0.8, 300),
-)
-LOW = Range(0.4, 0.2, 0.6)
+OK, DENT, DIRT, NONE = 0, 1, 2, -1
+FIT = {"share": 0.9, "prevalence": 0.1, "answered": 0.2, "fitted_on": {"labels": 40, "domain": "target"}}
+REQUIRED = {"required": {"dent": FIT}}
+BROKEN = {"warnings": [("do_not_ship", "It is broken.")]}
 
 
-def labeled(correct, count):
-    return {"tested": Range(correct / count, *wilson_interval(correct, count)), "labels": count}
+def even(right, wrong=0):
+    """Rows of label, answer and count."""
+    return [(at % 3, at % 3 if at < right else (at + 1) % 3, 1) for at in range(right + wrong)]
 
 
-def required(found, count):
-    facts = {"share": 0.9, "found": found, "count": count, "false_alarms": 5, "others": 70, "prevalence": 0.1}
-    return {"required": {"dent": facts | {"answered": 0.2, "fitted_on": {"labels": 40, "domain": "target"}}}}
-
-
-def verdict_of(**changes):
-    return json.loads(json.dumps(decide(dataclasses.replace(SOUND, **changes))))
+def verdict_of(rows, frames=1, **evidence):
+    labels, answers, counts = np.array(rows, int).reshape(-1, 3).T
+    labels, answers = (np.repeat(each, counts * frames) for each in (labels, answers))
+    groups = np.arange(len(labels)) // frames
+    test = Predictions(("ok", "dent", "dirt"), 3, labels, answers, np.ones(len(labels)), groups)
+    return json.loads(json.dumps(decide(Evidence(test, **evidence))))
 
 
 @pytest.mark.parametrize(
-    ("changes", "verdict", "first_reason"),
+    ("rows", "evidence", "verdict", "first_reason"),
     [
-        ({}, "ship", "estimated at 93% (85% to 98%), without labels"),
-        ({"estimated": Range(0.85, 0.7, 0.95)}, "check", "may be below 80%"),
-        ({"estimated": LOW}, "do_not_ship", "below 60%"),
-        ({"estimated": None}, "check", "none of the classes of your"),
-        ({"majority": ("person", 0.9)}, "check", "always answering 'person'"),
-        ({"source": Share(0.7, 160)}, "check", "70% of 160"),
-        ({"source": Share(0.5, 160), "unrecognized": ["dog"]}, "do_not_ship", "On the original"),
-        ({"source": Share(0.5, 4), "unrecognized": ["dog"]}, "check", "'dog'"),
-        ({"silent": ["dog"]}, "check", "--target_classes"),
-        ({"overpredicted": ("person", 0.5, 0.26)}, "check", "'person' for 50%"),
-        ({"teacher": Share(0.7, 205)}, "check", "taught it on 70% of 205"),
-        ({"independent": Share(0.7, 300)}, "check", "plain edges agrees on 70% of 300"),
-        ({"independent": Share(0.7, 300), "teacher": Share(1, 50)}, "check", "Unlike pretrained"),
-        ({"independent": Share(0.749, 1000)}, "check", "74% of 1,000 images: below 75%"),
-        ({"estimated": Range(0.598, 0.3, 0.8)}, "do_not_ship", "estimated at 59%"),
-        ({"independent": None}, "check", "no other confirms"),
-        ({"ambiguity": 0.3}, "check", "another mix of classes; 30%"),
-        (labeled(95, 100) | {"independent": None}, "ship", "100 test labels"),
-        ({"views": Share(0.3, 200)}, "check", "30% of 200"),
-        ({"warnings": [("retrain", "It collapsed.")]}, "check", "retrain stage warned: It collapsed."),
-        ({"remarks": [("search", "It found nothing.")]}, "ship", "estimated"),
+        ([], {}, "check", "unknown without test labels: to prove 80% takes at least 16"),
+        ([], {"bar": 0}, "check", "unknown"),
+        ([], BROKEN, "do_not_ship", "It is broken."),
+        (even(15), {}, "check", "15 of 15 test images (100.0%): to prove 80% takes at least 1 more"),
+        (even(16), {}, "ship", "proves at least 80%"),
+        (even(16), BROKEN, "ship", "16 of 16"),
+        (even(16), {"doubts": ["They are copies."]}, "check", "They are copies."),
+        (even(9), {"frames": 40}, "check", "360 of 360 test images (100.0%), which count as 9"),
+        (even(50, 50), {}, "do_not_ship", "below 80%"),
+        (even(1, 1), {}, "check", "1 of 2"),
+        (even(95, 5), {"bar": 0.95}, "check", "to prove 95%"),
+        (even(570, 430), {"bar": 0.5}, "ship", "57.0%"),
+        ([(OK, OK, 96), (DENT, OK, 1), (DIRT, OK, 1)], {}, "check", "always answering 'ok'"),
+        ([*even(95), (NO_CLASS, OK, 95)], {}, "do_not_ship", "95 of 190"),
+        ([*even(10), (NO_CLASS, NONE, 10)], {}, "ship", "20 of 20"),
+        ([*even(10), (OK, NONE, 10)], {}, "do_not_ship", "10 of 20"),
+        ([(NO_CLASS, OK, 20)], {}, "do_not_ship", "0 of 20"),
         (
-            labeled(95, 100) | {"estimated": LOW, "source": Share(0.1, 160), "silent": ["dog"]},
-            "ship",
-            "100 test labels",
+            [(OK, OK, 99), (DIRT, DIRT, 99), (DENT, DENT, 5), (DENT, OK, 5)],
+            {},
+            "check",
+            "50% of 'dent' (5 of 10)",
         ),
-        (labeled(50, 100), "do_not_ship", "95% interval 40% to 60%"),
-        (labeled(95, 100) | {"majority": ("ok", 0.96)}, "do_not_ship", "always answering 'ok'"),
-        (labeled(95, 100) | {"bar": 0.95}, "check", "may be below 95%"),
-        (labeled(570, 1000) | {"bar": 0.5}, "ship", "57%"),
-        (labeled(95, 100) | {"weakest": Recall("dent", 5, 10)}, "check", "finds 50% of 'dent' (5 of 10)"),
-        (labeled(95, 100) | {"weakest": Recall("dent", 0, 1)}, "ship", "100 test labels"),
-        (labeled(95, 100) | required(29, 29), "ship", "100 test labels"),
-        (labeled(95, 100) | required(28, 28), "check", "at least 29 test labels of 'dent'"),
-        (required(0, 0), "check", "about 290 random images"),
-        (labeled(95, 100) | required(20, 30), "do_not_ship", "below the 90% that you require"),
-        (labeled(50, 100) | required(29, 29) | {"majority": ("ok", 0.7)}, "check", "below 60%"),
-        ({"strangers": Share(0.1, 200), "foreign": 0.1}, "check", "10% of your images may be of other"),
-        (labeled(1, 2), "check", "only 2 test labels"),
-        (labeled(2, 2) | {"estimated": LOW}, "do_not_ship", "estimated at 40%"),
-        (labeled(10, 10) | {"estimated": LOW}, "check", "only 10 test labels"),
-        (labeled(0, 10), "do_not_ship", "only 10 test labels"),
+        ([(OK, OK, 50), (DIRT, DIRT, 50), (DENT, OK, 1)], {}, "ship", "100 of 101"),
+        ([(OK, OK, 200), (DENT, DENT, 34)], REQUIRED, "ship", "234 of 234"),
+        ([(OK, OK, 70), (DENT, DENT, 33)], REQUIRED, "check", "at least 34 test labels of 'dent'"),
+        ([(OK, OK, 20)], REQUIRED, "check", "about 340 random images"),
+        ([(OK, OK, 70), (DENT, DENT, 20), (DENT, OK, 10)], REQUIRED, "do_not_ship", "below the 90% that you"),
+        ([(OK, OK, 30), (OK, DENT, 29), (DENT, DENT, 34)], REQUIRED | {"bar": 0.9}, "check", "below 90%"),
     ],
 )
-def test_the_worst_finding_decides_and_comes_first(changes, verdict, first_reason):
-    found = verdict_of(**changes)
+def test_the_worst_finding_decides_and_comes_first(rows, evidence, verdict, first_reason):
+    found = verdict_of(rows, **evidence)
     assert found["verdict"] == verdict and first_reason in found["reasons"][0]
 
 
-def test_a_handful_of_labels_is_no_headline():
-    found = verdict_of(**labeled(2, 2))
-    assert (found["estimate"]["accuracy"], found["labels"]) == (0.93, 0)
-    assert "With only 2 test labels, the 95% interval is 34% to 100%: too few to tell." in found["reasons"]
+def test_the_estimate_is_the_count_of_the_test_labels_or_null():
+    assert verdict_of([])["estimate"] is None
+    found = verdict_of(even(9, 1))
+    assert (found["estimate"]["accuracy"], found["labels"]) == (0.9, 10)
+    assert verdict_of(even(9 + found["needed"], 1))["verdict"] == "ship"
+
+
+def test_a_stored_ship_that_rests_on_no_label_is_read_as_check(tmp_path):
+    write_json(tmp_path / "verdict.json", {"verdict": "ship", "estimate": {"accuracy": 0.94}, "labels": 0})
+    assert (read(tmp_path)["verdict"], read(tmp_path)["estimate"]) == ("check", None)
 
 
 @pytest.mark.parametrize(
-    ("changes", "untaught", "wanted"),
+    ("rows", "data", "wanted", "advice"),
     [
-        ({}, False, {"model": "my run"}),
-        ({"silent": ["dog"]}, False, {"workdir": "my run", "test_count": 100}),
-        ({"estimated": None}, False, {"target_labels": "ignore"}),
-        ({"estimated": LOW}, True, {"pretrained": "auto", "image_size": None}),
-        ({"estimated": LOW, "teacher": Share(0.5, 99)}, False, {"max_latency_ms": None}),
-        ({"estimated": LOW, "source": Share(0.5, 99)}, False, {"retrain_steps": 400, "max_latency_ms": 2}),
-        ({"estimated": LOW, "teacher": Share(0.5, 99), "independent": Share(0.5, 99)}, False, {"count": 200}),
-        (required(0, 0), False, {"test_count": 290}),
-        (labeled(70, 100), False, {"count": 200}),
-        ({"estimated": LOW}, False, {"workdir": "my run", "count": 200}),
+        (even(16), {}, {"model": "my run"}, "Hand over"),
+        ([], {}, {"workdir": "my run", "count": 20, "test_count": 16, "serve": True}, "Label 36 pictures"),
+        (even(10), {}, {"test_count": 6}, "Label 26 pictures"),
+        ([], {"target": stripes(20)}, {"count": 12, "test_count": 4}, "more images than the target has"),
+        ([], {"labeled": None}, {"update": True}, "No image is left"),
+        ([], {"target_classes": ["a", "b"]}, {"target_labels": "ignore", "target": "$(x) y"}, "no classes"),
     ],
 )
-def test_the_next_step_is_a_command_that_parses(changes, untaught, wanted):
-    options = {
-        "target": "$(x) y",
-        "max_latency_ms": 2,
-        "max_parameters": None,
-        "workdir": "my run",
-        "pretrained": "none",
-    }
+def test_the_next_step_is_a_command_that_parses(rows, data, wanted, advice, tmp_path):
+    options = {"target": "$(x) y", "target_labels": "all", "workdir": "my run"}
     command = shlex.join(["python", "-m", "pipeline.run", *flags.arguments(options)])
-    found = verdict_of(**changes) | {"untaught_photographs": untaught, "steps": 100}
-    _, _, module, *words = shlex.split(next_step(found, command, options, Path("my run")).command)
-    sections = {
-        "pipeline.run": run.sections(),
-        "pipeline.evaluate": evaluate.SECTIONS,
-        "pipeline.label": LABEL_SECTIONS,
-    }[module]
-    assert wanted.items() <= flags.parse_with_arguments(words, sections, "")[0].items()
+    data = dataset(tmp_path, **{"labeled": 0} | data)
+    step = next_step(verdict_of(rows), data, command, options["target"], Path("my run"))
+    _, _, module, *words = shlex.split(step.command)
+    sections = {"run": run.sections(), "evaluate": evaluate.SECTIONS, "label": LABEL_SECTIONS}
+    given = flags.parse_with_arguments(words, sections[module.removeprefix("pipeline.")], "")[0]
+    assert wanted.items() <= given.items() and advice in step.advice
     assert len({word.partition("=")[0] for word in words}) == len(words)

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from components.data.splits import TEST, TRAIN, VALIDATION, assign, thinned
+from components.data.splits import TEST, TRAIN, VALIDATION, assign, folds, thinned
 from components.data.store import NO_LABEL
 
 quick = settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -86,3 +86,10 @@ def test_many_labels_leave_a_quarter_to_unlabeled_images():
         strata = np.repeat([0, NO_LABEL], [1000, unlabeled])
         kept = thinned(split(strata), strata, 100, strata == 0)
         assert (kept.sum(), kept[1000:].sum()) == (100, wanted)
+
+
+def test_folds_keep_a_group_together_and_spread_a_class():
+    labels, groups = np.repeat([0, 1], 24), np.arange(48) // 3
+    found = folds(labels, groups, 4)
+    assert len(set(zip(groups, found, strict=True))) == 16
+    assert np.bincount(4 * labels + found).tolist() == [6] * 8

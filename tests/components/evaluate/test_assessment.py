@@ -29,7 +29,7 @@ def test_hidden_labels_change_nothing_but_the_scores(tmp_path):
         )
     )
     assert one == other == none
-    assert one[0]["labels"] == 0 and one[1]["fitted_to"] == "estimate"
+    assert (one[0]["verdict"], one[0]["estimate"], one[1]["fitted_to"]) == ("check", None, None)
 
 
 def test_test_labels_reach_the_verdict_but_not_the_model(tmp_path):
@@ -41,31 +41,18 @@ def test_test_labels_reach_the_verdict_but_not_the_model(tmp_path):
     assert right[1:] == wrong[1:] and (right[1]["fitted_to"], right[1]["labels"]) == ("labels", 60)
 
 
-def test_a_model_that_shows_the_signs_of_a_failed_run_is_not_to_be_shipped(tmp_path):
-    """Half right on the source, a class never recognized, and half of all answers one class."""
-    mixed_up = [(split, 0, 1, False) for split in range(3)] * 20 + [
-        (split, 2, 1, False) for split in range(3)
-    ] * 10
-    source = mixed_up + [(split, color, color, False) for split in range(3) for color in (1, 1, 2)] * 10
-    found, *_ = assessed(tmp_path, source=source, target=release.unlabeled(source))
-    assert found["verdict"] == "do_not_ship"
-    for sign in (
-        "right on 50% of 60",
-        "none of the labeled images of 'red'",
-        "'green' for 83%",
-        "never answers 'red'",
-    ):
-        assert any(sign in reason for reason in found["reasons"])
+def test_a_model_that_has_not_learned_the_source_is_not_to_be_shipped(tmp_path):
+    source = PLENTY + rows("test", 0, 1, 90)
+    found, *_ = assessed(tmp_path, source=source, target=release.unlabeled(PLENTY))
+    assert found["verdict"] == "do_not_ship" and "not even learned" in found["reasons"][0]
 
 
 @pytest.mark.parametrize(
-    ("stage", "key", "verdict"),
-    [("retrain", "warnings", "check"), ("ingest", "doubts", "check"), ("search", "warnings", "ship")],
+    ("stage", "key", "target", "verdict"),
+    [("retrain", "warnings", release.hidden(PLENTY), "check"), ("ingest", "doubts", PLENTY, "check")],
 )
-def test_a_stages_warning_is_weighed_and_is_part_of_the_recipe(tmp_path, stage, key, verdict):
-    make_run(tmp_path, target=PLENTY)
-    (tmp_path / "search").mkdir()
-    write_json(tmp_path / "search/summary.json", {})
+def test_a_stages_warning_is_quoted_and_is_part_of_the_recipe(tmp_path, stage, key, target, verdict):
+    make_run(tmp_path, target=target)
     part = STAGE.reads_only.get(stage, lambda folder, checksums: read_json(folder / "summary.json"))
     before, summary = part(tmp_path / stage, {}), tmp_path / stage / "summary.json"
     write_json(summary, read_json(summary) | {key: ["Something is odd."]})
@@ -74,14 +61,18 @@ def test_a_stages_warning_is_weighed_and_is_part_of_the_recipe(tmp_path, stage, 
     assert part(tmp_path / stage, {}) != before
 
 
-def test_the_estimate_is_null_only_without_a_shared_class(tmp_path):
-    other = assessed(tmp_path / "other", target=rows("train", 3, 0, 9), classes=(*COLORS, "pink"))[0]
-    assert (other["verdict"], other["estimate"]) == ("check", None)
-    tiny = assessed(tmp_path / "tiny", target=rows("train", None, 0))[0]
-    assert tiny["verdict"] != "ship" and tiny["estimate"]["high"] - tiny["estimate"]["low"] > 0.5
-
-
-def test_an_update_is_never_told_to_train_for_longer(tmp_path):
-    summary = make_run(tmp_path) / "retrain/summary.json"
-    write_json(summary, read_json(summary) | {"first_steps": 70})
-    assert read_json(release.run_stage(STAGE, tmp_path) / "verdict.json")["steps"] == 0
+@pytest.mark.parametrize(
+    ("agreement", "shift", "warned"), [(0.9, 0, ""), (0.5, 0, "disagree on 50%"), (0.9, 1, "60 of 60")]
+)
+def test_teachers_at_odds_and_a_model_that_departs_from_them_are_warned_of(
+    tmp_path, agreement, shift, warned
+):
+    make_run(tmp_path, target=release.hidden(PLENTY))
+    (teach := tmp_path / "teach").mkdir()
+    write_json(
+        teach / "summary.json",
+        {"used": True, "classes": COLORS, "committee": {}, "signs": {"agreement": agreement}},
+    )
+    np.save(teach / "soft_labels.npy", np.eye(3)[[(row[1] + shift) % 3 for row in PLENTY]])
+    _, *reasons = read_json(release.run_stage(STAGE, tmp_path) / "verdict.json")["reasons"]
+    assert [warned in reason for reason in reasons] == [True] * bool(warned)

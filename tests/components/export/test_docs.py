@@ -106,7 +106,7 @@ def test_the_card_gives_the_verdict_and_names_stay_text(tmp_path):
     export = release.make_export(tmp_path, classes=("<b>", "[a](b)", "x\n# y"))
     card = (export / "MODEL_CARD.md").read_text("utf-8")
     assert r"x \# y, \<b\>, \[a\](b)" in card
-    assert "(`check`)" in card and "18 test images is 83.3% (95% interval 60.8% to 94.2%)" in card
+    assert "(`check`)" in card and "right on 15 of 18 test images (83.3%)" in card
 
 
 def test_the_saved_model_loads_without_our_code(tmp_path):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from components.core.errors import GateError, InputError
+from components import evaluate
+from components.core.errors import GateError
 from components.core.files import read_json
 from components.data.store import Dataset
 from components.export import STAGE
@@ -17,12 +18,6 @@ OTHER_CLASSES = {"target": rows("train", 3, 0, 4) + rows("validation", 3, 0), "c
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     return make_run(tmp_path_factory.mktemp("run"))
-
-
-def check(root, **flags):
-    context = release.context_for(STAGE, root, **flags)
-    STAGE.check(context.settings, None)
-    STAGE.check(context.settings, context.data)
 
 
 def test_a_model_at_its_limits_is_exported_without_leftovers(run, tmp_path):
@@ -110,16 +105,24 @@ def test_tflite_gives_the_references_answers_and_passes_the_same_gate(run, tmp_p
 
 
 @pytest.mark.parametrize("target", [release.hidden(TARGET), release.unlabeled(TARGET), clean("train")])
-def test_a_floor_without_usable_labels_is_refused_at_the_start(target, tmp_path):
-    check(make_run(tmp_path, target=target))
-    with pytest.raises(InputError, match="--min_accuracy needs target validation images"):
-        check(tmp_path, min_accuracy=0)
+def test_a_floor_without_usable_labels_is_the_verdicts_bar(target, tmp_path):
+    make_run(tmp_path, target=target)
+    for stage in (evaluate.STAGE, STAGE):
+        folder = run_stage(stage, tmp_path, min_accuracy=0.9)
+    found = read_json(folder / "model.json")["verdict"]
+    assert found["verdict"] == "check" and "to prove 90% takes at least 34" in found["reasons"][0]
+
+
+def test_test_labels_that_refute_the_floor_block_the_export(tmp_path):
+    with pytest.raises(GateError, match=r"50\.0%, which refutes --min_accuracy=0\.9"):
+        make_export(
+            tmp_path, {"min_accuracy": 0.9}, target=clean("train") + clean("test", 4) + rows("test", 0, 1, 12)
+        )
 
 
 def test_a_model_of_the_sources_classes_is_judged_on_the_source(tmp_path):
     data = OTHER_CLASSES | {"target": release.hidden(OTHER_CLASSES["target"])}
     folder = make_export(tmp_path, {"min_accuracy": 1}, **data)
-    check(tmp_path, min_accuracy=1)
     assert read_json(folder / "model.json")["domain"] == "source"
 
 

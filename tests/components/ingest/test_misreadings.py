@@ -278,6 +278,27 @@ def test_near_copies_across_the_targets_own_splits_are_a_doubt(tmp_path):
     assert data.summary["target"]["test"] == 1 and "1 held-out target" in data.summary["doubts"][0]
 
 
+@pytest.mark.parametrize(("scenes", "named", "groups"), [(3, False, 3), (9, False, 9), (3, True, 24)])
+def test_frames_of_a_scene_are_one_group_unless_the_data_names_its_own(scenes, named, groups, tmp_path):
+    files = {f"{x}-{y}.png": pixels(f"scene {x}", y) for x in range(scenes) for y in range(8)}
+    for name, own in files.items():
+        put(tmp_path / "t" / name, own)
+    (table := tmp_path / "t/list.csv").write_text("path,group\n" + "".join(f"{x},g{x[:3]}\n" for x in files))
+    data = ingested(tmp_path, images(tmp_path / "d"), table if named else tmp_path / "t")
+    assert len(set(data.groups("target"))) == groups
+
+
+def test_saved_again_a_source_image_in_the_targets_test_split_is_a_doubt(tmp_path):
+    source = images(tmp_path / "d")
+    images(tmp_path / "t/train", parts=[(f"t{key}", kind) for key, kind in PARTS])
+    for key, kind in PARTS:
+        put(tmp_path / f"t/test/{kind}/{key}.png", pixels(key, 1))
+    data = ingested(tmp_path, source, tmp_path / "t")
+    assert data.summary["doubts"][0].startswith(
+        f"{data.summary['source']['train']} target test images are copies"
+    )
+
+
 def test_a_fixed_camera_makes_no_group():
     thumbnails = np.stack(
         [near_copies.thumbnail(Image.fromarray(pixels("a", x)).convert("RGB")) for x in range(50)]

@@ -162,7 +162,7 @@ def test_copies_never_leak_and_are_reported(tmp_path):
     assert len(seeds(data, "validation")) == 2
     assert data.classes == ("a", "b")
     assert warned(data, "1 images are duplicates with different labels")
-    assert warned(data, "1 target test images are source training images")
+    assert warned(data, "1 target test images are copies of source training images")
 
 
 def test_groups_stay_together_across_manifests_and_copies(tmp_path, source):

@@ -96,8 +96,8 @@ def test_the_verdict_comes_first(full_run):
     )
     assert sorted(titles, key=text.index) == list(titles)
     verdict = text.partition("Where does it fail")[0]
-    assert "by only 18 test labels" in verdict and "python -m pipeline.label" in verdict
-    for fact in ("83.3%", "61% to 94%", "15 of 18", "21 parameters", "95th percentile", "INT8", "odd"):
+    assert "right on 15 of 18 test images" in verdict and "python -m pipeline." in verdict
+    for fact in ("83.3%", "They prove", "15 of 18", "21 parameters", "95th percentile", "INT8", "odd"):
         assert fact in verdict
     assert "75.0%, meets the floor of 50.0%" in text
     assert f"{datetime.date.today()}, version 1" in verdict
@@ -112,7 +112,7 @@ def test_every_stage_shows_and_names_stay_text(full_run):
         "1 failed 9 2 (chosen) 0.875 0.05",
         "1. a candidate (chosen) 3 90.0% 0.2 2.5 1,234",
         f"{MARKUP} taken for red",
-        "search 5 0 tune 4 3 retrain 6 6 evaluate (temperature) 0 8 "
+        "search 5 0 tune 4 3 retrain 6 6 evaluate (temperature) 0 0",
         "evaluate (scores only) 12 26 export (gates) 0 8",
         "python -m pipeline.run --stage=all keras 3.0.1",
     ):
@@ -154,7 +154,7 @@ def test_without_labels_search_tuning_or_int8(target, answers, tmp_path):
     make_export(tmp_path, target=target)
     page = Page(tmp_path)
     page.assert_sound()
-    assert "Estimated accuracy on your images" in page.text and answers in page.text
+    assert "Accuracy on your images Unknown" in page.text and answers in page.text
     assert not re.search("Search|Tuning|INT8", page.text)
 
 

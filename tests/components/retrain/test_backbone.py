@@ -7,7 +7,8 @@ from components.core.files import write_json
 from components.core.stage import Context, Settings
 from components.data.store import DOMAINS
 from components.data.teacher import SOFT_LABELS, Teacher
-from components.features import labeling
+from components.labeling import labeling
+from components.labeling.task import Task
 from components.retrain.backbone import reconsidered
 from components.training.options import RetrainOptions
 from models import backbones
@@ -32,7 +33,7 @@ def test_labels_take_an_update_off_a_backbone_that_is_blind_on_the_target(tmp_pa
     bracket = {"name": "backbones", "candidates": [{"model": x.to_dict()} for x in specs.values()]}
     summary = {"classes": data.classes, "committee": committee, "brackets": [bracket]}
     write_json(tmp_path / "summary.json", summary)
-    labeling.write(tmp_path / SOFT_LABELS, data, teacher := Teacher(tmp_path))
+    labeling.write(tmp_path / SOFT_LABELS, Task.of(data, teacher := Teacher(tmp_path)))
 
     def features_of(spec):
         return types.SimpleNamespace(take=lambda x, *_: features[spec.backbone.key, x.domain][x.rows])

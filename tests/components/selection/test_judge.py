@@ -4,7 +4,8 @@ import pytest
 from components.core.files import write_json
 from components.data.store import DOMAINS, NO_LABEL
 from components.data.teacher import SOFT_LABELS, Teacher
-from components.features import labeling
+from components.labeling import labeling
+from components.labeling.task import Task
 from components.selection.judge import ENSEMBLE, LABELS, TEACHER, Judge
 from components.selection.trials import without_guesses
 from components.training.options import RetrainOptions
@@ -22,7 +23,7 @@ def blind_teacher(data):
     for seed, domain in enumerate(DOMAINS):
         noise = np.random.default_rng(seed).normal(size=(len(data.everything(domain)), 32))
         np.save(folder / f"{domain}_embeddings.npy", noise)
-    labeling.write(folder / SOFT_LABELS, data, Teacher(folder))
+    labeling.write(folder / SOFT_LABELS, Task.of(data, Teacher(folder)))
     return Teacher(folder)
 
 

@@ -127,7 +127,7 @@ def test_a_probe_weighs_the_teacher_by_the_strength_of_adaptation(tmp_path):
     target = data.scoring_subset("target", "train")
     wrong = np.eye(2)[1 - np.arange(100) % 2]
     teacher = mock.Mock(Teacher, summary={}, soft_labels=lambda rows, classes: wrong[rows])
-    teacher.strangers = Teacher(tmp_path).strangers
+    teacher.of_no_class = lambda rows: rows < 0
     spec = ModelSpec.probe(backbones.load(write_resnet(tmp_path / "net")), 16, 1)
     features, right = Features(spec.prefix, data, Cache(tmp_path), 1), []
     for strength in (0, 10):

@@ -1,4 +1,4 @@
-"""What a committee of networks says of a target image, taken alone. NumPy only.
+"""What a committee of networks says of a target image, taken alone.
 
 Each member is a linear discriminant on one network's embeddings. It takes the target's classes to lie
 as the source's do, but closer together and around the target's own mean. Where that mean lies among the
@@ -145,3 +145,8 @@ def shifts(x: np.ndarray, labels: np.ndarray, sources: np.ndarray) -> np.ndarray
 def _center(target: np.ndarray, source: np.ndarray) -> np.ndarray:
     """The mean of a very few images is their classes', more than their domain's."""
     return (target.sum(0) + _PRIOR_IMAGES * source.mean(0)) / (len(target) + _PRIOR_IMAGES)
+
+
+def unit(embeddings: np.ndarray) -> np.ndarray:
+    x = np.asarray(embeddings, np.float32)
+    return x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-12)

@@ -1,4 +1,6 @@
 import dataclasses
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,10 +8,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from components.data.store import NO_LABEL, Subset, ranks
-from components.features import labeling, signs, suspects, voting
 from components.features.committee import TUNED
-from components.features.labeling import Labeling, Task
-from components.features.voting import Names
+from components.labeling import labeling, voting
+from components.labeling.task import Task
+from components.labeling.voting import Names
 from components.teach import joining
 
 CLASSES = 6
@@ -30,7 +32,9 @@ def problem(sizes, seed=0, shift=1, noise=0.15, members=("a",)):
 
 
 def soft(task, **changes):
-    return np.concatenate(list(Labeling(dataclasses.replace(task, **changes)).everything()))
+    with tempfile.TemporaryDirectory() as scratch:
+        labeling.write(file := Path(scratch, "soft.npy"), dataclasses.replace(task, **changes))
+        return np.load(file)
 
 
 def right(task, truth, **changes):
@@ -71,9 +75,8 @@ def test_a_strong_shift_towards_one_class_is_not_taken_for_missing_classes():
 def test_a_committee_is_better_than_its_members_and_agrees_less_where_they_are_weak():
     task, truth, _ = problem([50] * 6, noise=0.5, members="abc")
     assert right(task, truth).mean() > 0.1 + max(right(task.alone(key), truth).mean() for key in "abc")
-    weak, strong = signs.of(task), signs.of(problem([50] * 6, members="abc")[0])
-    assert weak["agreement"] < 0.75 < 0.9 < strong["agreement"] and strong["ambiguity"] < 0.05
-    assert signs.of(task.alone("a"))["agreement"] is None
+    assert labeling.agreement(task) < 0.6 < 0.9 < labeling.agreement(problem([50] * 6, members="abc")[0])
+    assert labeling.agreement(task.alone("a")) is None
 
 
 def test_names_are_trusted_as_far_as_they_classify_the_source():
@@ -165,16 +168,6 @@ def test_a_tuned_member_is_tried_where_the_others_are_weak_and_joins_if_it_is_no
     assert (bool(calls), bool(found and TUNED in found.weights)) == (tried, joins)
 
 
-def test_other_labels_give_what_a_new_labeling_gives():
-    task, truth, _ = problem([50] * 6, noise=0.5, members="ab")
-    anew, first = (
-        Labeling(dataclasses.replace(task, target=told(task, truth, ranks(truth) < 4))),
-        Labeling(task),
-    )
-    found = first.given(np.where(ranks(truth) < 4, truth, NO_LABEL)[first.anchors.rows])
-    np.testing.assert_allclose(found.z[anew.anchors.rows], anew.z, atol=0.02)
-
-
 def test_labels_find_the_member_to_trust():
     task, truth, _ = problem([50] * 6, noise=0.3, members="ab")
     task.embeddings["b"]["target"] = problem([50] * 6, noise=0.3, members="ab")[0].embeddings["b"]["target"][
@@ -188,14 +181,6 @@ def test_labels_find_the_member_to_trust():
         < best - 0.1
         < right(task, truth, target=told(task, truth, few))[~few].mean()
     )
-
-
-def test_wrong_labels_in_the_source_are_pointed_out():
-    task, _, _ = problem([50] * 6, members="ab")
-    right_labels = task.source.labels[:5].tolist()
-    task.source.labels[:5] = (task.source.labels[:5] + 1) % CLASSES
-    found = {(row, expected) for row, _, expected in suspects.in_source(task)}
-    assert len(found) >= 4 and found <= set(enumerate(right_labels))
 
 
 def test_a_class_whose_looks_have_changed_is_found_by_its_cluster(monkeypatch):
