@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+from components.assessment import verdict
 from components.core.console import say, show
 from components.core.errors import InputError
 from components.core.files import read_json
@@ -81,14 +82,14 @@ def _all(folder: RunFolder) -> tuple[dict[int, Version], int | None]:
 def _row(version: Version) -> tuple[str, ...]:
     export, data = version.stages["export"], Dataset(version.stages["ingest"].path)
     card = read_json(export.path / "model.json")
-    test = card["test"]
+    test, evaluated = card["test"], version.stages["evaluate"].path
     return (
         str(version.number),
         time.strftime("%Y-%m-%d %H:%M", time.localtime(export.manifest.finished_at)),
         str(version.saved.parent or ""),
         f"{len(data.everything('target')):,}",
         f"{data.summary['target']['labeled']:,}",
-        (card.get("verdict") or {}).get("verdict", ""),
+        verdict.read(evaluated)["verdict"] if (evaluated / verdict.FILE).exists() else "",
         f"{percent(test['accuracy'])} of {test['count']:,}" if test["count"] else "",
     )
 

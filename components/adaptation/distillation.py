@@ -11,7 +11,7 @@ from components.data.store import Subset
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 
-_SHARPENING = 3  # spreading leaves even a sure label far from 1
+_SHARPENING = 3  # the label model leaves some of a sure label to every class
 _EMPHASIS = 2  # the model is for the target
 
 

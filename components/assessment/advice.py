@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from components.assessment.proof import Tally
-from components.assessment.verdict import BAR, SHIP
+from components.assessment.verdict import BAR, DO_NOT_SHIP, SHIP
 from components.data.store import Dataset
 
 MOST_PICKS = 2000
@@ -23,6 +23,12 @@ _MOST_ASKED = 300  # test picks
 class Step:
     advice: str
     command: str
+
+
+def tests_for(verdict: Mapping[str, Any]) -> int:
+    """The test labels to ask for. A model that they have refuted is about to be replaced."""
+    fewest = max(0, Tally().needed(BAR) - verdict["labels"])
+    return fewest if verdict["verdict"] == DO_NOT_SHIP else verdict.get("needed", fewest)
 
 
 def next_step(verdict: Mapping[str, Any], data: Dataset, command: str, target: str, workdir: Path) -> Step:
@@ -40,12 +46,12 @@ def next_step(verdict: Mapping[str, Any], data: Dataset, command: str, target: s
             "If the labels of your images are no classes, say so.", "run", *kept, "--target_labels=ignore"
         )
 
-    train, needed = data.subset("target", "train"), verdict.get("needed", Tally().needed(BAR))
+    train, needed = data.subset("target", "train"), tests_for(verdict)
     count, spare = min(_TO_LEARN, len(train) - len(train.labeled)), len(data.untested())
     if not count + (tests := min(needed, spare, _MOST_ASKED)):
         advice = "See the reasons. No image is left to label, so add some to the target, and update:"
         return step(advice, "run", f"--workdir={workdir}", "--update")
-    advice = f"Label {count + tests:,} pictures: {count} teach the model, and {tests} test it."
+    advice = f"Label {count + tests:,} pictures: {count} to teach the model, and {tests} to test it."
     advice += " To prove it will take more images than the target has." * (spare < needed)
     return step(
         advice, "label", f"--workdir={workdir}", f"--count={count}", f"--test_count={tests}", "--serve"

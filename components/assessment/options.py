@@ -17,8 +17,8 @@ class RequirementOptions(Options):
 
     min_accuracy: float | None = option(
         None,
-        "The verdict's bar, in place of 0.8. It blocks the export if validation labels put the accuracy "
-        "below it, or test labels refute it.",
+        "The verdict's bar, in place of 0.8. It blocks the export if test labels refute it, or "
+        "validation labels fall short of it and no test labels prove it.",
         low=0,
         high=1,
     )

@@ -25,23 +25,31 @@ class Tally:
     right: int = 0
     count: int = 0
     worth: float = 0
+    by_group: float | None = None  # the share that is right if each group has one vote
 
     @classmethod
     def of(cls, right: np.ndarray, groups: np.ndarray) -> Self:
         """The images of a group are taken to be right or wrong together (Kish's effective sample size)."""
-        sizes = np.unique(groups, return_counts=True)[1]
-        return cls(int(right.sum()), len(right), len(right) ** 2 / max(1, int(sizes @ sizes)))
+        _, own, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        by_group = float(np.mean(np.bincount(own, right) / sizes)) if len(sizes) < len(right) else None
+        return cls(int(right.sum()), len(right), len(right) ** 2 / max(1, int(sizes @ sizes)), by_group)
 
     @property
     def share(self) -> float:
         return self.right / max(1, self.count)
 
     def proves(self, bar: float, more: int = 0) -> bool:
-        """With so many `more` images that are all right."""
-        return _proven(self.share * self.worth + more, (1 - self.share) * self.worth, bar, _TO_PROVE)
+        """With so many `more` images that are all right. Large groups may flatter, so both shares must."""
+        share = min(self._shares)
+        return _proven(share * self.worth + more, (1 - share) * self.worth, bar, _TO_PROVE)
 
     def refutes(self, bar: float) -> bool:
-        return _proven((1 - self.share) * self.worth, self.share * self.worth, 1 - bar, _TO_REFUTE)
+        share = max(self._shares)
+        return _proven((1 - share) * self.worth, share * self.worth, 1 - bar, _TO_REFUTE)
+
+    @property
+    def _shares(self) -> list[float]:
+        return [each for each in (self.share, self.by_group) if each is not None]
 
     def needed(self, bar: float) -> int:
         """The fewest further labels that could prove it."""
@@ -58,6 +66,6 @@ class Tally:
 
 def _proven(right: float, wrong: float, bar: float, fewer: np.ndarray) -> bool:
     if bar <= 0:
-        return right + wrong > 0
+        return right > 0
     logs = right * np.log((1 - fewer * (1 - bar)) / bar) + wrong * np.log(fewer)
     return bool(np.logaddexp.reduce(logs) >= np.log(len(fewer) / RISK))

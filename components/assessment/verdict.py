@@ -13,12 +13,13 @@ import numpy as np
 
 from components.assessment import recall
 from components.assessment.metrics import Predictions
-from components.assessment.proof import Tally
+from components.assessment.proof import RISK, Tally
 from components.core.files import read_json
 
 FILE = "verdict.json"
 VERDICTS = SHIP, CHECK, DO_NOT_SHIP = "ship", "check", "do_not_ship"
 BAR = 0.8
+_UNTESTED = 0.1  # of the target, by which newer images may fall short of their share of the test labels
 
 Finding = tuple[str, str]
 
@@ -32,6 +33,9 @@ class Evidence:
     required: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)  # as in metrics.json
     doubts: Sequence[str] = ()  # of whether the test images stand for the field
     warnings: Sequence[Finding] = ()  # signs of a failure, which test labels overrule
+    # The update in which each image of the target came, and each of `test`.
+    arrivals: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
+    test_arrivals: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
 
 
 def decide(evidence: Evidence) -> dict[str, Any]:
@@ -40,8 +44,13 @@ def decide(evidence: Evidence) -> dict[str, Any]:
     findings = [*_accuracy(evidence), *(_required(test, *each) for each in evidence.required.items())]
     findings += [*_weakest(evidence), *((CHECK, text) for text in evidence.doubts)]
     findings += () if tally.proves(evidence.bar) else evidence.warnings
+    newer, untested = _untested(evidence)
+    if untested:
+        findings.append(
+            (CHECK, f"{newer:,} of your images are newer than most test labels, which say little of them.")
+        )
     findings.sort(key=lambda finding: -VERDICTS.index(finding[0]))
-    needed = [tally.needed(max(evidence.bar, _commonest(evidence)[1]))]
+    needed = [tally.needed(max(evidence.bar, _commonest(evidence)[1])), untested]
     needed += [
         recall.picks_for(test.tally(name).needed(each["share"]), each["prevalence"])
         for name, each in evidence.required.items()
@@ -61,15 +70,21 @@ def read(evaluated: Path) -> dict[str, Any]:
     found = read_json(evaluated / FILE)
     if found["estimate"] and not found["labels"]:
         reason = "An earlier release guessed its accuracy. Only test labels can show it."
-        return decide(Evidence(Predictions.empty())) | {"reasons": [reason]}
+        worst = max(CHECK, found["verdict"], key=VERDICTS.index)
+        return decide(Evidence(Predictions.empty())) | {
+            "verdict": worst,
+            "reasons": [reason],
+            "levels": [worst],
+        }
     return found
 
 
 def said(tally: Tally, images: str = "test images") -> str:
-    related = f", which count as {tally.worth:,.0f}, being near copies or of one group"
+    text = f"right on {tally.right:,} of {tally.count:,} {images} ({tally.share:.1%})"
+    if tally.by_group is None:
+        return text
     return (
-        f"right on {tally.right:,} of {tally.count:,} {images} ({tally.share:.1%})"
-        f"{related * (round(tally.worth) < tally.count)}"
+        f"{text}, which as near copies or groups count as {tally.worth:,.0f} ({tally.by_group:.0%} by group)"
     )
 
 
@@ -100,6 +115,18 @@ def _commonest(evidence: Evidence) -> tuple[str, float]:
         return "", 0
     counts = np.bincount(labels[labels >= 0])
     return evidence.test.names[counts.argmax()], counts.max() / (len(labels) + 1)
+
+
+def _untested(evidence: Evidence) -> tuple[int, int]:
+    """How many images came too late for their share of the test labels, and the labels that they lack."""
+    for update in np.unique(evidence.arrivals)[1:]:
+        from scipy.stats import binom  # slow to import
+
+        newer, labeled = evidence.arrivals >= update, evidence.test_arrivals[evidence.test.scored] >= update
+        share, found, count = newer.mean(), labeled.sum(), len(labeled)
+        if found < (share - _UNTESTED) * count and binom.cdf(found, count, share) < RISK:
+            return int(newer.sum()), math.ceil(count - found / share)
+    return 0, 0
 
 
 def _required(test: Predictions, name: str, facts: Mapping[str, Any]) -> Finding:

@@ -14,16 +14,19 @@ from components.data.store import NO_LABEL, SPLITS, ranks
 TRAIN, VALIDATION, TEST = range(len(SPLITS))
 SHARES = {TEST: 0.2, VALIDATION: 0.1}
 MOST = {TEST: 10_000, VALIDATION: 5_000}
-_MOST_TO_LABEL = 1000  # test images without a label
+_MOST_TO_LABEL, _FEW_TEST_LABELS = 1000, 50  # test images without a label, and with one
 
 
-def assign(given: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def assign(
+    given: np.ndarray, groups: np.ndarray, strata: np.ndarray, labels_to_come: bool = True
+) -> tuple[np.ndarray, list[str]]:
     """Each image's split, and warnings.
 
     Args:
         given: the split that the data gives each image; `TRAIN` where it gives none.
         groups: small whole numbers. Images with the same one stay together.
         strata: see above. Each keeps an image in training, unless `given` rules that out.
+        labels_to_come: whether unlabeled images are kept for testing, where the test labels are few.
     """
     warnings = []
     furthest = np.zeros(groups.max() + 1, np.int8)
@@ -44,10 +47,8 @@ def assign(given: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> tuple[n
     pool = splits == TRAIN
     if lacks(TEST, labeled):
         splits[_carve(TEST, pool & labeled, splits, groups, strata)] = TEST
-    if not labeled.any() and lacks(
-        TEST, ~labeled
-    ):  # for labels to come, which then need not use up validation
-        splits[_carve(TEST, pool, splits, groups, strata, _MOST_TO_LABEL)] = TEST
+    if labels_to_come and lacks(TEST, ~labeled) and np.sum(splits == TEST) < _FEW_TEST_LABELS:
+        splits[_carve(TEST, pool & ~labeled, splits, groups, strata, _MOST_TO_LABEL)] = TEST
     for kind in (labeled, ~labeled):
         if lacks(VALIDATION, kind):
             splits[_carve(VALIDATION, pool & kind, splits, groups, strata)] = VALIDATION

@@ -249,6 +249,11 @@ class Dataset:
         spare = test + validation[: max(0, len(validation) - _FEWEST_VALIDATION)]
         return spare.rows[self.labels("target", self.classes)[spare.rows] == NO_LABEL]
 
+    def arrivals(self, domain: str) -> np.ndarray:
+        """For each row, a number that is larger if the image came in a later update."""
+        path = self.folder / domain / "arrivals.npy"
+        return np.load(path) if path.exists() else np.zeros(len(self._splits(domain)), int)
+
     def origins(self, domain: str) -> np.ndarray:
         return np.load(self.folder / domain / "origins.npy")
 

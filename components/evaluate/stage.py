@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from components.assessment import calibration, drift, recall, verdict, warnings
+from components.assessment import calibration, drift, recall, verdict
 from components.assessment.options import RequirementOptions
 from components.assessment.stored import Stored
 from components.core import console
@@ -13,7 +13,7 @@ from components.core.files import write_json
 from components.core.stage import Context
 from components.core.text import printable
 from components.data.teacher import Teacher
-from components.evaluate import before, doubts, recording, requirement, scores
+from components.evaluate import before, evidence, recording, requirement, scores
 from components.evaluate.passes import Passes
 from export import decision
 from models.cost import multiply_adds, parameters
@@ -47,22 +47,8 @@ def run(context: Context) -> None:
     }
     metrics |= {"calibration": calibrated, **scores.scores(stored, teacher, shares)}
     metrics["required"] = requirement.described(stored, fit, shares) if fit else {}
-    warned = {name: doubts(name, folder) for name, folder in context.inputs.items()}
-    evidence = verdict.Evidence(
-        stored.usable("target", "test"),
-        verdict.BAR if required.min_accuracy is None else required.min_accuracy,
-        metrics["required"],
-        warned.pop("ingest"),
-        [
-            *warnings.of(stored, teacher, trained),
-            *(
-                (verdict.CHECK, f"The {name} stage warned: {text}")
-                for name in warned
-                for text in warned[name]
-            ),
-        ],
-    )
-    write_json(context.folder / verdict.FILE, verdict.decide(evidence))
+    found = evidence.of(stored, context.inputs, required.min_accuracy, metrics["required"])
+    write_json(context.folder / verdict.FILE, verdict.decide(found))
     if context.parent:
         metrics["update"] = before.Comparison(context.parent, stored, teacher).result(shares)
     write_json(context.folder / "metrics.json", metrics)

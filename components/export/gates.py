@@ -50,7 +50,10 @@ def check_update(update: Mapping[str, Any] | None, insisted: bool, table: Path |
     if doubted:
         lines += [
             f"The new labels contradict your earlier ones on the same or similar images ({len(doubted):,}):",
-            *("  {path}: now {label!r}, earlier {expected!r}".format(**each) for each in doubted[:_SHOWN]),
+            *(
+                "  {path}: labeled {label!r}, but {expected!r} by the earlier labels".format(**each)
+                for each in doubted[:_SHOWN]
+            ),
             *["  evaluate/metrics.json lists them all, under update.doubted."] * (len(doubted) > _SHOWN),
         ]
     lines.append("The earlier export stays. Check the new labels and images; to insist, add --accept_worse.")
@@ -68,12 +71,12 @@ def check_accuracy(
     if floor is None:
         return []
     score = metrics["validation"][domain]["usable"]
-    if score["accuracy"] is None:
-        if tested and tested["high"] < floor:
-            raise GateError(
-                f"Export blocked: test accuracy is {tested['accuracy']:.1%}, which refutes "
-                f"--min_accuracy={floor:g}. Give more training labels, or lower the floor."
-            )
+    if tested and tested["accuracy"] < tested["high"] <= floor:
+        raise GateError(
+            f"Export blocked: test accuracy is {tested['accuracy']:.1%}, which refutes "
+            f"--min_accuracy={floor:g}. Give more training labels, or lower the floor."
+        )
+    if score["accuracy"] is None or (tested and tested["low"] >= floor > score["accuracy"]):
         return []
     low, high = score["interval"]
     basis, span = f"{score['correct']} of {score['count']} images", f"95% interval {low:.0%} to {high:.0%}"

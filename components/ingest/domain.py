@@ -73,6 +73,8 @@ class Domain:
             np.save(folder / "sources.npy", self.fact("origin"))
         if self.earlier:
             np.save(folder / "origins.npy", self.origins)
+            arrivals = self.earlier.arrivals
+            np.save(folder / "arrivals.npy", np.append(arrivals, arrivals.max() + 1)[self.origins])
         write_json(folder / "paths.json", [self.decoded.paths[row] for row in self.rows])
 
     def _write_images(self, folder: Path, storing: Storing) -> None:
@@ -159,7 +161,7 @@ def arrange(
     small = near_copies.unless_large(alike, near_copies.MOST_BY_PIXELS)
     near, leaks = zip(*(near_copies.within(x, given, blind) for x in (derived, small)), strict=True)
     groups = _related(picture, facts["group"], *(each[picture] for each in near))
-    splits, more = splitting.assign(given, groups, strata)
+    splits, more = splitting.assign(given, groups, strata, labels_to_come=not stratified)
     origins = earlier.origins(facts)[rows] if earlier else np.full(len(rows), -1)
     scenes = [derived, alike]
     if earlier:

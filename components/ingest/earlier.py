@@ -21,7 +21,8 @@ class Earlier:
     def __init__(self, data: Dataset, domain: str) -> None:
         self.folder, self._data, self._domain = data.folder / domain, data, domain
         self.splits, self._ids = np.load(self.folder / "splits.npy"), data.ids(domain).tolist()
-        self.groups, self._facts = data.groups(domain), np.zeros(0, decoding.FACTS)
+        self.groups, self.arrivals = data.groups(domain), data.arrivals(domain)
+        self._facts = np.zeros(0, decoding.FACTS)
         if (data.folder / FACTS).exists():
             with np.load(data.folder / FACTS) as facts:
                 self._facts = facts[domain][np.isin(facts[domain]["id"], self._ids)]

@@ -17,11 +17,11 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from components.core.files import write_rows
-from components.data.store import NO_LABEL
+from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import embedded
 from components.features.committee import TUNED, labeled_first
 from components.labeling.model import LabelModel, Opinions, one_hot, probabilities
-from components.labeling.task import Task
+from components.labeling.task import Task, taught
 from components.labeling.voting import CLOSER, Rows, unit
 
 MOST_ANCHORS = 2000
@@ -125,6 +125,11 @@ class Labeling:
     def _joined(self, x: Rows, keys: Sequence[str] = ()) -> np.ndarray:
         parts = [unit(x[key] - self._centers[key]) for key in keys or x]
         return np.hstack(parts) / len(parts) ** 0.5
+
+
+def own_anchors(data: Dataset) -> Subset:
+    """Those of a run without teachers."""
+    return labeled_first(taught(data, data.classes), MOST_ANCHORS)
 
 
 def write(path: Path, task: Task) -> Labeling:

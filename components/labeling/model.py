@@ -29,6 +29,11 @@ class Opinions:
     votes: np.ndarray  # probabilities, [images, voters, classes]; the first voter is the whole committee
     embeddings: np.ndarray  # of unit length
 
+    @classmethod
+    def of_model(cls, center: np.ndarray, probabilities: np.ndarray, features: np.ndarray) -> Self:
+        """Without teachers, a model's own answers and features stand in."""
+        return cls(probabilities[:, None], unit(features - center))
+
     def __getitem__(self, index: np.ndarray) -> "Opinions":
         return Opinions(self.votes[index], self.embeddings[index])
 

@@ -37,11 +37,8 @@ class Task:
         """As if the target's `withheld` rows had no label."""
         classes = tuple(teacher.summary["classes"])
         weights = {key: member.weight for key, member in teacher.members.items()}
-        source, target = training_images(data)
-        target += data.everything("target")[data.no_class("target", "train")]
-        labels = np.where(
-            np.isin(target.rows, withheld), NO_LABEL, data.labels("target", classes)[target.rows]
-        )
+        source, target = training_images(data)[0], taught(data, classes)
+        labels = np.where(np.isin(target.rows, withheld), NO_LABEL, target.labels)
         reader = teacher.summary.get("reader")
         return cls(
             source.relabeled(data.classes, classes),
@@ -87,6 +84,12 @@ class Task:
         vote, shares = self.vote(x), np.bincount(held_out.labels, minlength=self.classes)
         answers = vote.probabilities(vote.logits(x), shares / len(held_out), closer=1).argmax(1)
         return float(np.mean(answers == held_out.labels))
+
+
+def taught(data: Dataset, classes: tuple[str, ...]) -> Subset:
+    """The target's training images, with those that are labeled "none of these"."""
+    images = data.subset("target", "train") + data.everything("target")[data.no_class("target", "train")]
+    return dataclasses.replace(images, labels=data.labels("target", classes)[images.rows])
 
 
 def training_images(data: Dataset) -> tuple[Subset, Subset]:

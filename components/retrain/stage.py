@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from components.assessment import shares
-from components.core import console
+from components.core import cluster, console
 from components.core.files import read_json, write_json
 from components.core.randomness import generator
 from components.core.shared_options import RuntimeOptions, TimeOptions
@@ -14,7 +14,7 @@ from components.data.store import DOMAINS
 from components.features.feed import FeatureFeed
 from components.features.shelf import Shelf
 from components.features.views import MOST_VIEWS
-from components.retrain import backbone, collapse, continuing
+from components.retrain import backbone, collapse, continuing, own_labels
 from components.training import distribute, forecasts, loop
 from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.pace import Pace
@@ -130,6 +130,10 @@ def _trainer(context: Context) -> Trainer:
             steps = RetrainProblem.make(options, shelf.data, shelf.teacher).length.steps
             options = dataclasses.replace(options, steps=forecasts.STRETCH * steps)
     problem = RetrainProblem.make(options, shelf.data, shelf.teacher)
+    if context.parent and options.adaptation == "auto" and problem.way.surveys and problem.labels["target"]:
+        folder = (context.cache or context.folder) / "labels" / str(cluster.current().rank)
+        teacher = own_labels.teacher(context.parent / "retrain", shelf.data, problem.classes, folder)
+        problem = RetrainProblem.make(options, shelf.data, teacher)
     task = trainer_for(context, shelf, spec, options, problem, views, distributed=True)
     parent = context.parent if spec.cells or spec.tuned else None  # a probe is fitted anew
     start(task, shelf, continuing.weights_of(parent / "retrain", task) if parent else None)

@@ -234,7 +234,7 @@ def _label(context: Context, summary: dict[str, Any]) -> dict[str, Any]:
     found = labeling.write(context.folder / SOFT_LABELS, task)
     with threadpool_limits(1):
         unfamiliar = found.anchors[np.argsort(-found.distances, kind="stable")[:_MOST_UNFAMILIAR]]
-        signs = {"agreement": labeling.agreement(task), "images": len(found.anchors)}
+        signs = {"agreement": labeling.agreement(task)}
     return summary | {"signs": signs, "unfamiliar": unfamiliar.rows.tolist(), "warnings": warnings}
 
 

@@ -83,6 +83,11 @@ class RetrainProblem:
         if isinstance(teacher, Teacher) and WAYS[adaptation].needs_teacher:
             classes += tuple(name for name in teacher.summary.get("described", ()) if name not in names)
             target = target[~teacher.of_no_class(target.rows)]
+        if not target and data.no_class("target").any():
+            raise InputError(
+                'The labels "none of these" leave no image of the target to learn from. Label some that are '
+                "of a class, or name the others as a new class."
+            )
         if len(classes) < 2:
             raise InputError(f"A classifier needs two classes; --retrain_on={on} has only {list(classes)}.")
 

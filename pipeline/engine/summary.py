@@ -36,7 +36,12 @@ def summarize(request: Request, plan: Plan) -> str:
             if "export" in current:
                 words = ["pipeline.versions", f"--workdir={root}", f"--restore={update['parent']}"]
                 rows.append(("To go back", shlex.join(["python", "-m", *words])))
-        rows.append(("Target accuracy", _accuracy(metrics["target"], judged=bool(found.get("labels")))))
+        rows.append(
+            (
+                "Target accuracy",
+                _accuracy(metrics["target"], judged=found.get("labels") == metrics["target"]["count"]),
+            )
+        )
         rows.append(("Source accuracy", _accuracy(metrics["source"])))
         if teacher := metrics.get("teacher", {}).get("validation"):
             agreement = f"{percent(teacher['agreement'])} of {teacher['images']:,} held-out target images"

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from components.assessment import verdict
-from components.assessment.proof import Tally
+from components.assessment import advice
 from components.core import console
 from components.core.errors import InputError
 from components.core.randomness import generator
@@ -16,10 +15,9 @@ from components.data.label_rounds import NONE_OF_THESE, Row
 from components.data.store import NO_CLASS, NO_LABEL, Subset
 from components.data.teacher import Teacher
 from components.labeling import model
-from components.labeling.labeling import MOST_ANCHORS, Labeling
+from components.labeling.labeling import MOST_ANCHORS, Labeling, own_anchors
 from components.labeling.model import LabelModel, Opinions
 from components.labeling.task import Task
-from components.labeling.voting import unit
 from export.inference import Inspector
 from pipeline.engine.shipped import Shipped, read_export
 from pipeline.label.desk import Desk, Known
@@ -81,16 +79,18 @@ class Learner:
         standing = self._standing
         found = standing and standing.judged(known)
         outlook = [f"The exported model: {found['verdict']}.", *found["reasons"]] if found else []
-        needed = found["needed"] if found else 0
         with threadpool_limits(1):
             (rows, opinions, _), labels = self._anchors, self._labels(known)
             fitted = self._fitted(known, labels)
-            if self._teacher and known.order and (tally := self._tested(known, fitted)).count:
+            if self._teacher and known.order and standing and found and found["labels"]:
+                tested = standing.rows[standing.tested(known)]
+                soft = np.concatenate(list(self._labeling.soft(fitted, tested)))
+                found = standing.judged(known, [self._classes(known)[x] for x in soft[:, :-1].argmax(1)])
                 outlook.append(
-                    f"With your labels, the teachers are {verdict.said(tally)}. An update trains the model "
-                    "on their answers, and gives a new verdict."
+                    f"The teachers' answers, as your labels correct them, would be right on "
+                    f"{round(found['estimate']['accuracy'] * len(tested)):,} of those {len(tested):,}. An "
+                    "update trains the model on them, and gives a new verdict."
                 )
-                needed = tally.needed(standing.bar if standing else verdict.BAR)
             if len(last := [row for row in known.order if row in rows][-_LAST:]) == _LAST:
                 before = self._fitted(known, np.where(np.isin(rows, last), NO_LABEL, labels))
                 changed = np.mean(before(opinions).argmax(1) != fitted(opinions).argmax(1))
@@ -100,17 +100,8 @@ class Learner:
                 outlook.append(f"The last {_LAST} labels changed {changed:.0%} of the suggestions: {helps}.")
             # No test label: mending only those that the model contradicts would flatter its score.
             own = _suspects(Subset(rows, rows, labels, "target").labeled, fitted, self._classes(known))
-        spare = np.count_nonzero(~known.taken[self._desk.data.untested()])
-        return Findings(outlook, own + self._in_source, int(min(needed, spare)))
-
-    def _tested(self, known: Known, fitted: LabelModel) -> Tally:
-        """The teachers', with these labels. Hidden labels have no say."""
-        rows = np.flatnonzero(known.tested & (known.labels != NO_LABEL))
-        parts = self._labeling.soft(fitted, rows)
-        answers = np.concatenate([rows[:0], *(each.argmax(1) for each in parts)])
-        wanted = self._placed(known, known.labels[rows])
-        right = answers == np.where(wanted == NO_CLASS, len(self._classes(known)) - 1, wanted)
-        return Tally.of(right, self._desk.data.groups("target")[rows])
+        spare = int(np.count_nonzero(~known.taken[self._desk.data.untested()]))
+        return Findings(outlook, own + self._in_source, min(advice.tests_for(found), spare) if found else 0)
 
     def _classes(self, known: Known) -> tuple[str, ...]:
         """Those of the opinions, those that only labels give, and none of these."""
@@ -142,10 +133,13 @@ class Learner:
         """Their rows, opinions and distances. Without teachers, the model's features and answers stand in."""
         if self._teacher:
             return self._labeling.anchors.rows, self._labeling.opinions, self._labeling.distances
-        images = self._train[np.argsort(self._train.labels == NO_LABEL, kind="stable")[:MOST_ANCHORS]]
-        probabilities, _, features = self._inspected(images)
-        offsets = features - features.mean(0)
-        return images.rows, Opinions(probabilities[:, None], unit(offsets)), np.linalg.norm(offsets, axis=1)
+        probabilities, _, features = self._inspected(images := own_anchors(self._desk.data))
+        center = features.mean(0)
+        return (
+            images.rows,
+            Opinions.of_model(center, probabilities, features),
+            np.linalg.norm(features - center, axis=1),
+        )
 
     @functools.cached_property
     def _in_source(self) -> list[Suspect]:

@@ -10,6 +10,8 @@ from components.assessment.stored import Stored
 from components.core.errors import InputError
 from components.core.files import read_json
 from components.data.store import NO_CLASS, NO_LABEL, Dataset
+from components.evaluate import STAGE, evidence
+from export.signature import NONE
 from pipeline.engine import versions
 from pipeline.label.desk import Desk, Known
 
@@ -26,36 +28,37 @@ class Standing:
             version = versions.in_use(desk.folder)
         except InputError:  # a stage behind it is gone
             return None
-        if not version:
+        if not version or not (version.stages["evaluate"].path / verdict.FILE).exists():
             return None
-        evaluated, data = version.stages["evaluate"].path, Dataset(version.stages["ingest"].path)
-        stored, card = Stored.of(evaluated, data), read_json(version.stages["export"].path / "model.json")
-        answers = stored.usable("target", "test") + stored.usable("target", "validation")
-        rows = (data.subset("target", "test") + data.subset("target", "validation")).rows[
-            : len(answers.labels)
-        ]
-        bar, required = (
-            card["limits"]["min_accuracy"],
-            read_json(evaluated / "metrics.json").get("required", {}),
+        stages = {name: copy.path for name, copy in version.stages.items()}
+        stored = Stored.of(stages["evaluate"], data := Dataset(stages["ingest"]))
+        found = evidence.of(
+            stored,
+            {name: stages[name] for name in STAGE.reads if name in stages},
+            read_json(stages["export"] / "model.json")["limits"]["min_accuracy"],
+            read_json(stages["evaluate"] / "metrics.json").get("required", {}),
         )
-        evidence = verdict.Evidence(
-            answers, verdict.BAR if bar is None else bar, required, data.summary.get("doubts", ())
-        )
+        rows = (data.subset("target", "test") + data.subset("target", "validation")).rows
+        answers = found.test + stored.usable("target", "validation")
         return cls(
-            evidence, np.array([desk.places.get(x.hex(), -1) for x in data.ids("target")[rows].tolist()], int)
+            dataclasses.replace(found, test=answers, test_arrivals=found.arrivals[rows]),
+            np.array([desk.places.get(x.hex(), -1) for x in data.ids("target")[rows].tolist()], int),
         )
 
-    @property
-    def bar(self) -> float:
-        return self.evidence.bar
+    def tested(self, known: Known) -> np.ndarray:
+        """Which of `rows` have a test label."""
+        return (self.rows >= 0) & known.tested[self.rows] & (known.labels[self.rows] != NO_LABEL)
 
-    def judged(self, known: Known) -> dict[str, Any]:
-        """As in verdict.json."""
-        answers = self.evidence.test
-        names = tuple(dict.fromkeys(answers.names + known.classes))
-        places = np.array([*map(names.index, known.classes), NO_CLASS, NO_LABEL])
-        labels = np.where(
-            (self.rows >= 0) & known.tested[self.rows], places[known.labels[self.rows]], NO_LABEL
+    def judged(self, known: Known, instead: list[str] | None = None) -> dict[str, Any]:
+        """As in verdict.json. `instead` are other classes for the tested images; it rejects the same ones."""
+        test, tested = self.evidence.test, self.tested(known)
+        names = tuple(dict.fromkeys([*test.names, *known.classes, *(instead or ())]))
+        places, predicted = (
+            np.array([*map(names.index, known.classes), NO_CLASS, NO_LABEL]),
+            test.predicted.copy(),
         )
-        test = dataclasses.replace(answers, names=names, labels=labels)
+        if instead:
+            predicted[tested] = np.where(predicted[tested] == NONE, NONE, list(map(names.index, instead)))
+        labels = np.where(tested, places[known.labels[self.rows]], NO_LABEL)
+        test = dataclasses.replace(test, names=names, labels=labels, predicted=predicted)
         return verdict.decide(dataclasses.replace(self.evidence, test=test))

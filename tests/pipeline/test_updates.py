@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from components.core.files import file_digest, read_json
-from components.data.store import stored_pixels
+from components.data.store import Dataset, stored_pixels
 from pipeline import label, run, versions
 from tests.pipeline.real import (
     KILLED_IN_A_SAVE,
@@ -97,6 +97,7 @@ def test_new_images_make_a_chain_that_reproduces(flat_run, updated, tmp_path):
     )
     summary = read_json(workdir / "ingest/summary.json")["target"]
     assert (summary["new"], summary["given"]) == (40, 20)
+    assert np.bincount(Dataset(workdir / "ingest").arrivals("target")).tolist() == [150, 40]
     output = finish(start(f"--workdir={workdir}", module="pipeline.reproduce"))
     assert "So is version 2. So is version 1." in output
 
@@ -142,7 +143,23 @@ def test_labels_may_go_against_the_model_but_not_against_earlier_ones(flat_run, 
         capsys.readouterr()
         assert update(table) == 3 and model_of(workdir) == kept
         said = capsys.readouterr().err
-        assert "now 'across', earlier 'down'" in said and f"remove {workdir / 'labels'}" in said
+        assert "labeled 'across', but 'down'" in said and f"remove {workdir / 'labels'}" in said
+
+
+def test_from_scratch_a_few_labels_carry_to_the_unlabeled_images(flat_run, tmp_path):
+    workdir = flat_run.copy(tmp_path)
+    table = fill_in(picked(workdir, "picks.csv", "--count=10", "--test_count=20"), swapped)
+    flags = [f"--workdir={workdir}", f"--target_labels_from={table}", "--update_share=1"]
+    assert run.main(flags) == 0
+    assert read_json(workdir / "retrain/summary.json")["adaptation"] == "distillation"
+    assert read_json(workdir / "evaluate/metrics.json")["target"]["accuracy"] > 0.8
+
+
+def test_labels_that_leave_nothing_to_learn_are_refused(flat_run, tmp_path, capsys):
+    workdir = flat_run.copy(tmp_path)
+    table = fill_in(picked(workdir, "picks.csv", "--count=200"), lambda _: "none of these")
+    assert run.main([f"--workdir={workdir}", f"--target_labels_from={table}"]) == 2
+    assert "leave no image" in capsys.readouterr().err
 
 
 def test_the_readmes_way_ends_in_an_update_that_edits_and_freeing_do_not_harm(flat_run, tmp_path, capsys):

@@ -83,7 +83,7 @@ def test_a_refusal_shows_the_labels_and_the_ways_on():
     doubted = [{"path": "a.png", "label": "ok", "expected": "bent"}]
     update = {"worse": False, "judged_by": [], "parent": 2, "shown": [], "changed": 0.09, "doubted": doubted}
     with pytest.raises(
-        GateError, match=r"(?s)a\.png: now 'ok', earlier 'bent'.*--accept_worse.*remove x\.csv"
+        GateError, match=r"(?s)a\.png: labeled 'ok', but 'bent'.*--accept_worse.*remove x\.csv"
     ):
         check_update(update, False, "x.csv")
     assert "contradict" in check_update(update, insisted=True)[0]

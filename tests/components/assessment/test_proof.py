@@ -31,3 +31,9 @@ def test_the_bounds_and_the_labels_needed_agree_with_the_proof(right, count):
 def test_a_group_counts_once():
     found = Tally.of(np.ones(360, bool), np.arange(360) // 40)
     assert (found.count, found.worth, found.needed(0.8)) == (360, 9, 7)
+
+
+def test_large_groups_that_are_right_do_not_hide_single_images_that_are_wrong():
+    groups = np.append(np.arange(1000) // 20, 50 + np.arange(26))
+    found = Tally.of(groups < 50, groups)
+    assert found.share > 0.97 and not found.proves(0.6)

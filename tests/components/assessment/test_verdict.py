@@ -39,12 +39,18 @@ def verdict_of(rows, frames=1, **evidence):
     [
         ([], {}, "check", "unknown without test labels: to prove 80% takes at least 16"),
         ([], {"bar": 0}, "check", "unknown"),
+        (even(20), {"bar": 1}, "check", "to prove 100%"),
         ([], BROKEN, "do_not_ship", "It is broken."),
         (even(15), {}, "check", "15 of 15 test images (100.0%): to prove 80% takes at least 1 more"),
         (even(16), {}, "ship", "proves at least 80%"),
         (even(16), BROKEN, "ship", "16 of 16"),
         (even(16), {"doubts": ["They are copies."]}, "check", "They are copies."),
-        (even(9), {"frames": 40}, "check", "360 of 360 test images (100.0%), which count as 9"),
+        (
+            even(9),
+            {"frames": 40},
+            "check",
+            "360 of 360 test images (100.0%), which as near copies or groups count as 9",
+        ),
         (even(50, 50), {}, "do_not_ship", "below 80%"),
         (even(1, 1), {}, "check", "1 of 2"),
         (even(95, 5), {"bar": 0.95}, "check", "to prove 95%"),
@@ -80,6 +86,13 @@ def test_the_estimate_is_the_count_of_the_test_labels_or_null():
     assert verdict_of(even(9 + found["needed"], 1))["verdict"] == "ship"
 
 
+@pytest.mark.parametrize(("newer", "labeled", "needed"), [(300, 0, 20), (300, 12, 0), (10, 0, 0)])
+def test_test_labels_do_not_vouch_for_many_newer_images(newer, labeled, needed):
+    arrivals = {"arrivals": np.repeat([0, 1], [150, newer]), "test_arrivals": np.arange(20) < labeled}
+    found = verdict_of(even(20), **arrivals)
+    assert (found["verdict"], found["needed"]) == ("check" if needed else "ship", needed)
+
+
 def test_a_stored_ship_that_rests_on_no_label_is_read_as_check(tmp_path):
     write_json(tmp_path / "verdict.json", {"verdict": "ship", "estimate": {"accuracy": 0.94}, "labels": 0})
     assert (read(tmp_path)["verdict"], read(tmp_path)["estimate"]) == ("check", None)
@@ -91,6 +104,7 @@ def test_a_stored_ship_that_rests_on_no_label_is_read_as_check(tmp_path):
         (even(16), {}, {"model": "my run"}, "Hand over"),
         ([], {}, {"workdir": "my run", "count": 20, "test_count": 16, "serve": True}, "Label 36 pictures"),
         (even(10), {}, {"test_count": 6}, "Label 26 pictures"),
+        (even(5, 11), {}, {"test_count": 0}, "Label 20 pictures"),
         ([], {"target": stripes(20)}, {"count": 12, "test_count": 4}, "more images than the target has"),
         ([], {"labeled": None}, {"update": True}, "No image is left"),
         ([], {"target_classes": ["a", "b"]}, {"target_labels": "ignore", "target": "$(x) y"}, "no classes"),

@@ -93,3 +93,8 @@ def test_folds_keep_a_group_together_and_spread_a_class():
     found = folds(labels, groups, 4)
     assert len(set(zip(groups, found, strict=True))) == 16
     assert np.bincount(4 * labels + found).tolist() == [6] * 8
+
+
+def test_a_target_with_a_few_labels_keeps_test_images_for_more():
+    strata = np.where(np.arange(400) < 10, 0, NO_LABEL)
+    assert np.sum(assign(np.zeros(400, np.int8), np.arange(400), strata)[0] == TEST) == 80

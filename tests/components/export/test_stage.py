@@ -113,6 +113,14 @@ def test_a_floor_without_usable_labels_is_the_verdicts_bar(target, tmp_path):
     assert found["verdict"] == "check" and "to prove 90% takes at least 34" in found["reasons"][0]
 
 
+def test_one_validation_label_does_not_overrule_the_test_labels(tmp_path):
+    right, wrong = rows("validation", 0, 0), rows("validation", 0, 1)
+    floor = {"min_accuracy": 0.8}
+    assert make_export(tmp_path / "a", floor, target=clean("train") + wrong + clean("test", 10)).exists()
+    with pytest.raises(GateError, match="refutes"):
+        make_export(tmp_path / "b", floor, target=clean("train") + right + rows("test", 0, 1, 20))
+
+
 def test_test_labels_that_refute_the_floor_block_the_export(tmp_path):
     with pytest.raises(GateError, match=r"50\.0%, which refutes --min_accuracy=0\.9"):
         make_export(

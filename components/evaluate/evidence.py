@@ -1,0 +1,28 @@
+"""Gathers what the verdict weighs, for the evaluate stage and for the labeling page. No TensorFlow here."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from components.assessment import verdict, warnings
+from components.assessment.stored import Stored
+from components.core.files import read_json
+from components.data.teacher import Teacher
+from components.evaluate import doubts
+
+
+def of(
+    stored: Stored, inputs: Mapping[str, Path], bar: float | None, required: Mapping[str, Any]
+) -> verdict.Evidence:
+    """`inputs` are the stages that evaluate reads."""
+    warned, data = {name: doubts(name, folder) for name, folder in inputs.items()}, stored.data
+    signs = warnings.of(stored, Teacher.among(inputs), read_json(inputs["retrain"] / "summary.json"))
+    return verdict.Evidence(
+        stored.usable("target", "test"),
+        verdict.BAR if bar is None else bar,
+        required,
+        warned.pop("ingest"),
+        [*signs, *((verdict.CHECK, f"The {x} stage warned: {text}") for x in warned for text in warned[x])],
+        arrivals := data.arrivals("target"),
+        arrivals[data.subset("target", "test").rows],
+    )
