@@ -139,7 +139,7 @@ def doubts(domains: Mapping[str, Domain]) -> Iterator[str]:
     if len(rows := target.rows[copied & (target.splits == TEST)]):
         yield (
             f"{len(rows)} target test images are copies of source training images, inflating accuracy. "
-            f"One is {PurePath(target.decoded.paths[rows[0]]).name}."
+            f"One is {PurePath(target.decoded.paths[rows[0]]).name}. Remove them, and run anew."
         )
     if target.near_copies:
         yield f"{target.near_copies} held-out target images have near copies in training, inflating accuracy."

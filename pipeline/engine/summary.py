@@ -93,7 +93,7 @@ def _accuracy(score: dict[str, Any], judged: bool = False) -> str:
 def _shares(found: dict[str, Any]) -> list[tuple[str, str]]:
     absent = found["absent"] or []
     present = [f"{name}: {share:.0%}" for name, share in found["shares"].items() if name not in absent]
-    rows = [("Its answers", some(present))]
+    rows = [("Its answers", f"{some(present)} (the likeliest class of {found['images']:,} training images)")]
     return [*rows, ("Next to never", f"{some(absent)} (see --target_classes)")] if absent else rows
 
 
