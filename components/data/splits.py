@@ -44,10 +44,15 @@ def assign(
     if lacks(TEST, labeled) and not lacks(VALIDATION, labeled):
         warnings.append("it has no labeled test split, so its validation split serves as one.")
         splits[splits == VALIDATION] = TEST
-    pool = splits == TRAIN
+    pool, has_test = splits == TRAIN, (splits == TEST).any()
     if lacks(TEST, labeled):
         splits[_carve(TEST, pool & labeled, splits, groups, strata)] = TEST
-    if labels_to_come and lacks(TEST, ~labeled) and np.sum(splits == TEST) < _FEW_TEST_LABELS:
+    if (
+        labels_to_come
+        and lacks(TEST, ~labeled)
+        and not has_test
+        and np.sum(splits == TEST) < _FEW_TEST_LABELS
+    ):
         splits[_carve(TEST, pool & ~labeled, splits, groups, strata, _MOST_TO_LABEL)] = TEST
     for kind in (labeled, ~labeled):
         if lacks(VALIDATION, kind):

@@ -34,11 +34,12 @@ def test_groups_stay_whole_and_training_is_never_empty(rows):
 
 @quick
 @given(ROWS)
-def test_every_class_is_trained_on_and_only_labeled_groups_are_tested_if_there_are_any(rows):
+def test_every_class_is_trained_on_and_a_source_tests_only_labeled_groups(rows):
     _, groups, strata = np.array(rows).T
     splits = split(strata, groups=groups)
     assert set(strata[splits == TRAIN]) >= set(strata) - {NO_LABEL}
-    assert set(groups[splits == TEST]) <= (set(groups[strata != NO_LABEL]) or set(groups))
+    splits = assign(np.zeros(len(strata), np.int8), groups, strata, labels_to_come=False)[0]
+    assert set(groups[splits == TEST]) <= set(groups[strata != NO_LABEL])
 
 
 @quick
