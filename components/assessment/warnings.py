@@ -3,13 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from components.assessment.proof import Tally
 from components.assessment.stored import Stored
 from components.assessment.verdict import BAR, CHECK, DO_NOT_SHIP, Finding, said
 from components.data.teacher import AGREEING, Teacher
 
 _BROKEN = 0.6  # an accuracy on the source
-_FEWEST = 20  # images
 
 
 def of(stored: Stored, teacher: Teacher | None, trained: Mapping[str, Any]) -> Iterator[Finding]:
@@ -22,16 +20,6 @@ def of(stored: Stored, teacher: Teacher | None, trained: Mapping[str, Any]) -> I
             f"It has not even learned the original images: it is {said(source, 'of their test images')}. "
             "Train for longer, or use pretrained networks.",
         )
-    if not teacher:
-        return
-    agreement = (teacher.summary.get("signs") or {}).get("agreement")
+    agreement = (teacher.summary.get("signs") or {}).get("agreement") if teacher else None
     if agreement is not None and agreement < AGREEING:
         yield CHECK, f"Its teachers, each on its own, disagree on {1 - agreement:.0%} of your images."
-    answers = stored.likeliest.usable("target", "validation")
-    taught = teacher.soft_labels(stored.data.subset("target", "validation").rows, stored.head).argmax(1)
-    if (same := Tally.of(answers.predicted == taught, answers.groups)).share < BAR and same.count >= _FEWEST:
-        yield (
-            CHECK,
-            f"It departs from its teachers on {same.count - same.right:,} of {same.count:,} validation "
-            "images. If a budget keeps it small, a larger one may help.",
-        )

@@ -61,18 +61,12 @@ def test_a_stages_warning_is_quoted_and_is_part_of_the_recipe(tmp_path, stage, k
     assert part(tmp_path / stage, {}) != before
 
 
-@pytest.mark.parametrize(
-    ("agreement", "shift", "warned"), [(0.9, 0, ""), (0.5, 0, "disagree on 50%"), (0.9, 1, "60 of 60")]
-)
-def test_teachers_at_odds_and_a_model_that_departs_from_them_are_warned_of(
-    tmp_path, agreement, shift, warned
-):
+@pytest.mark.parametrize(("agreement", "warned"), [(0.9, ""), (0.5, "disagree on 50%")])
+def test_teachers_at_odds_are_warned_of(tmp_path, agreement, warned):
     make_run(tmp_path, target=release.hidden(PLENTY))
     (teach := tmp_path / "teach").mkdir()
-    write_json(
-        teach / "summary.json",
-        {"used": True, "classes": COLORS, "committee": {}, "signs": {"agreement": agreement}},
-    )
-    np.save(teach / "soft_labels.npy", np.eye(3)[[(row[1] + shift) % 3 for row in PLENTY]])
+    summary = {"used": True, "classes": COLORS, "committee": {}, "signs": {"agreement": agreement}}
+    write_json(teach / "summary.json", summary)
+    np.save(teach / "soft_labels.npy", np.eye(3)[[row[1] for row in PLENTY]])
     _, *reasons = read_json(release.run_stage(STAGE, tmp_path) / "verdict.json")["reasons"]
     assert [warned in reason for reason in reasons] == [True] * bool(warned)
