@@ -24,6 +24,11 @@ def wilson_interval(correct: float, count: float) -> tuple[float, float]:
     return center - half if correct else 0.0, center + half if correct < count else 1.0
 
 
+def name_of(index: int, names: Sequence[str]) -> str:
+    """Of a label or an answer."""
+    return NONE_OF_THESE if index < 0 else names[index]
+
+
 def interval(tally: Tally) -> tuple[float, float] | None:
     return wilson_interval(tally.share * tally.worth, tally.worth) if tally.count else None
 
@@ -59,8 +64,7 @@ class Predictions:
         return self.labels == self.answered
 
     def name(self, index: int) -> str:
-        """Of a label or an answer."""
-        return NONE_OF_THESE if index < 0 else self.names[index]
+        return name_of(index, self.names)
 
     def tally(self, name: str | None = None) -> Tally:
         """Of the scored images, or of those of one class."""

@@ -82,9 +82,8 @@ def mixed_up(features: np.ndarray, labels: np.ndarray, new: np.ndarray) -> np.nd
         table = np.bincount(given * len(names) + expected[told], minlength=len(names) ** 2).reshape(
             len(names), -1
         )
-        excess = table - np.outer(table.sum(1), table.sum(0)) / max(
-            1, len(given)
-        )  # a round may have one class
+        # Beyond what the classes' shares give, since a round may have one class alone.
+        excess = table - np.outer(table.sum(1), table.sum(0)) / max(1, len(given))
         return excess[linear_sum_assignment(excess, maximize=True)].sum() - excess.trace()
 
     given, rng = own[new][told], np.random.default_rng(0)

@@ -35,6 +35,12 @@ def ranks(strata: np.ndarray) -> np.ndarray:
     return result
 
 
+def relabeled(labels: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:
+    """Turns indices into `old` into indices into `new`; a class that `new` lacks becomes `NO_LABEL`."""
+    position = {name: index for index, name in enumerate(new)}
+    return np.array([*(position.get(name, NO_LABEL) for name in old), NO_CLASS, NO_LABEL], np.int32)[labels]
+
+
 @dataclasses.dataclass(frozen=True)
 class Subset:
     """Some rows of a domain. The images stay on disk until `take` asks for them."""
@@ -71,10 +77,7 @@ class Subset:
         return np.ascontiguousarray(images[:, start : start + size, start : start + size])
 
     def relabeled(self, old: tuple[str, ...], new: tuple[str, ...]) -> "Subset":
-        """Turns indices into `old` into indices into `new`; a class that `new` lacks becomes `NO_LABEL`."""
-        position = {name: index for index, name in enumerate(new)}
-        table = np.array([*(position.get(name, NO_LABEL) for name in old), NO_LABEL], np.int32)
-        return Subset(self.images, self.rows, table[self.labels], self.domain)
+        return Subset(self.images, self.rows, relabeled(self.labels, old, new), self.domain)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -230,8 +233,7 @@ class Dataset:
 
     def labels(self, domain: str, names: tuple[str, ...]) -> np.ndarray:
         """For each row, the label that a run may use: an index into `names`, `NO_LABEL` or `NO_CLASS`."""
-        labels = np.load(self.folder / domain / "labels.npy")
-        labels = Subset(labels, labels, labels).relabeled(self.classes, names).labels
+        labels = relabeled(np.load(self.folder / domain / "labels.npy"), self.classes, names)
         return np.where(self.no_class(domain), NO_CLASS, labels)
 
     def no_class(self, domain: str, split: str | None = None) -> np.ndarray:

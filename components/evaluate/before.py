@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from components.assessment import promotion
-from components.assessment.metrics import Predictions
+from components.assessment.metrics import Predictions, name_of
 from components.assessment.promotion import Paired
 from components.assessment.stored import Stored
-from components.core.files import read_json
 from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset
 from components.data.teacher import Teacher
 from components.evaluate.passes import Passes
@@ -29,6 +28,7 @@ class Comparison:
         self._classes, self._data = trained["classes"], stored.data.at(self._old.size)
         self._domain = stored.data.served_domain(stored.head)
         self._decision = decision.stored_in(parent / "evaluate", self._old.width, len(self._classes))
+        self._temperature = Stored.of(parent / "evaluate", self._data).temperature
         self._outputs = {split: self._passed(split) for split in SPLITS[1:]}
 
     def result(self, shares: Mapping[int, float]) -> dict[str, Any]:
@@ -83,11 +83,8 @@ class Comparison:
         return old["validation"] + old["test"], new["validation"] + new["test"]
 
     def _before(self, new: Predictions, split: str, weighted: bool = True) -> Predictions:
-        calibration = read_json(self._parent / "evaluate/metrics.json").get("calibration", {})
         logits, strange = self._outputs[split]
-        best = (
-            logits / calibration.get("temperature", 1) + weighted * np.log(self._decision.weights)
-        ).argmax(1)
+        best = (logits / self._temperature + weighted * np.log(self._decision.weights)).argmax(1)
         places = np.array([new.names.index(x) if x in new.names else len(new.names) for x in self._classes])
         return dataclasses.replace(new, predicted=np.where(strange, NONE, places[best]))
 
@@ -99,8 +96,8 @@ class Comparison:
 
     def _doubted(self, now: np.ndarray, then: np.ndarray) -> list[dict[str, str]]:
         """The new labels that contradict earlier ones, if too many do. A new class contradicts nothing."""
-        blank = dataclasses.replace(Predictions.empty(), names=self._stored.names)
-        known = np.isin(now, [at for at, name in enumerate(blank.names) if name in self._classes])
+        names = self._stored.names
+        known = np.isin(now, [at for at, name in enumerate(names) if name in self._classes])
         changed = np.flatnonzero(known & (then != NO_LABEL) & (now != then))
         if promotion.overturned(len(changed), int(np.sum(then != NO_LABEL))):
             found = list(zip(changed, then[changed], strict=True))
@@ -118,7 +115,8 @@ class Comparison:
             )
         paths = self._data.paths("target")
         return [
-            {"path": paths[row], "label": blank.name(now[row]), "expected": blank.name(x)} for row, x in found
+            {"path": paths[row], "label": name_of(now[row], names), "expected": name_of(x, names)}
+            for row, x in found
         ]
 
 

@@ -61,9 +61,8 @@ class Judge:
             for split in ("train", "validation")
         )
         groups = data.groups(domain)
-        train = train[
-            np.argsort(groups[train.rows], kind="stable")
-        ]  # so that its first images are whole groups
+        # So that its first images are whole groups.
+        train = train[np.argsort(groups[train.rows], kind="stable")]
         if len(train.labeled) + len(validation.labeled) < ENOUGH_LABELS and domain == "target":
             name = TEACHER if problem.teacher else ENSEMBLE
             parts = [

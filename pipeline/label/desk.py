@@ -105,9 +105,8 @@ class Desk:
         """At random, but a group gets a second label only when every other has one."""
         rows, rng, groups = self.data.untested(), generator(seed, "label/test"), self.data.groups("target")
         rows = rng.permutation(rows[~known.taken[rows]])
-        rows = rows[
-            np.argsort(rng.random(len(groups))[groups[rows]], kind="stable")
-        ]  # a large one is no likelier
+        # A large group is no likelier than a small one.
+        rows = rows[np.argsort(rng.random(len(groups))[groups[rows]], kind="stable")]
         rows, before = (
             rows[np.argsort(~known.tested[rows], kind="stable")],
             groups[known.taken & known.tested],

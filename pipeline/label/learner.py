@@ -8,11 +8,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from components.assessment import advice
+from components.assessment.metrics import name_of
 from components.core import console
 from components.core.errors import InputError
 from components.core.randomness import generator
 from components.data.label_rounds import NONE_OF_THESE, Row
-from components.data.store import NO_CLASS, NO_LABEL, Subset
+from components.data.store import NO_LABEL, Subset, relabeled
 from components.data.teacher import Teacher
 from components.labeling import model
 from components.labeling.labeling import MOST_ANCHORS, Labeling, own_anchors
@@ -108,13 +109,10 @@ class Learner:
         own = self._teacher.summary["classes"] if self._teacher else self._desk.trained
         return (*dict.fromkeys([*own, *known.classes]), NONE_OF_THESE)
 
-    def _placed(self, known: Known, labels: np.ndarray) -> np.ndarray:
-        places = list(map(self._classes(known).index, known.classes))
-        return np.array([*places, NO_CLASS, NO_LABEL])[labels]
-
     def _labels(self, known: Known) -> np.ndarray:
         rows = self._anchors[0]
-        return self._placed(known, np.where(known.tested[rows], NO_LABEL, known.labels[rows]))
+        labels = np.where(known.tested[rows], NO_LABEL, known.labels[rows])
+        return relabeled(labels, known.classes, self._classes(known))
 
     def _fitted(self, known: Known, labels: np.ndarray) -> LabelModel:
         return LabelModel.fit(self._anchors[1].widened(len(self._classes(known)) - 1), labels)
@@ -176,7 +174,7 @@ def _suspects(labeled: Subset, fitted: LabelModel, names: Sequence[str]) -> list
         Suspect(
             labeled.domain,
             int(labeled.rows[at]),
-            names[max(-1, labeled.labels[at])],
+            name_of(labeled.labels[at], names),
             names[fitted.crossed[at].argmax()],
         )
         for at in model.suspects(fitted.crossed, labeled.labels)[:_MOST_SUSPECTS]

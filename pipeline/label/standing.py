@@ -9,7 +9,7 @@ from components.assessment import verdict
 from components.assessment.stored import Stored
 from components.core.errors import InputError
 from components.core.files import read_json
-from components.data.store import NO_CLASS, NO_LABEL, Dataset
+from components.data.store import NO_LABEL, Dataset, relabeled
 from components.evaluate import STAGE, evidence
 from export.signature import NONE
 from pipeline.engine import versions
@@ -53,12 +53,9 @@ class Standing:
         """As in verdict.json. `instead` are other classes for the tested images; it rejects the same ones."""
         test, tested = self.evidence.test, self.tested(known)
         names = tuple(dict.fromkeys([*test.names, *known.classes, *(instead or ())]))
-        places, predicted = (
-            np.array([*map(names.index, known.classes), NO_CLASS, NO_LABEL]),
-            test.predicted.copy(),
-        )
+        predicted = test.predicted.copy()
         if instead:
             predicted[tested] = np.where(predicted[tested] == NONE, NONE, list(map(names.index, instead)))
-        labels = np.where(tested, places[known.labels[self.rows]], NO_LABEL)
+        labels = np.where(tested, relabeled(known.labels[self.rows], known.classes, names), NO_LABEL)
         test = dataclasses.replace(test, names=names, labels=labels, predicted=predicted)
         return verdict.decide(dataclasses.replace(self.evidence, test=test))
