@@ -56,7 +56,7 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
     from components.features import hub
     from components.features.cache import Cache
     from components.features.features import Features
-    from components.search.task import Search
+    from components.spaces.cells.task import Search
     from components.training import distribute, loop
     from components.training.options import RetrainOptions
     from components.training.search_options import SearchOptions

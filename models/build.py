@@ -39,7 +39,7 @@ class Built:
         """Takes those weights that it has, by the names of `layers` and of `backbone_weights`."""
         for name, variable in (self.layers.variables | backbone_weights(self.model)).items():
             if name in values:
-                variable.assign(values[name])
+                variable.assign(np.reshape(values[name], variable.shape))
 
     def randomized(self, seed: int = 0) -> keras.Model:
         weights = self.layers.weights

@@ -1,7 +1,7 @@
 """The stem, the stack of cells and the heads, which the final network and the supernet share."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from models.genotype import Genotype
 from models.layers import Layers, Tensor
@@ -17,6 +17,7 @@ class Outputs:
     features: Tensor
     logits: Tensor
     auxiliary_logits: Tensor | None
+    exits: Sequence[Tensor] = ()  # the logits of linear heads on a backbone's earlier stages
 
 
 def edge_stride(reduces: bool, source: int) -> int:

@@ -67,7 +67,7 @@ class FastLayers(Names):
     def conv(self, x: tf.Tensor, filters: int, kernel: int = 1, stride: int = 1) -> tf.Tensor:
         weight = self._weight(self._name("conv"), "kernel", x.dtype)
         if kernel == 1 and stride == 1:
-            return _pointwise(x, weight, filters)
+            return pointwise(x, weight, filters)
         return tf.nn.conv2d(
             tf.pad(x, [[0, 0], [kernel // 2] * 2, [kernel // 2] * 2, [0, 0]]), weight, stride, "VALID"
         )
@@ -76,7 +76,7 @@ class FastLayers(Names):
         name = self._name("separable")
         y = depthwise_conv(x, self._weight(name, "depthwise_kernel", x.dtype), stride, dilation)
         channels = self.channels(x)
-        return _pointwise(y, self._weight(name, "pointwise_kernel", x.dtype), channels)
+        return pointwise(y, self._weight(name, "pointwise_kernel", x.dtype), channels)
 
     def norm(self, x: tf.Tensor) -> tf.Tensor:
         name, channels, maps = self._name("norm"), self.channels(x), x.shape.rank == 4
@@ -131,7 +131,7 @@ class FastLayers(Names):
         return tf.cast(self._weights[f"{layer}.{role}"], dtype)
 
 
-def _pointwise(x: tf.Tensor, weight: tf.Tensor, filters: int) -> tf.Tensor:
+def pointwise(x: tf.Tensor, weight: tf.Tensor, filters: int) -> tf.Tensor:
     if device.on_gpu():
         return tf.nn.conv2d(x, weight, 1, "VALID")
     *pixels, channels = dimensions(x)

@@ -96,8 +96,8 @@ class KerasLayers(Names):
             momentum=0.9, epsilon=NORM_EPSILON, center=affine, scale=affine, name=self._name("norm")
         )
         y = layer(x)
-        self.variables[f"{layer.name}.mean"] = layer.moving_mean
-        self.variables[f"{layer.name}.variance"] = layer.moving_variance
+        self.variables[f"{layer.name}.running_mean"] = layer.moving_mean
+        self.variables[f"{layer.name}.running_var"] = layer.moving_variance
         if affine:
             self._note(layer, "gamma", fill=1.0)
             self._note(layer, "beta")

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any, Self
 
 from models.backbones import Backbone
@@ -90,25 +91,39 @@ class ModelSpec:
 
     @property
     def prefix(self) -> Prefix | None:
+        """None for a model that learns from its first layer on."""
         ending = None if self.tuned else "map" if self.cells else "pooled"
-        return Prefix(self.backbone, self.size, self.trainable_from, ending) if self.backbone else None
+        if not (self.backbone and self.trainable_from):
+            return None
+        return Prefix(self.backbone, self.size, self.trainable_from, ending)
+
+    @property
+    def backbone_work(self) -> float:
+        """The multiply-adds of its backbone, roughly."""
+        return self.backbone.multiply_adds(self.size, 0, self.cut) if self.backbone else 0
 
     @property
     def backbone_title(self) -> str:
         assert self.backbone, "a model from scratch has none"
-        part = f", first {self.cut} of {self.backbone.depth} {self.backbone.parts},"
-        return f"{self.backbone.name}{part * (self.cut < self.backbone.depth)} at {self.size} px"
+        network, skipped = self.backbone, len(self.backbone.skipped)
+        cut = f", {self.cut} of {network.depth} {network.parts}" * (self.cut < network.depth)
+        left_out = f", {skipped} block{'s' * (skipped > 1)} left out" * bool(skipped)
+        return f"{PurePath(network.name).name} at {self.size} px{cut}{left_out}"
 
     def __str__(self) -> str:
         if not self.backbone:
             return f"{self.cells}, from scratch"
-        tuned = f"{self.cut - self.trainable_from} of {self.cut} {self.backbone.parts} fine-tuned"
-        head = self.cells or "a linear head"
-        return f"{self.backbone_title}, {tuned if self.tuned else 'frozen'}, with {head}"
+        frozen = f", {self.trainable_from} frozen" if self.tuned else ", frozen"
+        return (
+            self.backbone_title
+            + frozen * bool(self.trainable_from)
+            + f", with {self.cells}" * bool(self.cells)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         cells = self.cells and vars(self.cells) | {"genotype": self.cells.genotype.to_dict()}
-        return vars(self) | {"backbone": self.backbone and self.backbone.key, "cells": cells}
+        skipped = {"skipped": list(self.backbone.skipped)} if self.backbone and self.backbone.skipped else {}
+        return vars(self) | {"backbone": self.backbone and self.backbone.key, "cells": cells} | skipped
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any], backbones: Mapping[str, Backbone]) -> Self:
@@ -116,9 +131,29 @@ class ModelSpec:
         if name is not None and name not in backbones:
             raise ValueError(f"`backbone` must be null or one of {list(backbones)}; got {name!r}.")
         cells = cells and Cells(Genotype.from_dict(cells["genotype"]), cells["count"], cells["channels"])
-        return cls(
-            values["size"], backbones.get(name), values["cut"], values["trainable_from"], cells or None
+        backbone = backbones[name].without(values.get("skipped", ())) if name else None
+        return cls(values["size"], backbone, values["cut"], values["trainable_from"], cells or None)
+
+
+def genotype_of(model: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Of a `ModelSpec` as a dictionary: its cells, or its sub-network. A head on a frozen network has none."""
+    if model["cells"]:
+        return model["cells"]["genotype"]
+    own = {key: model[key] for key in ("backbone", "size", "cut")} | {"skipped": model.get("skipped", [])}
+    return own if model["trainable_from"] < model["cut"] else None
+
+
+def checked_sub_network(genotype: Mapping[str, Any]) -> dict[str, Any]:
+    """As far as that goes without its backbone."""
+    kinds, found = (
+        {"backbone": str, "size": int, "cut": int, "skipped": list},
+        {"skipped": []} | dict(genotype),
+    )
+    if any(type(found.get(key)) is not kind for key, kind in kinds.items()):
+        raise ValueError(
+            "a sub-network has a `backbone`, a whole `size` and `cut`, and a list of `skipped` blocks."
         )
+    return {key: found[key] for key in kinds}
 
 
 @dataclasses.dataclass(frozen=True)

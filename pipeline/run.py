@@ -1,4 +1,4 @@
-"""Searches for a cell that suits the target domain, trains it and exports the model.
+"""Searches for a network that suits the target domain, trains it and exports the model.
 
   python -m pipeline.run --stage=all
   python -m pipeline.run --stage=all --source=catalog/ --target=field/ --workdir=runs/field
@@ -24,6 +24,7 @@ from pipeline.presets import default_presets
 
 MAIN_FLAGS = (
     *("source", "target", "workdir", "stage", "preset", "target_labels", "max_minutes", "max_latency_ms"),
+    *("max_megabytes", "choose"),
     *("target_labels_from", "update", "require_verdict", "threads"),
 )
 

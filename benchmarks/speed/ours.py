@@ -15,7 +15,7 @@ from components.data.store import Dataset
 
 def main(work: str, method: str, setup: dict[str, Any]) -> None:
     runtime.start_tensorflow(RuntimeOptions())
-    from components.search.task import Search
+    from components.spaces.cells.task import Search
     from components.training import distribute, loop
     from components.training.options import RetrainOptions
     from components.training.search_options import SearchOptions

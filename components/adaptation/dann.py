@@ -22,7 +22,16 @@ class Dann(Objective):
     def loss(
         self, layers: Layers, outputs: Outputs, batch: Tensors, common: Tensors, options: RetrainOptions
     ) -> tuple[tf.Tensor, Tensors]:
-        features = reverse_gradient(outputs.features, REVERSAL * common["adaptation"])
-        logits = tf.squeeze(discriminator(layers, features), 1)
+        return self.told_apart(layers, outputs.features, REVERSAL * common["adaptation"], batch, options)
+
+    def told_apart(
+        self,
+        layers: Layers,
+        features: tf.Tensor,
+        reversal: tf.Tensor,
+        batch: Tensors,
+        options: RetrainOptions,
+    ) -> tuple[tf.Tensor, Tensors]:
+        logits = tf.squeeze(discriminator(layers, reverse_gradient(features, reversal)), 1)
         loss = domain_loss(logits, batch["is_target"], 0.5 / options.batch_size)
         return loss, {"discriminator_accuracy": share((logits > 0) == (batch["is_target"] > 0))}

@@ -15,6 +15,6 @@ class Supervised(Objective):
     ) -> tuple[tf.Tensor, Tensors]:
         labels = batch["wanted"], batch["emphasis"] / options.batch_size, options.label_smoothing
         loss = class_loss(outputs.logits, *labels)
-        if outputs.auxiliary_logits is not None:
-            loss += options.auxiliary_weight * class_loss(outputs.auxiliary_logits, *labels)
+        for logits in (x for x in (outputs.auxiliary_logits, *outputs.exits) if x is not None):
+            loss += options.auxiliary_weight * class_loss(logits, *labels)
         return loss, {}

@@ -14,7 +14,8 @@ def of(stored: Stored, teacher: Teacher | None, trained: Mapping[str, Any]) -> I
     """`trained` is retrain's summary."""
     # A required recall is bought with accuracy, so the likeliest classes decide.
     source, likeliest = (each.usable("source", "test").tally() for each in (stored, stored.likeliest))
-    if trained["on"] != "target" and likeliest.refutes(BAR):
+    # With the target's statistics in a deep network, the source's accuracy says nothing.
+    if trained["on"] != "target" and not trained.get("apart") and likeliest.refutes(BAR):
         yield (
             DO_NOT_SHIP if likeliest.refutes(_BROKEN) else CHECK,
             f"It has not even learned the original images: it is {said(source, 'of their test images')}. "

@@ -77,7 +77,14 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
         mininterval=seconds,
         maxinterval=max(seconds, 10),
         dynamic_ncols=True,
+        delay=seconds,
+        leave=False,
     )
+
+
+def status(text: str) -> tqdm:
+    """A line that stands on a terminal while something runs, and leaves no trace."""
+    return tqdm(desc=text, bar_format="{desc}", file=_ERR, leave=False, disable=not sys.stderr.isatty())
 
 
 def counted(items: Iterable[Item], title: str) -> Iterable[Item]:

@@ -1,5 +1,6 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
+import collections
 import contextlib
 import ctypes
 import hashlib
@@ -82,6 +83,25 @@ def read_progress(path: Path) -> Any:
     except ValueError:
         warn(f"{path} is damaged, so the work in it is done again.")
         return None
+
+
+class Progress(collections.UserDict[str, Any]):
+    """Results by key, saved as they come. It also offers those of an `earlier` file, and keeps what is used."""
+
+    def __init__(self, path: Path, earlier: Path | None = None) -> None:
+        self._path, self._earlier = path, (earlier and read_progress(earlier)) or {}
+        self.data = read_progress(path) or {}
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.data or key in self._earlier
+
+    def __missing__(self, key: str) -> Any:
+        self[key] = self._earlier[key]
+        return self.data[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.data[key] = value
+        write_json(self._path, self.data)
 
 
 def read_json_lines(path: Path) -> list[Any]:

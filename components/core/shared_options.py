@@ -1,6 +1,7 @@
 """Options that more than one stage reads."""
 
 import dataclasses
+import math
 import os
 from typing import Any
 
@@ -45,8 +46,8 @@ class PretrainedOptions(Options):
     )
     pretrained_stem: str = option(
         "auto",
-        "A further backbone for the model: a name or a folder. `auto` is MobileNetV4, MobileNetV3 and "
-        "EfficientNet under --pretrained=auto, else `none`.",
+        "The backbone whose sub-networks are searched: a name or a folder. `auto` is MobileNetV4 under "
+        "--pretrained=auto, else `none`, which takes the smallest convolutional teacher.",
         path=True,
     )
 
@@ -87,7 +88,7 @@ class PretrainedOptions(Options):
 
     @property
     def networks(self) -> dict[str, str]:
-        """The teachers and the other backbones. Of the small ones, the likeliest to win comes first."""
+        """The teachers and the other backbones."""
         stem, small = self.pretrained_stem, SMALL_BACKBONES if self.pretrained == "auto" else {}
         further = {"auto": small, "none": {}}.get(stem, {"pretrained_stem": stem})
         further = {
@@ -97,7 +98,12 @@ class PretrainedOptions(Options):
 
     def hashed(self) -> dict[str, Any]:
         """The networks themselves are hashed by content."""
-        return {} if self.pretrained == "none" else {"pretrained": "named" if self.named else "auto"}
+        if self.pretrained == "none":
+            return {}
+        fewer = (
+            {"pretrained_stem": "none"} if (self.pretrained, self.pretrained_stem) == ("auto", "none") else {}
+        )
+        return {"pretrained": "named" if self.named else "auto"} | fewer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,13 +116,22 @@ class BudgetOptions(Options):
     max_parameters: int | None = option(
         None, "Limit on the final model's parameters, frozen ones too.", low=1
     )
+    max_megabytes: float | None = option(
+        None, "Limit on the size of model.onnx, in millions of bytes.", low=0
+    )
     latency_threads: int = option(
         1, "Threads that onnxruntime gets when latency is measured.", low=1, high=256
     )
 
     @property
     def limited(self) -> bool:
-        return self.max_latency_ms is not None or self.max_parameters is not None
+        return any(
+            each is not None for each in (self.max_latency_ms, self.max_parameters, self.max_megabytes)
+        )
+
+    @property
+    def most_bytes(self) -> float:
+        return math.inf if self.max_megabytes is None else 1e6 * self.max_megabytes
 
 
 @dataclasses.dataclass(frozen=True)

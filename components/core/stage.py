@@ -71,6 +71,7 @@ class Context:
     outside: Mapping[str, str] = dataclasses.field(default_factory=dict)  # what `outside_inputs` gave
     cache: Path | None = None  # for what only saves time, and may be gone at any start
     replayed: Callable[[str], Path | None] = lambda name: None  # a file of the copy that is being repeated
+    alone: bool = True  # it is the only stage of the command, and so may say more
     reproducing: bool = False  # so a gate that reads a clock stays open
     parent: Path | None = None  # in an update, the version that it continues, with a folder for each stage
     rounds: Sequence[Round] = ()
@@ -116,7 +117,7 @@ class Stage:
     """A stage's declaration, which imports without TensorFlow.
 
     The work is in `components/<name>/stage.py`, loaded only when needed. That module has `run(context)`,
-    which writes into `context.folder`. It may have `rehearsal(context)`, a training for a dry run to time,
+    which writes into `context.folder` and may return a few words for the console. It may have `rehearsal(context)`, a training for a dry run to time,
     and `foresee(context)`, which stops a run that is bound to fail. Those two are sure only of `ingest`.
     """
 
@@ -159,8 +160,8 @@ class Stage:
         given = {GIVEN: ", ".join(sorted(settings.given))} if settings.given else {}
         return {flag: value for flag, value in values if flag not in ignored} | given
 
-    def run(self, context: Context) -> None:
-        self._work().run(context)
+    def run(self, context: Context) -> str | None:
+        return self._work().run(context)
 
     def foresee(self, context: Context) -> None:
         self._work().foresee(context)

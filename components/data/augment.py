@@ -4,6 +4,7 @@ So the graph holds no random op, and an image is treated alike however the batch
 """
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -25,15 +26,16 @@ class Augmentation:
     """A policy, and the `Feed` of a network that reads images.
 
     Attributes:
-        kind: `none`; `crop` (pad by an eighth and crop); `resized_crop` (with color jitter); or `strong`
-            (affine, blur, tone, color and clutter), which stands in for what differs between domains.
+        kind: `none`; `crop` (pad by an eighth and crop); `resized_crop` or `mild` (affine), both
+            with color jitter; or `strong` (affine, blur, tone, color and clutter), which stands in for what differs between domains.
         size: the side of the result.
         view: the share of a stored image's side that the model sees at test time.
         flip: mirror half of the images.
         keep_color: leave out what would change the color or brightness that tells the classes apart.
-        pose: scales how far `strong` turns, shears, zooms and shifts.
+        pose: scales how far an affine change turns, shears, zooms and shifts.
         printed: the chance that `strong` prints an image on a backdrop, in the opposite color. None leaves
             that out of the graph.
+        images: each domain's, in place of a batch's own.
     """
 
     kind: str
@@ -43,6 +45,7 @@ class Augmentation:
     keep_color: bool = False
     pose: float = 1.0
     printed: float | None = None
+    images: Mapping[str, np.ndarray] | None = None
 
     def draw(
         self, rng: np.random.Generator, count: int, cutout: float = 0.0, backdrops: np.ndarray | None = None
@@ -54,7 +57,7 @@ class Augmentation:
             backdrops: `count` images whose backgrounds `strong` lays over these as clutter.
         """
         draw = {"warp": self._warps(rng, count)}
-        if self.kind in ("resized_crop", "strong") and not self.keep_color:
+        if self.kind in ("resized_crop", "mild", "strong") and not self.keep_color:
             draw |= _jitter(rng, count)
         if self.kind == "strong":
             draw["blur"] = rng.uniform(-1, 1, (count, 1, 1, 1))
@@ -69,14 +72,19 @@ class Augmentation:
         return {name: value.astype(np.float32) for name, value in draw.items()}
 
     def read(self, batch: Subset, draw: Draw | None = None, turns: np.ndarray | None = None) -> np.ndarray:
-        return batch.take() if turns is None else rotated(batch.take(), turns)
+        images = self._own(batch).take()
+        return images if turns is None else rotated(images, turns)
 
     def served(self, batch: Subset) -> np.ndarray:
-        return batch.take(size=self.size)
+        return self._own(batch).take(size=self.size)
+
+    def _own(self, batch: Subset) -> Subset:
+        return dataclasses.replace(batch, images=self.images[batch.domain]) if self.images else batch
 
     def apply(self, images: tf.Tensor, draw: dict[str, tf.Tensor]) -> tf.Tensor:
         """Stored uint8 images to augmented float32 ones, still from 0 to 255."""
-        x = self._warp(tf.cast(images, tf.float32) / 255, draw["warp"])
+        drawn = dataclasses.replace(self, size=draw["cut"].shape[-1])  # a supernet's steps differ in size
+        x = drawn._warp(tf.cast(images, tf.float32) / 255, draw["warp"])
         if "backdrop" in draw:
             x = tf.abs(x - draw["backdrop"])
         if "blur" in draw:
@@ -119,7 +127,7 @@ class Augmentation:
             )
 
         if self.kind != "strong":
-            return warp(x, "CONSTANT" if self.kind == "crop" else "NEAREST")
+            return warp(x, {"crop": "CONSTANT", "mild": "REFLECT"}.get(self.kind, "NEAREST"))
         # What comes into view takes the color of the corners, the best guess at the background.
         corners = tf.gather(tf.gather(x, [0, self._side - 1], axis=1), [0, self._side - 1], axis=2)
         background = tf.reduce_mean(corners, [1, 2], keepdims=True)
@@ -136,7 +144,7 @@ class Augmentation:
             extent = np.minimum(1, np.sqrt(rng.uniform(0.08, 1, (count, 1))) * aspect) * self._side
             linear = linear * extent[:, None] / self.size
             shift = rng.uniform(-0.5, 0.5, (count, 2)) * (self._side - extent)
-        elif self.kind == "strong":
+        elif self.kind in ("mild", "strong"):
             angle = rng.uniform(-1, 1, count) * _ROTATION * self.pose
             linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(
                 2, 0, 1

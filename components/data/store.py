@@ -163,11 +163,6 @@ class Dataset:
         return sorted({self.facts["preprocessing"]["size"], *map(int, self.facts.get("sizes", ()))})
 
     @property
-    def size_limit(self) -> int:
-        """Of a model on a backbone: the --image_size that was given, or else the largest that is stored."""
-        return self.facts["preprocessing"]["size"] if self.facts["size_given"] else max(self.sizes)
-
-    @property
     def preprocessing(self) -> dict[str, Any]:
         first = self.facts["preprocessing"]
         if self._size is None:

@@ -82,13 +82,13 @@ class Teacher:
         return {domain: self.shards(key, domain) for domain in DOMAINS}
 
     def saw_all(self, key: str) -> bool:
-        return all(embedded(each).all() for each in self.embeddings(key).values())
+        return key in self.members and all(embedded(each).all() for each in self.embeddings(key).values())
 
     def features_of(self, model: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
         """The embeddings that a model's head reads, if it is a head on a frozen member. `model` is a spec."""
         member = self.members.get(key := model["backbone"])
         shape = model["size"], model["cut"], model["trainable_from"], model["cells"]
-        same = member and shape == (member.size, member.depth, member.depth, None)
+        same = member and shape == (member.size, member.depth, member.depth, None) and "skipped" not in model
         return self.embeddings(key) if same and self.saw_all(key) else None
 
     def of_no_class(self, rows: np.ndarray) -> np.ndarray:

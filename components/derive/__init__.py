@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from components.core.errors import InputError
 from components.core.options import Options, declared, option
@@ -14,19 +15,21 @@ from components.training.options import MOST_RIVALS, SEARCHED_RIVALS
 from components.training.search_options import SearchOptions
 from models.genotype import Genotype
 from models.published import PUBLISHED
+from models.spec import checked_sub_network
 
 RANDOM = "random"
 
 
 @dataclasses.dataclass(frozen=True)
 class DeriveOptions(Options):
-    """Which cells are trained."""
+    """Which networks enter the table."""
 
     prefix = "derive_"
 
     genotype: str | None = option(
         None,
-        f"Skips the search and uses a published cell ({', '.join(PUBLISHED)}), `{RANDOM}`, or a JSON file.",
+        f"Skips the search and uses a published cell ({', '.join(PUBLISHED)}), `{RANDOM}`, or a JSON file with cells "
+        "or a sub-network.",
         flag="genotype",
         hashed=False,
         path=True,
@@ -34,26 +37,31 @@ class DeriveOptions(Options):
     max_skips: int = option(2, "The most skip connections in a searched or random normal cell.", low=0)
     rivals: int | None = option(
         None,
-        f"Cells that meet it under --tune_race: by default {SEARCHED_RIVALS} for a searched cell, and "
-        "none for a random one. A given cell has none.",
+        f"Genotypes that meet it in the table: by default {SEARCHED_RIVALS} for a searched cell, 4 for a "
+        "sub-network, and none for a random cell. A given genotype has none.",
         low=0,
         high=MOST_RIVALS,
     )
 
-    def given(self) -> Genotype | None:
-        """The published cell or the file's."""
+    def given(self) -> dict[str, Any] | None:
+        """The published cell, or the file's cell or sub-network."""
         if self.genotype is None or self.genotype == RANDOM:
             return None
         if self.genotype in PUBLISHED:
-            return PUBLISHED[self.genotype]
+            return PUBLISHED[self.genotype].to_dict()
         try:
-            return Genotype.from_dict(json.loads(Path(self.genotype).read_bytes()))
+            found = json.loads(Path(self.genotype).read_bytes())
+            return (
+                checked_sub_network(found)
+                if "backbone" in (found or ())
+                else Genotype.from_dict(found).to_dict()
+            )
         except OSError as error:
             raise InputError(
                 f"--genotype must be one of {', '.join(PUBLISHED)}, {RANDOM} or a JSON file; "
                 f"cannot read {self.genotype}: {error.strerror}."
             ) from None
-        except (ValueError, RecursionError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise InputError(f"--genotype={self.genotype} is not a genotype in JSON: {error}") from None
 
 
@@ -62,7 +70,7 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     if options.genotype is None:
         return {}
     given = options.given()
-    return {"genotype": hashlib.sha256(json.dumps(given.to_dict()).encode()).hexdigest() if given else RANDOM}
+    return {"genotype": hashlib.sha256(json.dumps(given).encode()).hexdigest() if given else RANDOM}
 
 
 def _ignored(settings: Settings) -> set[str]:
@@ -75,7 +83,7 @@ STAGE = Stage(
     "derive",
     (DeriveOptions, SearchOptions, SeedOptions),
     ignores=_ignored,
-    version=2,
+    version=3,
     reads=("search",),
     reads_only={"search": one_file("architecture.json")},
     outside_inputs=_digests,

@@ -26,7 +26,7 @@ def probabilities(context: Context, trained: Mapping[str, Any], images: Subset) 
     shelf = Shelf.of(context)
     spec = ModelSpec.from_dict(trained["model"], shelf.backbones)
     assert spec.backbone, "a model from scratch has no probe"
-    features = shelf.features(ModelSpec.probe(spec.backbone, spec.size, spec.cut))
+    features = shelf.features(ModelSpec.probe(shelf.backbones[spec.backbone.key], spec.size, spec.cut))
     assert features, "it has a backbone"
     tuned = read_json(context.inputs["tune"] / "choice.json")["options"]
     options = RetrainOptions.from_flags(context.provenance["options"] | tuned)

@@ -34,7 +34,7 @@ STAGE = Stage(
     reads=("ingest", "teach", "derive", "retrain", "evaluate"),
     reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
     ignores=lambda settings: ("update_share",),
-    version=3,
+    version=4,
     stays=True,
     forecast=forecasts.export,
 )

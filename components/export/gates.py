@@ -110,6 +110,14 @@ def check_parameters(parameters: int, budget: BudgetOptions) -> None:
         )
 
 
+def check_size(count: int, budget: BudgetOptions) -> None:
+    if count > budget.most_bytes:
+        raise GateError(
+            f"Export blocked: model.onnx has {count:,} bytes, above --max_megabytes={budget.max_megabytes:g}. "
+            "Raise the limit, or run --stage=all with it, so that tune picks a network that fits."
+        )
+
+
 def checked_latency(context: Context, path: Path, multiply_adds: int) -> Latency:
     budget = context.settings[BudgetOptions]
     limit = math.inf if context.reproducing or budget.max_latency_ms is None else budget.max_latency_ms

@@ -26,6 +26,7 @@ from export.lite import write_tflite
 from export.onnx_model import write_onnx
 from export.saved_model import write_saved_model
 from export.signature import INPUT, LABEL, NONE, OUTPUT
+from models.spec import genotype_of
 
 
 def run(context: Context) -> None:
@@ -54,6 +55,7 @@ def run(context: Context) -> None:
     decision = stored_in(context.inputs["evaluate"], *last_dense(model).kernel.shape)
     metadata = {key: json.dumps(value) for key, value in (usage | {"required": list(required)}).items()}
     converter = write_onnx(model, onnx_path, metadata, decision)
+    gates.check_size(onnx_path.stat().st_size, budget)
     write_saved_model(model, folder / "saved_model", decision=decision)
     files = {"onnx": onnx_path, "saved_model": folder / "saved_model"}
     if options.tflite:
@@ -102,9 +104,10 @@ def run(context: Context) -> None:
             "min_recall": {name: each["share"] for name, each in required.items()},
             "max_parameters": budget.max_parameters,
             "max_latency_ms": budget.max_latency_ms,
+            "max_megabytes": budget.max_megabytes,
         },
         "int8": int8,
-        "genotype": read_json(context.inputs["retrain"] / "genotype.json"),
+        "genotype": genotype_of(read_json(context.inputs["retrain"] / "summary.json")["model"]),
         "pretrained": _pretrained(context),
         "provenance": dict(context.provenance),
     }

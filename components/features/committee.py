@@ -11,6 +11,7 @@ from components.core.files import read_json
 from components.data.store import DOMAINS, Dataset, Subset
 from components.data.teacher import FIRST, Member, Teacher, repays_int8
 from models.backbones import Backbone
+from models.backbones.backbone import USUAL_SIZE
 from models.backbones.convolutional import Convolutional
 from models.spec import Prefix
 
@@ -34,12 +35,18 @@ def count(data: Dataset, member: Member | None = None) -> int:
     return min(every, member.most or every) if member else every
 
 
+def size_for(network: Backbone, data: Dataset) -> int:
+    """The size that it was trained at, unless --image_size asks for more than the usual."""
+    largest = max(data.sizes)
+    asked = data.facts["size_given"] and data.image_size == largest > USUAL_SIZE
+    return network.sizes(largest if asked else network.own_size or largest)[-1]
+
+
 def usual(networks: Mapping[str, Backbone], data: Dataset, int8: bool) -> dict[str, Member]:
     """The first and the cheapest see every image. The costliest knows most, and counts double."""
     int8 = int8 and repays_int8(data)
     members = {
-        key: Member(x.sizes(max(data.sizes))[-1], x.depth, 1, int8 and x.quantizes)
-        for key, x in networks.items()
+        key: Member(size_for(x, data), x.depth, 1, int8 and x.quantizes) for key, x in networks.items()
     }
     _, *others = sorted(members, key=lambda key: work(networks[key], members[key]))
     for key in others:
@@ -141,11 +148,22 @@ def held_out(data: Dataset) -> Subset:
     return data.subset("source", "validation").labeled[:_HELD_OUT]
 
 
+def smallest(networks: Mapping[str, Backbone]) -> Convolutional | None:
+    """Of the convolutional networks."""
+    found = [each for each in networks.values() if isinstance(each, Convolutional)]
+    return min(found, key=lambda each: each.multiply_adds(TUNED_SIZE, 0, each.depth), default=None)
+
+
 def tunable(networks: Mapping[str, Backbone]) -> Convolutional | None:
-    """The cheapest convolutional network, if a few minutes suffice to tune it."""
-    costs = {key: Prefix.whole(x, TUNED_SIZE).multiply_adds for key, x in networks.items()}
-    found = (networks[key] for key in sorted(costs, key=costs.__getitem__) if costs[key] <= _MOST_TUNED_WORK)
-    return next((each for each in found if isinstance(each, Convolutional)), None)
+    """That one, if a few minutes suffice to tune it."""
+    found = smallest(networks)
+    return (
+        found if found and Prefix.whole(found, tuned_size(found)).multiply_adds <= _MOST_TUNED_WORK else None
+    )
+
+
+def tuned_size(network: Backbone) -> int:
+    return min(TUNED_SIZE, network.own_size or TUNED_SIZE)
 
 
 def _fewest(data: Dataset) -> int:

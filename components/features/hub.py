@@ -39,12 +39,13 @@ def fetch(key: str, name: str) -> Backbone:
         folder = Path(name) if Path(name).exists() else _from_hub(key, name)
         if not (folder / CONFIG).is_file() or not (folder / WEIGHTS).is_file():
             raise ValueError(
-                f"it must be a folder with {CONFIG} and {WEIGHTS}; pickled weights are never read"
+                f"it must be a folder with {CONFIG} and {WEIGHTS}; pickled weights are never read, so "
+                "save them with safe_serialization=True"
             )
         network = backbones.load(folder, name, key)
         network.refuse_unknown(network.config)
         network.refuse_quantized()
-        _ = network.pixel_statistics, network.multiply_adds(224, 0, network.depth)
+        _ = network.pixel_statistics, network.own_size, network.multiply_adds(224, 0, network.depth)
         return network
 
 

@@ -10,10 +10,11 @@ from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.data.store import Dataset
 from components.data.teacher import Teacher
-from components.features import hub
+from components.features import committee, hub
 from components.features.cache import Cache
 from components.features.features import Features
 from models.backbones import Backbone
+from models.backbones.convolutional import Convolutional
 from models.spec import ModelSpec
 
 
@@ -38,6 +39,20 @@ class Shelf:
     @functools.cached_property
     def backbones(self) -> dict[str, Backbone]:
         return hub.recorded(self.teacher) if self.teacher else {}
+
+    @functools.cached_property
+    def mobile(self) -> Convolutional | None:
+        """The backbone of the supernet: the one that was named for it, or the smallest convolutional one."""
+        named = self.backbones.get("pretrained_stem")
+        return named if isinstance(named, Convolutional) else committee.smallest(self.backbones)
+
+    def sizes(self, backbone: Backbone, most: int | None = None) -> list[int]:
+        """Up to the size at which it teaches, or would. A given --image_size is a limit too."""
+        member = self.teacher and self.teacher.members.get(backbone.key)
+        own = member.size if member else committee.size_for(backbone, self.data)
+        return backbone.sizes(
+            min(own, most or own, self.data.image_size if self.data.facts["size_given"] else own)
+        )
 
     def features(self, spec: ModelSpec) -> Features | None:
         """None for a model that reads images."""

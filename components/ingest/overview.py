@@ -24,6 +24,20 @@ def table(summary: Mapping[str, Any]) -> str:
     return "\n".join(map(printable, lines))
 
 
+def surprises(summary: Mapping[str, Any]) -> str:
+    """Those lines of the table that nobody should miss."""
+    reason = summary["pick_reasons"].get("pretrained")
+    return "\n".join(
+        map(printable, [*_skipped(summary), *[f"picked pretrained=none: {reason}"] * bool(reason)])
+    )
+
+
+def line(summary: Mapping[str, Any]) -> str:
+    counts = {x: sum(summary[x][split] for split in SPLITS) for x in DOMAINS}
+    domains = (f"{x}: {counts[x]:,} images, {summary[x]['labeled']:,} labels" for x in DOMAINS)
+    return "; ".join([f"{len(summary['classes']):,} classes", *domains])
+
+
 def _counts(summary: Mapping[str, Any]) -> Iterator[str]:
     classes, domains = summary["classes"], [summary[domain] for domain in DOMAINS]
 

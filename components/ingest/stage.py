@@ -42,7 +42,7 @@ _MOST_THREADS = 16
 _QUICK_SECONDS = 120  # a shorter ingest is finished first, after which the least time is known better
 
 
-def run(context: Context) -> None:
+def run(context: Context) -> str:
     scratch = context.folder / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)
     try:
@@ -136,9 +136,11 @@ def _ingest(context: Context, scratch: Path) -> None:
     write_json(folder / "summary.json", summary)
     np.savez(folder / FACTS, source=domains["source"].decoded.facts, target=domains["target"].decoded.facts)
     overview.contact_sheet(Dataset(folder)).save(folder / "contact_sheet.png")
-    console.say(overview.table(summary))
+    if shown := overview.table(summary) if context.alone else overview.surprises(summary):
+        console.say(shown)
     for text in summary["warnings"]:
         console.warn(text)
+    return overview.line(summary)
 
 
 def _way(context: Context, size: int, ranges: Mapping[str, Range] | None = None) -> Preprocessing:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from components.core import console
 from components.core.shared_options import COMMITTEE, SMALL_BACKBONES, SMALLEST
 from components.core.stage import Context
 from components.data import probes
@@ -32,7 +31,6 @@ def outcome(context: Context, data: Dataset, threads: int) -> dict[str, Any]:
     from components.features.features import write_prefix
     from export.inference import Classifier
 
-    console.say(f"ingest: trying {name} on the images")
     with tempfile.TemporaryDirectory() as scratch:
         write_prefix(Prefix.whole(network, _SIZE), path := Path(scratch, "network.onnx"))
         run = Classifier(path, threads=1)

@@ -1,4 +1,4 @@
-"""An update's retraining: short and gentle, from the earlier model's weights."""
+"""An update's retraining of cells: short and gentle, from the earlier model's weights."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,6 @@ import numpy as np
 from components.core.files import read_json
 from components.training.options import RetrainOptions
 from components.training.trainer import Trainer
-from models.build import backbone_weights
 
 _VIEWS = 3  # the features of a prefix are computed anew
 _RATE, _WARMUP = 0.3, 0.1
@@ -28,7 +27,6 @@ def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:
         options,
         steps=steps,
         learning_rate=_RATE * options.learning_rate,
-        backbone_rate=_RATE * options.backbone_rate,
         warmup=_WARMUP,
         survey=min(options.survey, 1.5 / steps),
         auxiliary_weight=0.0,
@@ -39,9 +37,7 @@ def weights_of(earlier: Path, task: Trainer) -> dict[str, np.ndarray]:
     """`earlier` is a retrain stage. A class that is new starts from nothing."""
     model = keras.saving.load_model(earlier / "model.keras", compile=False)
     classes = read_json(earlier / "summary.json")["classes"]
-    values = {
-        name: x.numpy() for name, x in backbone_weights(model).items() if name in task.network.pretrained
-    }
+    values = {}
     for weight in task.network.built.layers.weights:
         layer, _, role = weight.name.rpartition(".")
         if any(layer == each.name for each in model.layers):

@@ -1,11 +1,12 @@
 """Runs the retraining and writes the final model."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from components.assessment import shares
-from components.core import cluster, console
+from components.core import cluster
 from components.core.files import read_json, write_json
 from components.core.randomness import generator
 from components.core.shared_options import RuntimeOptions, TimeOptions
@@ -14,7 +15,7 @@ from components.data.store import DOMAINS
 from components.features.feed import FeatureFeed
 from components.features.shelf import Shelf
 from components.features.views import MOST_VIEWS
-from components.retrain import backbone, collapse, continuing, own_labels
+from components.retrain import collapse, continuing, own_labels
 from components.training import distribute, forecasts, loop
 from components.training.options import PrecisionOptions, RetrainOptions
 from components.training.pace import Pace
@@ -23,32 +24,25 @@ from components.training.retraining import start, trainer_for
 from components.training.trainer import Trainer
 from models.genotype import Genotype
 from models.published import PUBLISHED
-from models.spec import Cells, ModelSpec
+from models.spec import Cells, ModelSpec, genotype_of
 
 _CHECKED_IMAGES, _COUNTED_IMAGES = 512, 2048
 _FEATURES_SHARE = 0.4  # of its time
 
 
-def run(context: Context) -> None:
+def run(context: Context) -> str:
     with loop.explained_failures(context.settings[RetrainOptions]):
         task = _trainer(context)
         spec, feed, problem = task.network.spec, task.network.feed, task.problem
         if isinstance(feed, FeatureFeed):
             feed.features.evict_others()
         seconds = context.settings[RuntimeOptions].checkpoint_seconds
-        if context.chief:
-            console.say(f"retrain: on {problem.on}, adaptation {problem.adaptation}: {spec}")
         pace = Pace.of(context, required=[problem.survey_steps - 1])
         history = loop.train(task, "retrain", context.folder, context.chief, seconds, pace)
         if not context.chief:
-            return
+            return ""
         task.inference.model().save(context.folder / "model.keras")
-        genotype = (
-            spec.cells.genotype.to_dict()
-            if spec.cells
-            else read_json(context.inputs["derive"] / "genotype.json")
-        )
-        write_json(context.folder / "genotype.json", genotype)
+        write_json(context.folder / "genotype.json", genotype_of(spec.to_dict()))
         rows = generator(0, "retrain/collapse").permutation(len(problem.train))[:_CHECKED_IMAGES]
         predicted = task.inference.probabilities(problem.train[rows]).argmax(-1)
         warnings = collapse.warnings(history.curves.lines, predicted, problem.classes, problem.adapts)
@@ -56,7 +50,7 @@ def run(context: Context) -> None:
             problem.source
             and problem.domain == "target"
             and not problem.labels["target"]
-            and not problem.joint
+            and not problem.way.joint
         ):
             warnings += collapse.statistics_warnings(
                 *task.inference.accuracies(problem.source, _CHECKED_IMAGES)
@@ -79,6 +73,7 @@ def run(context: Context) -> None:
         "classes": problem.classes,
         "on": problem.on,
         "adaptation": problem.adaptation,
+        **({"apart": True} if problem.apart else {}),
         "model": spec.to_dict(),
         "title": str(spec),
         "steps": history.step,
@@ -89,12 +84,10 @@ def run(context: Context) -> None:
     }
     if pace and isinstance(feed, FeatureFeed):
         summary["views"] = feed.view_count
-    if context.parent:
-        earlier = read_json(context.parent / "retrain/summary.json")
+    if earlier := _continued(context, spec):
         summary["first_steps"] = earlier.get("first_steps", earlier["steps"])
     write_json(context.folder / "summary.json", summary)
-    for warning in warnings:
-        console.warn(warning)
+    return f"{history.step:,} steps on {problem.on}, adaptation {problem.adaptation}"
 
 
 def rehearsal(context: Context) -> Trainer | None:
@@ -104,7 +97,8 @@ def rehearsal(context: Context) -> Trainer | None:
         return None
     if "tune" in context.inputs:
         return _trainer(context)
-    genotype = Genotype.from_dict(read_json(derive / "genotype.json")) if derive else PUBLISHED["adaptnas"]
+    derived = (derive and read_json(derive / "genotype.json")) or {}
+    genotype = Genotype.from_dict(derived) if "normal" in derived else PUBLISHED["adaptnas"]
     spec = ModelSpec(context.data.image_size, cells=Cells(genotype, options.cells, options.channels))
     strategy, dtype = distribute.local_strategy(options.batch_size), context.settings[PrecisionOptions].dtype
     return Trainer(spec, options, context.data, 0, strategy, dtype)
@@ -118,11 +112,10 @@ def _trainer(context: Context) -> Trainer:
     )
     spec, views = ModelSpec.from_dict(choice["model"], shelf.backbones), MOST_VIEWS
     tuned = {flag.removeprefix(given.prefix): value for flag, value in choice["options"].items()}
-    options = dataclasses.replace(given, **tuned).suited_to(spec)
-    if context.parent:
-        before = read_json(context.parent / "retrain/summary.json")["model"]
-        spec = backbone.reconsidered(context, shelf, ModelSpec.from_dict(before, shelf.backbones), options)
-        views = continuing.views_after(context.parent / "retrain")
+    options = dataclasses.replace(given, **tuned).suited_to(spec, shelf.data)
+    earlier = context.parent / "retrain" if context.parent and _continued(context, spec) else None
+    if earlier:
+        views = continuing.views_after(earlier)
         options = continuing.options_for(options, forecasts.update_steps(context))
     elif context.settings[TimeOptions].max_minutes is not None:
         views = context.clocked("views.json", lambda: _affordable_views(context, shelf, spec))
@@ -130,14 +123,24 @@ def _trainer(context: Context) -> Trainer:
             steps = RetrainProblem.make(options, shelf.data, shelf.teacher).length.steps
             options = dataclasses.replace(options, steps=forecasts.STRETCH * steps)
     problem = RetrainProblem.make(options, shelf.data, shelf.teacher)
-    if context.parent and options.adaptation == "auto" and problem.way.surveys and problem.labels["target"]:
+    if earlier and options.adaptation == "auto" and problem.way.surveys and problem.labels["target"]:
         folder = (context.cache or context.folder) / "labels" / str(cluster.current().rank)
-        teacher = own_labels.teacher(context.parent / "retrain", shelf.data, problem.classes, folder)
+        teacher = own_labels.teacher(earlier, shelf.data, problem.classes, folder)
         problem = RetrainProblem.make(options, shelf.data, teacher)
     task = trainer_for(context, shelf, spec, options, problem, views, distributed=True)
-    parent = context.parent if spec.cells or spec.tuned else None  # a probe is fitted anew
-    start(task, shelf, continuing.weights_of(parent / "retrain", task) if parent else None)
+    if earlier:
+        task.start_from(continuing.weights_of(earlier, task))
+    else:
+        start(task, context.inputs.get("search"))
     return task
+
+
+def _continued(context: Context, spec: ModelSpec) -> dict[str, Any] | None:
+    """The summary of the retraining that an update goes on from. A backbone is quick to train anew."""
+    earlier = context.parent and read_json(context.parent / "retrain/summary.json")
+    return (
+        earlier if earlier and spec.cells and not spec.tuned and earlier["model"] == spec.to_dict() else None
+    )
 
 
 def _affordable_views(context: Context, shelf: Shelf, spec: ModelSpec) -> int:

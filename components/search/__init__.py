@@ -1,11 +1,11 @@
-"""Searches a normal and a reduction cell in a supernet."""
+"""Searches an architecture in a supernet: cells, or the sub-networks of a pretrained backbone."""
 
 from components.core.options import declared
-from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions, TimeOptions
+from components.core.shared_options import RuntimeOptions, SeedOptions, TimeOptions
 from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
 from components.data.teacher import taught_part
-from components.search.problem import SearchProblem
+from components.spaces.cells.problem import SearchProblem
 from components.training import forecasts
 from components.training.options import LOGS, CellOptions, PrecisionOptions, RetrainOptions
 from components.training.search_options import BoundOptions, SearchOptions
@@ -20,30 +20,29 @@ def _check(settings: Settings, data: Dataset | None) -> None:
         options.spec(options.image_size, 2, None)
 
 
-_BUDGET = tuple(each.flag for each in declared(BudgetOptions))
-
-
 def _ignored(settings: Settings) -> set[str]:
-    """The paper's search, on a learned stem, is the same for any budget and any model."""
+    """The paper's search, on a learned stem, is the same for any model."""
     options, flags = settings[SearchOptions], {each.flag for each in declared(RetrainOptions)}
-    if options.stem != "auto" and options.recipe == "paper":
-        return flags | {*_BUDGET, "cell_search"}
-    return flags - {"retrain_stem"}
+    return (
+        flags | {"cell_search"}
+        if options.stem != "auto" and options.recipe == "paper"
+        else flags - {"retrain_stem"}
+    )
 
 
 STAGE = Stage(
     "search",
     (
-        *(SearchOptions, BoundOptions, CellOptions, BudgetOptions, RetrainOptions),
+        *(SearchOptions, BoundOptions, CellOptions, RetrainOptions),
         *(SeedOptions, PrecisionOptions, RuntimeOptions, TimeOptions),
     ),
     ignores=_ignored,
-    guided_by=(*_BUDGET, "retrain_stem"),
+    guided_by=("retrain_stem",),
     reads=("ingest", "teach"),
     reads_only={"ingest": usable_part, "teach": taught_part},
     spare=(*LOGS, "latent.json"),
     check=_check,
-    version=4,
+    version=5,
     distributed=True,
     caches=True,
     forecast=forecasts.search,

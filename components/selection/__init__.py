@@ -1,1 +1,1 @@
-"""Chooses the model: candidates that fit the budget, their trials, a judge on the target, and halving."""
+"""What a model costs, and what judges it on the target."""

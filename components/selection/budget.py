@@ -1,19 +1,18 @@
-"""What a model costs, and the largest that fits the limits on latency and parameters."""
+"""What a model costs, and the largest that fits the limits on latency, parameters and size."""
 
 import dataclasses
 import json
 import math
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from components.core import console
 from components.core.errors import GateError
 from components.core.files import read_progress, write_json
 from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
-from components.features.cache import Cache
+from components.core.text import size
 from export.head import plain_decision
 from export.latency import Latency, cpu_name, measure_latency
 from export.onnx_model import write_onnx
@@ -23,6 +22,7 @@ from models.spec import ModelSpec, NetworkSpec
 
 HEADROOM = 0.9  # of the latency limit, as the export times the model again and timings vary
 _TIMINGS, _NEAR_MISS = 3, 1.25
+_NOTES = 4000  # bytes that an export adds to a candidate's file, beside its classes' names
 _NEARLY_ALL = 0.95  # of the parameters; a transformer has a few for each patch
 
 
@@ -30,7 +30,8 @@ _NEARLY_ALL = 0.95  # of the parameters; a transformer has a few for each patch
 class Costs:
     parameters: int
     multiply_adds: int
-    latency_ms: float
+    median_ms: float
+    bytes: int
 
 
 def identity(spec: Mapping[str, Any], multiply_adds: int) -> str:
@@ -61,42 +62,38 @@ def timed(context: Context, path: Path, network: str, limit: float, near: float 
 
 
 class Budget:
-    """`aim_ms` is a further limit, which needs no headroom since no gate follows it."""
+    """`known` has the costs that were measured so far, and gains the others.
+
+    `aim_ms` is a further limit, which needs no headroom since no gate follows it.
+    """
 
     def __init__(
-        self, context: Context, frame: NetworkSpec, cache: Cache, aim_ms: float | None = None
+        self,
+        context: Context,
+        frame: NetworkSpec,
+        known: MutableMapping[str, Any],
+        aim_ms: float | None = None,
     ) -> None:
-        self._context, self._cache, self._aim_ms = context, cache, aim_ms
-        self._frame, self._gates = (
-            dataclasses.replace(frame, auxiliary_width=0),
-            context.settings[BudgetOptions],
-        )
+        self._context, self._known, self._gates = context, known, context.settings[BudgetOptions]
+        self._frame = dataclasses.replace(frame, auxiliary_width=0)
         gate = math.inf if self._gates.max_latency_ms is None else HEADROOM * self._gates.max_latency_ms
         self.most_ms = min(gate, math.inf if aim_ms is None else aim_ms)
         self._most_parameters = self._gates.max_parameters or math.inf
-        self._known: dict[ModelSpec, Costs] = {}
-
-    @property
-    def limited(self) -> bool:
-        return self._gates.limited or self._aim_ms is not None
+        self._met: dict[ModelSpec, Costs] = {}
 
     def without_aim(self) -> "Budget":
-        return Budget(self._context, self._frame, self._cache)
+        return Budget(self._context, self._frame, self._known)
 
     def costs(self, spec: ModelSpec) -> Costs:
-        spec = spec.frozen  # tuning changes no cost
-        if spec not in self._known:
-            frame = self._frame if spec.cells else self._frame.classes  # so that two stages share a probe's
-            key = f"{spec.to_dict()} {frame} {self._gates.latency_threads} {self.most_ms} {cpu_name()}"
-            found = self._cache.remembered("costs", key, lambda: json.dumps(self._measure(spec)).encode())
-            self._known[spec] = Costs(*json.loads(found))
-        return self._known[spec]
+        key = f"{spec} {spec.to_dict()} {self._frame} {self._gates.latency_threads} {cpu_name()}"
+        if key not in self._known:
+            self._known[key] = self._measure(spec)
+        return self._met.setdefault(spec, Costs(*self._known[key]))
 
     def fits(self, spec: ModelSpec) -> bool:
-        if not self.limited:
-            return True
         found = self.costs(spec)
-        return found.latency_ms <= self.most_ms and found.parameters <= self._most_parameters
+        small = found.parameters <= self._most_parameters and found.bytes <= self._gates.most_bytes
+        return small and found.median_ms <= self.most_ms
 
     def largest(self, rising: Sequence[ModelSpec]) -> ModelSpec | None:
         """No bisection: a width that fills a CPU's vectors can be faster than a narrower one."""
@@ -106,30 +103,33 @@ class Budget:
         if self.fits(smallest):
             return
         found, timed = self.costs(smallest), self._gates.max_latency_ms is not None
-        time = f" and takes {found.latency_ms:.3g} ms. A network may use {HEADROOM:.0%} of the latency limit"
+        time = f" and takes {found.median_ms:.3g} ms. A network may use {HEADROOM:.0%} of the latency limit"
         raise GateError(
             f"No network fits the budget. The smallest, of {smallest.cells}, has {found.parameters:,} "
-            f"parameters{time * timed}. Raise --max_latency_ms or --max_parameters, or lower --image_size."
+            f"parameters in {size(found.bytes)}{time * timed}. Raise --max_latency_ms, --max_parameters or "
+            "--max_megabytes, or lower --image_size."
         )
 
     def _hopeless(self, spec: ModelSpec) -> bool:
         """Costs fall no faster than the arithmetic does, so a larger model's rule out some smaller ones."""
-        for other, found in self._known.items():
+        for other, found in self._met.items():
             if (shares := _shares(spec, other)) and max(shares) <= 1:
-                least_ms, least_parameters = shares[0] * found.latency_ms, shares[1] * found.parameters
-                if least_ms > self.most_ms or least_parameters > self._most_parameters:
+                least_ms, least_parameters = shares[0] * found.median_ms, shares[1] * found.parameters
+                if least_ms > self.most_ms or least_parameters > min(
+                    self._most_parameters, self._gates.most_bytes / 4
+                ):
                     return True
         return False
 
-    def _measure(self, spec: ModelSpec) -> tuple[int, int, float]:
+    def _measure(self, spec: ModelSpec) -> tuple[int, int, float, int]:
         model = build(spec, self._frame).randomized()
         work = cost.multiply_adds(model)
         with tempfile.TemporaryDirectory() as scratch:
             write_onnx(model, path := Path(scratch, "model.onnx"), decision=plain_decision(model))
             network = identity(spec.to_dict(), work)
             latency = timed(self._context, path, network, self.most_ms, _NEAR_MISS).median_ms
-        found = cost.parameters(model), work, latency
-        console.say(f"  {spec}: {found[0]:,} parameters, {latency:.3g} ms")
+            notes = _NOTES + 2 * len(json.dumps(self._context.data.classes))
+            found = cost.parameters(model), work, latency, path.stat().st_size + notes
         del model
         release()
         return found
@@ -140,10 +140,9 @@ def _shares(spec: ModelSpec, other: ModelSpec) -> tuple[float, float] | None:
     if spec.backbone != other.backbone:
         return None
     if spec.backbone and spec.cells == other.cells:
-        own, others = (spec.backbone.multiply_adds(each.size, 0, each.cut) for each in (spec, other))
         # On a small image the late parts take more time than their arithmetic says.
         roughly = (spec.size / other.size) ** 2 * min(1, spec.cut / other.cut)
-        return min(own / others, roughly), _NEARLY_ALL * (spec.cut == other.cut)
+        return min(spec.backbone_work / other.backbone_work, roughly), _NEARLY_ALL * (spec.cut == other.cut)
     if spec.cells and other.cells and not spec.backbone:
         alike = dataclasses.replace(spec.cells, channels=other.cells.channels) == other.cells
         return ((spec.cells.channels / other.cells.channels) ** 2,) * 2 if alike else None

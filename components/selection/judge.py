@@ -4,7 +4,6 @@ No trial learns from an image that judges it, not even through the teacher. Test
 """
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -13,24 +12,15 @@ import numpy as np
 from scipy.special import softmax
 
 from components.assessment.calibration import fitted_to_labels
-from components.data import splits
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.labeling import labeling
 from components.labeling.task import Task
 from components.training.problem import RetrainProblem
 
 LABELS, TEACHER, ENSEMBLE = "accuracy", "agreement with the teacher", "agreement with the ensemble"
-ENOUGH_LABELS = 50
+# Labels, from which they judge alone. Beside teachers, fewer do more good by teaching.
+_ENOUGH_LABELS, _PLENTY = 50, 200
 _MOST_JUDGED, _JUDGED_SHARE = 400, 0.3  # of the training images
-_PLENTY = 200  # labels; with fewer held out, those for training take turns to judge
-
-
-@dataclasses.dataclass(frozen=True)
-class Fold:
-    """What a trial learns from, and the images that judge it."""
-
-    problem: RetrainProblem
-    images: Subset
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,21 +30,20 @@ class Marks:
     right: np.ndarray
     loss: np.ndarray  # Brier's, after calibration. It tells near misses from far ones, and so is less noisy
 
-    def behind(self, other: Self) -> tuple[float, float]:
-        """By how much its loss is higher, and the standard error of that, image paired with image."""
-        gaps = self.loss - other.loss
-        return float(gaps.mean()), float(gaps.std() / math.sqrt(max(1, len(gaps) - 1)))
+    @property
+    def score(self) -> float:
+        return float(self.right.mean())
 
 
 @dataclasses.dataclass(frozen=True)
 class Judge:
     name: str
-    folds: Sequence[Fold]
-    truth: np.ndarray  # for the folds' images in turn; NO_LABEL where the ensemble decides
+    problem: RetrainProblem  # what a trial learns from
+    images: Subset
+    truth: np.ndarray  # NO_LABEL where the ensemble decides
 
     @classmethod
-    def make(cls, problem: RetrainProblem, data: Dataset, scratch: Path, turns: int = 1) -> Self:
-        """Few labels all judge, in `turns` of cross-validation; with one turn, half of them do."""
+    def make(cls, problem: RetrainProblem, data: Dataset, scratch: Path) -> Self:
         domain = data.served_domain(problem.classes)
         train, validation = (
             data.subset(domain, split).relabeled(data.classes, problem.classes)
@@ -63,35 +52,28 @@ class Judge:
         groups = data.groups(domain)
         # So that its first images are whole groups.
         train = train[np.argsort(groups[train.rows], kind="stable")]
-        if len(train.labeled) + len(validation.labeled) < ENOUGH_LABELS and domain == "target":
+        labels = len(train.labeled) + len(validation.labeled)
+        if labels < min(len(train), _PLENTY if problem.teacher else _ENOUGH_LABELS) and domain == "target":
             name = TEACHER if problem.teacher else ENSEMBLE
-            parts = [
-                _held_out(validation, train[train.labels == NO_LABEL])
-            ]  # few labels teach more than judge
-            parts = parts if parts[0] else [_held_out(validation, train)]
+            images = _held_out(validation, train[train.labels == NO_LABEL]) or _held_out(validation, train)
         else:
-            name, parts = LABELS, [_held_out(validation.labeled, train.labeled)]
-            if len(parts[0]) < _PLENTY:
-                folds = splits.folds(train.labeled.labels, groups[train.labeled.rows], max(2, turns))
-                parts = [
-                    validation.labeled[turn::turns] + train.labeled[folds == turn] for turn in range(turns)
-                ]
-        made = [
-            Fold(without(problem, x, data, scratch / f"{turns}-{at}.npy"), x)
-            for at, x in enumerate(parts)
-            if x
-        ]
-        judged = sum((fold.images for fold in made), train[:0])
-        if problem.teacher and (judged.labels == NO_LABEL).any():
-            answers = problem.teacher.soft_labels(judged.rows, problem.classes).argmax(1)
-            return cls(name, made, np.where(judged.labels == NO_LABEL, answers, judged.labels))
-        return cls(name, made, judged.labels)
+            name, images = LABELS, _held_out(validation.labeled, train.labeled)
+        truth, rest = images.labels, without(problem, images, data, scratch / "judged.npy")
+        if not images:  # too few to spare any
+            images, truth = train, train.labels
+        if problem.teacher and domain == "target":
+            answers = problem.teacher.soft_labels(images.rows, problem.classes).argmax(1)
+            truth = np.where(truth == NO_LABEL, answers, truth)
+        return cls(name, rest, images, truth)
+
+    def first(self, count: int) -> Self:
+        return dataclasses.replace(self, images=self.images[:count], truth=self.truth[:count])
 
     @property
     def labels(self) -> dict[str, int]:
         """How many of each domain the trials and the judge read."""
-        read = dict(self.folds[0].problem.labels)
-        return read | {(first := self.folds[0].images).domain: read[first.domain] + len(first.labeled)}
+        read, domain = self.problem.labels, self.images.domain
+        return read | {domain: read[domain] + len(self.images.labeled)}
 
     def marks(self, answers: Sequence[np.ndarray]) -> list[Marks]:
         """Of all candidates' probabilities for the judged images."""
@@ -118,6 +100,7 @@ def without(problem: RetrainProblem, judged: Subset, data: Dataset, file: Path) 
         np.intersect1d(judged.labeled.rows, data.subset(judged.domain, "train").rows),
     )
     if teacher and judged.domain == "target" and len(withheld):
+        file.parent.mkdir(parents=True, exist_ok=True)
         labeling.write(file, Task.of(data, teacher, withheld))
         teacher = dataclasses.replace(teacher, labels=file)
     source, target = (each and (rest(each) or None) for each in (problem.source, problem.target))

@@ -60,7 +60,7 @@ STAGE = Stage(
     (PretrainedOptions, TeachOptions, RuntimeOptions, TimeOptions),
     reads=("ingest",),
     reads_only={"ingest": usable_part},
-    version=4,
+    version=5,
     outside_inputs=_digests,
     applies=_applies,
     forecast=forecasts.teach,

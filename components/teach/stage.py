@@ -4,12 +4,12 @@ import dataclasses
 import shutil
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from components.core import console
 from components.core.errors import InputError
 from components.core.files import link_or_copy, write_json
 from components.core.shared_options import PretrainedOptions, TimeOptions
@@ -18,7 +18,7 @@ from components.core.text import some
 from components.data.store import DOMAINS
 from components.data.teacher import FIRST, SOFT_LABELS, TEXTS, Member, Teacher
 from components.features import committee, fitness, hub
-from components.features.committee import TUNED, TUNED_SIZE
+from components.features.committee import TUNED
 from components.features.features import Features
 from components.labeling import labeling
 from components.labeling.task import Task, training_images
@@ -35,19 +35,22 @@ _MOST_UNFAMILIAR = 12  # images, for the report
 _MOST_NAMES = 1000  # each takes as long as an image
 
 
-def run(context: Context) -> None:
+def run(context: Context) -> str:
     started, earlier = time.monotonic(), Teacher(context.parent / "teach") if context.parent else None
     if not context.chief:
         _help(context, earlier)
-        return
+        return ""
     if earlier:
         summary = _continued(context, earlier) if earlier.summary["used"] else earlier.summary
     else:
         summary = _teach(context)
     write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
     shutil.rmtree(context.folder / embedding.SCRATCH, ignore_errors=True)
-    for warning in summary["warnings"]:
-        console.warn(warning)
+    names = (
+        Path(summary["networks"].get(key, {"name": "a tuned one"})["name"]).name
+        for key in summary.get("committee", ())
+    )
+    return ", ".join(names)
 
 
 def _help(context: Context, earlier: Teacher | None) -> None:
@@ -131,9 +134,6 @@ def _embed_all(context: Context, networks: Mapping[str, Backbone]) -> dict[str, 
         with hub.usable(key, networks[key].name):
             features = ready.pop((key, member), None) or embedding.features(context, networks[key], member)
             members[key] = dataclasses.replace(member, int8=features.in_int8)
-        console.say(
-            f"teach: {networks[key].name} at {member.size} px{', training images in INT8' * features.in_int8}"
-        )
         for domain in DOMAINS:
             embedding.write(context, key, member, domain, features)
         del features
@@ -194,15 +194,12 @@ def _tuned(context: Context, teacher: Teacher, networks: Mapping[str, Backbone])
         limited and not context.clocked("tunes.json", lambda: forecasts.affords_tuning(context))
     ):
         return {}
-    member, sized = Member(TUNED_SIZE, network.depth), data.at(TUNED_SIZE)
+    member = Member(committee.tuned_size(network), network.depth)
 
     def tune() -> dict[str, np.ndarray]:
-        weights = tuning.fine_tuned(
-            network, sized.subset("source", "train").labeled, TUNED_SIZE, data.picks.flip
-        )
+        task = tuning.fine_tuned(network, data, context.folder / embedding.SCRATCH)
         for domain in DOMAINS:
-            folder = context.folder / f"{TUNED}_{domain}"
-            tuning.write(network, weights, sized.subset(domain, "train"), TUNED_SIZE, folder)
+            tuning.write(network, task, data.subset(domain, "train"), context.folder / f"{TUNED}_{domain}")
             embedding.write(
                 context,
                 TUNED,

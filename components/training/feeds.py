@@ -1,22 +1,39 @@
 """The feed that the options of a search or a retraining come to."""
 
+import dataclasses
+from pathlib import Path
+
 from components.data.augment import Augmentation
-from components.data.feed import Feed
-from components.data.store import Dataset
+from components.data.resized import Resized
+from components.data.store import DOMAINS, Dataset
 from components.features.features import Features
 from components.features.feed import FeatureFeed
 from components.features.views import Views, view_count
 from components.training.options import TrainingOptions
 
+_POSE = 0.4
 
-def feed_for(
-    options: TrainingOptions, data: Dataset, size: int, seed: int, features: Features | None, most_views: int
-) -> Feed:
-    """The `features` of up to `most_views` views of each image or, without them, images of side `size`."""
-    flip, keep_color = data.picks.flip if options.flip is None else options.flip, data.picks.color_matters
-    if features is None:
-        return Augmentation(options.augmentation, size, data.image_size / data.stored_size, flip, keep_color)
-    views = min(most_views, 1 + flip) if options.augmentation == "none" else most_views
+
+def image_feed(options: TrainingOptions, data: Dataset, size: int) -> Augmentation:
+    flip, view = data.picks.flip if options.flip is None else options.flip, data.image_size / data.stored_size
+    return Augmentation(options.augmentation, size, view, flip, data.picks.color_matters)
+
+
+def backbone_feed(options: TrainingOptions, data: Dataset, size: int, scratch: Path) -> Augmentation:
+    """Images of any size, as `predict` would make them. A pretrained network needs no `strong` changes."""
+    feed, resized = image_feed(options, data.at(size), size), Resized(data.at(size), size, scratch)
+    images = {domain: resized.everything(domain).images for domain in DOMAINS}
+    return dataclasses.replace(
+        feed, kind="mild" if feed.kind == "strong" else feed.kind, pose=_POSE, images=images
+    )
+
+
+def feature_feed(
+    options: TrainingOptions, data: Dataset, seed: int, features: Features, most: int
+) -> FeatureFeed:
+    """Of up to `most` views of each image."""
+    like = image_feed(options, data, features.prefix.size)
+    views = min(most, 1 + like.flip) if like.kind == "none" else most
     return FeatureFeed(
-        features, Views(seed, flip, keep_color), view_count(features.prefix.multiply_adds, views)
+        features, Views(seed, like.flip, like.keep_color), view_count(features.prefix.multiply_adds, views)
     )

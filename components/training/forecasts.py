@@ -26,10 +26,11 @@ STRETCH = 8  # how far --max_minutes may lengthen the training of cells
 _MULTIPLY_ADD, _IMAGE = 12e-12, 0.002  # of a frozen backbone; and what any image costs besides
 _WITH_INT8 = 0.65  # of a transformer's time, where seven images in ten are for training
 _BUILDING, _LABELING, _TUNING = 3e-9, 8, 70  # a multiply-add of an image; and in all
-_TRACING, _TIMING = 5, 1.2  # of a network
+_TRACING, _SCORING = 5, 25  # of a network; of a supernet's paths, with its tracing
 _STEP = 0.085  # 3 cells of 12 channels, on 64 maps of 16 px
-_HEAD_STEP, _CELLS_STEP, _TUNED_MULTIPLY_ADD = 0.006, 0.05, 80e-12
-_SMALL_BACKBONE, _TUNED_SHARE = 0.2e9, 0.4  # multiply-adds of a typical winner under a budget
+_HEAD_STEP, _CELLS_STEP, _TUNED_MULTIPLY_ADD = 0.006, 0.05, 65e-12
+_SUPERNET, _UNDER_CELLS = 0.07e9, 1.5e9  # multiply-adds of a typical sub-network, and of a prefix
+_ROWS = 6
 _PROBED_IMAGES = 1200  # a candidate's, on average
 _FEWEST_STEPS = 150
 _FEWEST_SEARCH_STEPS = 30
@@ -87,19 +88,22 @@ def affords_tuning(context: Context) -> bool:
 
 def search(context: Context, speed: Speed) -> Forecast:
     options, data = context.settings[SearchOptions], context.data
-    given, on_backbone = context.provenance["options"], _on_backbone(context) and options.stem == "auto"
-    probes, least = _probes(context, speed) if on_backbone else (0, 0)
-    if on_backbone and given["cell_search"] == "auto":
-        return Forecast(probes, least, note="linear probes; a search follows only where cells could pay")
+    on_backbone = _on_backbone(context) and options.stem == "auto"
+    if on_backbone and not _has_cells(context):
+        steps = options.length(max(len(data.subset(x, "train")) for x in DOMAINS) // 2).steps
+        step, start = _tuning_step(options, _SUPERNET, speed), _SCORING * speed.serial
+        if not committee.smallest(_committee(context)[0]):
+            return Forecast(0)
+        return Forecast(start + steps * step, start + _FEWEST_SEARCH_STEPS * step, 0.5, _steps(steps, step))
     steps = options.length(len(data.subset("source", "train")) // 2).steps
     side = 8 if on_backbone else _side(options, options.image_size or data.image_size)
     usual = search_step(options, side, options.task_on(data)) * speed.training
     step, start = speed.steps.get("search", usual), 32 * speed.serial
     images = 2 * min(steps * 4 * options.batch_size, _images(context)) * on_backbone
-    image = _image(_SMALL_BACKBONE, speed) if _budgeted(context) else _teacher_image(context, speed) / 4
-    share = min(1, _FEWEST_SEARCH_STEPS / steps)
-    work = steps * step + images * image
-    return Forecast(probes + start + work, least + start + share * work, 0.5, _steps(steps, step))
+    work = steps * step + images * _image(_UNDER_CELLS, speed)
+    return Forecast(
+        start + work, start + min(1, _FEWEST_SEARCH_STEPS / steps) * work, 0.5, _steps(steps, step)
+    )
 
 
 def search_step(options: SearchOptions, side: float, task: str) -> float:
@@ -111,44 +115,41 @@ def search_step(options: SearchOptions, side: float, task: str) -> float:
 
 def tune(context: Context, speed: Speed) -> Forecast:
     given, options, (step, image) = context.provenance["options"], _options(context), _model(context, speed)
-    problem, budgeted = expected_problem(options, context.data), _budgeted(context)
+    problem = expected_problem(options, context.data)
     steps = given["tune_steps"] or math.ceil(problem.length.steps / 4)
-    usual = least = given["tune_trials"] * steps * step
+    least = (
+        given["tune_trials"] * steps * step * (not context.parent)
+        + (2 + 8 * _budgeted(context)) * speed.serial
+    )
+    notes = [f"trials of {_steps(steps, step)}"] * bool(given["tune_trials"])
+    if not _has_cells(context):
+        images = min(_PROBED_IMAGES, _images(context)) * _image(_SUPERNET, speed)
+        timing = 60 * _teacher_image(context, speed) * speed.serial / speed.parallel * (not context.parent)
+        return Forecast(least + _ROWS * (images + 2 * speed.serial) + timing, note="; ".join(notes))
     rivals = (
         SEARCHED_RIVALS * (not given["genotype"])
         if given["derive_rivals"] is None
         else given["derive_rivals"]
     )
-    count = 1 + rivals * given["tune_race"]
-    if _on_backbone(context):
-        probes = _probes(context, speed)
-        cached = 0.1 if not given["genotype"] and given["search_stem"] == "auto" else 1  # the search ran them
-        usual, least = usual + cached * probes[0], least + cached * probes[1]
-        count = count + 1 if given["cell_search"] == "always" else 3 * budgeted
-        usual += count * _PROBED_IMAGES * image / 2
-    else:
-        count = count * (count > 1) + 2 * budgeted
-        least += 10 * budgeted * speed.serial
-    trial = (
-        1.5 * _TRACING * speed.serial + 0.4 * (given["tune_steps"] or trial_steps(options, problem)) * step
+    count = 1 + rivals if rivals and given["tune_race"] and not context.parent else 0
+    trial = 1.5 * _TRACING * speed.serial + (given["tune_steps"] or trial_steps(options, problem)) * step
+    notes = [f"{count} candidates to train"] * bool(count) + notes
+    return Forecast(
+        least + count * trial + bool(count) * _PROBED_IMAGES * image, least, note="; ".join(notes)
     )
-    notes = [f"{count} candidates to train"] * bool(count) + [f"trials of {_steps(steps, step)}"] * bool(
-        given["tune_trials"]
-    )
-    return Forecast(max(usual, least) + count * trial, least, note="; ".join(notes))
 
 
 def retrain(context: Context, speed: Speed) -> Forecast:
     options, (step, image), spec = _options(context), _model(context, speed), _chosen(context)
-    steps = update_steps(context) if context.parent else expected_problem(options, context.data).length.steps
-    if not options.steps and (_on_teacher(context) or (spec and not (spec.cells or spec.tuned))):
-        return Forecast(2 * _TRACING * speed.serial + _images(context) * image, note="a linear probe")
-    views = view_count(spec.prefix.multiply_adds) if spec and spec.prefix else view_count(_SMALL_BACKBONE)
-    start = 2 * _TRACING * speed.serial + _images(context) * image
+    cells, start = _has_cells(context), 2 * _TRACING * speed.serial + _images(context) * image
+    if spec and not (spec.cells or spec.tuned or options.steps):
+        return Forecast(start, note="a linear probe")
+    continues = context.parent and cells
+    steps = update_steps(context) if continues else expected_problem(options, context.data).length.steps
+    views = view_count(spec.prefix.multiply_adds if spec and spec.prefix else _UNDER_CELLS)
     other_views = min((views - 1) * _images(context), 2 * steps * options.batch_size) * image
-    cells = spec.cells if spec else not _on_backbone(context)
     more = (STRETCH - 1) * steps * step if cells and not (options.steps or context.parent) else 0
-    least = start + min(steps, _FEWEST_STEPS) * step
+    least = start + min(steps, _FEWEST_STEPS if cells else _FEWEST_SEARCH_STEPS) * step
     return Forecast(start + other_views + steps * step, least, 1.5, _steps(steps, step), more)
 
 
@@ -215,13 +216,11 @@ def _teacher_image(context: Context, speed: Speed) -> float:
 
 
 def _chosen(context: Context) -> ModelSpec | None:
-    if context.parent or "retrain" in context.inputs:
-        values = read_json((context.inputs.get("retrain") or context.parent / "retrain") / "summary.json")  # type: ignore[operator]
-    elif "tune" in context.inputs:
-        values = read_json(context.inputs["tune"] / "choice.json")
-    else:
-        return None
-    return ModelSpec.from_dict(values["model"], _committee(context)[0])
+    """An update is taken to keep its model, until `tune` has run."""
+    files = {"retrain": "summary.json", "tune": "choice.json"}
+    paths = [context.inputs[name] / file for name, file in files.items() if name in context.inputs]
+    paths += [context.parent / "retrain/summary.json"] if context.parent else []
+    return ModelSpec.from_dict(read_json(paths[0])["model"], _committee(context)[0]) if paths else None
 
 
 def _on_backbone(context: Context) -> bool:
@@ -233,52 +232,42 @@ def _on_backbone(context: Context) -> bool:
     )
 
 
+def _has_cells(context: Context) -> bool:
+    if spec := _chosen(context):
+        return bool(spec.cells)
+    given = context.provenance["options"]
+    return bool(not _on_backbone(context) or given["genotype"] or given["cell_search"] == "always")
+
+
 def _on_teacher(context: Context) -> bool:
-    """Whether the model is a head on the teacher, as it mostly is where no budget forbids that."""
+    """Whether the model is a head on the teacher or, if no budget forbids that, may become one."""
     if (spec := _chosen(context)) and (taught := _taught(context)):
         return bool(taught.features_of(spec.to_dict()))
-    return (
-        _on_backbone(context)
-        and not _budgeted(context)
-        and context.provenance["options"]["cell_search"] == "auto"
-    )
+    return not (_has_cells(context) or _budgeted(context))
 
 
 def _options(context: Context) -> RetrainOptions:
-    options, spec = RetrainOptions.from_flags(context.provenance["options"]), _chosen(context)
-    if not spec and _on_backbone(context) and context.provenance["options"]["cell_search"] == "auto":
-        return options.after_a_probe()
-    return options.suited_to(spec) if spec else options
+    options = RetrainOptions.from_flags(context.provenance["options"])
+    if spec := _chosen(context):
+        return options.suited_to(spec, context.data)
+    return options if _has_cells(context) else options.for_a_head(context.data)
 
 
 def _model(context: Context, speed: Speed) -> tuple[float, float]:
     """The seconds of the chosen or the likely model's training step, and of an image in its frozen prefix."""
-    options, spec = _options(context), _chosen(context)
-    if not _on_backbone(context):
-        step, image = _step(options, _side(options, context.data.image_size)), 0.0
-    elif _on_teacher(context):
-        step, image = _HEAD_STEP, 0
+    options, spec, cells = _options(context), _chosen(context), _has_cells(context)
+    frozen = (spec.prefix.multiply_adds if spec.prefix else 0) if spec else _UNDER_CELLS * cells
+    tuned = spec.backbone_work - frozen if spec else _SUPERNET * (not cells)
+    if _on_backbone(context):
+        step = _CELLS_STEP * cells * speed.training + _tuning_step(options, tuned, speed)
+        image = _image(frozen, speed) if frozen and not _on_teacher(context) else 0
     else:
-        cells = bool(spec.cells) if spec else context.provenance["options"]["cell_search"] == "always"
-        frozen, tuned = _SMALL_BACKBONE, _TUNED_SHARE * _SMALL_BACKBONE * (not cells)
-        if spec and spec.backbone:
-            frozen = spec.backbone.multiply_adds(spec.size, 0, spec.trainable_from)
-            tuned = spec.backbone.multiply_adds(spec.size, spec.trainable_from, spec.cut)
-        step = (_CELLS_STEP if cells else _HEAD_STEP) + 2 * options.batch_size * tuned * _TUNED_MULTIPLY_ADD
-        image = _image(frozen, speed)
-    return speed.steps.get("retrain", step * speed.training), image
+        step, image = _step(options, _side(options, context.data.image_size)) * speed.training, 0.0
+    return speed.steps.get("retrain", step), image
 
 
-def _probes(context: Context, speed: Speed) -> tuple[float, float]:
-    """The usual and the least seconds of the first bracket on backbones."""
-    count = len(_committee(context)[0])
-    timing = _TIMING * (1 + 2 * _budgeted(context)) * speed.serial
-    each = (
-        timing
-        + 2 * _TIMING * speed.serial
-        + min(_PROBED_IMAGES, _images(context)) * _image(_SMALL_BACKBONE, speed)
-    )
-    return count * each + 5 * speed.serial, 2 * timing
+def _tuning_step(options: TrainingOptions, multiply_adds: float, speed: Speed) -> float:
+    return (_HEAD_STEP + 2 * options.batch_size * multiply_adds * _TUNED_MULTIPLY_ADD) * speed.training
 
 
 def _budgeted(context: Context) -> bool:

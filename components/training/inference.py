@@ -29,6 +29,7 @@ class Inference:
     ) -> None:
         self._network, self._weights, self._problem = network, weights, problem
         self._seed, self._batch_size = seed, batch_size
+        self._passes = 1 if network.body else 4  # over few images; a backbone's cost too much
         model = network.built.model
         signature = [tf.TensorSpec(model.input.shape, model.input.dtype)]
         self._predict = tf.function(lambda inputs: model(inputs), signature, autograph=False)
@@ -50,13 +51,13 @@ class Inference:
         """Some target images and their probabilities, under the source's statistics."""
         source, target = self._problem.source, self._problem.target
         assert source and target, "a way that surveys needs both"
-        self._with_statistics(source, _SURVEY_STATISTICS_IMAGES)
+        self._network.assign(self.measured(source, _SURVEY_STATISTICS_IMAGES))
         images = target[: max(_SURVEYED_IMAGES, _SURVEYED_A_CLASS * len(self._problem.classes))]
         return images, self.probabilities(images)
 
     def settle(self, images: int = _STATISTICS_IMAGES) -> None:
         """Gives the stock layers the weights, and statistics from clean images of the model's domain."""
-        self._with_statistics(self._problem.train, images)
+        self._network.assign(self.measured(self._problem.train, images))
 
     def model(self) -> keras.Model:
         """The float32 model to ship, from images to probabilities."""
@@ -65,14 +66,18 @@ class Inference:
         whole.assign(rest.layers.variables | backbone_weights(rest.model))
         return whole.model
 
-    def _with_statistics(self, subset: Subset, most: int) -> None:
-        batches = self._clean_batches(subset, most, "retrain/calibrate", passes=4)
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: x.numpy() for name, x in self._network.named(self._values()).items()}
+
+    def measured(self, subset: Subset, most: int = _STATISTICS_IMAGES) -> dict[str, np.ndarray]:
+        """The weights, with batch norm's statistics of these images."""
+        batches = self._clean_batches(subset, most, "retrain/calibrate", passes=self._passes)
         means, variances = np.stack([moments for _, _, moments in batches], axis=1)
-        norms, values = self._network.norms, self._network.named(self._values())
-        for kind, joined in (("mean", means.mean(0)), ("variance", variances.mean(0) + means.var(0))):
+        norms, values = self._network.norms, self.weights()
+        for kind, joined in (("mean", means.mean(0)), ("var", variances.mean(0) + means.var(0))):
             parts = np.split(joined, np.cumsum(list(norms.values()))[:-1])
-            values |= {f"{name}.{kind}": part for name, part in zip(norms, parts, strict=True)}
-        self._network.built.assign(values)
+            values |= {f"{name}.running_{kind}": part for name, part in zip(norms, parts, strict=True)}
+        return values
 
     def _values(self) -> list[tf.Tensor]:
         return [tf.constant(each.numpy()) for each in self._weights]

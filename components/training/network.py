@@ -1,18 +1,24 @@
 """The network under training, in its two forms: tuned kernels for the steps, and stock layers to ship."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from components.data.feed import Feed
 from components.features.feed import FeatureFeed
+from components.training.bodies import body_of
 from models import cells
-from models.build import backbone_weights, build
+from models.build import build
 from models.fast_layers import FastLayers
+from models.layers import Layers, Tensor
 from models.spec import ModelSpec, NetworkSpec
 from models.weights import Weight, by_name
+
+FIRST_EXIT = 2  # stages; one alone has too few channels for a head
 
 Vectors = Sequence[tf.Tensor]  # the new weights and, if a backbone is fine-tuned, its own
 
@@ -27,16 +33,26 @@ class Network:
 
     Attributes:
         built: holds the stock layers' copy of the weights. Objectives may add their own to its `layers`.
-        pretrained: the backbone's weights that are fine-tuned, by name, as they start.
+        body: the backbone's part that is fine-tuned.
+        edges: how many operations or blocks a path can leave out.
         clean_pass: from weights and what the feed read to the logits and batch norm's moments.
     """
 
     def __init__(self, spec: ModelSpec, frame: NetworkSpec, feed: Feed, dtype: str = "float32") -> None:
         self.spec, self.feed, self.dtype = spec, feed, dtype
-        self.edges = spec.cells.count * 2 * spec.cells.genotype.nodes if spec.cells else 0
-        self.built = build(spec, frame, feed.features.shape if isinstance(feed, FeatureFeed) else None)
-        self._tuned = backbone_weights(self.built.model)
-        self.pretrained: dict[str, np.ndarray] = {name: each.numpy() for name, each in self._tuned.items()}
+        self.built = built = build(
+            spec, frame, feed.features.shape if isinstance(feed, FeatureFeed) else None
+        )
+        self.body = built.tuned and body_of(spec, built.tuned, dtype)
+        self.pretrained = self.body.weights if self.body else {}
+        blocks = spec.backbone.optional_blocks if spec.backbone and not spec.cells else {}
+        self.blocks = [name for name, stage in blocks.items() if spec.trainable_from <= stage < spec.cut]
+        self.edges = spec.cells.count * 2 * spec.cells.genotype.nodes if spec.cells else len(self.blocks)
+        # A backbone's auxiliary heads are linear ones, on its earlier stages.
+        widths = self.body.widths if self.body and frame.auxiliary_width and not spec.cells else []
+        self.exits = {at: x for at, x in enumerate(widths) if spec.trainable_from + at + 1 >= FIRST_EXIT}
+        for at, width in self.exits.items():
+            self._exit(built.layers, at, keras.Input((1, 1, width)))
         self.clean_pass = called(self._clean_pass)
 
     @property
@@ -52,14 +68,17 @@ class Network:
     def run(
         self, weights: Vectors, inputs: tf.Tensor, path_scales: Sequence[tf.Tensor] | None = None
     ) -> tuple[FastLayers, cells.Outputs]:
-        named = self.named(weights)
-        if tuned := self.built.tuned:
-            names = {id(variable): name for name, variable in self._tuned.items()}
-            inputs, _ = tuned.stateless_call(
-                [named[names[id(x)]] for x in tuned.trainable_variables], [], inputs
-            )
+        named, maps = self.named(weights), [inputs]
         layers = FastLayers(named, path_scales, self.dtype)
-        return layers, cells.network(layers, inputs, self.built.frame, cells.nodes_of(self.spec.cells))
+        if self.body:
+            maps, layers.moments = self.body(named, inputs, dict(zip(self.blocks, path_scales or ())))  # noqa: B905
+        outputs = cells.network(layers, maps[-1], self.built.frame, cells.nodes_of(self.spec.cells))
+        exits = [self._exit(layers, at, maps[at]) for at in self.exits]
+        return layers, dataclasses.replace(outputs, exits=exits)
+
+    def _exit(self, layers: Layers, at: int, x: Tensor) -> Tensor:
+        with layers.scope(f"exit_{at}"):
+            return cells.network(layers, x, self.built.frame, cells.nodes_of(None)).logits
 
     def _clean_pass(self, weights: Vectors, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         layers, outputs = self.run(weights, self.feed.plain(inputs))
@@ -70,5 +89,10 @@ class Network:
     @property
     def norms(self) -> dict[str, int]:
         """The channels of each batch norm, in the order of `clean_pass`'s moments."""
-        means = (item for item in self.built.layers.variables.items() if item[0].endswith(".mean"))
-        return {name.removesuffix(".mean"): variable.shape[0] for name, variable in means}
+        means = (item for item in self.built.layers.variables.items() if item[0].endswith(".running_mean"))
+        own = {name.removesuffix(".running_mean"): variable.shape[0] for name, variable in means}
+        return own | (self.body.norms if self.body else {})
+
+    def assign(self, values: Mapping[str, np.ndarray]) -> None:
+        """Gives the stock layers trained weights and statistics."""
+        self.built.assign({**values, **(self.body.for_keras(values) if self.body else {})})

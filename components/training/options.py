@@ -3,20 +3,27 @@
 import dataclasses
 import math
 import re
+from collections.abc import Mapping
+from pathlib import Path
 
 from components.adaptation import WAYS
 from components.core import cluster
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import RuntimeOptions
-from components.data.store import Dataset
+from components.data.store import DOMAINS, Dataset
 from models.spec import STEM_STRIDES, ModelSpec, NetworkSpec, stem_for
 
 # What a training leaves beside its result.
 LOGS = ("checkpoint.npz", "curves.jsonl", "history.jsonl", "tensorboard/*")
-SEARCHED_RIVALS, MOST_RIVALS = 5, 40  # cells that meet the derived one in the selection
-# A linear head starts as a fitted probe, and so needs only a short and gentle training.
-_PROBED_RATE, _PROBED_STEPS = 0.003, 150
+SEARCHED_RIVALS, MOST_RIVALS = 5, 40  # cells that meet the derived one in the table
+# A linear head starts as a fitted probe and a backbone is pretrained, so their training is short and gentle.
+_HEAD_RATE, _TUNING_STEPS, _TUNING_EPOCHS = 0.02, 100, 5
+
+
+def supernet_part(folder: Path, checksums: Mapping[str, str]) -> str:
+    """What a training reads of `search`: the weights that it may start from, if there are any."""
+    return " ".join(checksums[name] for name in checksums if name.endswith(".safetensors"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +47,8 @@ class CellOptions(Options):
 
     cell_search: str = option(
         "auto",
-        "`auto` searches cells for a backbone only where they could pay. `always` searches them and puts "
-        "them in the model, even where a linear head would do.",
+        "`auto` searches the sub-networks of a pretrained backbone, where the run has one. `always` searches "
+        "cells, and puts them on the frozen backbone.",
         choices=("auto", "always"),
     )
 
@@ -172,7 +179,7 @@ class RetrainOptions(TrainingOptions):
     )
     backbone_rate: float = option(
         0.004,
-        "Adam's peak step in fine-tuning, as a share of the weights' size. The tuned parts divide it.",
+        "Adam's peak step in fine-tuning, as a share of the weights' size.",
         low=0,
     )
     schedule: str = option("cosine", "How the learning rate falls to zero.", choices=("cosine", "linear"))
@@ -201,17 +208,58 @@ class RetrainOptions(TrainingOptions):
         high=4096,
     )
 
-    def suited_to(self, spec: ModelSpec) -> "RetrainOptions":
-        return dataclasses.replace(self, channels=spec.cells.channels) if spec.cells else self.after_a_probe()
+    def suited_to(self, spec: ModelSpec, data: Dataset) -> "RetrainOptions":
+        return (
+            dataclasses.replace(self, channels=spec.cells.channels) if spec.cells else self.for_a_head(data)
+        )
 
-    def after_a_probe(self) -> "RetrainOptions":
-        if self.guesses:  # the probe knows nothing of that, so the head has all to learn
-            return self
-        most = self.max_steps and min(self.max_steps, _PROBED_STEPS)  # given epochs have no cap
-        return dataclasses.replace(self, learning_rate=_PROBED_RATE * self.learning_rate, max_steps=most)
+    def for_a_head(self, data: Dataset) -> "RetrainOptions":
+        images = max(len(data.subset(domain, "train")) for domain in DOMAINS)
+        enough = max(_TUNING_STEPS, _TUNING_EPOCHS * images // self.batch_size)
+        most = self.max_steps and min(self.max_steps, enough)  # given epochs have no cap
+        return dataclasses.replace(
+            self, learning_rate=_HEAD_RATE * self.learning_rate, max_steps=most, drop_path=0.0
+        )
 
     @property
     def guesses(self) -> bool:
         """Whether, beside a teacher, it adapts in some other way than by that."""
         way = WAYS.get(self.adaptation)
         return bool(way and way.objective and not way.needs_teacher)
+
+
+@dataclasses.dataclass(frozen=True)
+class TuneOptions(Options):
+    """Short trainings that choose the model and, if asked, its hyperparameters."""
+
+    prefix = "tune_"
+
+    trials: int = option(
+        0,
+        "Trials of hyperparameters, of which the first has the options as given. 0 tunes nothing.",
+        low=0,
+        high=1000,
+    )
+    steps: int | None = option(
+        None,
+        "Steps in a trial; by default a quarter of the retraining's, and for a cell an eighth, up to 200.",
+        low=1,
+    )
+    race: bool = option(
+        False,
+        "Lets the derived cell's rivals enter the table, and widens a cell of few nodes.",
+    )
+    latency_ms: float | None = option(
+        None,
+        "Fits the network to this latency, or as near as it can. Unlike --max_latency_ms, it blocks nothing.",
+        low=0,
+    )
+    size_from: str | None = option(
+        None,
+        "An earlier run's tune/choice.json, whose model is then the table's only row.",
+        hashed=False,
+        path=True,
+    )
+    choose: str | None = option(
+        None, "The id of the table's row to train and export, in place of the default.", flag="choose"
+    )

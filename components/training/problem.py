@@ -15,7 +15,7 @@ from components.data.teacher import Teacher
 from components.training.options import Length, RetrainOptions
 from models.spec import NetworkSpec
 
-_MOST_TRIAL_STEPS = 400
+_MOST_TRIAL_STEPS = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +36,7 @@ class RetrainProblem:
     cutout: float  # where the options leave it open
     teacher: Teacher | None = None
     survey: float = 0.0  # of the steps
+    apart: bool = False  # each domain has its own batches, whatever the way
 
     @property
     def way(self) -> Way:
@@ -53,7 +54,7 @@ class RetrainProblem:
 
     @property
     def joint(self) -> bool:
-        return self.way.joint and bool(self.source and self.target)
+        return self.way.joint and not self.apart and bool(self.source and self.target)
 
     @property
     def survey_steps(self) -> int:
@@ -171,4 +172,4 @@ def expected_problem(options: RetrainOptions, data: Dataset) -> RetrainProblem:
 
 def trial_steps(options: RetrainOptions, problem: RetrainProblem) -> int:
     steps = options.length(problem.length.steps_per_epoch * options.batch_size).steps
-    return min(_MOST_TRIAL_STEPS, math.ceil(steps / 4))
+    return min(_MOST_TRIAL_STEPS, math.ceil(steps / 8))

@@ -8,7 +8,6 @@ from components.data.store import Dataset
 from components.training.options import TrainingOptions
 from models.operations import DARTS_SPACE, OPERATIONS
 
-LATENCY_WEIGHT = 0.3
 ROTATIONS = 4
 
 
@@ -42,14 +41,10 @@ class SearchOptions(TrainingOptions):
         choices=("paper", "retraining"),
     )
     latency_weight: float | None = option(
-        None,
-        f"How much the operations' measured times count; by default {LATENCY_WEIGHT} for the recipe "
-        "`retraining` under --max_latency_ms, else 0.",
-        low=0,
-        high=100,
+        None, "How much the operations' measured times count in a search of cells. Try 0.3.", low=0, high=100
     )
     image_size: int | None = option(
-        None, "The supernet's input; by default the final model's.", low=1, high=4096
+        None, "The supernet's input, or a backbone's largest; by default the final model's.", low=1, high=4096
     )
     task: str = option(
         "auto",

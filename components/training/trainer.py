@@ -12,11 +12,10 @@ from components.adaptation.objective import Objective, Tensors
 from components.adaptation.supervised import Supervised
 from components.core.randomness import generator
 from components.data.batches import Sampler, evened
+from components.data.feed import Feed
 from components.data.store import Dataset
-from components.features.features import Features
-from components.features.views import MOST_VIEWS
 from components.training import distribute
-from components.training.feeds import feed_for
+from components.training.feeds import image_feed
 from components.training.history import Line
 from components.training.inference import Inference
 from components.training.losses import accuracy, averaged, summed
@@ -29,7 +28,7 @@ from models.spec import ModelSpec
 from models.weights import initial_vector, overlaid
 
 LABELED_SHARE = 0.25  # of a target batch, where labels are few
-_HEAD_FIRST = 0.25  # of the steps, in which a new head would only tear up the backbone's features
+_HEAD_FIRST = 0.25  # of the steps, in which new cells would only tear up the backbone's features
 _BACKBONE_WARMUP = 0.1
 
 
@@ -41,7 +40,7 @@ def objectives_for(problem: RetrainProblem) -> list[Objective]:
 
 
 class Trainer:
-    """A `loop.Task`. It reads the `features` of the model's frozen prefix, or else images.
+    """A `loop.Task`. Its `feed` reads images, or the features of the model's frozen prefix.
 
     Unless the problem is joint, each domain makes its own pass, so batch norm removes their differences.
     """
@@ -55,18 +54,21 @@ class Trainer:
         strategy: tf.distribute.Strategy,
         dtype: str = "float32",
         problem: RetrainProblem | None = None,
-        features: Features | None = None,
-        most_views: int = MOST_VIEWS,
+        feed: Feed | None = None,
     ) -> None:
         options.check_replicas(strategy.num_replicas_in_sync)
-        problem, feed = (
-            problem or RetrainProblem.make(options, data),
-            feed_for(options, data, spec.size, seed, features, most_views),
+        problem = problem or RetrainProblem.make(options, data)
+        self.network = network = Network(
+            spec, problem.spec, feed or image_feed(options, data, spec.size), dtype
         )
-        self.network = network = Network(spec, problem.spec, feed, dtype)
-        self.problem = problem = dataclasses.replace(problem, spec=network.built.frame)
+        apart = bool(network.body and network.body.norms) and problem.way.needs_teacher
+        self.problem = problem = dataclasses.replace(problem, spec=network.built.frame, apart=apart)
+        self.data = data
         self.length, self._seed, self._start = problem.length, seed, dict[str, np.ndarray]()
-        self._objectives, self._drops_paths = objectives_for(problem), options.drop_path * network.edges > 0
+        self._objectives, self._drops_paths = (
+            self._objectives_of(problem),
+            options.drop_path * network.edges > 0,
+        )
         source = problem.source and evened(problem.source, options.balance)
         self._samplers = {
             name: Sampler(subset, seed, f"retrain/{name}", LABELED_SHARE)
@@ -85,6 +87,7 @@ class Trainer:
                 else Sgd(self.weights[:1], options.nesterov, dtype)
             )
             self._fine_tuner = Adam(self.weights[1], dtype, (0.9, 0.999)) if spec.tuned else None
+            self._scales = network.body and tf.Variable(np.concatenate(network.body.scales), trainable=False)
         owners: list[Any] = [*self._objectives, self._optimizer, self._fine_tuner]
         self.variables = [
             *self.weights,
@@ -98,6 +101,17 @@ class Trainer:
         size = options.batch_size // strategy.num_replicas_in_sync
         self.inference = Inference(network, self.weights, problem, seed, size)
         self.restart(options)
+
+    def _objectives_of(self, problem: RetrainProblem) -> list[Objective]:
+        return objectives_for(problem)
+
+    def _feed(self, step: int) -> Feed:
+        return self.network.feed
+
+    def _path(self, rng: np.random.Generator, step: int) -> np.ndarray:
+        """For each image, the factor of each edge: drop-path."""
+        drop = self.options.drop_path * (step + 1) / self.length.steps
+        return (rng.random((self.options.batch_size, self.network.edges)) >= drop) / (1 - drop)
 
     def start_from(self, values: Mapping[str, np.ndarray]) -> None:
         """Weights by name, in place of random and pretrained ones."""
@@ -118,15 +132,10 @@ class Trainer:
             variable.assign(value)
 
     def prepare(self, step: int) -> tuple[list[Any], dict[str, Any]]:
-        options, size, steps, feed = (
-            self.options,
-            self.options.batch_size,
-            self.length.steps,
-            self.network.feed,
-        )
+        options, feed = self.options, self._feed(step)
+        size, steps = options.batch_size, self.length.steps
         survey = self.problem.survey_steps
         cutout = self.problem.cutout if options.cutout is None else options.cutout
-        drop = options.drop_path * (step + 1) / steps
         replicas: list[dict[str, Any]] = [{} for _ in self._shards]
         batches = {name: sampler.batch(step, size) for name, sampler in self._samplers.items()}
         backdrops = batches["target"].take() if self.problem.cluttered else None
@@ -138,7 +147,7 @@ class Trainer:
             for objective in self._objectives:
                 drawer = objective.feed(drawer, batch, step / steps)
             draw = drawer.draw(rng, size, cutout, backdrops)
-            path_scales = ((rng.random((size, self.network.edges)) >= drop) / (1 - drop)).astype(np.float32)
+            path_scales = self._path(rng, step).astype(np.float32)
             for inputs, shard in zip(replicas, self._shards, strict=True):
                 own = {key: value[shard] for key, value in draw.items()}
                 inputs[name] = {
@@ -163,11 +172,8 @@ class Trainer:
         return tf.nest.map_structure(tf.constant, (replicas, {k: np.float32(v) for k, v in common.items()}))
 
     def _backbone_rate(self, step: int) -> float:
-        spec, wait = self.network.spec, 0 if self._start else int(_HEAD_FIRST * self.length.steps)
-        steps, peak = (
-            self.length.steps - wait,
-            self.options.backbone_rate / max(1, spec.cut - spec.trainable_from),
-        )
+        wait = int(_HEAD_FIRST * self.length.steps) if self.network.spec.cells else 0
+        steps, peak = self.length.steps - wait, self.options.backbone_rate
         return learning_rate(step - wait, steps, peak, warmup=_BACKBONE_WARMUP) if step >= wait else 0.0
 
     def step(self, inputs: tuple[list[Any], dict[str, Any]]) -> dict[str, tf.Tensor]:
@@ -200,9 +206,7 @@ class Trainer:
         norm = self._optimizer.apply([sums.pop("gradient_0")], common["rate"], common["decay"])
         if tuner := self._fine_tuner:
             gradient = sums.pop("gradient_1") * (tuner.scale / common["loss_scale"])
-            tuner.apply(
-                gradient, common["backbone_rate"] * _magnitudes(self.network.pretrained), tf.zeros([])
-            )
+            tuner.apply(gradient, common["backbone_rate"] * tf.identity(self._scales), tf.zeros([]))
         return {"loss": summed(sums.pop("loss")), "gradient_norm": averaged(norm), **metrics, **sums}
 
     def _annotated(
@@ -240,13 +244,3 @@ class Trainer:
         loss = tf.add_n(terms)
         gradients = tf.gradients(loss * common["loss_scale"], list(weights))
         return {**results, "loss": loss, **{f"gradient_{at}": each for at, each in enumerate(gradients)}}
-
-
-def _magnitudes(weights: Mapping[str, np.ndarray]) -> np.ndarray:
-    """For each weight, the size of those that feed its output. Steps in proportion suit any backbone."""
-    parts = []
-    for value in weights.values():
-        depthwise = value.ndim == 4 and value.shape[-1] == 1
-        inputs = (0, 1) if depthwise else tuple(range(max(1, value.ndim - 1)))
-        parts.append(np.broadcast_to(np.sqrt(np.mean(value**2, inputs, keepdims=True)), value.shape).ravel())
-    return np.concatenate(parts)

@@ -1,73 +1,65 @@
-"""Chooses the network, within the budget, and tunes the retraining, or passes the options through."""
+"""Scores a table of models alike, chooses one within the budget, and tunes its retraining if asked."""
 
-import dataclasses
+import json
+from collections.abc import Mapping
+from pathlib import Path
 
-from components.core.options import Options, option
+from components.core.errors import InputError
+from components.core.files import read_json
 from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions, TimeOptions
-from components.core.stage import Stage
-from components.data.store import usable_part
+from components.core.stage import Settings, Stage
+from components.data.store import Dataset, usable_part
 from components.data.teacher import taught_part
-from components.selection.rivals import cells_part
+from components.spaces import genotypes_part
 from components.training import forecasts
-from components.training.options import CellOptions, PrecisionOptions, RetrainOptions
+from components.training.options import (
+    CellOptions,
+    PrecisionOptions,
+    RetrainOptions,
+    TuneOptions,
+    supernet_part,
+)
 from components.training.problem import check_retraining
 
 
-@dataclasses.dataclass(frozen=True)
-class TuneOptions(Options):
-    """Short trainings that choose the model and, if asked, its hyperparameters."""
+def _check(settings: Settings, data: Dataset | None) -> None:
+    check_retraining(settings, data)
+    if (choose := settings[TuneOptions].choose) and not choose.isdecimal():
+        raise InputError(
+            f"--choose must be the id of a row in the table of models, such as 2; got {choose!r}."
+        )
 
-    prefix = "tune_"
 
-    trials: int = option(
-        0,
-        "Trials of hyperparameters, of which the first has the options as given. 0 tunes nothing.",
-        low=0,
-        high=1000,
-    )
-    steps: int | None = option(
-        None,
-        "Steps in a trial; by default a quarter of the retraining's, and for a candidate up to 400.",
-        low=1,
-    )
-    race: bool = option(
-        False,
-        "Lets the derived cell's rivals enter the selection, and widens a cell of few nodes.",
-    )
-    latency_ms: float | None = option(
-        None,
-        "Fits the network to this latency, or as near as it can. Unlike --max_latency_ms, it blocks nothing.",
-        low=0,
-    )
-    size_from: str | None = option(
-        None,
-        "An earlier run's tune/choice.json, whose model is then taken without a selection.",
-        hashed=False,
-        path=True,
-    )
+def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
+    if not (file := settings[TuneOptions].size_from):
+        return {}
+    try:
+        return {"tune_size_from": json.dumps(read_json(Path(file))["model"], sort_keys=True)}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"--tune_size_from={file} must be a run's tune/choice.json: {error}") from None
 
 
 STAGE = Stage(
     "tune",
     (
-        TuneOptions,
-        CellOptions,
-        BudgetOptions,
-        RetrainOptions,
-        SeedOptions,
-        PrecisionOptions,
-        RuntimeOptions,
-        TimeOptions,
+        *(TuneOptions, CellOptions, BudgetOptions, RetrainOptions),
+        *(SeedOptions, PrecisionOptions, RuntimeOptions, TimeOptions),
     ),
-    reads=("ingest", "teach", "derive"),
-    reads_only={"ingest": usable_part, "teach": taught_part, "derive": cells_part},
-    spare=("trials.json", "heats.json", "losses.json"),
-    version=4,
+    reads=("ingest", "teach", "search", "derive"),
+    reads_only={
+        "ingest": usable_part,
+        "teach": taught_part,
+        "search": supernet_part,
+        "derive": genotypes_part,
+    },
+    spare=("trials.json", "heats.json", "losses.json", "answers.json"),
+    version=5,
     limits=("retrain_cells", "retrain_channels"),
-    check=check_retraining,
+    check=_check,
+    outside_inputs=_digests,
     foresees=lambda settings: settings[BudgetOptions].limited,
     caches=True,
     forecast=forecasts.tune,
-    inherited=True,
+    continues=True,
     fixed=("tune_*", "cell_search"),
 )

@@ -1,10 +1,10 @@
 """The search over hyperparameters, on keras-tuner's Bayesian oracle.
 
 Finished trials are kept in one file, written atomically, and a resumed search plays them to a new oracle.
-keras-tuner's own folder is scratch: a kill can tear its files, and it reloads them whatever has changed.
 """
 
 import dataclasses
+import itertools
 import math
 import tempfile
 from collections.abc import Callable, Sequence
@@ -15,17 +15,17 @@ import keras_tuner
 import numpy as np
 
 from components.core import console
-from components.core.errors import InputError, RunError
+from components.core.errors import RunError
 from components.core.files import read_progress, write_json
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.features.shelf import Shelf
 from components.selection.judge import ENSEMBLE, LABELS, Judge
 from components.training import loop
-from components.training.options import Length, RetrainOptions
+from components.training.options import Length, RetrainOptions, TuneOptions
 from components.training.problem import RetrainProblem
 from components.training.retraining import start, trainer_for
-from components.tune import TuneOptions
+from components.tune import tuner
 from models.spec import ModelSpec
 
 Values = dict[str, Any]
@@ -46,30 +46,26 @@ def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> dict[str, Any]:
     """The trials, by the flags that they set, and the best of them."""
     options, own = context.settings[RetrainOptions], context.settings[TuneOptions]
     # Built with some drop-path, so that the one graph has room for any.
-    short = dataclasses.replace(options, drop_path=0.1).suited_to(spec)
+    short = dataclasses.replace(options, drop_path=0.1).suited_to(spec, shelf.data)
     problem = RetrainProblem.make(short, shelf.data, shelf.teacher)
     steps = own.steps or math.ceil(problem.length.steps / 4)
     with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
         judge = Judge.make(
             dataclasses.replace(problem, length=Length(steps, steps)), shelf.data, Path(scratch)
         )
-        if not judge.folds:
-            raise InputError(
-                "Tuning needs images to judge by, and the target has too few. Use --tune_trials=0."
-            )
-        task = trainer_for(context, shelf, spec, short, judge.folds[0].problem)
+        task = trainer_for(context, shelf, spec, short, judge.problem)
 
         def run(values: Values, index: int) -> np.ndarray:
-            task.restart(dataclasses.replace(options, **values).suited_to(spec))
-            start(task, shelf)
+            task.restart(dataclasses.replace(options, **values).suited_to(spec, shelf.data))
+            start(task, context.inputs.get("search"))
             loop.train(task, f"trial {index + 1} of {own.trials}", folder=None)
             task.inference.settle()
-            if not np.isfinite(found := task.inference.probabilities(judge.folds[0].images)).all():
+            if not np.isfinite(found := task.inference.probabilities(judge.images)).all():
                 raise RunError("The model's answers are not finite.")
             return found
 
         def scores(answers: Sequence[np.ndarray]) -> list[float]:
-            return [float(each.right.mean()) for each in judge.marks(answers)]
+            return [each.score for each in judge.marks(answers)]
 
         given, seed = tuned_values(options, spec, task.problem), context.settings[SeedOptions].seed
         trials = search(given, own.trials, seed, run, scores, context.folder / "trials.json")
@@ -141,31 +137,24 @@ def search(
     def scored(trials: Sequence[Trial]) -> list[float]:
         return scores([np.array(each["answers"]) for each in trials if not each["error"]])
 
+    numbers = itertools.count()
+
+    def run_trial(proposed: keras_tuner.HyperParameters) -> float | None:
+        if (index := next(numbers)) == len(trials):
+            values = given | {name: float(value) for name, value in proposed.values.items()}
+            trials.append(_attempt(run, values, index))
+            write_json(record, trials)
+        proposed.values = {name: trials[index]["values"][name] for name in proposed.values}
+        return None if trials[index]["error"] else scored(trials[: index + 1])[-1]
+
     oracle = _Oracle(
         objective=keras_tuner.Objective("score", "max"),
         max_trials=count,
         num_initial_points=_RANDOM_TRIALS,
         seed=seed + 1,  # keras-tuner takes 0 for "no seed"
         hyperparameters=space(given),
-        max_consecutive_failed_trials=count + 1,
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        # A tuner gives the oracle its folder. Its loop is not used: it takes a full disk for a bad trial.
-        keras_tuner.engine.base_tuner.BaseTuner(oracle, directory=scratch)
-        oracle.verbose = 0
-        for index in range(count):
-            trial = oracle.create_trial("tuner")
-            if index == len(trials):
-                values = given | {name: float(value) for name, value in trial.hyperparameters.values.items()}
-                trials.append(_attempt(run, values, index))
-                write_json(record, trials)
-            trial.hyperparameters.values = {
-                name: trials[index]["values"][name] for name in trial.hyperparameters.values
-            }
-            trial.status = "FAILED" if trials[index]["error"] else "COMPLETED"
-            if not trials[index]["error"]:
-                oracle.update_trial(trial.trial_id, {"score": scored(trials[: index + 1])[-1]})
-            oracle.end_trial(trial)
+    tuner.search(oracle, run_trial)
     if all(trial["error"] for trial in trials):
         raise RunError(f"Every tuning trial failed. The first: {trials[0]['error']}")
     found = iter(scored(trials))

@@ -1,157 +1,137 @@
-"""Chooses the model, then its hyperparameters, and writes both for retraining.
-
-The cheap candidates go first, and the best of those then meets its own variations:
-
-    on backbones    linear probes             then fine-tuned, at a smaller size, or with cells
-    from scratch    the cell and its rivals   then, under a budget, at other depths
-"""
+"""Makes the table of models, takes one row, and writes it for retraining with its hyperparameters."""
 
 import dataclasses
-import itertools
-import math
+import json
+import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from components.core import console
+from components import spaces
 from components.core.errors import InputError
-from components.core.files import read_json, write_json
+from components.core.files import Progress, read_json, read_progress, write_json
 from components.core.stage import Context
 from components.data.store import DOMAINS
 from components.features.shelf import Shelf
 from components.selection.budget import Budget
-from components.selection.candidates import Space
-from components.selection.rivals import RIVALS
-from components.selection.select import Bracket, Selection
-from components.training.options import CellOptions, RetrainOptions
-from components.training.problem import expected_problem
-from components.tune import TuneOptions
+from components.selection.judge import Judge
+from components.spaces.cells import space as cells
+from components.training.options import RetrainOptions, TuneOptions
+from components.training.problem import RetrainProblem, expected_problem
+from components.tune import hyperparameters, table, trials
 from models.genotype import Genotype
 from models.operations import SKIP
 from models.spec import ModelSpec
 
 _FEWEST_JUDGED = 30
 _SMALLEST_ON_A_BACKBONE = 32  # px
-_LEAST_SHARE = 0.6  # of its usual time, for the costlier bracket
 
 
-def run(context: Context) -> None:
-    started, tune, options = time.monotonic(), context.settings[TuneOptions], context.settings[RetrainOptions]
-    origins = _cells(context)
-    selection, genotypes = Selection(context, options, tune.steps, tune.latency_ms, origins), list(origins)
+def run(context: Context) -> str:
+    started, tune, shelf = time.monotonic(), context.settings[TuneOptions], Shelf.of(context)
+    earlier = context.parent and read_json(context.parent / "tune/choice.json")
     summary: dict[str, Any] = {"score": None, "trials": [], "best": None, "warnings": []}
-    if tune.size_from:
-        values = context.clocked("given.json", lambda: _given(context, selection.shelf, genotypes).to_dict())
-        spec = ModelSpec.from_dict(values, selection.shelf.backbones)
-    elif selection.shelf.teacher and options.stem == "auto":
-        spec = _on_a_backbone(context, selection, genotypes) or _from_scratch(context, selection, genotypes)
-        if not spec.backbone:
-            summary["warnings"].append(
-                "No backbone fits the budget, so the model learns from scratch and is far less accurate."
-            )
-    else:
-        spec = _from_scratch(context, selection, genotypes)
-    console.say(f"tune: chose {spec}")
-
-    read, tuned = [each["labels"] for each in selection.records], {}
-    if tune.trials:
-        from components.tune import hyperparameters  # keras-tuner is slow to load
-
-        found = hyperparameters.tune(context, selection.shelf, spec)
-        read.append(found.pop("labels"))
-        summary |= found | {"warnings": summary["warnings"] + found["warnings"]}
-        tuned = found["trials"][found["best"]]["values"]
-    if (fewest := min((each["images"] for each in selection.records), default=math.inf)) < _FEWEST_JUDGED:
-        summary["warnings"].append(f"Only {fewest} images judged the candidates, so luck had a say.")
-    summary["labels"] = {domain: max((each[domain] for each in read), default=0) for domain in DOMAINS}
-    write_json(context.folder / "choice.json", {"model": spec.to_dict(), "options": tuned})
-    write_json(
-        context.folder / "summary.json",
-        summary | {"brackets": selection.records, "seconds": time.monotonic() - started},
-    )
-    for warning in summary["warnings"]:
-        console.warn(warning)
-
-
-def _on_a_backbone(context: Context, selection: Selection, genotypes: list[Genotype]) -> ModelSpec | None:
-    if not (leader := selection.probes() or _nearest_the_aim(selection)):
-        return None
-    space, best = selection.space, leader.winner
-    if context.settings[CellOptions].cell_search == "always":
-        found = selection.bracket("cells", lambda: _with_cells(space, best, genotypes))
-        return found.winner if found else None
-    if selection.no_room(leader) or not _affords_more(context):
-        return best
-
-    def variations() -> list[ModelSpec]:
-        tuned = space.tuned(leader.ranking or [best])
-        cells = [] if selection.against_cells(leader) else space.under_cells(best, genotypes)
-        # Fine-tuning nearly always gains, though a short trial may not show it, so it is the one to beat.
-        first = tuned[0] if tuned[0].frozen == best else best
-        return [first, best, *space.resized(best), *tuned, *cells]
-
-    found = selection.bracket("variations", variations, prefer="first")
-    return found.winner if found and best in found.ranking else best  # the time may end before it is met
-
-
-def _with_cells(space: Space, best: ModelSpec, genotypes: list[Genotype]) -> list[ModelSpec]:
-    """On the best backbone that leaves them room in the budget, or else as near to an aim as they come."""
-    for probe in itertools.chain([best], space.probes()):
-        if found := space.under_cells(probe, genotypes):
-            return found
-    return list(filter(space.budget.without_aim().fits, [space.smallest_with_cells(best, genotypes[0])]))
-
-
-def _affords_more(context: Context) -> bool:
-    return context.clocked("more.json", lambda: context.allowance.of_usual > _LEAST_SHARE)
-
-
-def _nearest_the_aim(selection: Selection) -> Bracket | None:
-    """An aim that nothing meets is no reason to do without a backbone."""
-    space = selection.space
-    least = [
-        ModelSpec.probe(each, space.sizes(each)[0], each.cuts[-1]) for each in space.shelf.backbones.values()
-    ]
-    gates = space.budget.without_aim()
-    return selection.bracket(
-        "smallest", lambda: sorted(filter(gates.fits, least), key=lambda x: gates.costs(x).latency_ms)[:1]
-    )
-
-
-def _from_scratch(context: Context, selection: Selection, genotypes: list[Genotype]) -> ModelSpec:
-    space, widen = selection.space, context.settings[TuneOptions].race
-    leader = selection.bracket("genotypes", lambda: space.from_scratch(genotypes, widen))
-    if not leader:  # only a gate refuses; an aim takes what comes nearest
-        if not context.reproducing:
-            space.budget.without_aim().require(space.smallest(genotypes[0]))
-        return space.smallest(genotypes[0])
-    best = leader.winner
-    if space.budget.limited and _affords_more(context):
-        leader = (
-            selection.bracket("depths", lambda: [best, *space.other_depths(best, widen)], "first") or leader
+    rows, summary["judge"] = _table(context, shelf, earlier)
+    row = table.chosen(rows, tune.choose)
+    spec, read = ModelSpec.from_dict(row["model"], shelf.backbones), [summary["judge"]]
+    tuned = earlier["options"] if earlier and earlier["model"] == row["model"] else {}
+    if tune.trials and not earlier:
+        read.append(found := hyperparameters.tune(context, shelf, spec))
+        summary, tuned = summary | found, found["trials"][found["best"]]["values"]
+    if (
+        shelf.teacher
+        and context.settings[RetrainOptions].stem == "auto"
+        and not (spec.backbone or tune.size_from)
+    ):
+        summary["warnings"].append(
+            "No backbone fits the budget, so the model learns from scratch and is far less accurate."
         )
-    return leader.winner
+    if summary["judge"] and (count := summary["judge"]["images"]) < _FEWEST_JUDGED and not tune.choose:
+        summary["warnings"].append(f"Only {count} images judged the candidates, so luck had a say.")
+    summary["labels"] = {x: max((each["labels"][x] for each in read if each), default=0) for x in DOMAINS}
+    write_json(
+        context.folder / "choice.json",
+        {"model": row["model"], "options": tuned, "id": row["id"], "frontier": rows},
+    )
+    write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
+    return f"chose {row['title']}"
 
 
-def _cells(context: Context) -> dict[Genotype, str]:
-    """The derived cell and its rivals, each with its origin."""
-    derive = context.inputs["derive"]
-    found = {Genotype.from_dict(read_json(derive / "genotype.json")): "first"}
-    if context.settings[TuneOptions].race and (derive / RIVALS).exists():
-        found |= {Genotype.from_dict(each): each["origin"] for each in read_json(derive / RIVALS)}
-    return found
+def _table(context: Context, shelf: Shelf, earlier: Any) -> tuple[list[table.Row], dict[str, Any] | None]:
+    """The rows that fit, the fastest first, and what judged them."""
+    problem = RetrainProblem.make(context.settings[RetrainOptions], shelf.data, shelf.teacher)
+    # Timings and trials outlive a resume, and another --choose or budget.
+    costs = Progress(
+        context.folder / "costs.json", context.replayed("costs.json") or _before(context, "costs.json")
+    )
+    budget = Budget(context, problem.spec, costs, context.settings[TuneOptions].latency_ms)
+    ids, origins = _candidates(context, shelf, budget, earlier)
+    marks, facts = dict.fromkeys(ids), None
+    if len(ids) > 1:
+        answers = Progress(context.folder / "answers.json", _before(context, "answers.json"))
+        with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
+            judge = Judge.make(trials.without_guesses(problem), shelf.data, Path(scratch))
+            marks = trials.marks(context, shelf, judge, list(ids), answers)
+        facts = {"name": judge.name, "images": len(judge.images), "labels": judge.labels}
+    rows = [
+        {"id": ids[spec], "title": str(spec), "model": spec.to_dict()}
+        | {"origin": spec.cells and origins.get(spec.cells.genotype)}
+        | dataclasses.asdict(budget.costs(spec))
+        | {"score": own and own.score, "loss": own and float(own.loss.mean())}
+        for spec, own in marks.items()
+    ]
+    return sorted(rows, key=lambda row: row["median_ms"]), facts
 
 
-def _given(context: Context, shelf: Shelf, genotypes: list[Genotype]) -> ModelSpec:
-    file = context.settings[TuneOptions].size_from
+def _candidates(
+    context: Context, shelf: Shelf, budget: Budget, earlier: Any
+) -> tuple[dict[ModelSpec, str], dict[Genotype, str]]:
+    """Each with its id, which no budget changes, and where each cell comes from."""
+    tune, genotypes = context.settings[TuneOptions], _genotypes(context.inputs["derive"])
+    origins = {Genotype.from_dict(each): each["origin"] for each in genotypes if "normal" in each}
+    # An update can go on from cells, and to judge others it would have to train them from the start.
+    if earlier and (tune.size_from or not tune.choose and earlier["model"]["cells"]):
+        return {ModelSpec.from_dict(earlier["model"], shelf.backbones): earlier.get("id", "1")}, origins
+    if tune.size_from:
+        return {_given(context, shelf, list(origins)): "1"}, origins
+    space = spaces.holding(context, shelf, genotypes)
+    specs = space.candidates(genotypes)
+    fitting = {spec: str(at) for at, spec in enumerate(specs, 1) if budget.fits(spec)}
+    return fitting or {_shrunk(context, space, budget, specs): "0"}, origins
+
+
+def _shrunk(context: Context, space: spaces.Space, budget: Budget, specs: Sequence[ModelSpec]) -> ModelSpec:
+    """Only a gate refuses; an aim takes what comes nearest."""
+    gates = budget.without_aim()
+    for ladder in space.ladders(min(specs, key=lambda spec: budget.costs(spec).median_ms)):
+        if found := budget.largest(ladder) or gates.largest(ladder[:1]):
+            return found
+    if not context.reproducing:
+        gates.require(ladder[0])
+    return ladder[0]
+
+
+def _genotypes(derive: Path) -> list[spaces.Found]:
+    """A chain in the first place stands for a search that was left out."""
+    first, origin = read_json(derive / "genotype.json"), read_json(derive / "summary.json")["origin"]
+    rivals = read_progress(derive / spaces.RIVALS) or []
+    return [first | {"origin": origin}, *rivals] if first and origin != "chain" else []
+
+
+def _before(context: Context, name: str) -> Path | None:
+    return context.previous and context.previous / name
+
+
+def _given(context: Context, shelf: Shelf, genotypes: Sequence[Genotype]) -> ModelSpec:
     try:
-        spec = ModelSpec.from_dict(read_json(Path(file or ""))["model"], shelf.backbones)
+        spec = ModelSpec.from_dict(json.loads(context.outside["tune_size_from"]), shelf.backbones)
         if not (spec.size <= max(shelf.data.sizes) if spec.backbone else spec.size == shelf.data.image_size):
             raise ValueError(f"this run has no images of {spec.size} px")
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError) as error:
+        file = context.settings[TuneOptions].size_from
         raise InputError(f"--tune_size_from={file} must be a run's tune/choice.json: {error}") from None
-    if spec.cells and "search" not in context.provenance["fingerprints"] and len(genotypes) == 1:
-        # --genotype stands.
+    if spec.cells and "search" not in context.inputs and len(genotypes) == 1:  # --genotype stands
         return dataclasses.replace(spec, cells=dataclasses.replace(spec.cells, genotype=genotypes[0]))
     return spec
 
@@ -160,15 +140,14 @@ def foresee(context: Context) -> None:
     """Refuses a budget that no cell could meet. The smallest learned network is smaller than any backbone."""
     if context.settings[TuneOptions].size_from:
         return
-    if "derive" in context.inputs and len(cells := _cells(context)) == 1:
-        (genotype,) = cells
+    derived = _genotypes(context.inputs["derive"]) if "derive" in context.inputs else []
+    if len(derived) == 1 and "normal" in derived[0]:
+        genotype = Genotype.from_dict(derived[0])
     else:
         options = context.provenance["options"]
         nodes = 1 if options["genotype"] else options["search_nodes"]
         genotype = Genotype(((SKIP, 1),) * 2 * nodes, (("max_pool_3x3", 1),) * 2 * nodes)
-    console.say("tune: checking the budget on the smallest network")
-    frame, shelf = expected_problem(context.settings[RetrainOptions], context.data).spec, Shelf.of(context)
+    frame = expected_problem(context.settings[RetrainOptions], context.data).spec
     if context.data.for_pretrained:  # the image size is then only an upper limit
         frame = dataclasses.replace(frame, image_size=min(context.data.image_size, _SMALLEST_ON_A_BACKBONE))
-    budget = Budget(context, frame, dataclasses.replace(shelf.cache, most_bytes=0))
-    budget.require(Space(shelf, budget, frame).smallest(genotype))
+    Budget(context, frame, {}).require(cells.Space(context, Shelf.of(context)).from_scratch(genotype)[0])

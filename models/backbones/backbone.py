@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import safetensors
@@ -16,12 +16,13 @@ from models.layers import Tensor
 
 CONFIG, WEIGHTS, PROCESSOR = "config.json", "model.safetensors", "preprocessor_config.json"
 TOKENIZER = "tokenizer.json"
+USUAL_SIZE = 224  # px
 # Settings that change no feature, or only say what the weights' shapes do.
 _HARMLESS = re.compile(
     r"_.*|architectures?|model_type|transformers_version|(torch_)?dtype|id2label|label2id|label_.*|num_labels"
     r"|problem_type|finetuning_task|.*dropout.*|drop_path_rate|initializer_.*|return_dict|output_.*|use_cache"
     r"|out_(features|indices)|stage_names|gradient_checkpointing|num_(classes|features|channels)|global_pool"
-    r"|pretrained_cfg|image_size|patch_size"
+    r"|pretrained_cfg|im(age|g)_size|patch_size|in_chans|drop_(block_)?rate"
 )
 _UNUSED = re.compile(
     r"(classifier|fc|pooler|text_model|conv_head|norm_head|bn2)\..*|logit_(scale|bias)"
@@ -53,6 +54,7 @@ class Backbone(abc.ABC):
     name: str
     key: str  # what a run calls it
     config: dict[str, Any] = dataclasses.field(compare=False, repr=False)
+    skipped: tuple[str, ...] = ()  # those of its `optional_blocks` that are left out
 
     parts: ClassVar[str] = "stages"
     quantizes: ClassVar[bool] = False  # whether INT8 needs no calibration
@@ -65,7 +67,8 @@ class Backbone(abc.ABC):
 
     @classmethod
     def refuse_unknown(cls, config: dict[str, Any]) -> None:
-        given = (name for name, value in config.items() if value not in (None, {}))
+        settings = config | {"model_args": None} | (config.get("model_args") or {})  # as timm saves them
+        given = (name for name, value in settings.items() if value not in (None, {}))
         if unknown := [
             x for x in given if not _HARMLESS.fullmatch(x) and not re.fullmatch(cls.understood, x)
         ]:
@@ -104,15 +107,44 @@ class Backbone(abc.ABC):
         raise NotImplementedError
 
     @property
+    def optional_blocks(self) -> dict[str, int]:
+        """The residual blocks that it can do without, each with the part that it is in."""
+        return {}
+
+    def without(self, blocks: Sequence[str]) -> Self:
+        if unknown := [name for name in blocks if name not in self.optional_blocks]:
+            raise ValueError(f"`skipped` must name some of {list(self.optional_blocks)}; got {unknown}.")
+        return dataclasses.replace(self, skipped=tuple(blocks)) if blocks else self
+
+    @property
     def cuts(self) -> list[int]:
         """The depths at which it may end: all of it, three quarters, a half and a quarter."""
         return sorted({max(1, self.depth * quarters // 4) for quarters in (1, 2, 3, 4)}, reverse=True)
 
+    @functools.cached_property
+    def _preprocessing(self) -> dict[str, Any]:
+        path = self.folder / PROCESSOR
+        return json.loads(path.read_bytes()) if path.exists() else self.config.get("pretrained_cfg", {})
+
+    @property
+    def own_size(self) -> int | None:
+        """The side of the images that it was trained on, if its files tell."""
+        given = self._preprocessing
+        size = (
+            (given.get("do_center_crop") and given.get("crop_size"))
+            or given.get("size")
+            or given.get("input_size")
+        )
+        if size:
+            return int(np.max([x for x in size.values() if x] if isinstance(size, dict) else size))
+        # This one may be the grid of its positions alone: DINOv2's is 518, whatever it was tuned at.
+        size = self.config.get("vision_config", self.config).get("image_size")
+        return size and min(USUAL_SIZE, int(np.max(size)))
+
     @property
     def pixel_statistics(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of each channel that it was trained with, on a scale of 0 to 1."""
-        path = self.folder / PROCESSOR
-        given = json.loads(path.read_bytes()) if path.exists() else self.config.get("pretrained_cfg", {})
+        given = self._preprocessing
         mean, deviation = (
             given.get(f"image_{key}") or given.get(key) or usual
             for key, usual in zip(("mean", "std"), self.usual_statistics, strict=True)

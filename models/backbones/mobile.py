@@ -1,5 +1,6 @@
 """Networks of inverted residual blocks, as timm stores them. Each ends at its last map."""
 
+import functools
 import itertools
 import math
 from typing import ClassVar
@@ -30,30 +31,29 @@ class _Mobile(Convolutional):
                 name = f"blocks.{group}.{number}"
                 if number and not any(conv.has(f"{name}.{x}") for x in ("conv", "conv_dw", "pw_exp.conv")):
                     break
-                x = self._block(conv, x, name, 1 if number else stride, activation)
+                if name not in self.skipped:
+                    x = self._block(conv, x, name, 1 if number else stride, activation)
         return x
 
     def _block(self, conv: Convolutions, x: Tensor, name: str, stride: int, activation: str) -> Tensor:
-        from keras import layers
-
         if conv.has(f"{name}.conv"):
             return conv(x, f"{name}.conv", f"{name}.bn1", stride, activation)
         y = self._residual(conv, x, name, stride, activation)
-        return layers.Add()([x, y]) if stride == 1 and x.shape == y.shape else y
+        return conv.add(name, x, y) if stride == 1 and x.shape == y.shape else y
 
     def _residual(self, conv: Convolutions, x: Tensor, name: str, stride: int, activation: str) -> Tensor:
-        from keras import layers
-
         norms, expands = (f"{name}.bn{number}" for number in (1, 2, 3)), conv.has(f"{name}.conv_pwl")
         if expands:
             x = conv(x, f"{name}.conv_pw", next(norms), 1, activation)
         x = conv(x, f"{name}.conv_dw", next(norms), stride, activation)
         if conv.has(f"{name}.se.conv_reduce"):
-            gate = layers.GlobalAveragePooling2D(keepdims=True)(x)
-            for part, own in zip(("conv_reduce", "conv_expand"), self.excitation, strict=True):
-                gate = conv(gate, f"{name}.se.{part}", activation=own)
-            x = layers.Multiply()([x, gate])
+            x = conv.excited(x, functools.partial(self._gate, conv, name))
         return conv(x, f"{name}.conv_pwl" if expands else f"{name}.conv_pw", next(norms))
+
+    def _gate(self, conv: Convolutions, name: str, x: Tensor) -> Tensor:
+        for part, activation in zip(("conv_reduce", "conv_expand"), self.excitation, strict=True):
+            x = conv(x, f"{name}.se.{part}", activation=activation)
+        return x
 
 
 class MobileNetV3(_Mobile):

@@ -35,14 +35,14 @@ class ResNet(Convolutional):
                 y = conv(y, f"{name}.conv{at}", f"{name}.bn{at}", step, "relu" * (at < count))
             if conv.has(f"{name}.downsample.0"):
                 x = conv(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
-            return layers.ReLU()(layers.Add()([x, y]))
+            return layers.ReLU()(conv.add(name, x, y))
 
         if not index:
             x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(conv(x, "conv1", "bn1", 2, "relu")))
         x = block(x, f"layer{index + 1}.0", 2 if index else 1)
         names = (f"layer{index + 1}.{number}" for number in itertools.count(1))
         for name in itertools.takewhile(lambda name: conv.has(f"{name}.conv1"), names):
-            x = block(x, name, 1)
+            x = x if name in self.skipped else block(x, name, 1)
         return x
 
     def _own_name(self, name: str) -> str:

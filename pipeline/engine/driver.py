@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from components.core import runtime
-from components.core.console import say, warn
+from components.core.console import say, status, warn
 from components.core.errors import InputError
 from components.core.speed import Speed
 from components.core.stage import Allowance, Context, Forecast
-from components.core.text import duration
+from components.core.text import duration, printable
 from components.data.store import Dataset
 from pipeline.engine import devices, environment, originals, recipes, rounds, stages, versions
 from pipeline.engine.copies import Copy
@@ -155,14 +155,16 @@ def _work(
     request.folder.begin(state.recipe, here, attempt)
     why = f", because {state.why}" if state.why else ""
     why = f", as an update of version {request.parent}" if request.parent else why
-    say(f"{name}: {'resuming' if attempt else 'running'}{why}")
+    if attempt or (why and not request.parent):
+        say(f"{name}: {'resuming' if attempt else 'running'}{why}")
     if attempt and (changes := environment.differences(attempt.manifest.environment, here)):
         warn(f"{name} began elsewhere ({'; '.join(changes)}), so its result may not repeat bit for bit.")
     announce(name)
     context = context_for(request, name, partial, {**plan, name: state})
-    stage.run(dataclasses.replace(context, allowance=allowance))
+    with status(f"{name}: running"):
+        note = stage.run(dataclasses.replace(context, allowance=allowance, alone=len(request.wanted) == 1))
     manifest = Manifest(state.recipe, here).seal(partial)
-    say(f"{name}: done in {duration(time.monotonic() - start)}")
+    say(f"{name}: done in {duration(time.monotonic() - start)}{f' ({printable(note)})' if note else ''}")
     return Copy(partial, manifest)
 
 

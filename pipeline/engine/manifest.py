@@ -117,7 +117,7 @@ def digest(value: Any) -> str:
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    return [key for key in {**old, **new} if (key in old, old.get(key)) != (key in new, new.get(key))]
+    return [key for key in {**old, **new} if old.get(key) != new.get(key)]
 
 
 def _titled(flag: str) -> str:

@@ -14,14 +14,19 @@ def recipe_for(request: Request, name: str, outside: Mapping[str, str], inputs: 
         options["update"] = f"version {request.parent}"
     if request.rounds and name == "ingest":
         options["target_labels_from"] = ", ".join(request.rounds)
-    read = {each: copy.read_by(name) for each, copy in inputs.items()}
+    read = {each: part for each, copy in inputs.items() if (part := copy.read_by(name))}
     return Recipe(name, stages.get(name).version, options, dict(outside), read)
 
 
 def shortfall(copy: Copy, recipe: Recipe, request: Request) -> list[str]:
     """How the copy was made from other things than the recipe names, in words."""
     guides = copy.finished and recipe.stage not in request.asked
-    return recipe.changes_from(copy.manifest.recipe, stages.get(recipe.stage).guided_by if guides else ())
+    made = copy.manifest.recipe
+    # A flag that only another version of the algorithm heeds counts when it changes.
+    kept = [
+        x for x, value in made.options.items() if x not in recipe.options and request.options.get(x) == value
+    ]
+    return recipe.changes_from(made, [*kept, *(stages.get(recipe.stage).guided_by if guides else ())])
 
 
 def outdated_by(new: Copy, request: Request) -> list[str]:

@@ -195,7 +195,8 @@ def resolve(
     saved = migrate.saved(folder)
     if run.updates and not saved and (run.update or not (preset or explicit.keys() & set(DOMAINS))):
         raise InputError(f"{folder.path} holds no run to update. Name the finished run with --workdir.")
-    if saved and (named or run.updates):
+    chooses = "choose" in given and not (preset or explicit.keys() & set(DOMAINS))
+    if saved and (named or run.updates or chooses):
         defaults = saved.defaults
         preset, own, options = _from_saved(_moved(saved, folder), preset, explicit)
     else:
@@ -212,8 +213,8 @@ def resolve(
     left_out = _left_out(options)
     if "search" in named.intersection(left_out):
         raise InputError(
-            f"--genotype={options['genotype']} gives the cell, so there is nothing to search for. "
-            "Leave `search` out of --stage, or unset the cell with --genotype=."
+            f"--genotype={options['genotype']} gives the network, so there is nothing to search for. "
+            "Leave `search` out of --stage, or unset it with --genotype=."
         )
     if named == {"teach"} and "teach" in left_out:
         raise InputError(

@@ -99,7 +99,6 @@ _READERS: dict[str, Callable[[Path], Values]] = {
     "ingest": _data,
     "teach": _teaching,
     "search": _json("architecture.json"),
-    "derive": _json("genotype.json"),
     "tune": _json("choice.json"),
     "retrain": _weights,
     "evaluate": _scores,

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from components.search import bounds
-from components.search.analysis import probe_distance
+from components.spaces.cells import bounds
+from components.spaces.cells.analysis import probe_distance
 
 
 def test_theorem_2_against_values_worked_out_by_hand():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from components.search import health
+from components.spaces.cells import health
 from models import NetworkSpec
 
 OPERATIONS = ["none", "skip_connect", "sep_conv_3x3", "dil_conv_3x3"]

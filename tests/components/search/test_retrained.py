@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from components.search import latency
-from components.search.retrained import RetrainedSearch
+from components.spaces.cells import latency
+from components.spaces.cells.retrained import RetrainedSearch
 from components.training import loop
 from components.training.search_options import SearchOptions
 from tests.components.domains import dataset

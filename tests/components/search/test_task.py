@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 
 from components.core.errors import InputError
-from components.search.analysis import Analysis
-from components.search.problem import SearchProblem
-from components.search.task import Search
+from components.spaces.cells.analysis import Analysis
+from components.spaces.cells.problem import SearchProblem
+from components.spaces.cells.task import Search
 from components.training import loop
 from components.training.search_options import SearchOptions
 from tests.components.domains import dataset, set_state, state, stripes

@@ -15,8 +15,8 @@ from components.data.resized import Resized
 from components.data.teacher import Teacher
 from components.features.cache import Cache
 from components.features.features import Features
-from components.search.retrained import RetrainedSearch
-from components.search.task import Search
+from components.spaces.cells.retrained import RetrainedSearch
+from components.spaces.cells.task import Search
 from components.training import distribute
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem

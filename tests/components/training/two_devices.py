@@ -15,7 +15,7 @@ import tensorflow as tf  # noqa: E402
 
 from components.features.cache import Cache  # noqa: E402
 from components.features.features import Features  # noqa: E402
-from components.search.task import Search  # noqa: E402
+from components.spaces.cells.task import Search  # noqa: E402
 from components.training import distribute  # noqa: E402
 from components.training.options import RetrainOptions  # noqa: E402
 from components.training.search_options import SearchOptions  # noqa: E402

@@ -1,26 +1,31 @@
-"""The cells that meet the derived one in the selection."""
+"""From a supernet's logits to a cell, and to the rivals that meet it in the table."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from models.genotype import Genotype
+from components.core.randomness import generator
+from components.spaces import Found
+from components.training.options import SEARCHED_RIVALS
+from models.genotype import KINDS, Genotype
 from models.operations import COMPACT_SPACE, OPERATIONS, SKIP
 from models.published import PUBLISHED
 
-RIVALS = "rivals.json"
 _PUBLISHED = "adaptnas"
 _MOST_DRAWS = 200  # a small space runs out of new cells
 
 Rival = tuple[str, Genotype]  # where it comes from, and the cells
 
 
-def cells_part(folder: Path, checksums: Mapping[str, str]) -> str | list[str]:
-    """What the selection reads of `derive`."""
-    genotype = checksums["genotype.json"]
-    return [genotype, checksums[RIVALS]] if RIVALS in checksums else genotype
+def derive(architecture: Mapping[str, Any], max_skips: int, rivals: int | None, seed: int) -> list[Found]:
+    if not architecture.get("searched", True):
+        return []
+    logits, operations = np.array([architecture[kind] for kind in KINDS]), architecture["operations"]
+    found = ("search", Genotype.derive(logits[0], logits[1], operations, max_skips))
+    others = of_a_search(logits, operations, max_skips, generator(seed, "derive/rivals"))
+    return distinct(itertools.chain([found], others), 1 + (SEARCHED_RIVALS if rivals is None else rivals))
 
 
 def of_a_search(
@@ -56,13 +61,9 @@ def chain(
     return Genotype(cell(max_skips), cell(0))  # a skip that reduces is slower than a convolution
 
 
-def drawn(draw: Callable[[], Genotype]) -> Iterator[Rival]:
-    return (("random", draw()) for _ in itertools.count())
-
-
-def first_new(rivals: Iterable[Rival], derived: Genotype, count: int) -> list[Rival]:
+def distinct(rivals: Iterable[Rival], count: int) -> list[Found]:
     origins: dict[Genotype, str] = {}
     for origin, genotype in itertools.islice(rivals, _MOST_DRAWS + count):
-        if len(origins) < count and genotype != derived:
+        if len(origins) < count:
             origins.setdefault(genotype, origin)
-    return [(origin, genotype) for genotype, origin in origins.items()]
+    return [{"origin": origin, **genotype.to_dict()} for genotype, origin in origins.items()]

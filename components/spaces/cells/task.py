@@ -8,13 +8,13 @@ import tensorflow as tf
 
 from components.core.randomness import generator
 from components.data.batches import Sampler
-from components.data.feed import Draw
+from components.data.feed import Draw, Feed
 from components.data.store import Dataset, Subset
 from components.features.features import Features
-from components.search import health
-from components.search.problem import SearchProblem
+from components.spaces.cells import health
+from components.spaces.cells.problem import SearchProblem
 from components.training import distribute, losses
-from components.training.feeds import feed_for
+from components.training.feeds import feature_feed, image_feed
 from components.training.history import Line
 from components.training.optimizers import Adam, Sgd, learning_rate
 from components.training.search_options import ROTATIONS, SearchOptions
@@ -44,7 +44,11 @@ class Search:
         self.problem = problem = SearchProblem.make(options, data, seed, features.shape if features else ())
         self.length = problem.length
         fed = options if problem.task == "classes" else dataclasses.replace(options, flip=False)
-        self.feed = feed_for(fed, data, problem.spec.input_shape[0], seed, features, _VIEWS)
+        self.feed: Feed = (
+            feature_feed(fed, data, seed, features, _VIEWS)
+            if features
+            else image_feed(fed, data, problem.spec.input_shape[0])
+        )
         self._samplers = {
             phase: {
                 name: Sampler(subset, seed, f"search/{phase}/{name}", _LABELED_SHARE)

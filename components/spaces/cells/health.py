@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from components.assessment.metrics import wilson_interval
-from components.search.problem import SearchProblem
+from components.spaces.cells.problem import SearchProblem
 from models.genotype import KINDS, Genotype
 from models.operations import OPERATIONS
 from models.spec import NetworkSpec

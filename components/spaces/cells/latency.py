@@ -4,7 +4,7 @@ import dataclasses
 import tempfile
 from pathlib import Path
 
-from components.search.task import Search
+from components.spaces.cells.task import Search
 from export.latency import measure_latency
 from export.onnx_model import write_onnx
 from models.build import build_network

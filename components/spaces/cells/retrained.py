@@ -13,7 +13,7 @@ from components.data.feed import Draw
 from components.data.store import Dataset, Subset
 from components.data.teacher import Teacher
 from components.features.features import Features
-from components.search.task import Search
+from components.spaces.cells.task import Search
 from components.training.muon import Muon
 from components.training.network import called
 from components.training.optimizers import Sgd

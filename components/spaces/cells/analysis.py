@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 from components.core.randomness import generator
 from components.data.store import DOMAINS, Dataset, Subset
-from components.search import bounds
-from components.search.task import Search
+from components.spaces.cells import bounds
+from components.spaces.cells.task import Search
 from components.training.search_options import ROTATIONS, BoundOptions
 from models.supernet import CellPath
 

@@ -1,0 +1,69 @@
+"""The search spaces: `cells`, the paper's, and `blocks`, the sub-networks of a pretrained backbone.
+
+Each has `genotypes.py`, which derives without TensorFlow, and `space.py`. No stage asks which one it has.
+"""
+
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from components.core.stage import Context
+from components.training.options import CellOptions, RetrainOptions
+from models.spec import ModelSpec
+
+if TYPE_CHECKING:
+    from components.features.shelf import Shelf
+    from components.training.history import History
+    from components.training.loop import Task
+
+RIVALS = "rivals.json"
+
+Found = dict[str, Any]  # a genotype as JSON values, with its `origin`
+
+
+class Space(Protocol):
+    def supernet(self) -> "Task | None":
+        """Its training, if it has any weights to train."""
+
+    def conclude(self, history: "History") -> tuple[dict[str, Any], dict[str, Any]]:
+        """The architecture, which `derive` reads, and the search's summary."""
+
+    def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:
+        """The rows of the table."""
+
+    def ladders(self, fastest: ModelSpec) -> Iterator[list[ModelSpec]]:
+        """For a budget that no row fits: lists of ever larger models, the most promising list first."""
+
+
+def to_search(context: Context, shelf: "Shelf", stem: str) -> Space:
+    """`stem` is the supernet's."""
+    pretrained = (
+        _on_a_backbone(context, shelf) and stem == context.settings[CellOptions].cell_search == "auto"
+    )
+    return _module("blocks" if pretrained else "cells", "space").Space(context, shelf)
+
+
+def holding(context: Context, shelf: "Shelf", genotypes: Sequence[Found]) -> Space:
+    pretrained = _on_a_backbone(context, shelf) and not any("normal" in each for each in genotypes)
+    return _module("blocks" if pretrained else "cells", "space").Space(context, shelf)
+
+
+def derive(architecture: Mapping[str, Any], max_skips: int, rivals: int | None, seed: int) -> list[Found]:
+    """The genotype that a search found, and then its rivals."""
+    module = _module("cells" if "normal" in architecture else "blocks", "genotypes")
+    return module.derive(architecture, max_skips, rivals, seed)
+
+
+def genotypes_part(folder: Path, checksums: Mapping[str, str]) -> str | list[str]:
+    """What `tune` reads of `derive`."""
+    genotype = checksums["genotype.json"]
+    return [genotype, checksums[RIVALS]] if RIVALS in checksums else genotype
+
+
+def _on_a_backbone(context: Context, shelf: "Shelf") -> bool:
+    return bool(shelf.teacher) and context.settings[RetrainOptions].stem == "auto"
+
+
+def _module(space: str, name: str) -> Any:
+    return importlib.import_module(f"{__name__}.{space}.{name}")

@@ -1,0 +1,28 @@
+"""From the scored paths of a supernet to a few along the curve of accuracy against cost."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from components.spaces import Found
+
+ROWS = 5
+
+
+def derive(architecture: Mapping[str, Any], max_skips: int, rivals: int | None, seed: int) -> list[Found]:
+    """The best path in each band of cost, the best of all first."""
+    paths = sorted(architecture["paths"], key=lambda path: (path["loss"], path["multiply_adds"]))
+    kept = first_of_each_band(
+        [path["multiply_adds"] for path in paths], ROWS if rivals is None else 1 + rivals
+    )
+    return [{"origin": "search", **paths[at]["genotype"]} for at in kept]
+
+
+def first_of_each_band(costs: list[float], count: int) -> list[int]:
+    """Indices, in order. The bands span equal ratios, and one that is empty gives its place to the next best."""
+    if not costs:
+        return []
+    bands = np.digitize(costs, np.geomspace(min(costs), max(costs), count + 1)[1:-1])
+    firsts = np.unique(bands, return_index=True)[1].tolist()
+    return sorted(list(dict.fromkeys([*firsts, *range(len(costs))]))[:count])

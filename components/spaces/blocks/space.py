@@ -1,0 +1,136 @@
+"""The sub-networks of the run's mobile backbone. Linear heads on the teachers are their rivals."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import save_file
+
+from components.core import cluster
+from components.core.errors import InputError
+from components.core.shared_options import SeedOptions
+from components.core.stage import Context
+from components.data.store import DOMAINS
+from components.features.shelf import Shelf
+from components.selection.judge import Judge
+from components.spaces import Found
+from components.spaces.blocks.genotypes import ROWS, first_of_each_band
+from components.spaces.blocks.supernet import Supernet
+from components.spaces.cells import space as cells
+from components.training import distribute, feeds, retraining
+from components.training.history import History
+from components.training.options import PrecisionOptions, RetrainOptions
+from components.training.problem import RetrainProblem
+from components.training.search_options import SearchOptions, resolved_method
+from models.backbones import Backbone
+from models.spec import ModelSpec, genotype_of
+
+_SHARES = (2 / 7, 3 / 7, 4 / 7, 5 / 7, 1)  # of the largest size: 64 to 224 px
+_MOST_WORK = 0.4e9  # multiply-adds an image; a step of more takes seconds on a CPU
+_MOST_HEADS, _MOST_SCORED = 3, 256
+_LEARNED_FROM = {"source": ("source", "batch_norm"), "target": ("target", "auto")}  # by --search_method
+
+
+class Space:
+    def __init__(self, context: Context, shelf: Shelf) -> None:
+        self._context, self._shelf = context, shelf
+        self._backbone = shelf.mobile or next(iter(shelf.backbones.values()))
+        self._supernet: Supernet | None = None
+
+    def supernet(self) -> Supernet | None:
+        """It follows the default retraining, so that no --retrain flag voids a search."""
+        if not self._shelf.mobile:
+            return None
+        settings, data, scratch = (
+            self._context.settings,
+            self._context.data,
+            self._context.cache or self._context.folder,
+        )
+        search, seed = settings[SearchOptions], settings[SeedOptions].seed
+        on, adaptation = _LEARNED_FROM.get(search.method, ("auto", "auto"))
+        shared = {
+            name: getattr(search, name) for name in ("batch_size", "learning_rate", "augmentation", "flip")
+        }
+        images = max(len(data.subset(domain, "train")) for domain in DOMAINS)
+        options = RetrainOptions(
+            **shared, on=on, adaptation=adaptation, nesterov=True, warmup=0.05, auxiliary_weight=1
+        )
+        options = dataclasses.replace(options.for_a_head(data), steps=search.length(images // 2).steps)
+        own = scratch / "labels" / str(cluster.current().rank)
+        self._judge = Judge.make(RetrainProblem.make(options, data, self._shelf.teacher), data, own)
+        sizes = self._sizes(self._backbone, search.image_size)
+        sized = [feeds.backbone_feed(options, data, size, scratch) for size in sizes]
+        whole = ModelSpec(sizes[len(sizes) // 2], self._backbone, self._backbone.depth)
+        strategy, dtype = distribute.strategy(options.batch_size), settings[PrecisionOptions].dtype
+        self._supernet = Supernet(
+            sized, search, whole, options, data, seed, strategy, dtype, self._judge.problem
+        )
+        retraining.start(self._supernet)
+        return self._supernet
+
+    def conclude(self, history: History) -> tuple[dict[str, Any], dict[str, Any]]:
+        if not self._supernet:
+            title = "nothing to search, as none of the pretrained networks is convolutional"
+            return {"paths": []}, {"title": title, "labels": dict.fromkeys(DOMAINS, 0), "warnings": []}
+        weights = self._supernet.inference.weights()
+        own = {name: weights[name] for name in self._supernet.network.pretrained}
+        save_file(own, self._context.folder / retraining.supernet_file(self._backbone))
+        judge = self._judge.first(_MOST_SCORED)
+        answers = dict(self._supernet.answers(judge.images))
+        paths = [
+            {"genotype": genotype_of(spec.to_dict()), "multiply_adds": spec.backbone_work}
+            | {"score": marks.score, "loss": float(marks.loss.mean())}
+            for spec, marks in zip(answers, judge.marks(list(answers.values())), strict=True)
+        ]
+        return {"paths": paths}, {
+            "title": f"{len(paths)} sub-networks of {Path(self._backbone.name).name}",
+            "method": resolved_method(self._context.settings[SearchOptions].method, self._context.data),
+            "judge": judge.name,
+            "labels": judge.labels,
+            "warnings": [],
+        }
+
+    def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:
+        """Without a search, the backbone enters whole or cut short. A given sub-network has no rival."""
+        try:
+            own = [
+                ModelSpec.from_dict(x | {"trainable_from": 0, "cells": None}, self._shelf.backbones)
+                for x in genotypes
+            ]
+        except ValueError as error:
+            raise InputError(f"--genotype does not suit this run's networks: {error}") from None
+        if own and genotypes[0]["origin"] != "search":
+            return own
+        if not own:
+            rungs = self._ladder(self._sizes(self._backbone))[::-1]
+            own = [rungs[at] for at in first_of_each_band([each.backbone_work for each in rungs], ROWS)]
+        teacher = self._shelf.teacher
+        assert teacher, "there are no backbones otherwise"
+        networks = [
+            x for key, x in self._shelf.backbones.items() if key == "pretrained_stem" or teacher.saw_all(key)
+        ]
+        heads = [ModelSpec.probe(each, self._shelf.sizes(each)[-1]) for each in networks]
+        rows = {*sorted(heads, key=lambda each: -each.backbone_work)[:_MOST_HEADS], *own}
+        return sorted(rows, key=lambda each: (each.backbone_work, each.tuned, str(each.to_dict())))
+
+    def ladders(self, fastest: ModelSpec) -> Iterator[list[ModelSpec]]:
+        yield self._ladder(self._shelf.sizes(self._backbone, self._sizes(self._backbone)[-1]))
+        yield cells.Space(self._context, self._shelf).from_scratch(cells.UNSEARCHED)
+
+    def _ladder(self, sizes: Sequence[int]) -> list[ModelSpec]:
+        """A transformer stays frozen: a CPU would take hours to train it."""
+        backbone, frozen = self._backbone, not self._shelf.mobile
+        rungs = (ModelSpec(size, backbone, cut, cut * frozen) for size in sizes for cut in backbone.cuts)
+        return sorted(rungs, key=lambda each: each.backbone_work)
+
+    def _sizes(self, backbone: Backbone, most: int | None = None) -> list[int]:
+        """A size that the user gave is the only one."""
+        sizes = self._shelf.sizes(backbone, most)
+        if self._shelf.data.facts["size_given"]:
+            return sizes[-1:]
+        if self._shelf.mobile:
+            sizes = [x for x in sizes if backbone.multiply_adds(x, 0, backbone.depth) <= _MOST_WORK] or sizes[
+                :1
+            ]
+        return sorted({min(sizes, key=lambda size: abs(size - share * sizes[-1])) for share in _SHARES})

@@ -1,0 +1,1 @@
+"""The paper's search space: a normal and a reduction cell."""

@@ -1,0 +1,134 @@
+"""Cells on a learned stem or, under --cell_search=always, on a frozen backbone's map."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from components.core import cluster
+from components.core.files import write_json
+from components.core.shared_options import SeedOptions
+from components.core.stage import Context
+from components.data.resized import Resized
+from components.features.shelf import Shelf
+from components.spaces import Found
+from components.spaces.cells import health, latency
+from components.spaces.cells.analysis import Analysis
+from components.spaces.cells.genotypes import chain
+from components.spaces.cells.retrained import RetrainedSearch
+from components.spaces.cells.task import Search
+from components.training import distribute
+from components.training.history import History
+from components.training.options import PrecisionOptions, RetrainOptions, TuneOptions
+from components.training.search_options import BoundOptions, SearchOptions
+from models.backbones import Backbone
+from models.genotype import Genotype
+from models.operations import COMPACT_SPACE
+from models.spec import Cells, ModelSpec
+
+_FEWEST_CELLS, _FEWEST_CHANNELS = 2, 4
+_PRESET_NODES = 4  # a preset's width is for cells of so many
+_HEADS = ((2, 64), (1, 32), (1, 8))  # cells and channels on a backbone
+_SEARCHED_SIZE, _TRAINED_SIZE = 128, 168  # px, on a backbone; a step on a map grows with the square
+
+# For a model from scratch where no cell was searched. Such chains win most tables.
+UNSEARCHED = chain(np.random.default_rng(0), 2, "conv_3x3", COMPACT_SPACE, 2)
+
+
+class Space:
+    def __init__(self, context: Context, shelf: Shelf) -> None:
+        self._context, self._shelf, self._options = context, shelf, context.settings[RetrainOptions]
+        networks = shelf.backbones if self._options.stem == "auto" else {}
+        self._backbone = networks.get("pretrained_stem") or next(iter(networks.values()), None)
+
+    def supernet(self) -> Search:
+        settings, data = self._context.settings, self._context.data
+        options, self._base = settings[SearchOptions], None
+        if self._backbone and options.stem == "auto":  # any cell reads the same features
+            self._base = self._on(self._backbone, options.image_size or _SEARCHED_SIZE, UNSEARCHED, _HEADS[0])
+        elif options.image_size and options.image_size != data.image_size:
+            data = Resized(data, options.image_size, self._context.cache or self._context.folder)
+        seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
+        features = self._base and self._shelf.features(self._base)
+        given = options, data, seed, distribute.strategy(options.batch_size), dtype, features
+        search = Search(*given) if options.recipe == "paper" else RetrainedSearch(*given, self._shelf.teacher)
+        if options.latency_weight and cluster.current().size == 1:  # workers would each time their own
+            search.latencies[:] = self._context.clocked("latencies.json", lambda: latency.relative(search))
+        self._search, self._analysis = search, Analysis(search, data)
+        return search
+
+    def conclude(self, history: History) -> tuple[dict[str, Any], dict[str, Any]]:
+        search, analysis = self._search, self._analysis
+        options, problem = search.options, search.problem
+        before = after = derived = bound = None
+        if analysis.possible:
+            before, derived = analysis.first_distance(), analysis.derived_distance()
+            after, bound, latent = analysis.conclude(self._context.settings[BoundOptions])
+            write_json(self._context.folder / "latent.json", latent)
+        logits, operations = search.supernet.architecture.numpy(), options.operation_names
+        signs = health.Signs.of(history.curves.lines, problem, options.batch_size)
+        moves = options.architecture_rate, search.length.steps - search.warmup_steps
+        normal, reduce = logits.tolist()
+        return {"operations": operations, "normal": normal, "reduce": reduce}, {
+            "title": f"cells by {problem.method}, task {problem.task}",
+            "method": problem.method,
+            "task": problem.task,
+            "recipe": options.recipe,
+            "relaxation": options.relaxation,
+            **({"stem": self._base.backbone_title} if self._base else {}),
+            "labels": problem.labels,
+            "distance": {"before": before, "after": after, "derived": derived},
+            "health": dataclasses.asdict(signs),
+            "bound": bound,
+            "warnings": health.warnings(logits, operations, problem.spec, *moves) or signs.warnings(),
+        }
+
+    def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:
+        cells = [Genotype.from_dict(each) for each in genotypes if "normal" in each] or [UNSEARCHED]
+        cells = cells if self._context.settings[TuneOptions].race else cells[:1]
+        if self._backbone:
+            return [self._on(self._backbone, _TRAINED_SIZE, each, _HEADS[0]) for each in cells]
+        return [self.from_scratch(each)[-1] for each in cells]
+
+    def ladders(self, fastest: ModelSpec) -> Iterator[list[ModelSpec]]:
+        assert fastest.cells, "every row has them"
+        genotype = fastest.cells.genotype
+        if backbone := self._backbone and (self._shelf.mobile or self._backbone):
+            sizes, cuts = self._shelf.sizes(backbone, _TRAINED_SIZE), backbone.cuts[1:] or backbone.cuts
+            rungs = [self._on(backbone, size, genotype, _HEADS[1], cut) for size in sizes for cut in cuts]
+            smallest = self._on(backbone, sizes[0], genotype, _HEADS[2], cuts[-1])
+            yield [smallest, *sorted(rungs, key=lambda each: each.backbone_work)]
+        yield self.from_scratch(genotype)
+
+    def from_scratch(self, genotype: Genotype) -> list[ModelSpec]:
+        """Ever deeper and wider, up to the options'. A cell of few nodes is widened to cost about as much."""
+        options, settings = self._options, self._context.settings
+        most, size = options.channels, self._shelf.data.image_size
+        if settings[TuneOptions].race and "retrain_channels" not in settings.given:
+            most = max(
+                most,
+                4
+                * round(most * math.sqrt(_PRESET_NODES / genotype.nodes) / 4)
+                * (genotype.nodes < _PRESET_NODES),
+            )
+        widths = [*(x for x in range(_FEWEST_CHANNELS, most, 2) if x < 16 or not x % 4), most]
+        last_reduction = max(map(int, (options.reductions or "0").split(",")))
+        depths = range(min(options.cells, max(_FEWEST_CELLS, last_reduction + 1)), options.cells + 1)
+        return [ModelSpec(size, cells=Cells(genotype, depth, width)) for depth in depths for width in widths]
+
+    def _on(
+        self, backbone: Backbone, size: int, genotype: Genotype, head: tuple[int, int], cut: int = 0
+    ) -> ModelSpec:
+        """By default the cells take the place of its last quarter. A depth or width that was given is a limit."""
+        count, channels = (
+            min(most, getattr(self._options, name))
+            if f"retrain_{name}" in self._context.settings.given
+            else most
+            for name, most in zip(("cells", "channels"), head, strict=True)
+        )
+        cut = cut or backbone.cuts[1 % len(backbone.cuts)]
+        return ModelSpec(
+            self._shelf.sizes(backbone, size)[-1], backbone, cut, cut, Cells(genotype, count, channels)
+        )
