@@ -2,20 +2,37 @@
 
     python -m benchmarks.budgets --source=pacs/photo --target=pacs/art --into=runs/budgets 0.1 0.2 0.4 1
 
-The budgets are shares of ResNet-18's latency at 128 px. They take turns in one run, so the teacher runs once.
+The budgets are shares of ResNet-18's latency at 128 px. They take turns in one run, which searches once.
 """
 
 import argparse
 import sys
+import tempfile
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.selection import resnet_ms
+import export
+from benchmarks.fine_tune import RESNET
 from components.core import runtime
-from components.core.files import read_json
+from components.core.files import read_json, write_json
 from components.core.shared_options import RuntimeOptions
+from components.features import hub
+from models.spec import Prefix
 from pipeline.engine import child
+
+
+def resnet_ms(into: Path) -> float:
+    """ResNet-18's at 128 px. It is kept, so that a repeated command has the same budgets."""
+    from models.build import build_prefix
+
+    into.mkdir(parents=True, exist_ok=True)
+    if not (record := into / "resnet.json").exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            network = build_prefix(Prefix.whole(hub.fetch("pretrained", RESNET), 128))
+            export.write_onnx(network, path := Path(scratch, "resnet.onnx"))
+            write_json(record, min(export.measure_latency(path).median_ms for _ in range(5)))
+    return read_json(record)
 
 
 def main() -> None:

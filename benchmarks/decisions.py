@@ -71,14 +71,14 @@ def heat(pair: Path, run: Path, threads: int | None) -> list[float]:
 
 
 def recalls(pair: Path, run: Path, threads: int | None) -> list[float]:
-    """The run's linear probe and its teachers are fitted again for each draw and fold, as in an update."""
+    """A linear probe on the largest teacher, and the label model, are fitted again for each draw and fold, as in an update."""
     data, teacher = Dataset(run / "ingest"), Teacher(run / "teach")
     (field, fresh), trained = (
         protocol.split(pair, run.parent / "field"),
         read_json(run / "retrain/summary.json"),
     )
-    stored, classes = teacher.features_of(trained["model"]), trained["classes"]
-    assert stored, "the model must be a probe on a teacher"
+    key, classes = max(teacher.members, key=lambda each: teacher.members[each].weight), trained["classes"]
+    stored = teacher.embeddings(key)
     truth = np.array([classes.index(field[Path(path).name].parent.name) for path in data.paths("target")])
     wanted, rare = (
         np.array([classes.index(file.parent.name) for file in fresh]),
@@ -86,7 +86,7 @@ def recalls(pair: Path, run: Path, threads: int | None) -> list[float]:
     )
     embeddings = {
         **stored,
-        "fresh": protocol.embedded(teacher, data, fresh, threads, trained["model"]["backbone"]),
+        "fresh": protocol.embedded(teacher, data, fresh, threads, key),
     }
     features: Any = types.SimpleNamespace(take=lambda batch, *_: embeddings[batch.domain][batch.rows])
     options = RetrainOptions.from_flags(read_json(run / "run.json")["options"])

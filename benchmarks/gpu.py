@@ -57,7 +57,7 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
     from components.features.cache import Cache
     from components.features.features import Features
     from components.spaces.cells.task import Search
-    from components.training import distribute, loop
+    from components.training import distribute, feeds, loop
     from components.training.options import RetrainOptions
     from components.training.search_options import SearchOptions
     from components.training.trainer import Trainer
@@ -78,18 +78,10 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
         ),
     }
     networks, threads = hub.fetch_all(PretrainedOptions().networks), runtime.thread_count(options)
-    tuned, cache = ModelSpec(_TUNED_SIZE, networks[SMALLEST], 4, 2), Cache(folder / "features", 0)
-    assert tuned.prefix, "it has a backbone"
-    tasks["fine-tuning"] = Trainer(
-        tuned,
-        RetrainOptions(batch_size=128, steps=1000, adaptation="none").suited_to(tuned),
-        data,
-        0,
-        strategy,
-        way.dtype,
-        features=Features(tuned.prefix, data, Cache(folder / f"features-{os.getpid()}"), threads),
-    )
-    tasks["fine-tuning"].start_from(tasks["fine-tuning"].network.pretrained)  # or the head would train first
+    tuned, cache = ModelSpec(_TUNED_SIZE, networks[SMALLEST], 4), Cache(folder / "features", 0)
+    gentle = RetrainOptions(batch_size=128, steps=1000, adaptation="none").suited_to(tuned, data)
+    feed = feeds.backbone_feed(gentle, data, _TUNED_SIZE, folder)
+    tasks["fine-tuning"] = Trainer(tuned, gentle, data, 0, strategy, way.dtype, feed=feed)
     found: dict[str, Any] = {}
     for key, name in COMMITTEE.items():
         features = Features(Prefix.whole(networks[key], _TEACHER_SIZE), data, cache, threads)

@@ -30,7 +30,7 @@ from pipeline.engine.folder import RunFolder
 from pipeline.label.desk import Desk
 from pipeline.label.learner import Learner
 
-_STAGES = "ingest,teach,retrain,evaluate,export"
+_STAGES = "ingest,teach,tune,retrain,evaluate,export"
 _PLANTED, _AMONG = 6, 60
 
 

@@ -21,6 +21,7 @@ from components.teach import joining, tuning
 from components.training.options import RetrainOptions
 from components.training.probe import Probe
 from components.training.problem import RetrainProblem
+from components.training.trainer import Trainer
 from export.inference import Classifier
 from models import backbones
 from models.spec import Prefix
@@ -58,7 +59,7 @@ class Variations:
         self._truth = np.array([place.get(truth[Path(x).name], NO_LABEL) for x in self._data.paths("target")])
         self._task = Task.of(self._data, self._teacher)
         self._frozen = [key for key in self._task.weights if key != TUNED]
-        self._weights: dict[str, dict[str, np.ndarray]] = {}
+        self._tuned: dict[str, Trainer] = {}
 
     def problems(self) -> Iterator[tuple[str, str, np.ndarray]]:
         """Each one's title, the run's domain that is its source, and its target's classes."""
@@ -111,16 +112,23 @@ class Variations:
     def tuned(self, own: str, task: Task) -> dict[str, np.ndarray]:
         network, found = committee.tunable(hub.recorded(self._teacher)), {}
         assert network, "a default run has one"
-        if own == "source" and (stored := self._teacher.folder / f"{TUNED}_source").exists():
-            self._weights[own] = backbones.load(stored).tensors()
-        if own not in self._weights:
-            self._weights[own] = tuning.fine_tuned(network, task.source, TUNED_SIZE, self._data.picks.flip)
-        for train in (task.source, task.target):
+        with tempfile.TemporaryDirectory() as scratch:
+            if own not in self._tuned:
+                self._tuned[own] = tuning.fine_tuned(
+                    network, self._data, Path(scratch), self._stored(task.source, own)
+                )
+        for train, domain in zip(
+            (task.source, task.target), DOMAINS if own == "source" else DOMAINS[::-1], strict=True
+        ):
             with tempfile.TemporaryDirectory() as scratch:
-                tuning.write(network, self._weights[own], train, TUNED_SIZE, folder := Path(scratch))
+                tuning.write(network, self._tuned[own], self._stored(train, domain), folder := Path(scratch))
                 write_prefix(Prefix.whole(backbones.load(folder), TUNED_SIZE), folder / "tuned.onnx")
                 found[train.domain] = Classifier(folder / "tuned.onnx", threads=1)(train.images[:])
         return found
+
+    def _stored(self, subset: Subset, domain: str) -> Subset:
+        """By the domain in which the run has these images."""
+        return dataclasses.replace(subset, domain=domain)
 
     def _subset(self, roles: Mapping[str, str], role: str, split: str) -> Subset:
         subset = self._data.subset(roles[role], split).relabeled(

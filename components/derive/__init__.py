@@ -37,8 +37,8 @@ class DeriveOptions(Options):
     max_skips: int = option(2, "The most skip connections in a searched or random normal cell.", low=0)
     rivals: int | None = option(
         None,
-        f"Genotypes that meet it in the table: by default {SEARCHED_RIVALS} for a searched cell, 4 for a "
-        "sub-network, and none for a random cell. A given genotype has none.",
+        f"Genotypes that meet it in the table: by default {SEARCHED_RIVALS} for a searched one, and "
+        "none for a random cell. A given genotype has none.",
         low=0,
         high=MOST_RIVALS,
     )

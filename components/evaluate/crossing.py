@@ -1,4 +1,4 @@
-"""Cross-validation of a linear probe, which is the one model that is cheap to fit again."""
+"""A linear probe on the model's frozen backbone, which is the one model that is cheap to fit again."""
 
 import tempfile
 from collections.abc import Mapping
@@ -21,20 +21,27 @@ from models.spec import ModelSpec
 _FOLDS = 5
 
 
-def probabilities(context: Context, trained: Mapping[str, Any], images: Subset) -> np.ndarray:
-    """By a probe on the model's frozen backbone that has not learned from the image."""
-    shelf = Shelf.of(context)
-    spec = ModelSpec.from_dict(trained["model"], shelf.backbones)
-    assert spec.backbone, "a model from scratch has no probe"
-    features = shelf.features(ModelSpec.probe(shelf.backbones[spec.backbone.key], spec.size, spec.cut))
-    assert features, "it has a backbone"
-    tuned = read_json(context.inputs["tune"] / "choice.json")["options"]
-    options = RetrainOptions.from_flags(context.provenance["options"] | tuned)
-    problem = RetrainProblem.make(options, shelf.data, shelf.teacher)
-    found = np.empty((len(images), len(problem.classes)))
-    folds = splits.folds(images.labels, shelf.data.groups(images.domain)[images.rows], _FOLDS)
-    for fold in (folds == each for each in np.unique(folds)):
-        with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
-            rest = judge.without(problem, images[fold], shelf.data, Path(scratch, "labels.npy"))
-            found[fold] = Probe.fit(rest, features, options).probabilities(images[fold])
-    return found
+class StandIn:
+    def __init__(self, context: Context, trained: Mapping[str, Any]) -> None:
+        shelf, model = Shelf.of(context), trained["model"]
+        features = shelf.features(
+            ModelSpec.probe(shelf.backbones[model["backbone"]], model["size"], model["cut"])
+        )
+        assert features, "it has a backbone"
+        tuned = read_json(context.inputs["tune"] / "choice.json")["options"]
+        self._options = RetrainOptions.from_flags(context.provenance["options"] | tuned)
+        self._problem = RetrainProblem.make(self._options, shelf.data, shelf.teacher)
+        self._features, self._data, self._scratch = features, shelf.data, context.folder
+
+    def whole(self) -> Probe:
+        return Probe.fit(self._problem, self._features, self._options)
+
+    def crossed(self, images: Subset) -> np.ndarray:
+        """Each image's probabilities, by a probe that has not learned from it."""
+        found = np.empty((len(images), len(self._problem.classes)))
+        folds = splits.folds(images.labels, self._data.groups(images.domain)[images.rows], _FOLDS)
+        for fold in (folds == each for each in np.unique(folds)):
+            with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
+                rest = judge.without(self._problem, images[fold], self._data, Path(scratch, "labels.npy"))
+                found[fold] = Probe.fit(rest, self._features, self._options).probabilities(images[fold])
+        return found

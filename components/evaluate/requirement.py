@@ -45,26 +45,31 @@ def fitted(context: Context, stored: Stored, trained: Mapping[str, Any], shares:
     train, validation = subset(domain, "train"), subset(domain, "validation")
     learned = train.labeled.evenly(_MOST_CROSSED)
     crosses = domain == "target" and trained["model"]["backbone"] and learned
-    if not crosses or min(counts(validation)) >= _PLENTY or max(counts(learned + validation)) < recall.FEWEST:
-        domain = domain if max(counts(validation)) >= recall.FEWEST else "source"
+    few = max(counts(learned + validation if crosses else validation)) < recall.FEWEST
+    # A model with the target's statistics cannot be fitted on the source, so a probe stands in there too.
+    if (not crosses or few or min(counts(validation)) >= _PLENTY) and not (few and trained.get("apart")):
+        domain = "source" if few else domain
         logits = stored.logits(domain, "validation") / stored.temperature
         return to(logits, subset(domain, "validation").labels, stored.strange(domain, "validation"), domain)
-
-    own = (
-        np.concatenate([stored.logits(domain, split) for split in ("validation", "train")])
-        / stored.temperature
+    own, lost = (
+        np.concatenate([read(domain, split) for split in ("validation", "train")])
+        for read in (stored.logits, stored.strange)
     )
-    lost = np.concatenate([stored.strange(domain, split) for split in ("validation", "train")])
-    pool = (validation + train)[: len(own)]
-    images = pool + learned[~np.isin(learned.rows, pool.rows)]
-    logits = np.log(crossing.probabilities(context, trained, images) + 1e-30) / stored.temperature
-    found = to(logits, images.labels, np.pad(lost, (0, len(images) - len(pool))), domain)
+    pool, probe = (validation + train)[: len(own)], crossing.StandIn(context, trained)
+    if few:
+        source, whole = subset("source", "validation"), probe.whole()
+        logits, known = (np.log(whole.probabilities(x) + 1e-30) for x in (pool, source or pool))
+        found = to(known[: len(source)], source.labels, np.zeros(len(source), bool), "source")
+    else:
+        images = pool + learned[~np.isin(learned.rows, pool.rows)]
+        logits = np.log(probe.crossed(images) + 1e-30) / stored.temperature
+        found = to(logits, images.labels, np.pad(lost, (0, len(images) - len(pool))), domain)
     if not trained["steps"]:
         return found
     # A trained model has another scale than the probe, and is no worse. So it raises as many alarms.
     answers = (logits[: len(pool)] + np.log(found.weights)).argmax(1)
     alarms = {label: int(np.count_nonzero(answers == label)) for label in shares}
-    return dataclasses.replace(found, weights=recall.weights_for_counts(own, alarms))
+    return dataclasses.replace(found, weights=recall.weights_for_counts(own / stored.temperature, alarms))
 
 
 def described(stored: Stored, fit: Fit, shares: Mapping[int, float]) -> dict[str, Any]:

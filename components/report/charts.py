@@ -77,14 +77,14 @@ def tradeoff(title: str, curve: Sequence[Mapping[str, Any]], share: float, chose
     return figure(title, 212, shapes, key)
 
 
-def numbered_points(
+def named_points(
     title: str,
     points: Sequence[tuple[float, float, str, str]],
     colors: Mapping[str, str],
     x_label: str,
-    numbered: bool = True,
+    named: bool = True,
 ) -> Markup:
-    """Each (x, share, group, name) as a dot with its number. The x axis is logarithmic."""
+    """Each (x, share, group, name) as a dot with its name. The x axis is logarithmic."""
     xs, ys = np.array([point[:2] for point in points]).T
     x = _Axis(math.log(xs.min() / 1.5), math.log(xs.max() * 1.5), 46, WIDTH - 22)
     y = _Axis.around(ys, 176, 16, percent=True)
@@ -92,9 +92,9 @@ def numbered_points(
     for tick in (factor * 10.0**power for power in range(-3, 5) for factor in (1, 2, 5)):
         if x.low <= math.log(tick) <= x.high:
             shapes.append(tag("text", f"{tick:g}", x=x(math.log(tick)), y=193, text_anchor="middle"))
-    for number, (a, b, group, name) in enumerate(points, 1):
+    for a, b, group, name in points:
         dot = tag("circle", cx=x(math.log(a)), cy=y(b), r=4)
-        label = tag("text", number, x=x(math.log(a)) + 6, y=y(b) - 3) if numbered else ""
+        label = tag("text", name, x=x(math.log(a)) + 6, y=y(b) - 3) if named else ""
         shapes.append(tag("g", tag("title", name), dot, label, class_=colors[group]))
     return figure(title, 212, shapes, {point[2]: colors[point[2]] for point in points})
 

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from components.core.files import read_json_lines
 from components.report.charts import line_chart
 
+CELLS = (("normal", "Normal cell"), ("reduce", "Reduction cell"))
 # Title, whether the values are shares, and the name of each key's curve. A chart without values is left out.
 _CHARTS = (
     ("Loss", False, {"loss": "training", "validation_loss": "validation", "domain_loss": "domain"}),
@@ -50,10 +51,10 @@ def operation_charts(search: Path) -> list[Markup]:
     """Each operation's probability, averaged over a cell's edges."""
     history = _history(search)
     charts = []
-    for cell, title in (("normal", "Normal cell"), ("reduce", "Reduction cell")):
+    for cell, title in CELLS:
         lines: dict[str, list[tuple[float, float]]] = {}
         for line in history:
-            for operation, probability in line["operations"][cell].items():
+            for operation, probability in line.get("operations", {}).get(cell, {}).items():
                 lines.setdefault(operation, []).append((line["step"], probability))
         charts.append(line_chart(title, lines, "step", percent=True, whole=True))
     return list(filter(None, charts))

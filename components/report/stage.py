@@ -13,12 +13,11 @@ from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.data.store import DOMAINS, SPLITS, Dataset
-from components.report import curves, gallery, pictures, reasons, scores
+from components.report import curves, frontier, gallery, pictures, reasons, scores
 from components.report.cells import cell_graph
 from components.report.charts import tradeoff
 from components.report.latent import latent_plots
 from components.report.page import TEMPLATES, write_page
-from components.report.selection import bought, bracket_plot
 
 _FEWEST_HELD_OUT = 150
 
@@ -27,11 +26,8 @@ def run(context: Context) -> None:
     inputs, data = context.inputs, context.data
     summaries = {name: read_json(folder / "summary.json") for name, folder in inputs.items()}
     metrics = read_json(inputs["evaluate"] / "metrics.json")
-    search, brackets = inputs.get("search"), summaries.get("tune", {}).get("brackets", [])
-    left_out = summaries.get("search", {}).get("left_out")
-    if left_out:
-        search = None
-        del summaries["search"]
+    choice, judge = read_json(inputs["tune"] / "choice.json"), summaries["tune"].get("judge")
+    search = inputs["search"] if summaries.get("search", {}).get("steps") else None
     model = read_json(inputs["export"] / "model.json")
     data = data.at(model["preprocessing"]["size"])
     provenance, found = context.provenance, verdict.read(inputs["evaluate"])
@@ -39,9 +35,7 @@ def run(context: Context) -> None:
     searched_data = None if context.parent else data  # the search's points are rows of the first version
     stored = Stored.of(inputs["evaluate"], data)
     shelves, answered = _gallery(stored)
-    for each in (each for bracket in brackets for each in bracket["candidates"]):
-        if each["model"] == summaries["retrain"]["model"]:  # one network has one latency
-            each["latency_ms"] = model["latency"]["median_ms"]
+    cells = summaries["retrain"]["model"]["cells"]
     write_page(
         context.folder / "index.html",
         TEMPLATES / "report.html",
@@ -62,10 +56,9 @@ def run(context: Context) -> None:
         warnings=[(name, text) for name, each in summaries.items() for text in each.get("warnings", ())],
         metrics=metrics,
         model=model,
-        brackets=[(each, bracket_plot(each)) for each in brackets],
-        bought=bought(brackets) if search else None,
-        left_out=left_out,
-        derived=read_json(inputs["derive"] / "genotype.json"),
+        choice=choice,
+        frontier_plot=judge and frontier.plot(choice, judge["name"]),
+        search=search and summaries["search"],
         provenance=provenance,
         verdict=found,
         update=update and (promotion.headline(update), promotion.figures(update)),
@@ -81,10 +74,7 @@ def run(context: Context) -> None:
             for domain in DOMAINS
         },
         samples={domain: pictures.samples(data, domain) for domain in DOMAINS},
-        cells=[
-            cell_graph("Normal cell", model["genotype"]["normal"]),
-            cell_graph("Reduction cell", model["genotype"]["reduce"]),
-        ],
+        cells=[cell_graph(title, cells["genotype"][kind]) for kind, title in curves.CELLS if cells],
         search_charts=curves.training_charts(search) if search else [],
         operation_charts=curves.operation_charts(search) if search else [],
         latent_plots=latent_plots(search, searched_data) if search and searched_data else [],

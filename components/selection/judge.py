@@ -70,6 +70,12 @@ class Judge:
         return dataclasses.replace(self, images=self.images[:count], truth=self.truth[:count])
 
     @property
+    def trust(self) -> float:
+        """Teachers are as good a judge as they agree with each other, when each works alone."""
+        teacher = self.problem.teacher if self.name == TEACHER else None
+        return (teacher and (teacher.summary.get("signs") or {}).get("agreement")) or 1.0
+
+    @property
     def labels(self) -> dict[str, int]:
         """How many of each domain the trials and the judge read."""
         read, domain = self.problem.labels, self.images.domain

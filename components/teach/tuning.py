@@ -26,6 +26,7 @@ OPTIONS = RetrainOptions(
     auxiliary_weight=0,
     nesterov=True,
     learning_rate=0.1,
+    backbone_rate=0.015,
 )
 _MOST_MEASURED = 512  # images, for a domain's statistics
 

@@ -26,7 +26,7 @@ STRETCH = 8  # how far --max_minutes may lengthen the training of cells
 _MULTIPLY_ADD, _IMAGE = 12e-12, 0.002  # of a frozen backbone; and what any image costs besides
 _WITH_INT8 = 0.65  # of a transformer's time, where seven images in ten are for training
 _BUILDING, _LABELING, _TUNING = 3e-9, 8, 70  # a multiply-add of an image; and in all
-_TRACING, _SCORING = 5, 25  # of a network; of a supernet's paths, with its tracing
+_TRACING, _SCORING = 5, 20  # of a network; of a supernet's paths, with its tracing
 _STEP = 0.085  # 3 cells of 12 channels, on 64 maps of 16 px
 _HEAD_STEP, _CELLS_STEP, _TUNED_MULTIPLY_ADD = 0.006, 0.05, 65e-12
 _SUPERNET, _UNDER_CELLS = 0.07e9, 1.5e9  # multiply-adds of a typical sub-network, and of a prefix
@@ -90,7 +90,7 @@ def search(context: Context, speed: Speed) -> Forecast:
     options, data = context.settings[SearchOptions], context.data
     on_backbone = _on_backbone(context) and options.stem == "auto"
     if on_backbone and not _has_cells(context):
-        steps = options.length(max(len(data.subset(x, "train")) for x in DOMAINS) // 2).steps
+        steps = options.as_retraining(data).length(len(data.subset("source", "train"))).steps
         step, start = _tuning_step(options, _SUPERNET, speed), _SCORING * speed.serial
         if not committee.smallest(_committee(context)[0]):
             return Forecast(0)

@@ -18,7 +18,8 @@ from models.spec import STEM_STRIDES, ModelSpec, NetworkSpec, stem_for
 LOGS = ("checkpoint.npz", "curves.jsonl", "history.jsonl", "tensorboard/*")
 SEARCHED_RIVALS, MOST_RIVALS = 5, 40  # cells that meet the derived one in the table
 # A linear head starts as a fitted probe and a backbone is pretrained, so their training is short and gentle.
-_HEAD_RATE, _TUNING_STEPS, _TUNING_EPOCHS = 0.02, 100, 5
+_HEAD_RATE = 0.02
+_TUNING_IMAGES, _TUNING_EPOCHS = 3200, 5  # of each domain; it sees the more of these
 
 
 def supernet_part(folder: Path, checksums: Mapping[str, str]) -> str:
@@ -215,7 +216,7 @@ class RetrainOptions(TrainingOptions):
 
     def for_a_head(self, data: Dataset) -> "RetrainOptions":
         images = max(len(data.subset(domain, "train")) for domain in DOMAINS)
-        enough = max(_TUNING_STEPS, _TUNING_EPOCHS * images // self.batch_size)
+        enough = math.ceil(max(_TUNING_IMAGES, _TUNING_EPOCHS * images) / self.batch_size)
         most = self.max_steps and min(self.max_steps, enough)  # given epochs have no cap
         return dataclasses.replace(
             self, learning_rate=_HEAD_RATE * self.learning_rate, max_steps=most, drop_path=0.0

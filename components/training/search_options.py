@@ -5,10 +5,11 @@ import dataclasses
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.data.store import Dataset
-from components.training.options import TrainingOptions
+from components.training.options import RetrainOptions, TrainingOptions
 from models.operations import DARTS_SPACE, OPERATIONS
 
 ROTATIONS = 4
+_LEARNED_FROM = {"source": {"on": "source", "adaptation": "batch_norm"}, "target": {"on": "target"}}
 
 
 def has_target_labels(data: Dataset) -> bool:
@@ -90,6 +91,12 @@ class SearchOptions(TrainingOptions):
     @property
     def operation_names(self) -> tuple[str, ...]:
         return tuple(name.strip() for name in self.operations.split(","))
+
+    def as_retraining(self, data: Dataset) -> RetrainOptions:
+        """For a supernet of sub-networks, which trains as each of them will. All of its exits count alike."""
+        shared = ("batch_size", "epochs", "steps", "max_steps", "learning_rate", "augmentation", "flip")
+        own = {name: getattr(self, name) for name in shared} | _LEARNED_FROM.get(self.method, {})
+        return RetrainOptions(**own, nesterov=True, warmup=0.05, auxiliary_weight=1).for_a_head(data)
 
     def task_on(self, data: Dataset) -> str:
         """`classes`, `rot1` or `rot4`."""

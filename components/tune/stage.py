@@ -33,7 +33,7 @@ def run(context: Context) -> str:
     earlier = context.parent and read_json(context.parent / "tune/choice.json")
     summary: dict[str, Any] = {"score": None, "trials": [], "best": None, "warnings": []}
     rows, summary["judge"] = _table(context, shelf, earlier)
-    row = table.chosen(rows, tune.choose)
+    row = table.chosen(rows, summary["judge"]["trust"] if summary["judge"] else 1, tune.choose)
     spec, read = ModelSpec.from_dict(row["model"], shelf.backbones), [summary["judge"]]
     tuned = earlier["options"] if earlier and earlier["model"] == row["model"] else {}
     if tune.trials and not earlier:
@@ -73,7 +73,12 @@ def _table(context: Context, shelf: Shelf, earlier: Any) -> tuple[list[table.Row
         with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
             judge = Judge.make(trials.without_guesses(problem), shelf.data, Path(scratch))
             marks = trials.marks(context, shelf, judge, list(ids), answers)
-        facts = {"name": judge.name, "images": len(judge.images), "labels": judge.labels}
+        facts = {
+            "name": judge.name,
+            "images": len(judge.images),
+            "trust": judge.trust,
+            "labels": judge.labels,
+        }
     rows = [
         {"id": ids[spec], "title": str(spec), "model": spec.to_dict()}
         | {"origin": spec.cells and origins.get(spec.cells.genotype)}

@@ -1,6 +1,7 @@
 """The table of models, and its default row."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from components.core.errors import InputError
@@ -8,20 +9,23 @@ from components.core.text import some
 
 Row = dict[str, Any]  # an entry of `frontier` in choice.json
 
-MARGIN = 0.03
+_PRICE = 0.005  # the accuracy that twice the latency has to buy
 
 
-def default(rows: Sequence[Row]) -> Row:
-    """The fastest that is as good as the best. The rows are in the order of their latency."""
-    best = max(row["score"] or 0 for row in rows)
-    return next(row for row in rows if (row["score"] or 0) >= best - MARGIN)
+def default(rows: Sequence[Row], trust: float) -> Row:
+    """A slower model must be better by so much that the difference is likely to be real.
+
+    A score is agreement with a judge that errs too, and of two models that differ from it the one may be
+    right elsewhere. So only the share `trust` of a lead counts.
+    """
+    return max(rows, key=lambda row: trust * (row["score"] or 0) - _PRICE * math.log2(row["median_ms"]))
 
 
-def chosen(rows: Sequence[Row], choose: str | None) -> Row:
-    by_id: Mapping[str, Row] = {row["id"]: row for row in rows}
+def chosen(rows: Sequence[Row], trust: float, choose: str | None) -> Row:
+    by_id = {row["id"]: row for row in rows}
     if choose and choose not in by_id:
         raise InputError(
             f"--choose={choose} is no row of the table, which has {some(list(by_id))}. A budget leaves out "
             "the rows that do not fit. For the default row, give --choose=."
         )
-    return by_id[choose] if choose else default(rows)
+    return by_id[choose] if choose else default(rows, trust)

@@ -67,8 +67,7 @@ def matched(name: str, reference: Path, options: Mapping[str, Any]) -> dict[str,
         flags["tune_latency_ms"] = round(_LEEWAY * latency, 4)
     if name == "random_search":
         search, tune = (read_json(reference / stage / "summary.json") for stage in ("search", "tune"))
-        brackets = (each for each in tune["brackets"] if each["name"] in ("genotypes", "cells"))
-        entered = next((len(each["candidates"]) for each in brackets), 0)
+        entered = len(read_json(reference / "tune/choice.json")["frontier"]) if tune.get("judge") else 0
         share = min(_MOST_SHARE, search["seconds"] / tune["seconds"]) if entered else 1
         entered = entered or 1 + SEARCHED_RIVALS
         flags["derive_rivals"] = min(MOST_RIVALS, math.ceil(entered * (1 + share)) - 1)

@@ -36,30 +36,21 @@ def summarize(request: Request, plan: Plan) -> str:
             if "export" in current:
                 words = ["pipeline.versions", f"--workdir={root}", f"--restore={update['parent']}"]
                 rows.append(("To go back", shlex.join(["python", "-m", *words])))
-        rows.append(
-            (
-                "Target accuracy",
-                _accuracy(metrics["target"], judged=found.get("labels") == metrics["target"]["count"]),
-            )
-        )
-        rows.append(("Source accuracy", _accuracy(metrics["source"])))
-        if teacher := metrics.get("teacher", {}).get("validation"):
-            agreement = f"{percent(teacher['agreement'])} of {teacher['images']:,} held-out target images"
-            rows.append(("Same answer as the teacher", agreement))
         trained = read_json(current["retrain"] / "summary.json") if "retrain" in current else {}
+        judged = found.get("labels") == metrics["target"]["count"]
+        rows.append(("Target accuracy", _accuracy(metrics["target"], judged)))
+        if not trained.get("apart"):  # or it has the target's statistics, and is not for the source
+            rows.append(("Source accuracy", _accuracy(metrics["source"])))
         rows += (
             _shares(trained["target_shares"])
             if trained.get("target_shares") and not metrics.get("required")
             else []
         )
         rows += [("Network", printable(trained["title"]))] if "title" in trained else []
-        rows.append(("Parameters", f"{metrics['parameters']:,}"))
     if "export" in current:
-        rows.append(("Model", _file(current["export"] / "model.onnx")))
-        if latency := read_json(current["export"] / "model.json").get("latency"):
-            rows.append(
-                ("Latency", f"{latency['median_ms']:.2f} ms an image (median, threads: {latency['threads']})")
-            )
+        latency = read_json(current["export"] / "model.json").get("latency")
+        time = f", {latency['median_ms']:.2f} ms an image" if latency else ""
+        rows.append(("Model", _file(current["export"] / "model.onnx") + time))
     elif "retrain" in current:
         rows.append(("Model", _file(current["retrain"] / "model.keras")))
     if note := request.folder.outdated("export"):
@@ -77,7 +68,29 @@ def summarize(request: Request, plan: Plan) -> str:
             found, Dataset(root / "ingest"), request.command, request.options["target"], root
         )
         rows += [("Next", step.advice), ("", step.command)]
-    return table(rows)
+    return (_frontier(current["tune"]) if "tune" in current and "tune" in request.wanted else "") + table(
+        rows
+    )
+
+
+def _frontier(tune: Path) -> str:
+    choice, judge = read_json(tune / "choice.json"), read_json(tune / "summary.json").get("judge")
+    if not judge:
+        return ""
+    rows = [
+        (
+            "id",
+            "ms",
+            "MB",
+            "score",
+            f"({judge['name']}, on {judge['images']:,} images); --choose=ID exports another",
+        )
+    ]
+    for row in choice["frontier"]:
+        figures = f"{row['median_ms']:.2f}", f"{row['bytes'] / 1e6:.2f}", percent(row["score"])
+        title = printable(row["title"]) + (f" ({row['origin']})" if row["origin"] else "")
+        rows.append((row["id"] + " *" * (row["id"] == choice["id"]), *figures, title))
+    return table(rows) + "\n\n"
 
 
 def _accuracy(score: dict[str, Any], judged: bool = False) -> str:
@@ -93,7 +106,12 @@ def _accuracy(score: dict[str, Any], judged: bool = False) -> str:
 def _shares(found: dict[str, Any]) -> list[tuple[str, str]]:
     absent = found["absent"] or []
     present = [f"{name}: {share:.0%}" for name, share in found["shares"].items() if name not in absent]
-    rows = [("Its answers", f"{some(present)} (the likeliest class of {found['images']:,} training images)")]
+    rows = [
+        (
+            "Its answers",
+            f"{some(present, most=6)} (the likeliest class of {found['images']:,} training images)",
+        )
+    ]
     return [*rows, ("Next to never", f"{some(absent)} (see --target_classes)")] if absent else rows
 
 

@@ -4,10 +4,10 @@ import shutil
 import signal
 
 import pytest
+from components.report.selection import bought
 from markupsafe import escape
 
 from components.core.files import read_json, read_json_lines
-from components.report.selection import bought
 from pipeline import run
 from tests.pipeline.real import KILLED_IN_A_SAVE, TINY, differences, finish, start, write_domains
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from components.spaces import Found
+from components.training.options import SEARCHED_RIVALS
 
-ROWS = 5
+ROWS = 1 + SEARCHED_RIVALS
 
 
 def derive(architecture: Mapping[str, Any], max_skips: int, rivals: int | None, seed: int) -> list[Found]:
@@ -20,9 +21,9 @@ def derive(architecture: Mapping[str, Any], max_skips: int, rivals: int | None, 
 
 
 def first_of_each_band(costs: list[float], count: int) -> list[int]:
-    """Indices, in order. The bands span equal ratios, and one that is empty gives its place to the next best."""
+    """Indices, in order. The bands lie at equal ratios, and an empty one gives its place to the next best."""
     if not costs:
         return []
-    bands = np.digitize(costs, np.geomspace(min(costs), max(costs), count + 1)[1:-1])
+    bands = np.abs(np.log(costs)[:, None] - np.log(np.geomspace(min(costs), max(costs), count))).argmin(1)
     firsts = np.unique(bands, return_index=True)[1].tolist()
     return sorted(list(dict.fromkeys([*firsts, *range(len(costs))]))[:count])

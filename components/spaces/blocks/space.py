@@ -1,6 +1,5 @@
 """The sub-networks of the run's mobile backbone. Linear heads on the teachers are their rivals."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from components.spaces.blocks.supernet import Supernet
 from components.spaces.cells import space as cells
 from components.training import distribute, feeds, retraining
 from components.training.history import History
-from components.training.options import PrecisionOptions, RetrainOptions
+from components.training.options import PrecisionOptions
 from components.training.problem import RetrainProblem
 from components.training.search_options import SearchOptions, resolved_method
 from models.backbones import Backbone
@@ -28,8 +27,7 @@ from models.spec import ModelSpec, genotype_of
 
 _SHARES = (2 / 7, 3 / 7, 4 / 7, 5 / 7, 1)  # of the largest size: 64 to 224 px
 _MOST_WORK = 0.4e9  # multiply-adds an image; a step of more takes seconds on a CPU
-_MOST_HEADS, _MOST_SCORED = 3, 256
-_LEARNED_FROM = {"source": ("source", "batch_norm"), "target": ("target", "auto")}  # by --search_method
+_MOST_HEADS, _MOST_SCORED = 2, 256
 
 
 class Space:
@@ -48,15 +46,7 @@ class Space:
             self._context.cache or self._context.folder,
         )
         search, seed = settings[SearchOptions], settings[SeedOptions].seed
-        on, adaptation = _LEARNED_FROM.get(search.method, ("auto", "auto"))
-        shared = {
-            name: getattr(search, name) for name in ("batch_size", "learning_rate", "augmentation", "flip")
-        }
-        images = max(len(data.subset(domain, "train")) for domain in DOMAINS)
-        options = RetrainOptions(
-            **shared, on=on, adaptation=adaptation, nesterov=True, warmup=0.05, auxiliary_weight=1
-        )
-        options = dataclasses.replace(options.for_a_head(data), steps=search.length(images // 2).steps)
+        options = search.as_retraining(data)
         own = scratch / "labels" / str(cluster.current().rank)
         self._judge = Judge.make(RetrainProblem.make(options, data, self._shelf.teacher), data, own)
         sizes = self._sizes(self._backbone, search.image_size)

@@ -43,7 +43,7 @@ class Discriminating(Dann):
         features = tf.cast(outputs.features, tf.float32)
         features *= tf.math.rsqrt(tf.reduce_mean(features**2, 1, keepdims=True) + NORM_EPSILON)
         loss, metrics = self.told_apart(layers, features, common["reversal"], batch, options)
-        return _HASTE * loss, metrics
+        return _HASTE * loss - (_HASTE - 1) * tf.stop_gradient(loss), metrics
 
 
 class Supernet(Trainer):

@@ -2,6 +2,7 @@ import types
 
 import numpy as np
 import pytest
+from components.retrain.backbone import reconsidered
 
 from components.core.files import write_json
 from components.core.stage import Context, Settings
@@ -9,7 +10,6 @@ from components.data.store import DOMAINS
 from components.data.teacher import SOFT_LABELS, Teacher
 from components.labeling import labeling
 from components.labeling.task import Task
-from components.retrain.backbone import reconsidered
 from components.training.options import RetrainOptions
 from models import backbones
 from models.spec import ModelSpec

@@ -1,6 +1,7 @@
 import types
 
 import pytest
+from components.selection.candidates import Space
 
 from components.core.errors import GateError
 from components.core.shared_options import BudgetOptions
@@ -8,7 +9,6 @@ from components.core.stage import Context, Settings
 from components.data.teacher import Member
 from components.features.cache import Cache
 from components.selection import budget
-from components.selection.candidates import Space
 from export.latency import Latency
 from models import PUBLISHED, NetworkSpec, backbones
 from models.spec import Cells, ModelSpec

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from components.selection.trials import without_guesses
 
 from components.core.files import write_json
 from components.data.store import DOMAINS, NO_LABEL
@@ -7,7 +8,6 @@ from components.data.teacher import SOFT_LABELS, Teacher
 from components.labeling import labeling
 from components.labeling.task import Task
 from components.selection.judge import ENSEMBLE, LABELS, TEACHER, Judge
-from components.selection.trials import without_guesses
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 from tests.components.domains import dataset, stripes
