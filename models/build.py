@@ -68,9 +68,8 @@ def build(
 
 def build_prefix(prefix: Prefix) -> keras.Model:
     """From uint8 images to the features, flattened by its last layer."""
-    x = images = keras.Input((prefix.size, prefix.size, 3), dtype="uint8")
-    if prefix.stop:
-        x = _parts(prefix.backbone, x, 0, prefix.stop, prefix.ending)
+    images = keras.Input((prefix.size, prefix.size, 3), dtype="uint8")
+    x = _parts(prefix.backbone, images, 0, prefix.stop, prefix.ending)
     return keras.Model(images, keras.layers.Flatten()(x))
 
 

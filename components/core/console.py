@@ -3,10 +3,11 @@
 Work goes on, and keeps its exit status, when nobody reads either.
 """
 
+import contextlib
 import io
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -19,15 +20,16 @@ class _Stream:
     """`sys.stdout` or `sys.stderr`, which falls silent once its reader has left."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self._name, self.open_line = name, False
 
     def __getattr__(self, key: str) -> Any:
         return getattr(getattr(sys, self._name), key)
 
     def write(self, text: str) -> None:
-        stream = getattr(sys, self._name)
+        stream, ending = getattr(sys, self._name), "\n" * (self.open_line and bool(text))
+        self.open_line &= not text
         try:
-            stream.write(text)
+            stream.write(ending + text)
             stream.flush()
         except OSError as error:
             discard(stream.fileno())
@@ -66,8 +68,8 @@ def warn(message: str) -> None:
 
 
 def progress(title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
-    """A bar with the time left. In a log file it is redrawn only twice a minute."""
-    seconds = 0.2 if sys.stderr.isatty() else 1 if WATCHED in os.environ else 30
+    """A bar with the time left. In a log file it is redrawn only every other minute."""
+    seconds = 0.2 if sys.stderr.isatty() else 1 if WATCHED in os.environ else 120
     return tqdm(
         desc=title,
         total=total,
@@ -82,9 +84,25 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
     )
 
 
-def status(text: str) -> tqdm:
-    """A line that stands on a terminal while something runs, and leaves no trace."""
-    return tqdm(desc=text, bar_format="{desc}", file=_ERR, leave=False, disable=not sys.stderr.isatty())
+@contextlib.contextmanager
+def line(title: str, start: str) -> Iterator[list[str]]:
+    """One line for a piece of work: its `start`, and then what the block adds to the list."""
+    ending, terminal = list[str](), sys.stderr.isatty()
+    if terminal:  # progress bars come and go below it
+        status = tqdm(desc=f"{title}: {start}", bar_format="{desc}", file=_ERR, leave=False)
+    else:
+        _ERR.write(f"{title}: {start}")
+        _ERR.open_line = True
+    try:
+        yield ending
+    finally:
+        if terminal:
+            status.close()
+        if _ERR.open_line:
+            _ERR.open_line = False
+            _ERR.write("; ".join(["", *ending]) + "\n")
+        elif ending or terminal:
+            say(f"{title}: {'; '.join([start] * (terminal and start != 'running') + ending) or start}")
 
 
 def counted(items: Iterable[Item], title: str) -> Iterable[Item]:

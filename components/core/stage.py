@@ -146,7 +146,8 @@ class Stage:
     foresees: Callable[[Settings], bool] | None = None  # whether `foresee` has anything to do
     forecast: Callable[[Context, Speed], Forecast] | None = None  # only `ingest` is sure to be an input
     continues: bool = False  # in an update it starts from `Context.parent`
-    inherited: bool = False  # an update takes it over as it is
+    # Whether an update takes over its parent's copy, in this folder, as it is.
+    inherited: Callable[[Settings, Path], bool] | None = None
     fixed: tuple[str, ...] = ()  # patterns of the flags that an update cannot change
     tensorflow: bool = True
     distributed: bool = False  # every worker of a cluster runs it

@@ -88,6 +88,6 @@ STAGE = Stage(
     reads_only={"search": one_file("architecture.json")},
     outside_inputs=_digests,
     tensorflow=False,
-    inherited=True,
+    inherited=lambda settings, folder: True,
     fixed=("genotype", "derive_*"),
 )

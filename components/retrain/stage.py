@@ -110,6 +110,8 @@ def _trainer(context: Context) -> Trainer:
         Shelf.of(context),
         context.settings[RetrainOptions],
     )
+    if context.parent and "frontier" not in choice:  # the model may have changed since that choice
+        choice["model"] = read_json(context.parent / "retrain/summary.json")["model"]
     spec, views = ModelSpec.from_dict(choice["model"], shelf.backbones), MOST_VIEWS
     tuned = {flag.removeprefix(given.prefix): value for flag, value in choice["options"].items()}
     options = dataclasses.replace(given, **tuned).suited_to(spec, shelf.data)

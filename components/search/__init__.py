@@ -46,6 +46,6 @@ STAGE = Stage(
     distributed=True,
     caches=True,
     forecast=forecasts.search,
-    inherited=True,
+    inherited=lambda settings, folder: True,
     fixed=("search_*",),
 )

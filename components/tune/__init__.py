@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from components.core.errors import InputError
-from components.core.files import read_json
+from components.core.files import read_json, read_progress
 from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions, TimeOptions
 from components.core.stage import Settings, Stage
 from components.data.store import Dataset, usable_part
@@ -39,6 +39,14 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
         raise InputError(f"--tune_size_from={file} must be a run's tune/choice.json: {error}") from None
 
 
+def _settled(settings: Settings, folder: Path) -> bool:
+    """New labels judge the table again. Not so cells, which would each have to train from the start."""
+    choice, choose = read_progress(folder / "choice.json") or {}, settings[TuneOptions].choose
+    if choose:
+        return choose == choice.get("id")
+    return len(choice.get("frontier", ())) < 2 or bool(choice["model"]["cells"])
+
+
 STAGE = Stage(
     "tune",
     (
@@ -61,5 +69,6 @@ STAGE = Stage(
     caches=True,
     forecast=forecasts.tune,
     continues=True,
+    inherited=_settled,
     fixed=("tune_*", "cell_search"),
 )

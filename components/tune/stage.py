@@ -32,7 +32,7 @@ def run(context: Context) -> str:
     started, tune, shelf = time.monotonic(), context.settings[TuneOptions], Shelf.of(context)
     earlier = context.parent and read_json(context.parent / "tune/choice.json")
     summary: dict[str, Any] = {"score": None, "trials": [], "best": None, "warnings": []}
-    rows, summary["judge"] = _table(context, shelf, earlier)
+    rows, summary["judge"] = _table(context, shelf)
     row = table.chosen(rows, summary["judge"]["trust"] if summary["judge"] else 1, tune.choose)
     spec, read = ModelSpec.from_dict(row["model"], shelf.backbones), [summary["judge"]]
     tuned = earlier["options"] if earlier and earlier["model"] == row["model"] else {}
@@ -58,7 +58,7 @@ def run(context: Context) -> str:
     return f"chose {row['title']}"
 
 
-def _table(context: Context, shelf: Shelf, earlier: Any) -> tuple[list[table.Row], dict[str, Any] | None]:
+def _table(context: Context, shelf: Shelf) -> tuple[list[table.Row], dict[str, Any] | None]:
     """The rows that fit, the fastest first, and what judged them."""
     problem = RetrainProblem.make(context.settings[RetrainOptions], shelf.data, shelf.teacher)
     # Timings and trials outlive a resume, and another --choose or budget.
@@ -66,7 +66,7 @@ def _table(context: Context, shelf: Shelf, earlier: Any) -> tuple[list[table.Row
         context.folder / "costs.json", context.replayed("costs.json") or _before(context, "costs.json")
     )
     budget = Budget(context, problem.spec, costs, context.settings[TuneOptions].latency_ms)
-    ids, origins = _candidates(context, shelf, budget, earlier)
+    ids, origins = _candidates(context, shelf, budget)
     marks, facts = dict.fromkeys(ids), None
     if len(ids) > 1:
         answers = Progress(context.folder / "answers.json", _before(context, "answers.json"))
@@ -90,14 +90,11 @@ def _table(context: Context, shelf: Shelf, earlier: Any) -> tuple[list[table.Row
 
 
 def _candidates(
-    context: Context, shelf: Shelf, budget: Budget, earlier: Any
+    context: Context, shelf: Shelf, budget: Budget
 ) -> tuple[dict[ModelSpec, str], dict[Genotype, str]]:
     """Each with its id, which no budget changes, and where each cell comes from."""
     tune, genotypes = context.settings[TuneOptions], _genotypes(context.inputs["derive"])
     origins = {Genotype.from_dict(each): each["origin"] for each in genotypes if "normal" in each}
-    # An update can go on from cells, and to judge others it would have to train them from the start.
-    if earlier and (tune.size_from or not tune.choose and earlier["model"]["cells"]):
-        return {ModelSpec.from_dict(earlier["model"], shelf.backbones): earlier.get("id", "1")}, origins
     if tune.size_from:
         return {_given(context, shelf, list(origins)): "1"}, origins
     space = spaces.holding(context, shelf, genotypes)

@@ -20,7 +20,7 @@ USUAL_SIZE = 224  # px
 # Settings that change no feature, or only say what the weights' shapes do.
 _HARMLESS = re.compile(
     r"_.*|architectures?|model_type|transformers_version|(torch_)?dtype|id2label|label2id|label_.*|num_labels"
-    r"|problem_type|finetuning_task|.*dropout.*|drop_path_rate|initializer_.*|return_dict|output_.*|use_cache"
+    r"|problem_type|finetuning_task|.*dropout.*|drop_path_rate|initializer_.*|return_dict|output_(attentions|hidden_states|scores)|use_cache"
     r"|out_(features|indices)|stage_names|gradient_checkpointing|num_(classes|features|channels)|global_pool"
     r"|pretrained_cfg|im(age|g)_size|patch_size|in_chans|drop_(block_)?rate"
 )

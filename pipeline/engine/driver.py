@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from components.core import runtime
-from components.core.console import say, status, warn
+from components.core.console import line, say, warn
 from components.core.errors import InputError
 from components.core.speed import Speed
 from components.core.stage import Allowance, Context, Forecast
@@ -155,16 +155,16 @@ def _work(
     request.folder.begin(state.recipe, here, attempt)
     why = f", because {state.why}" if state.why else ""
     why = f", as an update of version {request.parent}" if request.parent else why
-    if attempt or (why and not request.parent):
-        say(f"{name}: {'resuming' if attempt else 'running'}{why}")
     if attempt and (changes := environment.differences(attempt.manifest.environment, here)):
         warn(f"{name} began elsewhere ({'; '.join(changes)}), so its result may not repeat bit for bit.")
     announce(name)
     context = context_for(request, name, partial, {**plan, name: state})
-    with status(f"{name}: running"):
+    with line(name, f"{'resuming' if attempt else 'running'}{why}") as ending:
         note = stage.run(dataclasses.replace(context, allowance=allowance, alone=len(request.wanted) == 1))
-    manifest = Manifest(state.recipe, here).seal(partial)
-    say(f"{name}: done in {duration(time.monotonic() - start)}{f' ({printable(note)})' if note else ''}")
+        manifest = Manifest(state.recipe, here).seal(partial)
+        ending.append(
+            f"done in {duration(time.monotonic() - start)}" + (f" ({printable(note)})" if note else "")
+        )
     return Copy(partial, manifest)
 
 

@@ -42,6 +42,9 @@ class Recipe:
     def fingerprint(self) -> str:
         return digest(dataclasses.asdict(self))
 
+    def updates(self, parent: int) -> bool:
+        return self.options.get("update") == f"version {parent}"
+
     def changes_from(self, old: "Recipe", besides: Collection[str] = ()) -> list[str]:
         """In words. A new version of the algorithm is none, since it voids no finished stage."""
         changes = [

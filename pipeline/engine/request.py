@@ -98,7 +98,11 @@ class Request:
 
     @property
     def inherited(self) -> tuple[str, ...]:
-        return tuple(name for name in self.stages if self.parent and stages.get(name).inherited)
+        if not self.earlier:
+            return ()
+        folder = self.earlier if self.earlier.path.exists() else self.folder  # it may have been freed
+        tests = {name: stages.get(name).inherited for name in self.stages}
+        return tuple(x for x, keeps in tests.items() if keeps and keeps(self.settings(x), folder.path / x))
 
     @property
     def label_files(self) -> list[Round]:

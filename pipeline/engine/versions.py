@@ -46,7 +46,7 @@ def in_use(folder: RunFolder) -> Version | None:
     # run.json is of the last command, which need not have come as far as an export.
     export = originals.of(folder, export)
     made = _with_paths(migrate.command_behind(export), saved)
-    found = _behind(export, folder, updated=bool(made.parent))
+    found = _behind(export, folder, made.parent)
     domains = dict(found["ingest"].manifest.recipe.outside)
     saved = dataclasses.replace(made, domains=domains, defaults=saved.defaults)
     return Version(max(folder.versions(), default=0) + 1, saved, found)
@@ -138,14 +138,14 @@ def _with_paths(made: Saved, last: Saved) -> Saved:
     return dataclasses.replace(made, command=command, flags=given, options=made.options | lost)
 
 
-def _behind(export: Copy, folder: RunFolder, updated: bool) -> dict[str, Copy]:
+def _behind(export: Copy, folder: RunFolder, parent: int | None) -> dict[str, Copy]:
     """The stages that an export was made from, in place or set aside, and its report."""
     found = {"export": export}
     for name in reversed(stages.NAMES[: stages.NAMES.index("export")]):
         recipes = [copy.manifest.recipe for copy in found.values()]
         # What an update inherited was made from earlier data.
-        exempt = updated and not stages.get(name).inherited
-        readers = [x for x in recipes if name in x.inputs and not (exempt and stages.get(x.stage).inherited)]
+        kept = [x for x in recipes if parent and stages.get(x.stage).inherited and not x.updates(parent)]
+        readers = [x for x in recipes if name in x.inputs and (x not in kept or stages.get(name).inherited)]
         if not readers:
             continue
         for copy in folder.copies(name):

@@ -80,7 +80,7 @@ def color_network(order):
 
 
 def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1)):
-    """Writes ingest, derive and retrain, and runs evaluate. `head` lists the model's classes by index."""
+    """Writes ingest, derive, tune and retrain, and runs evaluate. `head` lists the model's classes by index."""
     summary = {
         "classes": classes,
         "preprocessing": {
@@ -96,6 +96,9 @@ def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1))
         (root / stage).mkdir()
         write_json(root / stage / "genotype.json", PUBLISHED["adaptnas"].to_dict())
     write_json(root / "derive/summary.json", {"origin": "adaptnas"})
+    (root / "tune").mkdir()
+    write_json(root / "tune/choice.json", {})
+    write_json(root / "tune/summary.json", {"trials": [], "labels": {"source": 0, "target": 0}})
     color_network(head).save(root / "retrain/model.keras")
     retrain = {"on": "both", "adaptation": "none", "steps": 10, "seconds": 2.0}
     spec = ModelSpec(SIZE, cells=Cells(PUBLISHED["adaptnas"], 5, 8))

@@ -1,5 +1,6 @@
 """Tiny networks with random weights, stored as Hugging Face stores the real ones."""
 
+import itertools
 import json
 
 import numpy as np
@@ -99,10 +100,10 @@ def _convolutions():
     return tensors, conv_norm
 
 
-def write_mobilenet(folder, architecture="mobilenetv3_large_100", width=8):
+def write_mobilenet(folder, architecture="mobilenetv3_large_100", width=8, blocks=1):
     tensors, conv_norm = _convolutions()
     conv_norm("conv_stem", "bn1", width, 3, 3)
-    for block in (f"blocks.{group}.0" for group in range(5 if "v4" in architecture else 7)):
+    for block in (f"blocks.{x}.{y}" for x in range(5 if "v4" in architecture else 7) for y in range(blocks)):
         if "v4" in architecture:
             for part, inputs, side in (
                 ("dw_start", 1, 5),
@@ -120,7 +121,7 @@ def write_mobilenet(folder, architecture="mobilenetv3_large_100", width=8):
     return _write(folder, {"architecture": architecture}, tensors, "apache-2.0")
 
 
-def write_resnet(folder, width=8):
+def write_resnet(folder, width=8, blocks=1):
     tensors, conv_norm = _convolutions()
     conv_norm("conv1", "bn1", width, 3, 7)
     for stage in range(1, 5):
@@ -129,6 +130,8 @@ def write_resnet(folder, width=8):
         conv_norm(f"{block}.conv2", f"{block}.bn2", outputs, outputs, 3)
         if stage > 1:
             conv_norm(f"{block}.downsample.0", f"{block}.downsample.1", outputs, inputs, 1)
+        for number, at in itertools.product(range(1, blocks), (1, 2)):
+            conv_norm(f"layer{stage}.{number}.conv{at}", f"layer{stage}.{number}.bn{at}", outputs, outputs, 3)
     return _write(folder, {"architecture": "resnet18"}, tensors, "mit")
 
 

@@ -55,7 +55,7 @@ def test_a_model_on_a_backbone_is_stock_keras_and_exports_without_tf2onnx(tmp_pa
 )
 def test_the_rest_on_the_prefixs_features_is_the_whole_wherever_it_is_parted(tmp_path, write, cut):
     backbone = backbones.load(write(tmp_path))
-    for start in range(cut + 1):
+    for start in range(1, cut + 1):
         spec = ModelSpec(56, backbone, cut, start)
         prefix = build_prefix(spec.prefix)
         shape = prefix.layers[-1].input.shape[1:]

@@ -161,9 +161,12 @@ def derive(context):
 def tune(context):
     budget = context.settings[BudgetOptions].max_latency_ms
     widest = context.settings[TuneOptions].width if context.settings.given else 16
+    row = {"id": "1", "title": "a network", "origin": None, "median_ms": 0.5, "bytes": 5000, "score": 0.9}
     channels = context.clocked("size.json", time.time_ns) if budget else widest
-    write_json(context.folder / "choice.json", {"retrain_channels": channels})
-    return {"seconds": 20, "brackets": [{"name": "genotypes", "candidates": [{}] * 6}]}
+    write_json(
+        context.folder / "choice.json", {"retrain_channels": channels, "id": "1", "frontier": [row] * 6}
+    )
+    return {"seconds": 20, "judge": {"name": "accuracy", "images": 100}}
 
 
 def retrain(context):

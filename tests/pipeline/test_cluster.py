@@ -86,7 +86,7 @@ def test_two_workers_end_with_equal_weights_and_one_export(whole):
         with np.load(folder / f"0-{title}.npz") as chief, np.load(folder / f"1-{title}.npz") as other:
             np.testing.assert_equal(dict(chief), dict(other))
     assert list(folder.glob("run/[!.]*/**/*.onnx")) == [folder / "run/export/model.onnx"]
-    assert ["export: done" in output for output in outputs] == [True, False]
+    assert ["export: running" in output for output in outputs] == [True, False]
 
 
 def test_after_one_worker_is_killed_both_restart_and_resume(whole, tmp_path):

@@ -20,7 +20,7 @@ def test_a_run_leaves_manifests_and_a_summary_and_is_then_skipped(bench):
     accuracy = read_json(bench.folder / "evaluate/metrics.json")["target"]["accuracy"]
     for text in (
         f"{accuracy:.1%} (95% interval 25.0% to 99.5%",
-        "1,234",
+        "a network",
         "model.onnx (5 kB)",
         "It barely moved.",
     ):

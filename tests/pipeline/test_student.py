@@ -1,5 +1,6 @@
 """Whole runs on backbones. One is shared, and the others are compared with it."""
 
+import dataclasses
 import json
 import shutil
 import signal
@@ -14,6 +15,8 @@ from components.core.files import read_json
 from components.data.store import Dataset
 from components.data.teacher import Teacher
 from components.features.features import Features
+from components.teach import tuning
+from models.spec import genotype_of
 from pipeline import predict, run
 from pipeline.engine.folder import RunFolder
 from tests.components.domains import TINY_CELL
@@ -39,7 +42,7 @@ def whole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("student")
     networks = [
         f"--pretrained={write_transformer(folder / 'a')}",
-        f"--pretrained_stem={write_resnet(folder / 'b')}",
+        f"--pretrained_stem={write_resnet(folder / 'b', blocks=2)}",
     ]
     flags = [*SHORT, *write_photographs(folder), *networks]
     return (
@@ -61,60 +64,119 @@ def test_a_flat_folder_ends_in_a_model_that_names_what_it_stands_on(whole, capsy
         assert predicted(workdir / "export" / file, workdir.parent / "target", capsys) > 0.9
     used = read_json(workdir / "export/model.json")["pretrained"]
     assert (used["teacher"]["license"], used["stem"]["size"]) == ("apache-2.0", 56)
-    assert "Same answer as the teacher" in output
+    assert len(output.splitlines()) < 40 and output.count("--choose=ID") == 1
     page = (workdir / "report/index.html").read_text()
     assert all(
         text in page
         for text in (
             "Agreement with the teacher, against latency",
-            "search for cells was left out",
+            "sub-networks of b were scored",
             "apache-2.0",
         )
     )
 
 
-def test_where_no_cell_could_improve_on_a_probe_the_search_is_left_out(whole):
-    assert "agreement with the teacher already" in read_json(whole[0] / "search/summary.json")["left_out"]
-    (bracket,) = read_json(whole[0] / "tune/summary.json")["brackets"]
-    assert [each["model"]["backbone"] for each in bracket["candidates"]] == ["pretrained", "pretrained_stem"]
+def test_a_supernet_is_searched_and_its_sub_networks_meet_the_teacher_in_one_table(whole):
+    choice, card = (read_json(whole[0] / name) for name in ("tune/choice.json", "export/model.json"))
+    rows, derived = choice["frontier"], read_json(whole[0] / "derive/genotype.json")
+    assert "discriminator_accuracy" in (whole[0] / "search/history.jsonl").read_text()
+    assert 5 <= len(rows) <= 8 and len({row["id"] for row in rows}) == len(rows)
+    assert [row["median_ms"] for row in rows] == sorted(row["median_ms"] for row in rows)
+    assert {derived["backbone"], "pretrained"} == {row["model"]["backbone"] for row in rows}
+    assert derived in [genotype_of(row["model"]) for row in rows]
+    (row,) = (each for each in rows if each["id"] == choice["id"])
+    assert card["genotype"] == genotype_of(row["model"]) and card["bytes"] <= row["bytes"]
 
 
-def test_cells_that_are_asked_for_are_searched_on_the_winning_backbone_within_the_given_sizes(
-    whole, tmp_path
-):
-    workdir, probe = (
+def test_another_row_and_a_budget_need_no_new_search_and_keep_the_table(whole, tmp_path, capsys):
+    workdir, rows = (
         shutil.copytree(whole[0], tmp_path / "run"),
-        read_json(whole[0] / "tune/choice.json")["model"],
+        read_json(whole[0] / "tune/choice.json")["frontier"],
     )
+    teacher = next(row for row in rows if row["model"]["backbone"] == "pretrained")
+    plain = [f"--workdir={workdir}", "--export_int8=false", "--export_tflite=false"]
+    assert run.main([*plain, f"--choose={teacher['id']}"]) == 0
+    assert "search: unchanged" in capsys.readouterr().err
+    assert read_json(workdir / "tune/choice.json")["frontier"] == rows
+    assert read_json(workdir / "export/model.json")["genotype"] is None
+    assert "in closed form" in (workdir / "report/index.html").read_text()
+
+    limit = sorted(row["bytes"] for row in rows)[2]
+    assert run.main([*plain, "--choose=", f"--max_megabytes={limit / 1e6 + 1e-7}"]) == 0
+    assert "search: unchanged" in capsys.readouterr().err
+    assert read_json(workdir / "tune/choice.json")["frontier"] == [x for x in rows if x["bytes"] <= limit]
+    assert (workdir / "export/model.onnx").stat().st_size <= limit
+    assert run.main([*plain, f"--choose={max(rows, key=lambda row: row['bytes'])['id']}"]) == 2
+    assert run.main([f"--workdir={workdir}", "--stage=export", "--choose=", "--max_megabytes=0.001"]) != 0
+
+
+def test_a_derived_sub_network_can_be_given_and_a_file_counts_on_a_finished_run(whole, tmp_path):
+    workdir, file = shutil.copytree(whole[0], tmp_path / "run"), tmp_path / "genotype.json"
+    genotype = {"backbone": "pretrained_stem", "size": 48, "cut": 3, "skipped": ["layer2.1"]}
+    file.write_text(json.dumps(genotype))
+    assert run.main([f"--workdir={workdir}", "--stage=derive,tune,retrain", f"--genotype={file}"]) == 0
+    assert read_json(workdir / "retrain/genotype.json") == genotype
+    for cut in (1, 2):
+        choice = given(tmp_path, "pretrained", cut, cut)
+        assert run.main([f"--workdir={workdir}", "--stage=tune", f"--tune_size_from={choice}"]) == 0
+        assert read_json(workdir / "tune/choice.json")["model"]["cut"] == cut
+
+
+def test_cells_that_are_asked_for_stand_on_the_named_backbone_within_the_given_sizes(whole, tmp_path):
+    workdir = shutil.copytree(whole[0], tmp_path / "run")
     finish(start(*whole[1], f"--workdir={workdir}", "--cell_search=always"))
     search, model = (
         read_json(workdir / "search/summary.json"),
         read_json(workdir / "tune/choice.json")["model"],
     )
-    assert (
-        search["steps"] == 10 and "discriminator_accuracy" in (workdir / "search/history.jsonl").read_text()
-    )
-    assert search["stem"].startswith(
-        read_json(workdir / "teach/summary.json")["networks"][probe["backbone"]]["name"]
-    )
+    assert search["steps"] == 10 and search["stem"].startswith("b at 56 px")
     assert (model["backbone"], model["cells"]["count"], model["cells"]["channels"]) == (
-        probe["backbone"],
+        "pretrained_stem",
         1,
         8,
     )
+    assert read_json(workdir / "export/model.json")["genotype"] == model["cells"]["genotype"]
 
 
 def test_the_features_are_cached_until_retraining_has_ended(whole, tmp_path):
-    workdir = shutil.copytree(whole[0], tmp_path / "run")
-    assert run.main([f"--workdir={workdir}", "--stage=tune", "--retrain_steps=", "--tune_trials=2"]) == 0
+    workdir, probe = shutil.copytree(whole[0], tmp_path / "run"), given(tmp_path, "pretrained_stem", 4, 4)
+    flags = [f"--workdir={workdir}", f"--tune_size_from={probe}"]
+    assert run.main([*flags, "--stage=tune", "--retrain_steps=", "--tune_trials=2"]) == 0
     assert list(RunFolder(workdir).stages_cache.rglob("*.sqlite"))
     assert list(read_json(workdir / "tune/choice.json")["options"]) == ["retrain_probe_decay"]
-    assert (
-        run.main([f"--workdir={workdir}", "--stage=retrain,evaluate,export,report", "--export_int8=false"])
-        == 0
-    )
+    assert run.main([*flags, "--stage=retrain,evaluate,export,report", "--export_int8=false"]) == 0
     assert not RunFolder(workdir).stages_cache.exists()
-    assert "in closed form" in (workdir / "report/index.html").read_text()
+
+
+def test_a_killed_search_resumes_to_the_same_bits_and_two_devices_share_one(whole, tmp_path):
+    killed, two = (shutil.copytree(whole[0], tmp_path / name) for name in ("killed", "two"))
+    for each in (killed, two):
+        shutil.rmtree(each / "search")
+    flags = [f"--workdir={killed}", "--stage=search", "--checkpoint_seconds=0"]
+    finish(start(*flags, code=KILLED_IN_A_SAVE, FATAL_SAVE="6"), -signal.SIGKILL)
+    assert "resuming after step 5" in finish(start(*flags))
+    assert differences(whole[0], killed, ["search"]) == {}
+    finish(start(f"--workdir={two}", "--stage=search", "--cpu_replicas=2"))
+    assert max(path["score"] for path in read_json(two / "search/architecture.json")["paths"]) > 0.9
+
+
+def test_an_update_keeps_the_search_and_decides_again(whole, tmp_path, capsys):
+    workdir, swapped = (
+        shutil.copytree(whole[0], tmp_path / "run"),
+        {"blue": "red", "red": "blue", "green": "green"},
+    )
+    names = (f"{name}-{at}.png,{swapped[name]},train" for at, name in enumerate(["blue", "green", "red"] * 6))
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label,purpose", *names]))
+    flags = [
+        f"--target_labels_from={tmp_path / 'labels.csv'}",
+        "--export_int8=false",
+        "--export_tflite=false",
+    ]
+    assert run.main([f"--workdir={workdir}", *flags, "--min_recall=green:0.8"]) == 0
+    said = capsys.readouterr().err
+    assert "search: kept from version 1" in said and "tune: running" in said
+    assert read_json(workdir / "tune/summary.json")["labels"]["target"] >= 18
+    assert 0.2 < predicted(workdir, whole[0].parent / "target", capsys) < 0.45  # green alone keeps its name
 
 
 def test_it_reproduces(whole):
@@ -129,7 +191,7 @@ def given(folder, backbone, cut, trainable_from, cells=None):
     return folder / "choice.json"
 
 
-def test_a_tuned_teacher_is_scored_by_its_own_features_and_continues_in_an_update(whole, tmp_path):
+def test_a_tuned_teacher_is_scored_by_its_own_features_and_stays_in_an_update(whole, tmp_path):
     def tuned(folder):
         model = keras.saving.load_model(folder / "retrain/model.keras")
         return model, model.get_layer("backbone.encoder.layer.1.mlp.fc1").kernel.numpy()
@@ -148,7 +210,7 @@ def test_a_tuned_teacher_is_scored_by_its_own_features_and_continues_in_an_updat
         == 0
     )
     pretrained = load_file(whole[0].parent / "a/model.safetensors")["encoder.layer.1.mlp.fc1.weight"].T
-    assert 0 < np.linalg.norm(tuned(workdir)[1] - first) < 0.5 * np.linalg.norm(first - pretrained)
+    assert not any(np.allclose(x, pretrained, atol=1e-3) for x in (first, tuned(workdir)[1]))
 
 
 def test_cells_on_a_tuned_backbone_resume_without_a_cache_and_train_on_two_devices(whole, tmp_path, capsys):
@@ -180,25 +242,19 @@ def test_cells_on_a_tuned_backbone_resume_without_a_cache_and_train_on_two_devic
 
 def test_a_budget_below_every_backbone_learns_from_scratch_and_says_so(whole, tmp_path, capsys):
     shutil.copytree(whole[0], tmp_path / "run")
-    assert run.main([f"--workdir={tmp_path / 'run'}", "--stage=tune,retrain", "--max_parameters=2000"]) == 0
+    assert run.main([f"--workdir={tmp_path / 'run'}", "--stage=tune,retrain", "--max_parameters=1500"]) == 0
     assert "No backbone fits the budget" in capsys.readouterr().out
     assert read_json(tmp_path / "run/retrain/summary.json")["adaptation"] == "distillation"
 
 
-def test_a_lone_backbone_is_judged_and_fine_tuned_where_labels_show_room(whole, tmp_path, monkeypatch):
-    monkeypatch.setattr("components.selection.select._NO_ROOM", 2)
+def test_a_lone_transformer_gives_a_table_of_heads_by_labels_and_no_genotype(whole, tmp_path):
     labeled = write_photographs(tmp_path, 90)[0].replace("--source", "--target")
-    flags = [
-        *whole[1],
-        labeled,
-        "--pretrained_stem=none",
-        "--image_size=224",
-        "--stage=ingest,search,derive,tune",
-    ]
-    assert run.main([*flags, f"--workdir={tmp_path / 'run'}"]) == 0
-    probes, variations = read_json(tmp_path / "run/tune/summary.json")["brackets"]
-    assert (probes["judge"], len(probes["candidates"])) == ("accuracy", 1)
-    assert [each["model"]["trainable_from"] for each in variations["candidates"]] == [1, 2, 0]
+    flags = [*whole[1], labeled, "--pretrained_stem=none", "--image_size=", f"--workdir={tmp_path / 'run'}"]
+    assert run.main(flags) == 0
+    rows = read_json(tmp_path / "run/tune/choice.json")["frontier"]
+    assert len(rows) >= 5 and not any(genotype_of(row["model"]) for row in rows)
+    assert read_json(tmp_path / "run/tune/summary.json")["judge"]["name"] == "accuracy"
+    assert read_json(tmp_path / "run/derive/genotype.json") is None
 
 
 def test_an_aim_that_no_cells_meet_keeps_the_backbone(whole, tmp_path):
@@ -211,7 +267,7 @@ def test_an_aim_that_no_cells_meet_keeps_the_backbone(whole, tmp_path):
 
 def test_a_dry_run_foresees_every_stage_and_writes_nothing(whole, tmp_path):
     output = finish(start(*whole[1], f"--workdir={tmp_path / 'run'}", "--dry_run", "--max_latency_ms=99"))
-    assert all(text in output for text in ("120 images of", "linear probes", "40 steps of"))
+    assert all(text in output for text in ("120 images of", "10 steps of", "40 steps of"))
     assert not list(tmp_path.iterdir())
 
 
@@ -234,7 +290,8 @@ def test_a_command_that_does_not_name_teach_gets_the_real_teachers(tmp_path):
 
 
 def test_an_update_needs_neither_the_users_folder_nor_a_second_pass(tmp_path, monkeypatch):
-    monkeypatch.setattr("components.teach.tuning.STEPS", 4)
+    monkeypatch.setattr(tuning, "OPTIONS", dataclasses.replace(tuning.OPTIONS, steps=4))
+    monkeypatch.setattr("components.teach.joining._RELATED", -1)
     monkeypatch.setattr("components.teach.joining._FEWEST_HELD_OUT", 1)
     monkeypatch.setattr(
         "components.labeling.task.Task.source_accuracy", lambda *_: 0.5

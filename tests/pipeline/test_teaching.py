@@ -1,7 +1,9 @@
 """When a run uses a pretrained network, and what it does without one."""
 
 import functools
+import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,7 +35,9 @@ def online(tmp_path, monkeypatch):
         return networks[name]
 
     monkeypatch.setattr(hub, "_from_hub", download)
-    monkeypatch.setattr(hub, "missing_bytes", lambda key, name: 0 * bool(download(key, name)))
+    monkeypatch.setattr(
+        hub, "missing_bytes", lambda key, name: 0 * bool(Path(name).exists() or download(key, name))
+    )
     return networks
 
 
@@ -105,6 +109,42 @@ def test_auto_stops_where_a_network_cannot_be_had(teach, online, tmp_path, lacki
 def test_a_large_image_size_reaches_the_teacher_in_whole_patches(teach, tmp_path):
     teach("--image_size=300", "--ingest_max_images=20")
     assert read_json(tmp_path / "run/teach/summary.json")["committee"]["pretrained"]["size"] == 294
+
+
+@pytest.mark.parametrize(
+    ("file", "settings"),
+    [
+        (
+            "config.json",
+            {"model_args": {"in_chans": 3, "num_classes": 5}, "pretrained_cfg": {"input_size": [3, 64, 64]}},
+        ),
+        ("preprocessor_config.json", {"size": {"shortest_edge": 64}}),
+        (
+            "preprocessor_config.json",
+            {"size": 73, "do_center_crop": True, "crop_size": {"height": 64, "width": 64}},
+        ),
+        ("config.json", {"image_size": 64}),
+    ],
+)
+def test_a_users_checkpoint_runs_at_its_own_size(teach, tmp_path, file, settings):
+    folder = write_resnet(tmp_path / "own")
+    (folder / file).write_text(json.dumps({"architecture": "resnet18"} | settings))
+    teach(f"--pretrained={folder}")
+    assert read_json(tmp_path / "run/teach/summary.json")["committee"]["pretrained"]["size"] == 64
+
+
+def test_timm_arguments_that_change_the_network_are_refused(teach, tmp_path):
+    config = {"architecture": "resnet18", "model_args": {"output_stride": 16, "act_layer": "gelu"}}
+    (write_resnet(tmp_path / "own") / "config.json").write_text(json.dumps(config))
+    assert (
+        "not understood: output_stride, act_layer" in teach(f"--pretrained={tmp_path / 'own'}", status=2).err
+    )
+
+
+def test_leaving_out_the_further_backbones_counts_on_a_finished_run(teach, tmp_path):
+    teach()
+    teach("--pretrained_stem=none")
+    assert set(read_json(tmp_path / "run/teach/summary.json")["networks"]) == set(COMMITTEE)
 
 
 def test_offline_a_named_network_is_refused_before_any_work(teach, online, tmp_path):

@@ -4,11 +4,10 @@ import shutil
 import signal
 
 import pytest
-from components.report.selection import bought
-from markupsafe import escape
 
 from components.core.files import read_json, read_json_lines
 from pipeline import run
+from pipeline.engine import stages
 from tests.pipeline.real import KILLED_IN_A_SAVE, TINY, differences, finish, start, write_domains
 
 FLAGS = [*TINY, "--target_labels=none", "--tune_trials=2", "--tune_steps=10"]
@@ -57,13 +56,17 @@ def test_tuning_starts_from_the_preset_and_hands_its_best_to_retraining(whole):
     assert summary["trials"][summary["best"]]["values"].items() == choice["options"].items()
 
 
-def test_the_selections_winner_is_the_cell_that_ships(whole):
-    summary, model = read_json(whole[0] / "tune/summary.json"), read_json(whole[0] / "export/model.json")
-    (bracket,) = summary["brackets"]
-    assert [each["origin"] for each in bracket["candidates"]] == ["first", "chain"]
-    assert bracket["candidates"][bracket["winner"]]["model"]["cells"]["genotype"] == model["genotype"]
-    assert bracket["judge"] == "agreement with the ensemble"
-    assert str(escape(bought([bracket]))) in (whole[0] / "report/index.html").read_text("utf-8")
+def test_the_tables_default_row_is_the_cell_that_ships(whole):
+    choice, model = read_json(whole[0] / "tune/choice.json"), read_json(whole[0] / "export/model.json")
+    assert {row["origin"] for row in choice["frontier"]} == {"search", "chain"}
+    (row,) = (each for each in choice["frontier"] if each["id"] == choice["id"])
+    assert row["model"]["cells"]["genotype"] == model["genotype"]
+    assert "agreement with the ensemble" in (whole[0] / "report/index.html").read_text("utf-8")
+
+
+def test_each_stage_has_one_line_of_the_console(whole):
+    lines = [each for each in whole[2].splitlines() if each.partition(":")[0] in stages.NAMES]
+    assert [each.partition(":")[0] for each in lines] == [name for name in stages.NAMES if name != "teach"]
 
 
 def test_a_second_run_skips_everything(whole, capsys):
@@ -92,8 +95,9 @@ def test_a_budget_shrinks_the_network_or_fails_at_once(whole, tmp_path, capsys):
     assert run.main([*flags, "--max_latency_ms=0"]) == 3
     assert "The smallest, of 2 cells of 4 channels" in capsys.readouterr().err
     assert run.main([*flags, "--max_latency_ms=", "--max_parameters=2500"]) == 0
-    brackets = read_json(tmp_path / "run/tune/summary.json")["brackets"]
-    assert all(1200 < each["parameters"] <= 2500 for each in brackets[0]["candidates"])
+    assert all(
+        1200 < x["parameters"] <= 2500 for x in read_json(tmp_path / "run/tune/choice.json")["frontier"]
+    )
     assert read_json(tmp_path / "run/tune/choice.json")["model"]["cells"]["channels"] < 16
 
 
@@ -142,7 +146,7 @@ def test_a_budget_that_picks_the_same_network_repeats_no_training(whole, tmp_pat
         run.main([f"--workdir={tmp_path / 'run'}", "--stage=tune,retrain", "--max_parameters=1000000"]) == 0
     )
     output = capsys.readouterr().err
-    assert "tune: done" in output
+    assert "(chose " in output
     assert "retrain: unchanged" in output
 
 

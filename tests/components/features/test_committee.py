@@ -13,6 +13,7 @@ WORK = {"pretrained": 6e9, "costly": 18e9, "cheap": 0.2e9}
 NETWORKS = {
     key: types.SimpleNamespace(
         depth=1,
+        own_size=None,
         quantizes=False,
         sizes=lambda limit: [56, 112, 168, 224],
         multiply_adds=lambda *_, work=work: work,

@@ -24,7 +24,7 @@ from tests.models.pretrained import write_transformer
         ("model.safetensors", None, "pickled weights are never read"),
         ("model.safetensors", "half a download", "header"),
         ("config.json", '{"model_type": "convnext"}', "'convnext', and the known kinds are dinov2"),
-        ("config.json", '{"architecture": "resnet18", "model_args": {"act_layer": "gelu"}}', "model_args"),
+        ("config.json", '{"architecture": "resnet18", "model_args": {"act_layer": "gelu"}}', "act_layer"),
         ("config.json", '{"model_type": "vit", "hidden_size": 2048, "num_hidden_layers": 40}', "2 GB"),
         ("config.json", "[]", "known kinds"),
         ("config.json", "{", "cannot be used"),

@@ -41,8 +41,7 @@ class Page(html.parser.HTMLParser):
 
 
 def add_search_and_tuning(root):
-    for stage in ("search", "tune"):
-        (root / stage).mkdir()
+    (root / "search").mkdir()
     history = [
         {"step": step, "loss": 2 / step, "validation_loss": 1, "entropy": 1.0, "domain_loss": None}
         | {"operations": {cell: {"none": share, "skip_connect": 1 - share} for cell in ("normal", "reduce")}}
@@ -65,11 +64,9 @@ def add_search_and_tuning(root):
         {"values": {"retrain_learning_rate": 9.0}, "score": None, "error": "the loss is not finite"},
         {"values": {"retrain_learning_rate": 0.05}, "score": 0.875, "error": None},
     ]
-    model = {"cut": 4, "trainable_from": 3, "cells": None}
-    entry = {"title": "a candidate", "origin": None, "model": model, "parameters": 1234, "latency_ms": 2.5}
-    ran = [entry | {"rounds": 3, "score": 0.9, "loss": 0.2}, entry | {"rounds": 1, "score": 0.5, "loss": 0.7}]
-    bracket = {"name": "variations", "judge": "accuracy", "images": 60, "candidates": ran, "winner": 0}
-    tune = {"score": "accuracy", "trials": trials, "best": 1, "brackets": [bracket]}
+    row = {"id": "1", "title": "a candidate", "origin": None, "median_ms": 2.5, "bytes": 5000, "score": 0.9}
+    write_json(root / "tune/choice.json", {"id": "1", "frontier": [row, row | {"id": "2", "median_ms": 4}]})
+    tune = {"score": "accuracy", "trials": trials, "best": 1, "judge": {"name": "accuracy", "images": 60}}
     write_json(root / "tune/summary.json", tune | {"labels": {"source": 4, "target": 3}})
 
 
@@ -110,7 +107,7 @@ def test_every_stage_shows_and_names_stay_text(full_run):
         f"{MARKUP}\\udce4.jpg: empty file",
         "source error 0.125 bound 1.75 The bound is vacuous",
         "1 failed 9 2 (chosen) 0.875 0.05",
-        "1. a candidate (chosen) 3 90.0% 0.2 2.5 1,234",
+        "1 a candidate (chosen) 2.5 5 kB 90.0% 2 a candidate 4",
         f"{MARKUP} taken for red",
         "search 5 0 tune 4 3 retrain 6 6 evaluate (temperature) 0 0",
         "evaluate (scores only) 12 26 export (gates) 0 8",

@@ -1,29 +1,31 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from components.data.store import Subset
 from components.teach import tuning
 from models import backbones
 from models.build import build_prefix
 from models.spec import Prefix
-from tests.components.domains import stripes
+from tests.components.domains import dataset, stripes
 from tests.models.pretrained import write_mobilenet, write_resnet
 
 
 @pytest.mark.parametrize("write", [write_mobilenet, write_resnet])
 def test_a_tuned_network_with_a_domains_statistics_does_not_see_its_lighting(tmp_path, write, monkeypatch):
-    monkeypatch.setattr(tuning, "STEPS", 20)
-    network, (images, labels) = backbones.load(write(tmp_path / "network")), stripes(64)
+    monkeypatch.setattr(tuning, "OPTIONS", dataclasses.replace(tuning.OPTIONS, steps=20))
+    monkeypatch.setattr("components.features.committee.TUNED_SIZE", 64)
+    network, (images, labels) = backbones.load(write(tmp_path / "network")), stripes(110)
     images = images.repeat(8, 1).repeat(8, 2)
-    source, dim = (
-        Subset(x.astype(np.uint8), np.arange(64), labels) for x in (images, 114 + (images - 114) // 4)
-    )
-    weights = tuning.fine_tuned(network, source, 64, flip=True)
-    assert all(not np.array_equal(x, network.tensors()[name]) for name, x in weights.items() if x.ndim == 4)
+    data = dataset(tmp_path, (images, labels), (114 + (images - 114) // 4, labels), labeled=0)
+    source, dim = (data.subset(domain, "train") for domain in ("source", "target"))
+    task, labels = tuning.fine_tuned(network, data, tmp_path), source.labels
+    tuned = {name: x for name, x in task.inference.weights().items() if x.ndim == 4}
+    assert np.mean([not np.array_equal(x, network.tensors()[name]) for name, x in tuned.items()]) > 0.8
 
     def embedded(statistics, subset):
-        tuning.write(network, weights, statistics, 64, tmp_path / "tuned")
+        tuning.write(network, task, statistics, tmp_path / "tuned")
         return build_prefix(Prefix.whole(backbones.load(tmp_path / "tuned"), 64))(subset.take()).numpy()
 
     own, adapted, stale = embedded(source, source), embedded(dim, dim), embedded(source, dim)

@@ -13,8 +13,6 @@ from tensorflow.python.framework import kernels
 from components.core.files import write_json
 from components.data.resized import Resized
 from components.data.teacher import Teacher
-from components.features.cache import Cache
-from components.features.features import Features
 from components.spaces.cells.retrained import RetrainedSearch
 from components.spaces.cells.task import Search
 from components.training import distribute
@@ -25,7 +23,7 @@ from components.training.trainer import Trainer
 from models import PUBLISHED, backbones, device
 from models.spec import Cells, ModelSpec
 from tests.components.domains import TINY_CELL, dataset, state, stripes
-from tests.components.training.scratch import from_scratch
+from tests.components.training.scratch import feed_of, from_scratch
 from tests.models.pretrained import write_mobilenet, write_resnet
 
 SMALL = {"cells": 2, "reductions": "1", "channels": 4, "batch_size": 8, "steps": 10}
@@ -66,8 +64,7 @@ def student(data, write, trainable_from, cells):
     spec = ModelSpec(12, backbones.load(write(folder / "net")), 1 if cells else 4, trainable_from, cells)
     problem = RetrainProblem.make(RETRAIN, data, Teacher(folder))
     assert problem.adaptation == "distillation"
-    features = Features(spec.prefix, data, Cache(folder / "features"), 1)
-    return Trainer(spec, RETRAIN, data, 0, ONE, problem=problem, features=features)
+    return Trainer(spec, RETRAIN, data, 0, ONE, problem=problem, feed=feed_of(spec, RETRAIN, data, folder))
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,10 @@ import dataclasses
 import numpy as np
 import pytest
 import tensorflow as tf
-from components.selection.rivals import chain
 
 from components.adaptation import self_training
 from components.retrain import collapse
+from components.spaces.cells.genotypes import chain
 from components.training import loop
 from components.training.options import RetrainOptions
 from models.operations import COMPACT_SPACE

@@ -13,13 +13,12 @@ from components.training.losses import class_loss
 from components.training.options import RetrainOptions
 from components.training.probe import Probe
 from components.training.problem import RetrainProblem
-from components.training.retraining import start
 from components.training.trainer import Trainer
 from models import backbones
 from models.build import backbone_weights, build
 from models.spec import Cells, ModelSpec
 from tests.components.domains import TINY_CELL, dataset, state, stripes
-from tests.components.training.scratch import from_scratch
+from tests.components.training.scratch import feed_of, from_scratch
 from tests.models.pretrained import write_mobilenet, write_resnet, write_transformer
 
 ONE = tf.distribute.get_strategy()
@@ -36,7 +35,7 @@ def weights(task):
 
 
 def on_backbone(spec, data, folder, options=OPTIONS):
-    return Trainer(spec, options, data, 0, ONE, features=Features(spec.prefix, data, Cache(folder), 1))
+    return Trainer(spec, options, data, 0, ONE, feed=feed_of(spec, options, data, folder))
 
 
 def test_a_training_starts_from_named_weights_and_names_one_that_does_not_fit(data):
@@ -66,12 +65,10 @@ def test_a_weight_keeps_its_name_when_other_parts_come_and_go(data):
         (write_transformer, 2, 1, ("encoder.layer.1", "layernorm")),
     ],
 )
-def test_the_head_goes_first_and_the_model_ships_what_was_tuned(data, tmp_path, write, cut, first, tuned):
+def test_the_model_ships_what_was_tuned(data, tmp_path, write, cut, first, tuned):
     spec = ModelSpec(28, backbones.load(write(tmp_path / "net")), cut, first)
     task = on_backbone(spec, data, tmp_path)
-    pretrained = task.weights[1].numpy()
     for step in range(5):
-        assert np.array_equal(task.weights[1], pretrained) == (step <= 2)
         task.step(task.prepare(step))
     model, before = task.inference.model(), backbone_weights(build(spec, task.problem.spec).model)
     moved = {name for name, each in backbone_weights(model).items() if not np.array_equal(each, before[name])}
@@ -135,13 +132,3 @@ def test_a_probe_weighs_the_teacher_by_the_strength_of_adaptation(tmp_path):
         probe = Probe.fit(RetrainProblem.make(options, data, teacher), features, options)
         right.append((probe.probabilities(target).argmax(1) == target.labels).mean())
     assert right == [1, 0]
-
-
-def test_an_update_of_a_tuned_model_knows_a_new_class_from_its_first_step(tmp_path):
-    data = dataset(tmp_path / "data", *(stripes(150, seed, size=16, classes=3) for seed in (0, 1)))
-    task = on_backbone(ModelSpec(16, backbones.load(write_resnet(tmp_path / "net")), 1, 0), data, tmp_path)
-    earlier = {name: -value for name, value in task.network.pretrained.items() if "conv2" in name}
-    start(task, None, earlier | {"head.dense_0.kernel": np.zeros((8, 3))})
-    test = data.subset("target", "test")
-    assert (task.inference.model()(test.take()).numpy().argmax(1) == test.labels).mean() > 0.9
-    assert all(np.array_equal(weights(task)[name], value) for name, value in earlier.items())

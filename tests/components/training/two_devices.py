@@ -13,8 +13,6 @@ runtime.start_tensorflow(RuntimeOptions(cpu_replicas=2))
 
 import tensorflow as tf  # noqa: E402
 
-from components.features.cache import Cache  # noqa: E402
-from components.features.features import Features  # noqa: E402
 from components.spaces.cells.task import Search  # noqa: E402
 from components.training import distribute  # noqa: E402
 from components.training.options import RetrainOptions  # noqa: E402
@@ -24,7 +22,7 @@ from models import backbones  # noqa: E402
 from models.fast_layers import FastLayers  # noqa: E402
 from models.spec import ModelSpec  # noqa: E402
 from tests.components.domains import TINY_CELL, dataset, state  # noqa: E402
-from tests.components.training.scratch import from_scratch  # noqa: E402
+from tests.components.training.scratch import feed_of, from_scratch  # noqa: E402
 from tests.models.pretrained import write_resnet  # noqa: E402
 
 
@@ -51,9 +49,9 @@ with tempfile.TemporaryDirectory() as folder:
             )
             for optimizer in ("sgd", "muon")
         }
-        features = Features(tuned.prefix, data, Cache(Path(folder, "features")), 1)
+        options = RetrainOptions(adaptation="none", **common)
         tasks["tuned"] = Trainer(
-            tuned, RetrainOptions(adaptation="none", **common), data, 0, strategy, features=features
+            tuned, options, data, 0, strategy, feed=feed_of(tuned, options, data, Path(folder))
         )
         for kind, task in {"search": Search(search, data, 0, strategy), **tasks}.items():
             key, before = f"{kind}/{name}", state(task)

@@ -1,0 +1,31 @@
+import pytest
+
+from components.core.errors import InputError
+from components.tune import table
+
+
+def rows(*scores):
+    return [
+        {"id": str(at), "median_ms": ms, "score": score}
+        for at, (ms, score) in enumerate(zip((0.2, 0.8, 160), scores, strict=True), 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("scores", "trust", "expected"),
+    [
+        ((0.98, 0.98, 0.98), 1, "1"),
+        ((0.90, 0.97, 0.99), 1, "2"),
+        ((0.70, 0.80, 0.88), 1, "3"),
+        ((0.70, 0.80, 0.88), 0.35, "2"),  # teachers at odds cannot vouch for the same lead
+        ((0.40, 0.52, 0.80), 0.35, "3"),
+    ],
+)
+def test_a_slower_model_must_earn_its_time(scores, trust, expected):
+    assert table.chosen(rows(*scores), trust, None)["id"] == expected
+
+
+def test_any_row_can_be_chosen_and_no_other():
+    assert table.chosen(rows(0.1, 0.9, 0.9), 1, "1")["id"] == "1"
+    with pytest.raises(InputError, match="no row of the table, which has 1, 2, 3"):
+        table.chosen(rows(0.1, 0.9, 0.9), 1, "4")
