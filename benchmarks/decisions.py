@@ -71,7 +71,7 @@ def heat(pair: Path, run: Path, threads: int | None) -> list[float]:
 
 
 def recalls(pair: Path, run: Path, threads: int | None) -> list[float]:
-    """A linear probe on the largest teacher, and the label model, are fitted again for each draw and fold, as in an update."""
+    """A linear probe on the largest teacher, and the label model, are fitted anew for each draw and fold."""
     data, teacher = Dataset(run / "ingest"), Teacher(run / "teach")
     (field, fresh), trained = (
         protocol.split(pair, run.parent / "field"),

@@ -5,7 +5,7 @@
 search: within the whole backbone's cost at 64 and at 96 px, the best path against a random one that uses half
 of that or more, both retrained from the supernet; and against the whole backbone, trained for as many images
 as search and retraining together. Also the best path of a search without the discriminator. On fresh images.
-recipe: the whole backbone at 96 px with more or less cutout, and without auxiliary heads. On the field's held-out images.
+recipe: the whole backbone at 96 px, varying cutout and the auxiliary heads. On the field's held-out images.
 """
 
 import argparse
@@ -54,8 +54,9 @@ class Pair:
         self._held_out = [field[Path(self._data.paths("target")[row]).name] for row in held_out.rows]
 
     def search(self, seed: int) -> Iterator[tuple[str, Any]]:
+        fresh = functools.partial(self._accuracy, self._fresh, seed)
         for size in _SIZES:
-            whole, fresh = self._whole(size), functools.partial(self._accuracy, self._fresh, seed)
+            whole = self._whole(size)
             yield f"searched, {size}", lambda whole=whole: fresh(*self._path(seed, 1, whole))
             yield f"random, {size}", lambda whole=whole: fresh(*self._path(seed, 1, whole, drawn=True))
             yield f"whole, {size}", lambda whole=whole: fresh(whole, None, longer=2)

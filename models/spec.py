@@ -136,7 +136,7 @@ class ModelSpec:
 
 
 def genotype_of(model: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Of a `ModelSpec` as a dictionary: its cells, or its sub-network. A head on a frozen network has none."""
+    """Of a `ModelSpec` as a dictionary: its cells, or its sub-network. A head on a frozen one has none."""
     if model["cells"]:
         return model["cells"]["genotype"]
     own = {key: model[key] for key in ("backbone", "size", "cut")} | {"skipped": model.get("skipped", [])}
@@ -145,10 +145,8 @@ def genotype_of(model: Mapping[str, Any]) -> dict[str, Any] | None:
 
 def checked_sub_network(genotype: Mapping[str, Any]) -> dict[str, Any]:
     """As far as that goes without its backbone."""
-    kinds, found = (
-        {"backbone": str, "size": int, "cut": int, "skipped": list},
-        {"skipped": []} | dict(genotype),
-    )
+    kinds = {"backbone": str, "size": int, "cut": int, "skipped": list}
+    found: dict[str, Any] = {"skipped": [], **genotype}
     if any(type(found.get(key)) is not kind for key, kind in kinds.items()):
         raise ValueError(
             "a sub-network has a `backbone`, a whole `size` and `cut`, and a list of `skipped` blocks."

@@ -86,7 +86,7 @@ def read_progress(path: Path) -> Any:
 
 
 class Progress(collections.UserDict[str, Any]):
-    """Results by key, saved as they come. It also offers those of an `earlier` file, and keeps what is used."""
+    """Results by key, saved as they come. It also offers an `earlier` file's, and keeps those used."""
 
     def __init__(self, path: Path, earlier: Path | None = None) -> None:
         self._path, self._earlier = path, (earlier and read_progress(earlier)) or {}

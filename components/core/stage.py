@@ -117,8 +117,9 @@ class Stage:
     """A stage's declaration, which imports without TensorFlow.
 
     The work is in `components/<name>/stage.py`, loaded only when needed. That module has `run(context)`,
-    which writes into `context.folder` and may return a few words for the console. It may have `rehearsal(context)`, a training for a dry run to time,
-    and `foresee(context)`, which stops a run that is bound to fail. Those two are sure only of `ingest`.
+    which writes into `context.folder`, and may return a few words for the console. It may have
+    `rehearsal(context)`, a training for a dry run to time, and `foresee(context)`, which stops a run that is
+    bound to fail. Those two are sure only of `ingest`.
     """
 
     name: str

@@ -26,8 +26,9 @@ class Augmentation:
     """A policy, and the `Feed` of a network that reads images.
 
     Attributes:
-        kind: `none`; `crop` (pad by an eighth and crop); `resized_crop` or `mild` (affine), both
-            with color jitter; or `strong` (affine, blur, tone, color and clutter), which stands in for what differs between domains.
+        kind: `none`; `crop` (pad by an eighth and crop); `resized_crop` or `mild` (affine), both with color
+            jitter; or `strong` (affine, blur, tone, color and clutter), which stands in for what differs
+            between domains.
         size: the side of the result.
         view: the share of a stored image's side that the model sees at test time.
         flip: mirror half of the images.

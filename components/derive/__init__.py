@@ -28,8 +28,8 @@ class DeriveOptions(Options):
 
     genotype: str | None = option(
         None,
-        f"Skips the search and uses a published cell ({', '.join(PUBLISHED)}), `{RANDOM}`, or a JSON file with cells "
-        "or a sub-network.",
+        f"Skips the search and uses a published cell ({', '.join(PUBLISHED)}), `{RANDOM}`, or a JSON "
+        "file with cells or a sub-network.",
         flag="genotype",
         hashed=False,
         path=True,

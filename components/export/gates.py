@@ -113,7 +113,7 @@ def check_parameters(parameters: int, budget: BudgetOptions) -> None:
 def check_size(count: int, budget: BudgetOptions) -> None:
     if count > budget.most_bytes:
         raise GateError(
-            f"Export blocked: model.onnx has {count:,} bytes, above --max_megabytes={budget.max_megabytes:g}. "
+            f"Export blocked: model.onnx has {count:,} bytes, over --max_megabytes={budget.max_megabytes:g}. "
             "Raise the limit, or run --stage=all with it, so that tune picks a network that fits."
         )
 

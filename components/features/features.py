@@ -53,7 +53,9 @@ class Features:
         self.prefix, self.cache, self._threads, self._int8 = prefix, cache, threads, int8
         self._data, self._largest = data.at(prefix.size), data.at(max(data.sizes))
         self.stored: Mapping[str, np.ndarray] = {}
-        self._table = f"{prefix.backbone.key} {prefix.backbone.skipped} {prefix.size} {prefix.stop} {prefix.ending} {int8}"
+        self._table = repr(
+            (prefix.backbone.key, prefix.backbone.skipped, prefix.size, prefix.stop, prefix.ending, int8)
+        )
         self._training = {domain: data.subset(domain, "train").rows for domain in DOMAINS}
 
     @functools.cached_property

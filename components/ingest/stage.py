@@ -46,7 +46,7 @@ def run(context: Context) -> str:
     scratch = context.folder / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)
     try:
-        _ingest(context, scratch)
+        return _ingest(context, scratch)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -58,7 +58,7 @@ def try_data(settings: Settings, scratch: Path) -> None:
         decoding.try_sample(flag, listing, options)
 
 
-def _ingest(context: Context, scratch: Path) -> None:
+def _ingest(context: Context, scratch: Path) -> str:
     folder, options, runtime = (
         context.folder,
         context.settings[IngestOptions],

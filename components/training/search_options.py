@@ -1,6 +1,7 @@
 """The search's options."""
 
 import dataclasses
+from typing import Any
 
 from components.core.errors import InputError
 from components.core.options import Options, option
@@ -95,7 +96,9 @@ class SearchOptions(TrainingOptions):
     def as_retraining(self, data: Dataset) -> RetrainOptions:
         """For a supernet of sub-networks, which trains as each of them will. All of its exits count alike."""
         shared = ("batch_size", "epochs", "steps", "max_steps", "learning_rate", "augmentation", "flip")
-        own = {name: getattr(self, name) for name in shared} | _LEARNED_FROM.get(self.method, {})
+        own: dict[str, Any] = {name: getattr(self, name) for name in shared} | _LEARNED_FROM.get(
+            self.method, {}
+        )
         return RetrainOptions(**own, nesterov=True, warmup=0.05, auxiliary_weight=1).for_a_head(data)
 
     def task_on(self, data: Dataset) -> str:

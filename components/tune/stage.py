@@ -4,7 +4,7 @@ import dataclasses
 import json
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from components.core.stage import Context
 from components.data.store import DOMAINS
 from components.features.shelf import Shelf
 from components.selection.budget import Budget
-from components.selection.judge import Judge
+from components.selection.judge import Judge, Marks
 from components.spaces.cells import space as cells
 from components.training.options import RetrainOptions, TuneOptions
 from components.training.problem import RetrainProblem, expected_problem
@@ -67,7 +67,8 @@ def _table(context: Context, shelf: Shelf) -> tuple[list[table.Row], dict[str, A
     )
     budget = Budget(context, problem.spec, costs, context.settings[TuneOptions].latency_ms)
     ids, origins = _candidates(context, shelf, budget)
-    marks, facts = dict.fromkeys(ids), None
+    marks: Mapping[ModelSpec, Marks | None] = dict.fromkeys(ids)
+    facts = None
     if len(ids) > 1:
         answers = Progress(context.folder / "answers.json", _before(context, "answers.json"))
         with tempfile.TemporaryDirectory(dir=context.folder) as scratch:

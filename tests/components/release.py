@@ -80,7 +80,7 @@ def color_network(order):
 
 
 def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1)):
-    """Writes ingest, derive, tune and retrain, and runs evaluate. `head` lists the model's classes by index."""
+    """Writes the stages up to retrain, and runs evaluate. `head` lists the model's classes by index."""
     summary = {
         "classes": classes,
         "preprocessing": {

@@ -164,7 +164,8 @@ def tune(context):
     row = {"id": "1", "title": "a network", "origin": None, "median_ms": 0.5, "bytes": 5000, "score": 0.9}
     channels = context.clocked("size.json", time.time_ns) if budget else widest
     write_json(
-        context.folder / "choice.json", {"retrain_channels": channels, "id": "1", "frontier": [row] * 6}
+        context.folder / "choice.json",
+        {"retrain_channels": channels, "model": channels, "options": {}, "id": "1", "frontier": [row] * 6},
     )
     return {"seconds": 20, "judge": {"name": "accuracy", "images": 100}}
 

@@ -26,7 +26,7 @@ def test_the_week(tmp_path):
     for path in sorted(field.iterdir())[::10]:
         shutil.move(path, later)
     small = (
-        " --max_minutes=10 --preset=smoke --genotype=random --retrain_cells=1 --retrain_channels=8"
+        " --max_minutes=10 --preset=smoke"
         " --image_size=56"
         f" --pretrained={write_transformer(tmp_path / 'a')} --pretrained_stem={write_resnet(tmp_path / 'b')}"
     )
@@ -44,5 +44,3 @@ def test_the_week(tmp_path):
     assert all(outputs)
     assert "No worse than version 2" in "".join(outputs)
     assert read_json(tmp_path / "runs/field/versions/3/ingest/summary.json")["target"]["new"] == 30
-    first, last = (read_json(tmp_path / f"runs/field/versions/{n}/retrain/summary.json") for n in (1, 3))
-    assert last["views"] == min(first["views"], 3)

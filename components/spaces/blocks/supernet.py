@@ -51,7 +51,7 @@ class Supernet(Trainer):
 
     def __init__(self, feeds: Sequence[Augmentation], search: SearchOptions, *arguments: Any) -> None:
         self._feeds, self._search = feeds, search
-        super().__init__(*arguments, feeds[len(feeds) // 2])
+        super().__init__(*(*arguments, feeds[len(feeds) // 2]))
         self._drops_paths = bool(self.network.edges)
 
     def _objectives_of(self, problem: RetrainProblem) -> list[Objective]:

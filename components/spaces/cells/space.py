@@ -51,7 +51,7 @@ class Space:
         elif options.image_size and options.image_size != data.image_size:
             data = Resized(data, options.image_size, self._context.cache or self._context.folder)
         seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
-        features = self._base and self._shelf.features(self._base)
+        features = self._shelf.features(self._base) if self._base else None
         given = options, data, seed, distribute.strategy(options.batch_size), dtype, features
         search = Search(*given) if options.recipe == "paper" else RetrainedSearch(*given, self._shelf.teacher)
         if options.latency_weight and cluster.current().size == 1:  # workers would each time their own
@@ -103,16 +103,12 @@ class Space:
         yield self.from_scratch(genotype)
 
     def from_scratch(self, genotype: Genotype) -> list[ModelSpec]:
-        """Ever deeper and wider, up to the options'. A cell of few nodes is widened to cost about as much."""
+        """Ever deeper and wider, up to the options'. A cell of few nodes is wider, to cost as much."""
         options, settings = self._options, self._context.settings
         most, size = options.channels, self._shelf.data.image_size
-        if settings[TuneOptions].race and "retrain_channels" not in settings.given:
-            most = max(
-                most,
-                4
-                * round(most * math.sqrt(_PRESET_NODES / genotype.nodes) / 4)
-                * (genotype.nodes < _PRESET_NODES),
-            )
+        widens = settings[TuneOptions].race and "retrain_channels" not in settings.given
+        if widens and genotype.nodes < _PRESET_NODES:
+            most = max(most, 4 * round(most * math.sqrt(_PRESET_NODES / genotype.nodes) / 4))
         widths = [*(x for x in range(_FEWEST_CHANNELS, most, 2) if x < 16 or not x % 4), most]
         last_reduction = max(map(int, (options.reductions or "0").split(",")))
         depths = range(min(options.cells, max(_FEWEST_CELLS, last_reduction + 1)), options.cells + 1)
@@ -121,7 +117,7 @@ class Space:
     def _on(
         self, backbone: Backbone, size: int, genotype: Genotype, head: tuple[int, int], cut: int = 0
     ) -> ModelSpec:
-        """By default the cells take the place of its last quarter. A depth or width that was given is a limit."""
+        """By default the cells replace its last quarter. A depth or width that was given is a limit."""
         count, channels = (
             min(most, getattr(self._options, name))
             if f"retrain_{name}" in self._context.settings.given

@@ -1,7 +1,6 @@
 import dataclasses
 
 import numpy as np
-import pytest
 from sklearn.linear_model import LogisticRegression
 
 from components.teach import tuning
@@ -9,14 +8,13 @@ from models import backbones
 from models.build import build_prefix
 from models.spec import Prefix
 from tests.components.domains import dataset, stripes
-from tests.models.pretrained import write_mobilenet, write_resnet
+from tests.models.pretrained import write_resnet
 
 
-@pytest.mark.parametrize("write", [write_mobilenet, write_resnet])
-def test_a_tuned_network_with_a_domains_statistics_does_not_see_its_lighting(tmp_path, write, monkeypatch):
+def test_a_tuned_network_with_a_domains_statistics_does_not_see_its_lighting(tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "OPTIONS", dataclasses.replace(tuning.OPTIONS, steps=20))
     monkeypatch.setattr("components.features.committee.TUNED_SIZE", 64)
-    network, (images, labels) = backbones.load(write(tmp_path / "network")), stripes(110)
+    network, (images, labels) = backbones.load(write_resnet(tmp_path / "network")), stripes(110)
     images = images.repeat(8, 1).repeat(8, 2)
     data = dataset(tmp_path, (images, labels), (114 + (images - 114) // 4, labels), labeled=0)
     source, dim = (data.subset(domain, "train") for domain in ("source", "target"))

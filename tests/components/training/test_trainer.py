@@ -13,6 +13,7 @@ from components.training.losses import class_loss
 from components.training.options import RetrainOptions
 from components.training.probe import Probe
 from components.training.problem import RetrainProblem
+from components.training.retraining import start
 from components.training.trainer import Trainer
 from models import backbones
 from models.build import backbone_weights, build
@@ -68,6 +69,7 @@ def test_a_weight_keeps_its_name_when_other_parts_come_and_go(data):
 def test_the_model_ships_what_was_tuned(data, tmp_path, write, cut, first, tuned):
     spec = ModelSpec(28, backbones.load(write(tmp_path / "net")), cut, first)
     task = on_backbone(spec, data, tmp_path)
+    start(task)
     for step in range(5):
         task.step(task.prepare(step))
     model, before = task.inference.model(), backbone_weights(build(spec, task.problem.spec).model)
