@@ -9,16 +9,16 @@ from components.core.text import some
 
 Row = dict[str, Any]  # an entry of `frontier` in choice.json
 
-_PRICE = 0.005  # the accuracy that twice the latency has to buy
+_PRICE = 0.005  # the accuracy that twice the arithmetic has to buy; by timings, two equal runs could differ
 
 
 def default(rows: Sequence[Row], trust: float) -> Row:
-    """A slower model must be better by so much that the difference is likely to be real.
+    """A larger model must be better by so much that the difference is likely to be real.
 
     A score is agreement with a judge that errs too, and of two models that differ from it the one may be
     right elsewhere. So only the share `trust` of a lead counts.
     """
-    return max(rows, key=lambda row: trust * (row["score"] or 0) - _PRICE * math.log2(row["median_ms"]))
+    return max(rows, key=lambda row: trust * (row["score"] or 0) - _PRICE * math.log2(row["multiply_adds"]))
 
 
 def chosen(rows: Sequence[Row], trust: float, choose: str | None) -> Row:

@@ -47,6 +47,12 @@ def _json(file: str) -> Callable[[Path], Values]:
     )
 
 
+def _choice(folder: Path) -> Values:
+    choice = read_json(folder / "choice.json")
+    scores = {row["id"]: row["score"] for row in choice.get("frontier", ())}  # the rows also hold timings
+    return ((f"choice.json: {key}", value) for key, value in sorted((choice | {"frontier": scores}).items()))
+
+
 def _data(folder: Path) -> Values:
     yield "the class names", read_json(folder / "summary.json")["classes"]
     yield from _arrays(folder)
@@ -99,7 +105,7 @@ _READERS: dict[str, Callable[[Path], Values]] = {
     "ingest": _data,
     "teach": _teaching,
     "search": _json("architecture.json"),
-    "tune": _json("choice.json"),
+    "tune": _choice,
     "retrain": _weights,
     "evaluate": _scores,
     "export": _outputs,

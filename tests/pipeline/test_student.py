@@ -44,7 +44,7 @@ def whole(tmp_path_factory):
         f"--pretrained={write_transformer(folder / 'a')}",
         f"--pretrained_stem={write_resnet(folder / 'b', blocks=2)}",
     ]
-    flags = [*SHORT, *write_photographs(folder), *networks]
+    flags = [*SHORT, *write_photographs(folder), *networks, "--derive_rivals=5"]
     return (
         folder / "run",
         flags,
@@ -99,7 +99,6 @@ def test_another_row_and_a_budget_need_no_new_search_and_keep_the_table(whole, t
     assert "search: unchanged" in capsys.readouterr().err
     assert read_json(workdir / "tune/choice.json")["frontier"] == rows
     assert read_json(workdir / "export/model.json")["genotype"] is None
-    assert "in closed form" in (workdir / "report/index.html").read_text()
 
     limit = sorted(row["bytes"] for row in rows)[2]
     assert run.main([*plain, "--choose=", f"--max_megabytes={limit / 1e6 + 1e-7}"]) == 0
@@ -146,6 +145,7 @@ def test_the_features_are_cached_until_retraining_has_ended(whole, tmp_path):
     assert list(read_json(workdir / "tune/choice.json")["options"]) == ["retrain_probe_decay"]
     assert run.main([*flags, "--stage=retrain,evaluate,export,report", "--export_int8=false"]) == 0
     assert not RunFolder(workdir).stages_cache.exists()
+    assert "in closed form" in (workdir / "report/index.html").read_text()
 
 
 def test_a_killed_search_resumes_to_the_same_bits_and_two_devices_share_one(whole, tmp_path):
@@ -242,7 +242,7 @@ def test_cells_on_a_tuned_backbone_resume_without_a_cache_and_train_on_two_devic
 
 def test_a_budget_below_every_backbone_learns_from_scratch_and_says_so(whole, tmp_path, capsys):
     shutil.copytree(whole[0], tmp_path / "run")
-    assert run.main([f"--workdir={tmp_path / 'run'}", "--stage=tune,retrain", "--max_parameters=1500"]) == 0
+    assert run.main([f"--workdir={tmp_path / 'run'}", "--stage=tune,retrain", "--max_parameters=2000"]) == 0
     assert "No backbone fits the budget" in capsys.readouterr().out
     assert read_json(tmp_path / "run/retrain/summary.json")["adaptation"] == "distillation"
 

@@ -53,9 +53,8 @@ class Space:
         sized = [feeds.backbone_feed(options, data, size, scratch) for size in sizes]
         whole = ModelSpec(sizes[len(sizes) // 2], self._backbone, self._backbone.depth)
         strategy, dtype = distribute.strategy(options.batch_size), settings[PrecisionOptions].dtype
-        self._supernet = Supernet(
-            sized, search, whole, options, data, seed, strategy, dtype, self._judge.problem
-        )
+        given = {"spec": whole, "options": options, "data": data, "problem": self._judge.problem}
+        self._supernet = Supernet(sized, search, **given, seed=seed, strategy=strategy, dtype=dtype)
         retraining.start(self._supernet)
         return self._supernet
 

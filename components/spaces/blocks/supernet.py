@@ -49,9 +49,9 @@ class Discriminating(Dann):
 class Supernet(Trainer):
     """`feeds` has one for each size. The arguments after `search` are a `Trainer`'s."""
 
-    def __init__(self, feeds: Sequence[Augmentation], search: SearchOptions, *arguments: Any) -> None:
+    def __init__(self, feeds: Sequence[Augmentation], search: SearchOptions, **arguments: Any) -> None:
         self._feeds, self._search = feeds, search
-        super().__init__(*(*arguments, feeds[len(feeds) // 2]))
+        super().__init__(feed=feeds[len(feeds) // 2], **arguments)
         self._drops_paths = bool(self.network.edges)
 
     def _objectives_of(self, problem: RetrainProblem) -> list[Objective]:

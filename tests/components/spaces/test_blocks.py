@@ -104,8 +104,8 @@ def supernet(data, folder, **search):
         problem, target=dataclasses.replace(problem.target, labels=-np.ones(60, np.int32))
     )
     sized = [feeds.backbone_feed(options, data, size, folder) for size in (32, 64)]
-    given = ModelSpec(64, network, 4), options, data, 0, tf.distribute.get_strategy(), "float32", problem
-    retraining.start(task := Supernet(sized, search, *given))
+    given = {"spec": ModelSpec(64, network, 4), "options": options, "data": data, "problem": problem}
+    retraining.start(task := Supernet(sized, search, **given, seed=0, strategy=tf.distribute.get_strategy()))
     return task
 
 

@@ -6,8 +6,8 @@ from components.tune import table
 
 def rows(*scores):
     return [
-        {"id": str(at), "median_ms": ms, "score": score}
-        for at, (ms, score) in enumerate(zip((0.2, 0.8, 160), scores, strict=True), 1)
+        {"id": str(at), "multiply_adds": work, "score": score}
+        for at, (work, score) in enumerate(zip((2e7, 8e7, 1.6e10), scores, strict=True), 1)
     ]
 
 
@@ -21,7 +21,7 @@ def rows(*scores):
         ((0.40, 0.52, 0.80), 0.35, "3"),
     ],
 )
-def test_a_slower_model_must_earn_its_time(scores, trust, expected):
+def test_a_larger_model_must_earn_its_cost(scores, trust, expected):
     assert table.chosen(rows(*scores), trust, None)["id"] == expected
 
 
