@@ -86,10 +86,6 @@ class ModelSpec:
         return self.trainable_from < self.cut
 
     @property
-    def frozen(self) -> Self:
-        return dataclasses.replace(self, trainable_from=self.cut)
-
-    @property
     def prefix(self) -> Prefix | None:
         """None for a model that learns from its first layer on."""
         ending = None if self.tuned else "map" if self.cells else "pooled"
@@ -108,7 +104,7 @@ class ModelSpec:
         network, skipped = self.backbone, len(self.backbone.skipped)
         cut = f", {self.cut} of {network.depth} {network.parts}" * (self.cut < network.depth)
         left_out = f", {skipped} block{'s' * (skipped > 1)} left out" * bool(skipped)
-        return f"{PurePath(network.name).name} at {self.size} px{cut}{left_out}"
+        return f"{PurePath(network.name).name.partition('@')[0]} at {self.size} px{cut}{left_out}"
 
     def __str__(self) -> str:
         if not self.backbone:

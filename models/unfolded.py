@@ -81,7 +81,8 @@ class Unfolded(Convolutions):
         filters, inputs, side, _ = kernel.shape
         if inputs == 1 < x.shape[-1]:
             x = depthwise_conv(x, tf.transpose(kernel, (2, 3, 0, 1)), stride, 1)
-        elif side == stride == 1:
+        elif side == 1:  # with a stride and few channels, oneDNN's own gradient corrupts the heap
+            x = tf.nn.avg_pool2d(x, 1, stride, "VALID") if stride > 1 else x
             x = pointwise(x, tf.transpose(kernel, (2, 3, 1, 0)), filters)
         else:
             x = tf.pad(x, [[0, 0], *[[side // 2] * 2] * 2, [0, 0]])

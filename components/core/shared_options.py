@@ -159,7 +159,7 @@ class UpdateOptions(Options):
     """Updates."""
 
     update_share: float = option(
-        0.15, "An update's steps, as a share of the first retraining's.", low=0.001, high=100
+        0.15, "An update's steps for cells, as a share of the first retraining's.", low=0.001, high=100
     )
     accept_worse: bool = option(
         False, "Exports an update even if it is worse than the model that it replaces.", hashed=False

@@ -52,7 +52,6 @@ class Allowance:
     """A stage's share of --max_minutes. What follows from it is a `clocked` choice."""
 
     deadline: float = math.inf  # by `time.monotonic`
-    of_usual: float = math.inf  # the share of its usual time that this is
 
     @property
     def seconds(self) -> float:

@@ -33,7 +33,7 @@ def surprises(summary: Mapping[str, Any]) -> str:
 
 
 def line(summary: Mapping[str, Any]) -> str:
-    counts = {x: sum(summary[x][split] for split in SPLITS) for x in DOMAINS}
+    counts = {x: sum(summary[x][split] for split in (*SPLITS, "unlabeled")) for x in DOMAINS}
     domains = (f"{x}: {counts[x]:,} images, {summary[x]['labeled']:,} labels" for x in DOMAINS)
     return "; ".join([f"{len(summary['classes']):,} classes", *domains])
 

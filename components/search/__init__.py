@@ -37,7 +37,7 @@ STAGE = Stage(
         *(SeedOptions, PrecisionOptions, RuntimeOptions, TimeOptions),
     ),
     ignores=_ignored,
-    guided_by=("retrain_stem",),
+    guided_by=("retrain_stem", "max_latency_ms", "max_parameters", "latency_threads"),
     reads=("ingest", "teach"),
     reads_only={"ingest": usable_part, "teach": taught_part},
     spare=(*LOGS, "latent.json"),

@@ -85,10 +85,10 @@ class Budget:
         return Budget(self._context, self._frame, self._known)
 
     def costs(self, spec: ModelSpec) -> Costs:
-        key = f"{spec} {spec.to_dict()} {self._frame} {self._gates.latency_threads} {cpu_name()}"
-        if key not in self._known:
-            self._known[key] = self._measure(spec)
-        return self._met.setdefault(spec, Costs(*self._known[key]))
+        key = f"{spec.to_dict()} {spec.backbone_work} {self._frame} {self._gates.latency_threads}"
+        if key not in self._known or not (self._known[key][0] == cpu_name() or self._context.reproducing):
+            self._known[key] = cpu_name(), *self._measure(spec)
+        return self._met.setdefault(spec, Costs(*self._known[key][1:]))
 
     def fits(self, spec: ModelSpec) -> bool:
         found = self.costs(spec)

@@ -66,8 +66,8 @@ class Judge:
             truth = np.where(truth == NO_LABEL, answers, truth)
         return cls(name, rest, images, truth)
 
-    def first(self, count: int) -> Self:
-        return dataclasses.replace(self, images=self.images[:count], truth=self.truth[:count])
+    def __getitem__(self, index: slice | np.ndarray) -> Self:
+        return dataclasses.replace(self, images=self.images[index], truth=self.truth[index])
 
     @property
     def trust(self) -> float:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from components.training.loop import Task
 
 RIVALS = "rivals.json"
+LEARNED = "learned.npy"  # in `search`: the target's images whose labels are in weights that trials start from
 
 Found = dict[str, Any]  # a genotype as JSON values, with its `origin`
 

@@ -95,7 +95,16 @@ class SearchOptions(TrainingOptions):
 
     def as_retraining(self, data: Dataset) -> RetrainOptions:
         """For a supernet of sub-networks, which trains as each of them will. All of its exits count alike."""
-        shared = ("batch_size", "epochs", "steps", "max_steps", "learning_rate", "augmentation", "flip")
+        shared = (
+            "batch_size",
+            "epochs",
+            "steps",
+            "max_steps",
+            "learning_rate",
+            "weight_decay",
+            "augmentation",
+            "flip",
+        )
         own: dict[str, Any] = {name: getattr(self, name) for name in shared} | _LEARNED_FROM.get(
             self.method, {}
         )

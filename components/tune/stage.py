@@ -8,9 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from components import spaces
 from components.core.errors import InputError
 from components.core.files import Progress, read_json, read_progress, write_json
+from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
 from components.data.store import DOMAINS
 from components.features.shelf import Shelf
@@ -24,7 +27,6 @@ from models.genotype import Genotype
 from models.operations import SKIP
 from models.spec import ModelSpec
 
-_FEWEST_JUDGED = 30
 _SMALLEST_ON_A_BACKBONE = 32  # px
 
 
@@ -33,10 +35,10 @@ def run(context: Context) -> str:
     earlier = context.parent and read_json(context.parent / "tune/choice.json")
     summary: dict[str, Any] = {"score": None, "trials": [], "best": None, "warnings": []}
     rows, summary["judge"] = _table(context, shelf)
-    row = table.chosen(rows, summary["judge"]["trust"] if summary["judge"] else 1, tune.choose)
+    row = table.chosen(rows, summary["judge"], tune.choose)
     spec, read = ModelSpec.from_dict(row["model"], shelf.backbones), [summary["judge"]]
     tuned = earlier["options"] if earlier and earlier["model"] == row["model"] else {}
-    if tune.trials and not earlier:
+    if tune.trials and not tuned:
         read.append(found := hyperparameters.tune(context, shelf, spec))
         summary, tuned = summary | found, found["trials"][found["best"]]["values"]
     if (
@@ -47,8 +49,10 @@ def run(context: Context) -> str:
         summary["warnings"].append(
             "No backbone fits the budget, so the model learns from scratch and is far less accurate."
         )
-    if summary["judge"] and (count := summary["judge"]["images"]) < _FEWEST_JUDGED and not tune.choose:
-        summary["warnings"].append(f"Only {count} images judged the candidates, so luck had a say.")
+    if summary["judge"] and (count := summary["judge"]["images"]) < table.FEWEST_JUDGED and not tune.choose:
+        summary["warnings"].append(
+            f"Only {count} images judged the table of models, too few to trust its scores."
+        )
     summary["labels"] = {x: max((each["labels"][x] for each in read if each), default=0) for x in DOMAINS}
     write_json(
         context.folder / "choice.json",
@@ -72,7 +76,7 @@ def _table(context: Context, shelf: Shelf) -> tuple[list[table.Row], dict[str, A
     if len(ids) > 1:
         answers = Progress(context.folder / "answers.json", _before(context, "answers.json"))
         with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
-            judge = Judge.make(trials.without_guesses(problem), shelf.data, Path(scratch))
+            judge = _judge(context, trials.without_guesses(problem), Path(scratch))
             marks = trials.marks(context, shelf, judge, list(ids), answers)
         facts = {
             "name": judge.name,
@@ -88,6 +92,15 @@ def _table(context: Context, shelf: Shelf) -> tuple[list[table.Row], dict[str, A
         for spec, own in marks.items()
     ]
     return sorted(rows, key=lambda row: row["median_ms"]), facts
+
+
+def _judge(context: Context, problem: RetrainProblem, scratch: Path) -> Judge:
+    """In an update, more labels may hold out images that the supernet has learned."""
+    judge, search = Judge.make(problem, context.data, scratch), context.inputs.get("search")
+    if not (search and (search / spaces.LEARNED).exists()):
+        return judge
+    new = ~np.isin(context.data.ids(judge.images.domain)[judge.images.rows], np.load(search / spaces.LEARNED))
+    return judge[new] if new.any() else judge
 
 
 def _candidates(
@@ -140,8 +153,15 @@ def _given(context: Context, shelf: Shelf, genotypes: Sequence[Genotype]) -> Mod
 
 
 def foresee(context: Context) -> None:
-    """Refuses a budget that no cell could meet. The smallest learned network is smaller than any backbone."""
-    if context.settings[TuneOptions].size_from:
+    """Refuses an id that the table lacks, and a budget that not even the smallest learned network meets."""
+    tune, shelf = context.settings[TuneOptions], Shelf.of(context)
+    frame = expected_problem(context.settings[RetrainOptions], context.data).spec
+    if tune.choose and "derive" in context.inputs and (shelf.teacher or not context.data.for_pretrained):
+        file = _before(context, "costs.json")
+        frame = RetrainProblem.make(context.settings[RetrainOptions], shelf.data, shelf.teacher).spec
+        budget = Budget(context, frame, (file and read_progress(file)) or {}, tune.latency_ms)
+        table.require(list(_candidates(context, shelf, budget)[0].values()), tune.choose)
+    if tune.size_from or not context.settings[BudgetOptions].limited:
         return
     derived = _genotypes(context.inputs["derive"]) if "derive" in context.inputs else []
     if len(derived) == 1 and "normal" in derived[0]:
@@ -150,7 +170,6 @@ def foresee(context: Context) -> None:
         options = context.provenance["options"]
         nodes = 1 if options["genotype"] else options["search_nodes"]
         genotype = Genotype(((SKIP, 1),) * 2 * nodes, (("max_pool_3x3", 1),) * 2 * nodes)
-    frame = expected_problem(context.settings[RetrainOptions], context.data).spec
     if context.data.for_pretrained:  # the image size is then only an upper limit
         frame = dataclasses.replace(frame, image_size=min(context.data.image_size, _SMALLEST_ON_A_BACKBONE))
-    Budget(context, frame, {}).require(cells.Space(context, Shelf.of(context)).from_scratch(genotype)[0])
+    Budget(context, frame, {}).require(cells.Space(context, shelf).from_scratch(genotype)[0])

@@ -32,6 +32,12 @@ def drive(request: Request, clock: Clock, announce: Callable[[str], None] = lamb
     folder = request.folder
     planner = Planner(request, folder.cache)
     plan = planner.accepted_plan()
+    continuing = [name for name in pending(request, plan) if stages.get(name).continues]
+    if continuing and request.earlier and not request.earlier.path.exists():
+        raise InputError(
+            f"{continuing[0]} would have to start again from version {request.parent}, which is gone. Add "
+            "--update to go on from the model in use, or choose another --workdir."
+        )
     fresh, speed = set(), functools.cache(lambda: Speed.measure(runtime.thread_count(request.runtime)))
 
     def forecasts() -> dict[str, Forecast]:
@@ -144,11 +150,6 @@ def _work(
     """Runs a stage in its partial folder, and seals it there."""
     assert state.recipe, "the stages that it reads are done"
     stage, partial, start = stages.get(name), request.folder.partial(name), time.monotonic()
-    if stage.continues and request.earlier and not request.earlier.path.exists():
-        raise InputError(
-            f"{name} would have to start again from version {request.parent}, which is gone. Add --update "
-            "to go on from the model in use, or choose another --workdir."
-        )
     if stage.tensorflow:
         devices.start(request.runtime)
     here, attempt = environment.describe(request.runtime), state.attempt

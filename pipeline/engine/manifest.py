@@ -52,7 +52,11 @@ class Recipe:
             for flag in _changed(old.options, self.options)
             if flag not in besides
         ]
-        changes += [f"the content of --{flag} changed" for flag in _changed(old.outside, self.outside)]
+        changes += [
+            f"the content of --{flag} changed"
+            for flag in _changed(old.outside, self.outside)
+            if flag not in besides
+        ]
         changes += [f"{name} changed" for name in _changed(old.inputs, self.inputs)]
         return changes
 

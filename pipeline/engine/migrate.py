@@ -81,40 +81,10 @@ def _teach(old: Old) -> dict[str, Any]:
     return {"summary.json": summary | {"committee": {"pretrained": dataclasses.asdict(member)}}}
 
 
-def _search(old: Old) -> dict[str, Any]:
-    summary = old.read("summary.json")
-    return (
-        {}
-        if summary["steps"]
-        else {"summary.json": summary | {"left_out": "--max_minutes left too little time for one"}}
-    )
-
-
 def _tune(old: Old) -> dict[str, Any]:
-    """The races become brackets. Those of cells had only a training loss."""
-    choice, summary = old.read("choice.json"), old.read("summary.json")
-
-    def bracket(name: str, race: Mapping[str, Any]) -> dict[str, Any]:
-        candidates = [
-            {key: each.get(key) for key in ("title", "origin", "parameters", "latency_ms", "score")}
-            | {
-                "model": _model(old, each["choice"]),
-                "rounds": len(each.get("losses", ())) or None,
-                "loss": each.get("losses", [None])[-1],
-            }
-            for each in race["contestants"]
-        ]
-        judged = {"judge": race.get("score", "training loss"), "images": race.get("images")}
-        return {"name": name, **judged, "candidates": candidates, "winner": race["winner"]}
-
-    brackets = [bracket("backbones", race) for race in [summary.pop("race", None)] if race]
-    brackets += map(bracket, ("genotypes", "depths"), summary.pop("cell_races", ()))
-    sizes = "stem", "genotype", "retrain_cells", "retrain_channels"
+    choice, sizes = old.read("choice.json"), ("stem", "genotype", "retrain_cells", "retrain_channels")
     tuned = {flag: value for flag, value in choice.items() if flag not in sizes}
-    return {
-        "choice.json": {"model": _model(old, choice), "options": tuned},
-        "summary.json": summary | {"brackets": brackets},
-    }
+    return {"choice.json": {"model": _model(old, choice), "options": tuned}}
 
 
 def _retrain(old: Old) -> dict[str, Any]:
@@ -144,7 +114,6 @@ CHANGED: dict[str, Callable[[Any], Values]] = {
 # From a finished stage to the JSON files that it gains, or has in another form.
 REWRITES: dict[str, Callable[[Old], dict[str, Any]]] = {
     "teach": _teach,
-    "search": _search,
     "tune": _tune,
     "retrain": _retrain,
 }
@@ -202,6 +171,13 @@ def _old_digests(copy: Copy) -> set[str]:
 
 
 # For the commands.
+
+
+def unrecorded(folder: RunFolder, made: manifest.Recipe, options: Values) -> list[str]:
+    """The flags that a stage before version 5 heeded and left out of its recipe, if they are as saved."""
+    record = folder.saved() if made.version < 5 else None
+    names = {"teach": ["pretrained_stem"], "tune": ["tune_size_from"]}.get(made.stage, [])
+    return [x for x in names if record and x not in made.outside and record.options.get(x) == options.get(x)]
 
 
 def needed(folder: RunFolder) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pipeline.engine import stages
+from pipeline.engine import migrate, stages
 from pipeline.engine.copies import Copy
 from pipeline.engine.manifest import Recipe
 from pipeline.engine.request import Request
@@ -26,6 +26,7 @@ def shortfall(copy: Copy, recipe: Recipe, request: Request) -> list[str]:
     kept = [
         x for x, value in made.options.items() if x not in recipe.options and request.options.get(x) == value
     ]
+    kept += migrate.unrecorded(request.folder, made, request.options)
     return recipe.changes_from(made, [*kept, *(stages.get(recipe.stage).guided_by if guides else ())])
 
 

@@ -199,8 +199,11 @@ def resolve(
     saved = migrate.saved(folder)
     if run.updates and not saved and (run.update or not (preset or explicit.keys() & set(DOMAINS))):
         raise InputError(f"{folder.path} holds no run to update. Name the finished run with --workdir.")
-    chooses = "choose" in given and not (preset or explicit.keys() & set(DOMAINS))
-    if saved and (named or run.updates or chooses):
+    if "choose" in given and not (named or run.updates or preset or explicit.keys() & set(DOMAINS)):
+        if not saved:
+            raise InputError(f"{folder.path} holds no run to choose from. Name the run with --workdir.")
+        named = set(stages.NAMES[stages.NAMES.index("tune") :])  # so the id is of the table that was shown
+    if saved and (named or run.updates):
         defaults = saved.defaults
         preset, own, options = _from_saved(_moved(saved, folder), preset, explicit)
     else:

@@ -64,7 +64,7 @@ class Clock:
         else:
             claims = {key: want * forecasts[key].claim for key, want in wants.items()}
             more = spare * claims[name] / sum(claims.values())
-        return Allowance(now + own.least + more, (own.least + more) / (own.usual or 1))
+        return Allowance(now + own.least + more)
 
 
 def rehearsed(minutes: float, spent: float, forecasts: Mapping[str, Forecast]) -> dict[str, Forecast]:

@@ -71,9 +71,8 @@ def _still_an_update(request: Request, cache: Path) -> bool:
     for name in set(request.inherited).intersection(request.wanted):
         copy = request.folder.version(request.parent).in_place(name) or request.folder.in_place(name)
         # Such as a new budget, which a stage that is kept would never see.
-        if copy and any(
-            request.options.get(x) != saved.options.get(x) for x in _other_options(request, copy)
-        ):
+        others = set(_other_options(request, copy) if copy else ()) - {"choose"}  # which it has heeded
+        if any(request.options.get(x) != saved.options.get(x) for x in others):
             return False
     return not _other_data(request, cache)
 

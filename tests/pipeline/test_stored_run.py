@@ -333,3 +333,13 @@ def test_a_run_of_0_3_0_takes_labels_and_then_scores_its_none_of_these(format_2,
     assert "of 7 test images" in capsys.readouterr().out
     assert run.main([workdir, f"--target_labels_from={fill_in(table)}"]) == 0
     assert read_json(format_2 / "run/evaluate/verdict.json")["labels"] == 8
+
+
+def test_flags_that_0_3_0_did_not_record_void_nothing_until_they_change(format_2):
+    workdir = format_2 / "run"
+    assert versions.main([f"--workdir={workdir}", "--restore=1"]) == 0
+    record, choice = read_json(workdir / "run.json"), str(workdir / "versions/1/tune/choice.json")
+    request = resolve({"workdir": str(workdir), "stage": "tune", "tune_size_from": choice})
+    assert not isinstance(Planner(request, workdir / ".cache").plan()["tune"], Copy)
+    write_json(workdir / "run.json", record | {"options": record["options"] | {"tune_size_from": choice}})
+    assert stale(workdir) == []

@@ -17,7 +17,7 @@ from components.data.teacher import Teacher
 from components.features.features import Features
 from components.teach import tuning
 from models.spec import genotype_of
-from pipeline import predict, run
+from pipeline import predict, run, versions
 from pipeline.engine.folder import RunFolder
 from tests.components.domains import TINY_CELL
 from tests.models.pretrained import write_mobilenet, write_resnet, write_siglip, write_transformer
@@ -44,7 +44,7 @@ def whole(tmp_path_factory):
         f"--pretrained={write_transformer(folder / 'a')}",
         f"--pretrained_stem={write_resnet(folder / 'b', blocks=2)}",
     ]
-    flags = [*SHORT, *write_photographs(folder), *networks, "--derive_rivals=5"]
+    flags = [*SHORT, *write_photographs(folder, 120), *networks, "--derive_rivals=5"]
     return (
         folder / "run",
         flags,
@@ -64,7 +64,9 @@ def test_a_flat_folder_ends_in_a_model_that_names_what_it_stands_on(whole, capsy
         assert predicted(workdir / "export" / file, workdir.parent / "target", capsys) > 0.9
     used = read_json(workdir / "export/model.json")["pretrained"]
     assert (used["teacher"]["license"], used["stem"]["size"]) == ("apache-2.0", 56)
-    assert len(output.splitlines()) < 40 and output.count("--choose=ID") == 1
+    assert (
+        len(output.splitlines()) < 40 and output.count("--choose=ID") == 1 and "target: 120 images" in output
+    )
     page = (workdir / "report/index.html").read_text()
     assert all(
         text in page
@@ -96,17 +98,18 @@ def test_another_row_and_a_budget_need_no_new_search_and_keep_the_table(whole, t
     teacher = next(row for row in rows if row["model"]["backbone"] == "pretrained")
     plain = [f"--workdir={workdir}", "--export_int8=false", "--export_tflite=false"]
     assert run.main([*plain, f"--choose={teacher['id']}"]) == 0
-    assert "search: unchanged" in capsys.readouterr().err
+    assert "search: running" not in capsys.readouterr().err
     assert read_json(workdir / "tune/choice.json")["frontier"] == rows
     assert read_json(workdir / "export/model.json")["genotype"] is None
 
     limit = sorted(row["bytes"] for row in rows)[2]
     assert run.main([*plain, "--choose=", f"--max_megabytes={limit / 1e6 + 1e-7}"]) == 0
-    assert "search: unchanged" in capsys.readouterr().err
+    assert "search: running" not in capsys.readouterr().err
     assert read_json(workdir / "tune/choice.json")["frontier"] == [x for x in rows if x["bytes"] <= limit]
     assert (workdir / "export/model.onnx").stat().st_size <= limit
     assert run.main([*plain, f"--choose={max(rows, key=lambda row: row['bytes'])['id']}"]) == 2
-    assert run.main([f"--workdir={workdir}", "--stage=export", "--choose=", "--max_megabytes=0.001"]) != 0
+    assert read_json(workdir / "run.json")["options"]["choose"] is None
+    assert run.main([f"--workdir={tmp_path / 'nowhere'}", "--choose=1"]) == 2
 
 
 def test_a_derived_sub_network_can_be_given_and_a_file_counts_on_a_finished_run(whole, tmp_path):
@@ -165,7 +168,7 @@ def test_an_update_keeps_the_search_and_decides_again(whole, tmp_path, capsys):
         shutil.copytree(whole[0], tmp_path / "run"),
         {"blue": "red", "red": "blue", "green": "green"},
     )
-    names = (f"{name}-{at}.png,{swapped[name]},train" for at, name in enumerate(["blue", "green", "red"] * 6))
+    names = (f"{name}-{at}.png,{swapped[name]},train" for at, name in enumerate(["blue", "green", "red"] * 8))
     (tmp_path / "labels.csv").write_text("\n".join(["path,label,purpose", *names]))
     flags = [
         f"--target_labels_from={tmp_path / 'labels.csv'}",
@@ -177,6 +180,13 @@ def test_an_update_keeps_the_search_and_decides_again(whole, tmp_path, capsys):
     assert "search: kept from version 1" in said and "tune: running" in said
     assert read_json(workdir / "tune/summary.json")["labels"]["target"] >= 18
     assert 0.2 < predicted(workdir, whole[0].parent / "target", capsys) < 0.45  # green alone keeps its name
+
+    first = read_json(workdir / "versions/1/tune/choice.json")["id"]
+    assert run.main([f"--workdir={workdir}", f"--choose={first}", "--accept_worse"]) == 0
+    assert "search: running" not in capsys.readouterr().err and read_json(workdir / "run.json")["parent"] == 1
+    assert versions.main([f"--workdir={workdir}", "--keep=1"]) == 0
+    assert run.main([f"--workdir={workdir}", f"--choose={1 + (first == '1')}"]) == 2
+    assert "Add --update" in capsys.readouterr().err
 
 
 def test_it_reproduces(whole):
@@ -267,7 +277,7 @@ def test_an_aim_that_no_cells_meet_keeps_the_backbone(whole, tmp_path):
 
 def test_a_dry_run_foresees_every_stage_and_writes_nothing(whole, tmp_path):
     output = finish(start(*whole[1], f"--workdir={tmp_path / 'run'}", "--dry_run", "--max_latency_ms=99"))
-    assert all(text in output for text in ("120 images of", "10 steps of", "40 steps of"))
+    assert all(text in output for text in ("240 images of", "10 steps of", "40 steps of"))
     assert not list(tmp_path.iterdir())
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors.numpy import save_file
 
 from components.core import cluster
@@ -13,7 +14,7 @@ from components.core.stage import Context
 from components.data.store import DOMAINS
 from components.features.shelf import Shelf
 from components.selection.judge import Judge
-from components.spaces import Found
+from components.spaces import LEARNED, Found
 from components.spaces.blocks.genotypes import ROWS, first_of_each_band
 from components.spaces.blocks.supernet import Supernet
 from components.spaces.cells import space as cells
@@ -21,7 +22,7 @@ from components.training import distribute, feeds, retraining
 from components.training.history import History
 from components.training.options import PrecisionOptions
 from components.training.problem import RetrainProblem
-from components.training.search_options import SearchOptions, resolved_method
+from components.training.search_options import SearchOptions
 from models.backbones import Backbone
 from models.spec import ModelSpec, genotype_of
 
@@ -65,7 +66,9 @@ class Space:
         weights = self._supernet.inference.weights()
         own = {name: weights[name] for name in self._supernet.network.pretrained}
         save_file(own, self._context.folder / retraining.supernet_file(self._backbone))
-        judge = self._judge.first(_MOST_SCORED)
+        judge = self._judge[:_MOST_SCORED]
+        learned = judge.problem.target.labeled.rows if judge.problem.target else np.zeros(0, int)
+        np.save(self._context.folder / LEARNED, self._context.data.ids("target")[learned])
         answers = dict(self._supernet.answers(judge.images))
         paths = [
             {"genotype": genotype_of(spec.to_dict()), "multiply_adds": spec.backbone_work}
@@ -74,7 +77,11 @@ class Space:
         ]
         return {"paths": paths}, {
             "title": f"{len(paths)} sub-networks of {Path(self._backbone.name).name}",
-            "method": resolved_method(self._context.settings[SearchOptions].method, self._context.data),
+            "method": "source"
+            if not judge.problem.target
+            else "adaptnas_c"
+            if judge.problem.source
+            else "target",
             "judge": judge.name,
             "labels": judge.labels,
             "warnings": [],

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from components.core import cluster
+from components.core.errors import InputError
 from components.core.files import write_json
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
@@ -86,6 +87,10 @@ class Space:
         }
 
     def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:
+        if any("normal" not in each and each["origin"] != "search" for each in genotypes):
+            raise InputError(
+                "--genotype names a sub-network, and this run's model has no pretrained backbone."
+            )
         cells = [Genotype.from_dict(each) for each in genotypes if "normal" in each] or [UNSEARCHED]
         cells = cells if self._context.settings[TuneOptions].race else cells[:1]
         if self._backbone:

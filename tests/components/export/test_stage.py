@@ -48,6 +48,7 @@ def test_a_model_at_its_limits_is_exported_without_leftovers(run, tmp_path):
         ({"require_verdict": "ship"}, r"(?s)the verdict is check.*Next: .*python -m pipeline"),
         ({"max_parameters": 20}, "21 parameters"),
         ({"max_latency_ms": 1e-6}, "95th percentile"),
+        ({"max_megabytes": 0.0001}, "--max_megabytes"),
     ],
 )
 def test_a_model_past_a_limit_is_blocked(run, tmp_path, flags, message):

@@ -5,12 +5,14 @@ import pytest
 import tensorflow as tf
 
 from components import spaces
+from components.core.stage import Context, Settings
 from components.spaces.blocks.supernet import Supernet
 from components.training import feeds, loop, retraining
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 from components.training.search_options import SearchOptions
 from components.training.trainer import Trainer
+from components.tune import stage
 from models import backbones
 from models.build import build_prefix
 from models.spec import ModelSpec, Prefix
@@ -140,3 +142,23 @@ def test_derive_takes_the_best_path_at_each_cost_and_the_best_of_all_first():
     assert [each["size"] for each in spaces.derive({"paths": paths}, 2, 2, 0)] == [5, 2, 1]
     assert [each["size"] for each in spaces.derive({"paths": paths}, 2, 0, 0)] == [5]
     assert spaces.derive({"paths": []}, 2, None, 0) == []
+
+
+def test_a_narrow_shortcut_with_a_stride_has_a_gradient_at_full_size(tmp_path):
+    network = backbones.load(write_resnet(tmp_path))
+    tensors = {name: tf.constant(x) for name, x in network.tensors().items()}
+    kernel, images = tensors["layer2.0.downsample.0.weight"], IMAGES.repeat(4, 1).repeat(4, 2)[:, :224, :224]
+    step = tf.function(
+        lambda x: tf.gradients(
+            Unfolded(network, tensors | x, images, range(2)).maps[-1] ** 2, x["layer2.0.downsample.0.weight"]
+        )
+    )
+    assert np.abs(step({"layer2.0.downsample.0.weight": kernel})).max() > 0
+
+
+def test_images_whose_labels_the_supernet_learned_do_not_judge(data, tmp_path):
+    problem = RetrainProblem.make(RetrainOptions(), data)
+    context = Context(Settings({}), tmp_path, {"ingest": data.folder, "search": tmp_path})
+    every = stage._judge(context, problem, tmp_path).images.rows
+    np.save(tmp_path / spaces.LEARNED, data.ids("target")[every[-3:]])
+    assert stage._judge(context, problem, tmp_path).images.rows.tolist() == every[:-3].tolist()
