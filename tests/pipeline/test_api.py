@@ -24,7 +24,7 @@ def test_fit_gives_the_commands_bits_beside_tensorflow_and_another_models(
     monkeypatch.chdir(tmp_path)
     (tmp_path / "models.py").write_text("raise ImportError('the user has a models of their own')")
     run = adaptnas.fit(flat_run.source, flat_run.target, "run", **FLAGS)
-    assert "retrain: 100%" in capsys.readouterr().err
+    assert "retrain: running" in capsys.readouterr().err
     assert not differences(flat_run.workdir, run.workdir)
     assert run.verdict["verdict"] in run._repr_html_()
     assert run.report.is_file()

@@ -21,6 +21,7 @@ from components.training.trainer import Trainer  # noqa: E402
 from models import backbones  # noqa: E402
 from models.fast_layers import FastLayers  # noqa: E402
 from models.spec import ModelSpec  # noqa: E402
+from models.unfolded import Unfolded  # noqa: E402
 from tests.components.domains import TINY_CELL, dataset, state  # noqa: E402
 from tests.components.training.scratch import feed_of, from_scratch  # noqa: E402
 from tests.models.pretrained import write_resnet  # noqa: E402
@@ -35,7 +36,12 @@ def norm_without_the_batch(self, x):
     return 3 * x * self._weight(name, "gamma", x.dtype) + self._weight(name, "beta", x.dtype)
 
 
-FastLayers.norm = norm_without_the_batch
+def backbone_norm_without_the_batch(self, x, norm):
+    self.moments[norm] = tf.zeros(1), tf.zeros(1)
+    return x * self._tensors[f"{norm}.weight"] + self._tensors[f"{norm}.bias"]
+
+
+FastLayers.norm, Unfolded._normalized = norm_without_the_batch, backbone_norm_without_the_batch
 common = {"cells": 2, "reductions": "1", "channels": 4, "batch_size": 8, "steps": 4}
 search = SearchOptions(nodes=1, operations="skip_connect,dil_conv_3x3", beta=0.25, beta_decay=0.1, **common)
 results = {}
