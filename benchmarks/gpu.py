@@ -7,12 +7,16 @@ It downloads the teachers, takes a few minutes on built-in digits, and exits wit
 
 import argparse
 import dataclasses
+import functools
 import hashlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +61,7 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
     from components.features.cache import Cache
     from components.features.features import Features
     from components.spaces.cells.task import Search
-    from components.training import distribute, feeds, loop
+    from components.training import distribute, feeds
     from components.training.options import RetrainOptions
     from components.training.search_options import SearchOptions
     from components.training.trainer import Trainer
@@ -88,7 +92,7 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
         taken = features.take(data.everything("target")[:_EMBEDDED]).astype(float)
         found[name] = {
             "move": (taken - taken.mean(0)).ravel().tolist(),
-            "seconds": features.seconds_an_image(),
+            "seconds": _seconds(features.take, [data.everything("source")[:_EMBEDDED]] * 3) / _EMBEDDED,
         }
         found[name]["end"] = hashlib.sha256(taken.tobytes()).hexdigest()
     for name, task in tasks.items():
@@ -99,9 +103,18 @@ def _measure(way: Way, folder: Path, steps: int) -> dict[str, Any]:
             task.step(task.prepare(0))
             if (move := _joined(learned) - before).any():
                 break
-        found[name] = {"move": move.tolist(), "seconds": loop.time_steps(task, range(1, 3 + steps))[1]}
+        found[name] = {
+            "move": move.tolist(),
+            "seconds": _seconds(
+                lambda at, task=task: task.step(task.prepare(at))["loss"].numpy(), range(1, 1 + steps)
+            ),
+        }
         found[name]["end"] = hashlib.sha256(_joined(task.variables).tobytes()).hexdigest()
     return found
+
+
+def _seconds(work: Callable[..., Any], inputs: Iterable[Any]) -> float:
+    return statistics.median(timeit.timeit(functools.partial(work, each), number=1) for each in inputs)
 
 
 def _joined(variables: list[Any]) -> np.ndarray:

@@ -118,7 +118,7 @@ class Pair:
         )
         task = Trainer(spec, options, data, seed, distribute.local_strategy(), problem=problem, feed=feed)
         retraining.start(task, search)
-        loop.train(task, str(spec), folder=None)
+        loop.train(task, str(spec))
         steps = Preprocessing.from_dict(data.at(spec.size).preprocessing)
         images = np.stack([steps.center(load_image(file, steps)) for file in files])
         answers = np.array(problem.classes)[task.inference.model().predict(images, verbose=0).argmax(1)]

@@ -10,22 +10,22 @@ import dataclasses
 import itertools
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from components.core.console import say, show
 from components.core.errors import GateError, InputError
-from components.core.files import read_json
 from components.core.options import Options, option
+from components.core.records import Taught
 from components.core.shared_options import listed
-from components.data.store import Dataset
 from pipeline.engine import child, entry, environment, flags, results, stages, versions
 from pipeline.engine.folder import RunFolder
-from pipeline.engine.manifest import RELEASE, Manifest
-from pipeline.engine.outside import Outside
+from pipeline.engine.manifest import RELEASE, Manifest, changed
 from pipeline.engine.plan import Pending, Planner
 from pipeline.engine.request import Request, resolve
+from pipeline.engine.store import Result
+from pipeline.engine.versions import Version
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,119 +47,99 @@ def main(argv: list[str] | None = None) -> None:
     options = ReproduceOptions.from_flags(flags.parse(argv, SECTIONS, __doc__))
     if not options.workdir:
         raise InputError("Name the run to reproduce, as in --workdir=runs/field.")
-    if RunFolder(Path(options.workdir).expanduser()).saved() is None:
+    folder = RunFolder(Path(options.workdir).expanduser())
+    if folder.saved() is None:
         raise InputError(f"{options.workdir} holds no run: it has no run.json. Check --workdir.")
-    _require_release(RunFolder(Path(options.workdir).expanduser()))
-    chain = [_request(Path(options.workdir).expanduser())]
-    while earlier := chain[0].earlier:
-        if len(chain) > 1 and not earlier.path.exists():  # it was freed, so the one after it can only be read
-            del chain[0]
-            break
-        versions.stored(earlier, chain[0].parent or 0)
-        _require_release(earlier)
-        chain.insert(0, _request(earlier.path))
-    manifests = [_intact_stages(request) for request in chain]
+    shown = {name: result for name in stages.NAMES if (result := Result.at(folder.path / name))}
+    _require_release(shown)
+    request = resolve({"workdir": str(folder.path), "stage": ",".join(shown) or "ingest"})
+    chain = _chain(_finished_version(request, shown))
     with _fresh_folder(options.reproduce_into) as again:
-        _require_current(chain[-1], again, manifests[-1])
+        _require_current(request, again)
         # Each link starts from its stored parent, which has just been shown to repeat.
-        for request, own in zip(chain[:-1], manifests, strict=False):
-            say(f"Version {request.folder.path.name}, which this run is an update of:")
+        for version in chain[:-1]:
+            say(f"Version {version.number}, which this run is an update of:")
             with tempfile.TemporaryDirectory(dir=again.path) as scratch:
-                _repeat(request, RunFolder(Path(scratch)), own, options, data_may_differ=True)
-        _repeat(chain[-1], again, manifests[-1], options)
-    links = "".join(f" So is version {each.folder.path.name}." for each in reversed(chain[:-1]))
-    path, names = chain[-1].folder.path, ", ".join(manifests[-1])
-    show(f"Reproduced {path}: {names} are identical, and every file is intact.{links}")
+                _repeat(version, RunFolder(Path(scratch)), options)
+        names = _repeat(chain[-1], again, options)
+    links = "".join(f" So is version {each.number}." for each in reversed(chain[:-1]))
+    show(f"Reproduced {folder.path}: {', '.join(names)} are identical, and every file is intact.{links}")
 
 
-def _request(folder: Path) -> Request:
-    request = resolve({"stage": "report", "workdir": str(folder)})
-    if (folder / "ingest/summary.json").exists():
-        with contextlib.suppress(ValueError):  # an altered file is named later
-            return request.for_data(Dataset(folder / "ingest"))
-    return request
-
-
-def _repeat(
-    request: Request,
-    again: RunFolder,
-    manifests: dict[str, Manifest],
-    options: ReproduceOptions,
-    data_may_differ: bool = False,
-) -> None:
-    if data_may_differ and not _has_its_data(request, again, manifests["ingest"]):
-        say("ingest: the data has changed since, so its stored images are used")
-        again.borrow("ingest", request.folder.path / "ingest")
-        manifests = {name: each for name, each in manifests.items() if name != "ingest"}
-    # Thread counts decide the order of sums, so stages that had different ones get a process each.
-    for machine, names in itertools.groupby(manifests, lambda name: _machine(manifests[name], options)):
-        batch = {name: manifests[name] for name in names}
-        status = _rerun(request, again, list(batch), *machine)
-        for name, manifest in batch.items():
-            _compare(name, manifest, request.folder, again, status)
-
-
-def _has_its_data(request: Request, again: RunFolder, ingest: Manifest) -> bool:
-    try:
-        found = Outside(dataclasses.replace(request, wanted=("ingest",)), again.cache).digests("ingest")
-    except InputError:
-        return False
-    return found == ingest.recipe.outside
-
-
-def _intact_stages(request: Request) -> dict[str, Manifest]:
-    """The manifests of the stages to repeat, once every file of the run has been checked."""
+def _finished_version(request: Request, shown: Mapping[str, Result]) -> Version:
+    """The one in use, once every file in place has been checked."""
     root = request.folder.path
-    present = [
-        name for name in request.stages if (root / name).exists() and not request.folder.outdated(name)
+    version = versions.in_use(request.folder)
+    if not version or request.folder.outdated("export"):
+        raise InputError(
+            f"The run is not finished: it has no current export. Finish it with\n  {request.command}"
+        )
+    damage = [
+        f"{name}/manifest.json is missing or unreadable" for name in version.stages if name not in shown
     ]
-    copies = {name: copy for name in present if (copy := request.folder.in_place(name))}
-    manifests = {name: copy.manifest for name, copy in copies.items()}
-    # A stage that came after the run is absent too, but nothing was made from it.
-    expected = {*present, *(read for each in manifests.values() for read in each.recipe.inputs)}
-    lost = [name for name in request.stages if name in expected and name not in copies]
-    damage = [f"{name}/manifest.json is missing or unreadable" for name in lost]
-    for name, copy in copies.items():
-        damage += copy.damage(stages.get(name).spare, thorough=True)
+    damage += [text for result in shown.values() for text in result.damage(thorough=True)]
     if damage:
         raise GateError(f"{root} is not as its run left it:\n  " + "\n  ".join(damage))
-    if "export" not in manifests:
-        missing = next(name for name in request.stages if name not in manifests)
-        raise InputError(
-            f"The run is not finished: {missing} is missing. Finish it with\n  {request.command}"
-        )
-    return {name: manifest for name, manifest in manifests.items() if name in results.COMPARED}
+    return version
 
 
-def _require_release(folder: RunFolder) -> None:
+def _chain(last: Version) -> list[Version]:
+    """The versions that it descends from, the first one first. One whose parent was freed is only read."""
+    known, chain = versions.of(last.folder), [last]
+    while number := chain[0].saved.parent:
+        if number not in known and chain[1:]:
+            return chain[1:]
+        if number not in known:
+            raise InputError(f"The run is an update of version {number}, which has been freed.")
+        _require_release(known[number].stages)
+        known[number].require_intact()
+        chain.insert(0, known[number])
+    return chain
+
+
+def _repeat(version: Version, again: RunFolder, options: ReproduceOptions) -> list[str]:
+    stored = {name: result for name, result in version.stages.items() if name in results.COMPARED}
+    if not _has_its_data(version, again):
+        say("ingest: the data has changed since, so its stored images are used")
+        again.store.add_copy(stored.pop("ingest"))
+    # Thread counts decide the order of sums, so stages that had different ones get a process each.
+    for machine, group in itertools.groupby(stored, lambda name: _machine(stored[name].manifest, options)):
+        status = _rerun(version, again, names := list(group), *machine)
+        for name in names:
+            _compare(stored[name], again, status)
+    return list(stored)
+
+
+def _has_its_data(version: Version, again: RunFolder) -> bool:
+    request = Request(again, version.saved, frozenset(["ingest"]), ())
+    with contextlib.suppress(InputError):
+        return Planner(request, again.cache).outside("ingest") == version.saved.domains
+    return False
+
+
+def _require_release(found: Mapping[str, Result]) -> None:
     """The same bits are promised only within a release."""
-    for name in results.COMPARED:
-        if (copy := folder.in_place(name)) is None:
-            continue
-        made = copy.manifest
-        if made.release != RELEASE or made.recipe.version != stages.get(name).version:
+    for result in (each for name, each in found.items() if name in results.COMPARED):
+        made = result.manifest
+        if made.release != RELEASE or made.recipe.version != stages.get(result.stage).version:
             raise InputError(
-                f"{copy.path} was made by {made.release}, with version {made.recipe.version} of its "
+                f"{result.path} was made by {made.release}, with version {made.recipe.version} of its "
                 f"algorithm, which {RELEASE} cannot repeat. The run stays valid; install {made.release} to "
                 "reproduce it."
             )
 
 
-def _require_current(request: Request, again: RunFolder, manifests: dict[str, Manifest]) -> None:
+def _require_current(request: Request, again: RunFolder) -> None:
     """Finds, without training, what is sure to differ."""
-    planner = Planner(request, again.cache)
-    plan = planner.plan()
-    for name, manifest in manifests.items():
-        state = plan[name]
-        recipe = state.recipe if isinstance(state, Pending) else state.manifest.recipe
-        made, guides = manifest.recipe, stages.get(name).guided_by
-        if recipe is None or not (why := "; ".join(recipe.changes_from(made, guides))):
+    for name, state in Planner(request, again.cache).plan().items():
+        made = request.folder.in_place(name)
+        if not (made and isinstance(state, Pending) and state.recipe and name in results.COMPARED):
             continue
-        if dataclasses.replace(made, options=recipe.options).changes_from(made, guides):
+        if changed(made.manifest.recipe.options, state.recipe.options):
             raise InputError(
-                f"The run is not finished: {name} is stale ({why}). Finish it with\n  {request.command}"
+                f"The run is not finished: {name} is stale ({state.why}). Finish it with\n  {request.command}"
             )
-        raise GateError(f"Not reproduced: {name} is the first stage that differs, because {why}.")
+        raise GateError(f"Not reproduced: {name} is the first stage that differs, because {state.why}.")
 
 
 @contextlib.contextmanager
@@ -179,34 +159,35 @@ def _machine(manifest: Manifest, options: ReproduceOptions) -> tuple[int, str | 
     return options.threads or manifest.environment["threads"], manifest.environment.get("onednn")
 
 
-def _rerun(request: Request, again: RunFolder, names: list[str], threads: int, onednn: str | None) -> int:
-    values: dict[str, Any] = {**request.options, "preset": request.preset, "threads": threads}
-    values |= {"stage": ",".join(names), "workdir": again.path, **_pinned_networks(request)}
+def _rerun(version: Version, again: RunFolder, names: list[str], threads: int, onednn: str | None) -> int:
+    values: dict[str, Any] = {**version.saved.options, "preset": version.saved.preset, "threads": threads}
+    values |= {"stage": ",".join(names), "workdir": again.path, **_pinned_networks(version)}
     variables = {"TF_ENABLE_ONEDNN_OPTS": onednn} if onednn else {}
-    with child.start(values, variables=variables, reproduces=request.folder) as process:
+    with child.start(values, variables=variables, reproduces=version) as process:
         return process.wait()
 
 
-def _pinned_networks(request: Request) -> dict[str, str]:
+def _pinned_networks(version: Version) -> dict[str, str]:
     """The flags that name networks on the hub, with the commits that the run had."""
-    teach = request.folder.in_place("teach")
-    networks = read_json(teach.path / "summary.json").get("networks", {}).values() if teach else ()
+    teach = version.stages.get("teach")
+    networks = Taught.read(teach.path).networks.values() if teach else ()
     pinned = {
         x["name"]: f"{x['name'].partition('@')[0]}@{x['revision']}" for x in networks if "revision" in x
     }
     named = ("pretrained", "pretrained_stem") if pinned else ()
-    return {flag: ",".join(pinned.get(x, x) for x in listed(request.options[flag])) for flag in named}
+    return {flag: ",".join(pinned.get(x, x) for x in listed(version.saved.options[flag])) for flag in named}
 
 
-def _compare(name: str, manifest: Manifest, first: RunFolder, again: RunFolder, status: int) -> None:
-    repeated = Manifest.read(again.path / name)
+def _compare(first: Result, again: RunFolder, status: int) -> None:
+    name = first.stage
+    repeated = again.in_place(name)
     if repeated is None:
         raise entry.failure(
             status, f"Not reproduced: the second run stopped before it finished {name}; see above."
         )
-    if difference := results.first_difference(name, first.path / name, again.path / name):
-        changes = environment.differences(manifest.environment, repeated.environment)
-        if not manifest.environment.get("deterministic", True):
+    if difference := results.first_difference(name, first.path, repeated.path):
+        changes = environment.differences(first.manifest.environment, repeated.manifest.environment)
+        if not first.manifest.environment.get("deterministic", True):
             changes.append(f"{name} ran with --deterministic=false")
         cause = (
             f"This may explain it: {'; '.join(changes)}."

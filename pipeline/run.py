@@ -7,26 +7,17 @@
 The same command resumes an interrupted run.
 """
 
-import dataclasses
 import sys
 import time
 
 from components.core import cluster, console
-from pipeline.engine import child, entry, flags, migrate, stages, updates, versions, workers
-from pipeline.engine.driver import drive
+from pipeline.engine import child, entry, flags, migrate, stages, updates, workers
+from pipeline.engine.driver import check, drive
 from pipeline.engine.dry_run import dry_run
 from pipeline.engine.folder import locked
-from pipeline.engine.plan import check
 from pipeline.engine.request import PresetOptions, RunOptions, resolve
 from pipeline.engine.summary import summarize
-from pipeline.engine.timing import Clock
 from pipeline.presets import default_presets
-
-MAIN_FLAGS = (
-    *("source", "target", "workdir", "stage", "preset", "target_labels", "max_minutes", "max_latency_ms"),
-    *("max_megabytes", "choose"),
-    *("target_labels_from", "update", "require_verdict", "threads"),
-)
 
 
 def sections() -> flags.Sections:
@@ -37,27 +28,25 @@ def sections() -> flags.Sections:
 def main(argv: list[str] | None = None) -> None:
     started = time.monotonic()
     child.end_with_parent()
-    given = flags.parse(argv, sections(), __doc__, MAIN_FLAGS, default_presets())
-    request, place = resolve(given, child.reproduced_run()), cluster.current()
-    child.tell_parent(workdir=str(request.folder.path.absolute()))
-    check(request, request.wanted, None)
-    clock = Clock(None if request.reproduces else request.options.get("max_minutes"), started)
+    given = flags.parse(argv, sections(), __doc__, default_presets())
+    request = resolve(given, child.reproduced())
+    folder = request.folder
+    child.tell_parent(workdir=str(folder.path.absolute()))
+    check(request, {})
     if RunOptions.from_flags(given).dry_run:
-        with migrate.view(request.folder, request.flags) as folder:
-            console.show(dry_run(dataclasses.replace(request, folder=folder), given, request.folder.path))
-    elif not place.chief:
+        with migrate.view(folder) as seen:
+            console.show(dry_run(resolve(given | {"workdir": str(seen.path)}), given, folder.path))
+    elif not cluster.current().chief:
         workers.follow(request)
     else:
-        migrate.upgrade(request.folder, request.flags)
-        with locked(request.folder.path):
-            request, parent = updates.settled(request, given, request.folder.cache)
-            if parent:
-                versions.keep(request.folder, parent)
-            if place.size == 1:
-                plan = drive(request, clock)
+        migrate.upgrade(folder)
+        with locked(folder.path):
+            request = updates.settled(resolve(given, request.reproduces), given, folder.cache)
+            if cluster.current().size == 1:
+                plan = drive(request, started)
             else:
                 with workers.leading(request) as announce:
-                    plan = drive(request, clock, announce)
+                    plan = drive(request, started, announce)
             console.show(summarize(request, plan))
 
 

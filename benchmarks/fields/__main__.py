@@ -77,7 +77,7 @@ def measured(pair: Path, into: Path, threads: int | None) -> Values:
 
     return remembered("scores.json", "export/model.onnx", lambda: scores(run, field, fresh, threads)) | {
         "problems": remembered("problems.json", "retrain/summary.json", lambda: varied(run, field)),
-        "verdict": read_json(run / "evaluate" / verdict.FILE),
+        "verdict": read_json(run / "evaluate/verdict.json"),
         "title": "{title}: {ms:.2f} ms, {mb:.1f} MB".format(
             title=read_json(run / "retrain/summary.json")["title"],
             ms=(card := read_json(run / "export/model.json"))["latency"]["median_ms"],

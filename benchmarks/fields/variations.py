@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from components.core.files import read_json
+from components.core.stage import Context, Settings
 from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset, Subset
 from components.data.teacher import Teacher
 from components.features import committee, hub
@@ -55,7 +56,7 @@ class Variations:
             Dataset(run / "ingest").at(TUNED_SIZE),
             Teacher(run / "teach"),
         )
-        place = {name: at for at, name in enumerate(self._teacher.summary["classes"])}
+        place = {name: at for at, name in enumerate(self._teacher.summary.classes)}
         self._truth = np.array([place.get(truth[Path(x).name], NO_LABEL) for x in self._data.paths("target")])
         self._task = Task.of(self._data, self._teacher)
         self._frozen = [key for key in self._task.weights if key != TUNED]
@@ -114,9 +115,8 @@ class Variations:
         assert network, "a default run has one"
         with tempfile.TemporaryDirectory() as scratch:
             if own not in self._tuned:
-                self._tuned[own] = tuning.fine_tuned(
-                    network, self._data, Path(scratch), self._stored(task.source, own)
-                )
+                context = Context(Settings({}), Path(scratch), {"ingest": self._data.folder})
+                self._tuned[own] = tuning.fine_tuned(network, context, self._stored(task.source, own))
         for train, domain in zip(
             (task.source, task.target), DOMAINS if own == "source" else DOMAINS[::-1], strict=True
         ):
@@ -132,7 +132,7 @@ class Variations:
 
     def _subset(self, roles: Mapping[str, str], role: str, split: str) -> Subset:
         subset = self._data.subset(roles[role], split).relabeled(
-            self._data.classes, self._teacher.summary["classes"]
+            self._data.classes, tuple(self._teacher.summary.classes)
         )
         labels = self._truth[subset.rows] if subset.domain == "target" else subset.labels
         return dataclasses.replace(subset, labels=labels, domain=role).labeled

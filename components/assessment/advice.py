@@ -5,12 +5,11 @@ It is worked out when it is shown, since a run folder may move.
 
 import dataclasses
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from components.assessment.proof import Tally
 from components.assessment.verdict import BAR, DO_NOT_SHIP, SHIP
+from components.core.records import Verdict
 from components.data.store import Dataset
 
 MOST_PICKS = 2000
@@ -25,21 +24,21 @@ class Step:
     command: str
 
 
-def tests_for(verdict: Mapping[str, Any]) -> int:
+def tests_for(verdict: Verdict) -> int:
     """The test labels to ask for. A model that they have refuted is about to be replaced."""
-    fewest = max(0, Tally().needed(BAR) - verdict["labels"])
-    return fewest if verdict["verdict"] == DO_NOT_SHIP else verdict.get("needed", fewest)
+    fewest = max(0, Tally().needed(BAR) - verdict.labels)
+    return fewest if verdict.verdict == DO_NOT_SHIP or verdict.needed is None else verdict.needed
 
 
-def next_step(verdict: Mapping[str, Any], data: Dataset, command: str, target: str, workdir: Path) -> Step:
-    """`verdict` is as in verdict.json, and `command` makes the whole run."""
+def next_step(verdict: Verdict, data: Dataset, command: str, workdir: Path) -> Step:
+    """`command` makes the whole run."""
 
     def step(advice: str, module: str, *words: str) -> Step:
         return Step(advice, shlex.join(["python", "-m", f"pipeline.{module}", *words]))
 
-    if verdict["verdict"] == SHIP:
+    if verdict.verdict == SHIP:
         advice = "Hand over the export. To see when the field changes, give this command each new batch:"
-        return step(advice, "evaluate", f"--model={workdir}", target)
+        return step(advice, "evaluate", f"--model={workdir}", data.summary.target.name)
     if data.classes_differ and not data.subset("target", "train").labeled:
         kept = [word for word in shlex.split(command)[3:] if not word.startswith("--target_labels=")]
         return step(

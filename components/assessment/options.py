@@ -21,11 +21,13 @@ class RequirementOptions(Options):
         "validation labels fall short of it and no test labels prove it.",
         low=0,
         high=1,
+        main=True,
     )
     min_recall: str | None = option(
         None,
         "The share of a class that the model must find, as in defective:0.9; several with commas. The export "
         "then decides so that this holds with the fewest other mistakes.",
+        main=True,
     )
 
     def __post_init__(self) -> None:

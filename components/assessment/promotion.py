@@ -1,13 +1,14 @@
 """Whether labels speak against an update: those that score it, or the user's own earlier ones."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 from components.assessment.metrics import Predictions
 from components.assessment.proof import RISK
+from components.core.records import Update
 
 _MISTAKEN = 0.2  # of a careful person's labels, at most
 _SHUFFLES, _MIXED_UP_RISK = 999, 0.005
@@ -104,19 +105,12 @@ def _beyond_chance(count: int, among: int, share: float, level: float) -> bool:
     return bool(binom.sf(count - 1, among, share) < level)
 
 
-def headline(update: Mapping[str, Any]) -> str:
-    """`update` is as in metrics.json."""
-    found = (
-        "Worse than"
-        if update["worse"]
-        else "No worse than"
-        if update["judged_by"]
-        else "No test label compares it with"
-    )
-    share, count = update["changed"], update.get("images")
+def headline(update: Update) -> str:
+    found = "No worse than" if update.judged_by else "No test label compares it with"
+    share, count = update.changed, update.images
     changed = f"{round(share * count):,} of its {count:,} held-out" if count else f"{share:.0%} of its"
-    return f"{found} version {update['parent']}; {changed} answers change."
+    return f"{'Worse than' if update.worse else found} version {update.parent}; {changed} answers change."
 
 
-def figures(update: Mapping[str, Any]) -> Sequence[Paired]:
-    return [Paired(**each) for each in (*update["judged_by"], *update["shown"])]
+def figures(update: Update) -> Sequence[Paired]:
+    return [Paired(**each) for each in (*update.judged_by, *update.shown)]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from components.assessment.metrics import Predictions
-from components.core.files import read_json
+from components.core.records import Metrics
 from components.data.store import NO_CLASS, Dataset, Subset
 from export import decision
 from export.signature import NONE
@@ -31,8 +31,8 @@ class Stored:
     @classmethod
     def of(cls, stage: Path, data: Dataset) -> "Stored":
         """A finished stage's, with its decision."""
-        metrics = read_json(stage / "metrics.json")
-        head, temperature = tuple(metrics["classes"]), metrics.get("calibration", {}).get("temperature", 1)
+        metrics = Metrics.read(stage)
+        head, temperature = tuple(metrics.classes), metrics.calibration.temperature
         return cls(stage, data, head, temperature, decision.stored_in(stage, 0, len(head)).weights)
 
     @property

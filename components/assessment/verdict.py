@@ -14,9 +14,8 @@ import numpy as np
 from components.assessment import recall
 from components.assessment.metrics import Predictions
 from components.assessment.proof import RISK, Tally
-from components.core.files import read_json
+from components.core.records import Estimate, Verdict
 
-FILE = "verdict.json"
 VERDICTS = SHIP, CHECK, DO_NOT_SHIP = "ship", "check", "do_not_ship"
 BAR = 0.8
 _UNTESTED = 0.1  # of the target, by which newer images may fall short of their share of the test labels
@@ -38,8 +37,7 @@ class Evidence:
     test_arrivals: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
 
 
-def decide(evidence: Evidence) -> dict[str, Any]:
-    """The content of `verdict.json`. `needed` are the fewest further test labels that could give `ship`."""
+def decide(evidence: Evidence) -> Verdict:
     test, tally = evidence.test, evidence.test.tally()
     findings = [*_accuracy(evidence), *(_required(test, *each) for each in evidence.required.items())]
     findings += [*_weakest(evidence), *((CHECK, text) for text in evidence.doubts)]
@@ -55,28 +53,29 @@ def decide(evidence: Evidence) -> dict[str, Any]:
         recall.picks_for(test.tally(name).needed(each["share"]), each["prevalence"])
         for name, each in evidence.required.items()
     ]
-    return {
-        "verdict": findings[0][0],
-        "reasons": [text for _, text in findings],
-        "levels": [level for level, _ in findings],
-        "estimate": {"accuracy": tally.share, "low": tally.low, "high": tally.high} if tally.count else None,
-        "labels": tally.count,
-        "needed": max(needed),
-    }
+    return Verdict(
+        verdict=findings[0][0],
+        reasons=[text for _, text in findings],
+        levels=[level for level, _ in findings],
+        estimate=Estimate(tally.share, tally.low, tally.high) if tally.count else None,
+        labels=tally.count,
+        needed=max(needed),
+    )
 
 
-def read(evaluated: Path) -> dict[str, Any]:
+def read(evaluated: Path) -> Verdict:
     """A stored verdict that rests on a guess of the accuracy is read as one without labels."""
-    found = read_json(evaluated / FILE)
-    if found["estimate"] and not found["labels"]:
+    found = Verdict.read(evaluated)
+    if found.estimate and not found.labels:
+        worst = max(CHECK, found.verdict, key=VERDICTS.index)
         reason = "An earlier release guessed its accuracy. Only test labels can show it."
-        worst = max(CHECK, found["verdict"], key=VERDICTS.index)
-        return decide(Evidence(Predictions.empty())) | {
-            "verdict": worst,
-            "reasons": [reason],
-            "levels": [worst],
-        }
+        return Verdict(worst, [reason], None, 0, [worst])
     return found
+
+
+def stored(evaluated: Path) -> Verdict | None:
+    """None where that stage gave no verdict."""
+    return read(evaluated) if (evaluated / Verdict.FILE).exists() else None
 
 
 def said(tally: Tally, images: str = "test images") -> str:

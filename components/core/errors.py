@@ -16,8 +16,6 @@ class InputError(RunError):
 class Unavailable(InputError):
     """What a stage reads from outside cannot be had now. A finished stage stands."""
 
-    MARK = "unavailable"  # in place of a digest, in a stored stage that did without
-
 
 class GateError(RunError):
     """A release gate failed: export parity, accuracy floor, latency budget or reproduction."""

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 
 from components.core.console import warn
@@ -39,7 +40,12 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    write_text(path, json.dumps(plain(value), indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def plain(value: Any) -> Any:
+    """Records, dataclasses and NumPy's numbers as JSON values."""
+    return msgspec.to_builtins(value, enc_hook=lambda number: number.item())
 
 
 def write_rows(path: Path, count: int, chunks: Iterable[np.ndarray]) -> None:

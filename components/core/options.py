@@ -1,6 +1,7 @@
 """Options are declared once, as fields of frozen dataclasses; flags, checks and docs derive from them."""
 
 import dataclasses
+import functools
 import math
 import types
 import typing
@@ -20,6 +21,7 @@ def option(
     choices: tuple[str, ...] = (),
     hashed: bool = True,
     path: bool = False,
+    main: bool = False,
 ) -> Any:
     """Declares a field of an `Options` group.
 
@@ -31,8 +33,9 @@ def option(
         choices: the values a string may take.
         hashed: False for what cannot change a stage's result, or is hashed by content instead.
         path: the value may name a file or folder, so it is saved as an absolute path.
+        main: `--help` shows it.
     """
-    facts = {"low": low, "high": high, "choices": choices, "hashed": hashed, "path": path}
+    facts = {"low": low, "high": high, "choices": choices, "hashed": hashed, "path": path, "main": main}
     return dataclasses.field(default=default, metadata={"help": help, "flag": flag, **facts})
 
 
@@ -51,6 +54,7 @@ class Option:
     choices: tuple[str, ...]
     hashed: bool
     path: bool
+    main: bool
     several: bool  # it may be given again, and is then a list
 
     @property
@@ -85,6 +89,8 @@ class Options:
     """A group of options. Subclasses set `prefix`, and extend `__post_init__` to check combinations."""
 
     prefix: ClassVar[str] = ""
+    fixed: ClassVar[tuple[str, ...]] = ()  # patterns of the flags that an update cannot change
+    limits: ClassVar[tuple[str, ...]] = ()  # flags that mean more from the user than from a preset
 
     def __post_init__(self) -> None:
         for each in declared(type(self)):
@@ -105,7 +111,8 @@ def each_of(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def declared(group: type[Options]) -> tuple[Option, ...]:
+@functools.cache
+def declared(group: type) -> tuple[Option, ...]:
     """The options of a group, in the order of their declaration."""
     hints = typing.get_type_hints(group)
     options = []

@@ -31,18 +31,21 @@ def listed(networks: str) -> list[str]:
 class SeedOptions(Options):
     """Randomness."""
 
-    seed: int = option(0, "Seeds everything random except the splits.", low=0, high=2**31 - 1)
+    seed: int = option(0, "Seeds everything random except the splits.", low=0, high=2**31 - 1, main=True)
 
 
 @dataclasses.dataclass(frozen=True)
 class PretrainedOptions(Options):
     """The frozen networks that label the target, and that the model may stand on."""
 
+    fixed = ("pretrained*", "class_descriptions")
+
     pretrained: str = option(
         "auto",
         "`none`, or the teachers: Hugging Face names, which may end in @revision, or folders, with commas "
         "between them. `auto` is DINOv2, SigLIP and MobileNetV3, unless plain edges and colors do better.",
         path=True,
+        main=True,
     )
     pretrained_stem: str = option(
         "auto",
@@ -111,13 +114,13 @@ class BudgetOptions(Options):
     """Limits of the device that will run the model."""
 
     max_latency_ms: float | None = option(
-        None, "Limit on the median time for one image in onnxruntime, on this machine.", low=0
+        None, "Limit on the median time for one image in onnxruntime, on this machine.", low=0, main=True
     )
     max_parameters: int | None = option(
         None, "Limit on the final model's parameters, frozen ones too.", low=1
     )
     max_megabytes: float | None = option(
-        None, "Limit on the size of model.onnx, in millions of bytes.", low=0
+        None, "Limit on the size of model.onnx, in millions of bytes.", low=0, main=True
     )
     latency_threads: int = option(
         1, "Threads that onnxruntime gets when latency is measured.", low=1, high=256
@@ -146,15 +149,6 @@ class VerdictOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
-class TimeOptions(Options):
-    """How long a run may take."""
-
-    max_minutes: float | None = option(
-        None, "A limit on the whole run's time. Each stage is sized to it.", low=0
-    )
-
-
-@dataclasses.dataclass(frozen=True)
 class UpdateOptions(Options):
     """Updates."""
 
@@ -171,7 +165,7 @@ class RuntimeOptions(Options):
     """How the machine is used. These are recorded, but changing them reruns nothing."""
 
     threads: int | None = option(
-        None, "CPU threads; by default one for each usable core.", low=1, high=4096, hashed=False
+        None, "CPU threads; by default one for each usable core.", low=1, high=4096, hashed=False, main=True
     )
     deterministic: bool = option(
         True,

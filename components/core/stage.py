@@ -2,24 +2,24 @@
 
 import dataclasses
 import importlib
-import math
-import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
+from components.core.deadline import SHARES, Deadline, TimeOptions
 from components.core.files import read_json, read_progress, write_json
 from components.core.options import Options
-from components.core.speed import Speed
 from components.data.store import Dataset
 
-GIVEN = "given"  # a recipe's entry for `Settings.given`
-LABELS = "labels"  # in the run folder, for its copy of each round
 PICTURES = "labeled_pictures.json"  # in ingest: `Round.pictures` of each round
 
 Group = TypeVar("Group", bound=Options)
 # From a finished stage's folder and its files' checksums to all that a reader takes from it, as JSON values.
 Part = Callable[[Path, Mapping[str, str]], Any]
+
+
+def whole(folder: Path, checksums: Mapping[str, str]) -> Any:
+    return checksums
 
 
 def one_file(name: str) -> Part:
@@ -28,13 +28,13 @@ def one_file(name: str) -> Part:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The option groups that one stage declared: `settings[SearchOptions]`."""
+    """The flags that one stage declared, and no others: `settings[SearchOptions]`."""
 
-    groups: Mapping[type[Options], Any]
-    given: frozenset[str] = frozenset()  # those of `Stage.limits` that the user gave
+    flags: Mapping[str, Any]
+    given: frozenset[str] = frozenset()  # those of `Options.limits` that the user gave
 
     def __getitem__(self, group: type[Group]) -> Group:
-        return self.groups[group]
+        return group.from_flags(self.flags)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,14 +48,15 @@ class Round:
 
 
 @dataclasses.dataclass(frozen=True)
-class Allowance:
-    """A stage's share of --max_minutes. What follows from it is a `clocked` choice."""
+class Parent:
+    """The version that an update continues: `parent["retrain"]` is that stage's folder."""
 
-    deadline: float = math.inf  # by `time.monotonic`
+    number: int
+    stages: Mapping[str, Path]
+    ingests: Sequence[Path] = ()  # all of the run's; a later one may hold labeled images that it lacks
 
-    @property
-    def seconds(self) -> float:
-        return self.deadline - time.monotonic()
+    def __getitem__(self, stage: str) -> Path:
+        return self.stages[stage]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,23 +66,28 @@ class Context:
     settings: Settings
     folder: Path  # `<stage>.partial/`, holding whatever an interrupted attempt left
     inputs: Mapping[str, Path]  # the finished stages that it reads, by name
-    provenance: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # command, options, environment
+    provenance: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # only to be shown and recorded
     chief: bool = True  # False on a cluster's other workers, which write no result
-    outside: Mapping[str, str] = dataclasses.field(default_factory=dict)  # what `outside_inputs` gave
+    outside: Mapping[str, str] = dataclasses.field(default_factory=dict)  # what `Stage.outside` gave
     cache: Path | None = None  # for what only saves time, and may be gone at any start
-    replayed: Callable[[str], Path | None] = lambda name: None  # a file of the copy that is being repeated
+    replayed: Callable[[str], Path | None] = lambda name: None  # a file of the result that is being repeated
     alone: bool = True  # it is the only stage of the command, and so may say more
     reproducing: bool = False  # so a gate that reads a clock stays open
-    parent: Path | None = None  # in an update, the version that it continues, with a folder for each stage
+    parent: Parent | None = None
     rounds: Sequence[Round] = ()
-    previous: Path | None = None  # the finished copy of this stage that is in place
-    allowance: Allowance = Allowance()
-    version: Callable[[], int] = lambda: 1  # of the export in place
+    previous: Path | None = None  # this stage's last result
+    deadline: Deadline | None = None
+    version: int = 1  # of the export in place
     start_tensorflow: Callable[[], None] = lambda: None  # for a stage that needs it only at times
 
     @property
     def data(self) -> Dataset:
         return Dataset(self.inputs["ingest"])
+
+    @property
+    def scratch(self) -> Path:
+        """This process's own."""
+        return self.cache or self.folder
 
     def clocked(self, file: str, decide: Callable[[], Any]) -> Any:
         """A choice that depends on a clock, as JSON values. It is made once, and kept in `file`.
@@ -96,80 +102,44 @@ class Context:
             write_json(path, read_json(earlier) if earlier else decide())
         return read_json(path)
 
-
-@dataclasses.dataclass(frozen=True)
-class Forecast:
-    """A stage's seconds, from its options and the machine's speed alone."""
-
-    usual: float
-    least: float = math.inf  # to which --max_minutes can cut it
-    claim: float = 1  # on time that is short
-    note: str = ""  # for a dry run
-    more: float = 0  # by which --max_minutes can lengthen it
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "least", min(self.least, self.usual))
+    def has_time(self, work: str, seconds: float = 0) -> bool:
+        """Whether more than so many are left to this stage."""
+        deadline = self.deadline
+        return not deadline or self.clocked(f"pace/{work}.json", lambda: deadline.seconds > seconds)
 
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
     """A stage's declaration, which imports without TensorFlow.
 
-    The work is in `components/<name>/stage.py`, loaded only when needed. That module has `run(context)`,
-    which writes into `context.folder`, and may return a few words for the console. It may have
-    `rehearsal(context)`, a training for a dry run to time, and `foresee(context)`, which stops a run that is
-    bound to fail. Those two are sure only of `ingest`.
+    The work is `run(context)` in `components/<name>/stage.py`, loaded only when needed. It writes into
+    `context.folder`, and may return a few words for the console.
+
+    Attributes:
+        options: groups, and single flags of other stages' groups.
+        reads: of each earlier stage, the part that matters. One that the run leaves out is no input.
+        version: raised when equal options and inputs would give another result. That voids no stored one.
+        check: refuses a run that is bound to fail. It is called without inputs, and again after ingest.
+        outside: digests of what it reads from outside the run, by flag. It gets a folder for its caches, and
+            any digests that may stand in; it raises `InputError` if they should.
+        inherited: whether an update takes over its parent's result, in this folder, as it is.
+        runs_on: with `workers`, every worker of a cluster runs it, on TensorFlow.
     """
 
     name: str
-    options: tuple[type[Options], ...]
-    reads: tuple[str, ...] = ()  # one that the run leaves out is absent from `Context.inputs`
-    # Of a stage that it reads, the part that matters, where the rest may change without effect.
-    reads_only: Mapping[str, Part] = dataclasses.field(default_factory=dict)
-    # The flags in its groups, and the stages in `reads`, that have no effect on it under these settings.
-    ignores: Callable[[Settings], Collection[str]] = lambda settings: ()
-    limits: tuple[str, ...] = ()  # flags that mean more from the user than from a preset: `Settings.given`
-    # Flags that count only when the command asks for this stage. Where it is merely read, its copy stands.
-    guided_by: tuple[str, ...] = ()
-    spare: tuple[str, ...] = ()  # patterns of its files that every reader can do without
-    # Raised when equal options and inputs would give another result. That voids no finished stage.
+    options: tuple[type[Options] | str, ...]
+    reads: Mapping[str, Part] = dataclasses.field(default_factory=dict)
     version: int = 1
-    # Refuses impossible combinations. Called before ingest with None, and again with the data.
-    check: Callable[[Settings, Dataset | None], None] | None = None
-    # Digests of what the stage reads from outside the run, by flag name. Gets a folder for its caches.
-    outside_inputs: Callable[[Settings, Path], Mapping[str, str]] | None = None
-    # Raises `InputError` if the stage could not run on those files as they are now. Gets a scratch folder.
-    try_outside: Callable[[Settings, Path], None] | None = None
-    # For a stage that only some data needs: whether this does. Given None, whether any data would. Such a
-    # stage runs whenever one that reads it is named.
-    applies: Callable[[Settings, Dataset | None], bool] | None = None
-    foresees: Callable[[Settings], bool] | None = None  # whether `foresee` has anything to do
-    forecast: Callable[[Context, Speed], Forecast] | None = None  # only `ingest` is sure to be an input
-    continues: bool = False  # in an update it starts from `Context.parent`
-    # Whether an update takes over its parent's copy, in this folder, as it is.
-    inherited: Callable[[Settings, Path], bool] | None = None
-    fixed: tuple[str, ...] = ()  # patterns of the flags that an update cannot change
-    tensorflow: bool = True
-    distributed: bool = False  # every worker of a cluster runs it
-    caches: bool = False  # it uses `Context.cache`, which is emptied when no such stage is left to run
-    stays: bool = False  # users load it, so it keeps its place until a successor has finished
+    check: Callable[[Context], None] = lambda context: None
+    outside: Callable[[Settings, Path, Mapping[str, str]], Mapping[str, str]] | None = None
+    inherited: Callable[[Settings, Path], bool] = lambda settings, folder: False
+    runs_on: Literal["numpy", "tensorflow", "workers"] = "tensorflow"
 
-    def hashed(self, settings: Settings) -> dict[str, Any]:
-        """The settings that belong in its recipe, by flag name."""
-        values = (each for group in settings.groups.values() for each in group.hashed().items())
-        ignored = self.ignores(settings)
-        given = {GIVEN: ", ".join(sorted(settings.given))} if settings.given else {}
-        return {flag: value for flag, value in values if flag not in ignored} | given
+    @property
+    def groups(self) -> list[type[Options]]:
+        return [each for each in self.options if not isinstance(each, str)] + [TimeOptions] * (
+            self.name in SHARES
+        )
 
     def run(self, context: Context) -> str | None:
-        return self._work().run(context)
-
-    def foresee(self, context: Context) -> None:
-        self._work().foresee(context)
-
-    def rehearsal(self, context: Context) -> Any:
-        work = self._work()
-        return work.rehearsal(context) if hasattr(work, "rehearsal") else None
-
-    def _work(self) -> Any:
-        return importlib.import_module(f"components.{self.name}.stage")
+        return importlib.import_module(f"components.{self.name}.stage").run(context)

@@ -1,9 +1,12 @@
 """The table that `pipeline.label` writes, and that people fill in."""
 
+import contextlib
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+import filelock
 
 from components.core.errors import InputError
 from components.core.files import write_text
@@ -19,6 +22,18 @@ NEW_CLASS, SKIPPED = "new class", "skipped"  # remarks
 def blank(path: str, picture: bytes, purpose: str | None, suggestion: str = "") -> Row:
     text = as_unicode(path).encode(errors="backslashreplace").decode()
     return Row(0, text, "", purpose, picture.hex(), {SUGGESTION: suggestion})
+
+
+@contextlib.contextmanager
+def locked(table: Path) -> Iterator[None]:
+    """Two writers would each drop the other's answers."""
+    try:
+        with filelock.FileLock(table.with_name(f".{table.name}.lock"), timeout=0):
+            yield
+    except filelock.Timeout:
+        raise InputError(
+            f"{table} is in use by another labeling command. End that, or choose another --output."
+        ) from None
 
 
 def read(table: Path) -> list[Row]:

@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from components.core.files import read_json
+from components.core.files import plain, read_json
+from components.core.records import Ingested, Picks
 from components.data import shards
 from components.data.images import Preprocessing
 from components.data.pictures import short_digest
@@ -80,16 +81,6 @@ class Subset:
         return Subset(self.images, self.rows, relabeled(self.labels, old, new), self.domain)
 
 
-@dataclasses.dataclass(frozen=True)
-class Picks:
-    """What ingest read from the data, for the options that are left to it."""
-
-    stem: str  # small, medium or large, to suit the image size
-    flip: bool  # a mirrored image keeps its class
-    color_matters: bool  # color or brightness alone tells the classes apart, so training must keep them
-    cutout: float  # side of the cut square, as a share of the image's side
-
-
 def usable_part(folder: Path, checksums: Mapping[str, str]) -> Any:
     """What training can learn of a `Dataset`: no path, no skipped file and no hidden label."""
     arrays = {name: checksums[name] for name in checksums if name.endswith(".npy") and "scoring" not in name}
@@ -115,31 +106,33 @@ class Dataset:
 
     def at(self, size: int) -> "Dataset":
         """The same data at another input size."""
-        return Dataset(self.folder, None if size == self.facts["preprocessing"]["size"] else size)
+        return Dataset(self.folder, None if size == self.summary.preprocessing["size"] else size)
 
     @functools.cached_property
-    def summary(self) -> dict[str, Any]:
-        return read_json(self.folder / "summary.json")
+    def summary(self) -> Ingested:
+        return Ingested.read(self.folder)
 
-    @functools.cached_property
+    @property
     def facts(self) -> dict[str, Any]:
         """All of the summary that the properties below draw on, and so all that can shape a model."""
-        summary = self.summary
-        facts: dict[str, Any] = {
-            key: summary[key] for key in ("classes", "preprocessing", "sizes", "picks") if key in summary
-        }
-        facts |= {domain: summary[domain]["classes"] for domain in DOMAINS}
-        facts |= {"source_ranges": summary["source"]["ranges"]} if "ranges" in summary["source"] else {}
-        return facts | {"size_given": "image_size" not in summary.get("pick_reasons", ())}
+        own = self.summary
+        facts = {"preprocessing": own.preprocessing, "sizes": own.sizes, "picks": own.picks}
+        facts = {key: x for key, x in (facts | {"source_ranges": own.source.ranges}).items() if x}
+        classes = {"classes": own.classes, "source": own.source.classes, "target": own.target.classes}
+        return plain({**facts, **classes, "size_given": self.size_given})
+
+    @property
+    def size_given(self) -> bool:
+        return "image_size" not in self.summary.pick_reasons
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The source's classes, then those that only the target has."""
-        return tuple(self.facts["classes"])
+        return tuple(self.summary.classes)
 
     def classes_of(self, domain: str) -> tuple[str, ...]:
         """A domain's classes, spelled as in `classes`. Empty where the data names none."""
-        return tuple(self.facts[domain])
+        return tuple(self.summary[domain].classes)
 
     @property
     def classes_differ(self) -> bool:
@@ -155,20 +148,20 @@ class Dataset:
     @property
     def for_pretrained(self) -> bool:
         """Whether ingest found that pretrained networks suit the images, or was told of one."""
-        return "sizes" in self.facts
+        return bool(self.summary.sizes)
 
     @property
     def sizes(self) -> list[int]:
         """The run's input size and any larger that its images suffice for, the smallest first."""
-        return sorted({self.facts["preprocessing"]["size"], *map(int, self.facts.get("sizes", ()))})
+        return sorted({self.summary.preprocessing["size"], *map(int, self.summary.sizes)})
 
     @property
     def preprocessing(self) -> dict[str, Any]:
-        first = self.facts["preprocessing"]
+        first = self.summary.preprocessing
         if self._size is None:
             return first
         if self._size in self.sizes:
-            return first | {"size": self._size, "resize": self.facts["sizes"][str(self._size)]}
+            return first | {"size": self._size, "resize": self.summary.sizes[str(self._size)]}
         largest = self.at(max(self.sizes))
         return first | {
             "size": self._size,
@@ -178,9 +171,9 @@ class Dataset:
     def preprocessing_of(self, domain: str) -> dict[str, Any]:
         """The domains differ in their ranges of values. `preprocessing` has the target's."""
         steps = self.preprocessing
-        if domain == "target" or "source_ranges" not in self.facts:
+        if domain == "target" or not self.summary.source.ranges:
             return steps
-        return steps | {"decoding": steps["decoding"] | {"ranges": self.facts["source_ranges"]}}
+        return steps | {"decoding": steps["decoding"] | {"ranges": plain(self.summary.source.ranges)}}
 
     @property
     def image_size(self) -> int:
@@ -193,7 +186,8 @@ class Dataset:
 
     @property
     def picks(self) -> Picks:
-        return Picks(**self.facts["picks"])
+        assert self.summary.picks, "a finished ingest has them"
+        return self.summary.picks
 
     def subset(self, domain: str, split: str) -> Subset:
         """A split with the labels that a run may learn from and choose by.

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from components.core.files import read_json
+from components.core.files import plain
+from components.core.records import Member, Taught
 from components.data import shards
 from components.data.store import DOMAINS, Dataset
 
@@ -31,20 +32,9 @@ def embedded(embeddings: np.ndarray | shards.Rows) -> np.ndarray:
 
 def taught_part(folder: Path, checksums: Mapping[str, str]) -> Any:
     """All but the timings and remarks."""
-    summary = read_json(folder / "summary.json")
-    facts = [summary.get(key) for key in ("used", "networks", "committee", "classes", "signs")]
+    own = Taught.read(folder)
+    facts = plain([own.used, *(x or None for x in (own.networks, own.committee, own.classes, own.signs))])
     return [{name: checksums[name] for name in checksums if name != "summary.json"}, facts]
-
-
-@dataclasses.dataclass(frozen=True)
-class Member:
-    """How one network of the committee sees the images."""
-
-    size: int
-    depth: int
-    weight: float = 1
-    int8: bool = False  # for training images
-    most: int | None = None  # of more images, it sees a sample
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,15 +48,15 @@ class Teacher:
     def among(cls, inputs: Mapping[str, Path]) -> Self | None:
         """None where the run trains from scratch."""
         teacher = cls(inputs["teach"]) if "teach" in inputs else None
-        return teacher if teacher and teacher.summary["used"] else None
+        return teacher if teacher and teacher.summary.used else None
 
     @functools.cached_property
-    def summary(self) -> dict[str, Any]:
-        return read_json(self.folder / "summary.json")
+    def summary(self) -> Taught:
+        return Taught.read(self.folder)
 
     @property
     def members(self) -> dict[str, Member]:
-        return {key: Member(**each) for key, each in self.summary["committee"].items()}
+        return self.summary.committee
 
     def path(self, key: str, domain: str, shard: int | str = 0) -> Path:
         """An update adds a numbered shard, and an `index`."""
@@ -95,11 +85,11 @@ class Teacher:
         """Which of these rows of the target are like images labeled "none of these". That is what a soft
         label lacks of 1.
         """
-        soft = self.soft_labels(rows, self.summary["classes"])
+        soft = self.soft_labels(rows, self.summary.classes)
         return 1 - soft.sum(1) > soft.max(1)
 
     def soft_labels(self, rows: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """Probabilities of `classes` for these rows of the target. One that the teacher lacks gets 0."""
-        own = {name: index for index, name in enumerate(self.summary["classes"])}
+        own = {name: index for index, name in enumerate(self.summary.classes)}
         soft = np.load(self.labels or self.folder / SOFT_LABELS, "r")[rows]
         return np.pad(soft, [(0, 0), (0, 1)])[:, [own.get(name, -1) for name in classes]].astype(np.float32)

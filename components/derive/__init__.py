@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from components.core.errors import InputError
-from components.core.options import Options, declared, option
+from components.core.options import Options, option
+from components.core.records import Architecture
 from components.core.shared_options import SeedOptions
 from components.core.stage import Settings, Stage, one_file
 from components.training.options import MOST_RIVALS, SEARCHED_RIVALS
-from components.training.search_options import SearchOptions
 from models.genotype import Genotype
 from models.published import PUBLISHED
 from models.spec import checked_sub_network
@@ -25,6 +25,7 @@ class DeriveOptions(Options):
     """Which networks enter the table."""
 
     prefix = "derive_"
+    fixed = ("genotype", "derive_*")
 
     genotype: str | None = option(
         None,
@@ -65,7 +66,7 @@ class DeriveOptions(Options):
             raise InputError(f"--genotype={self.genotype} is not a genotype in JSON: {error}") from None
 
 
-def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
+def _digests(settings: Settings, cache: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
     options = settings[DeriveOptions]
     if options.genotype is None:
         return {}
@@ -73,21 +74,12 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
     return {"genotype": hashlib.sha256(json.dumps(given).encode()).hexdigest() if given else RANDOM}
 
 
-def _ignored(settings: Settings) -> set[str]:
-    """Only a random cell depends on the search's options."""
-    options, flags = settings[DeriveOptions], {each.flag for each in declared(SearchOptions)}
-    return flags - {"search_operations", "search_nodes"} if options.genotype == RANDOM else flags
-
-
 STAGE = Stage(
     "derive",
-    (DeriveOptions, SearchOptions, SeedOptions),
-    ignores=_ignored,
+    (DeriveOptions, SeedOptions, "search_operations", "search_nodes"),
+    {"search": one_file(Architecture.FILE)},
     version=3,
-    reads=("search",),
-    reads_only={"search": one_file("architecture.json")},
-    outside_inputs=_digests,
-    tensorflow=False,
+    outside=_digests,
     inherited=lambda settings, folder: True,
-    fixed=("genotype", "derive_*"),
+    runs_on="numpy",
 )

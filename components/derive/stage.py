@@ -3,8 +3,9 @@
 import itertools
 
 from components import spaces
-from components.core.files import read_json, write_json
+from components.core.files import write_json
 from components.core.randomness import generator
+from components.core.records import Architecture, Derived
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.derive import RANDOM, DeriveOptions
@@ -21,7 +22,7 @@ def run(context: Context) -> str:
     write_json(context.folder / "genotype.json", genotype or None)
     if rivals:
         write_json(context.folder / spaces.RIVALS, rivals)
-    write_json(context.folder / "summary.json", {"origin": first["origin"], "warnings": []})
+    Derived(first["origin"]).write(context.folder)
     return f"{len(found)} genotype{'s' * (len(found) != 1)}"
 
 
@@ -36,5 +37,5 @@ def _genotypes(context: Context) -> list[spaces.Found]:
             for _ in itertools.count()
         )
         return distinct(((RANDOM, each) for each in drawn), 1 + (options.rivals or 0))
-    architecture = read_json(context.inputs["search"] / "architecture.json")
+    architecture = Architecture.read(context.inputs["search"])
     return spaces.derive(architecture, options.max_skips, options.rivals, seed)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,8 @@ from components.assessment import promotion
 from components.assessment.metrics import Predictions, name_of
 from components.assessment.promotion import Paired
 from components.assessment.stored import Stored
+from components.core.records import Update
+from components.core.stage import Parent
 from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset
 from components.data.teacher import Teacher
 from components.evaluate.passes import Passes
@@ -22,17 +23,17 @@ _MOST_CLASSES = 8  # whose changes are shown
 
 
 class Comparison:
-    def __init__(self, parent: Path, stored: Stored, teacher: Teacher | None) -> None:
+    def __init__(self, parent: Parent, stored: Stored, teacher: Teacher | None) -> None:
         self._parent, self._stored = parent, stored
-        self._old, trained = Passes.of(parent / "retrain", teacher)
-        self._classes, self._data = trained["classes"], stored.data.at(self._old.size)
+        self._old, trained = Passes.of(parent["retrain"], teacher)
+        self._classes, self._data = trained.classes, stored.data.at(self._old.size)
         self._domain = stored.data.served_domain(stored.head)
-        self._decision = decision.stored_in(parent / "evaluate", self._old.width, len(self._classes))
-        self._temperature = Stored.of(parent / "evaluate", self._data).temperature
+        self._decision = decision.stored_in(parent["evaluate"], self._old.width, len(self._classes))
+        self._temperature = Stored.of(parent["evaluate"], self._data).temperature
         self._outputs = {split: self._passed(split) for split in SPLITS[1:]}
 
-    def result(self, shares: Mapping[int, float]) -> dict[str, Any]:
-        """For `metrics.json`. `shares` are the required recalls. Hidden labels are only shown."""
+    def result(self, shares: Mapping[int, float]) -> Update:
+        """`shares` are the required recalls. Hidden labels are only shown."""
         stored, (old, new) = self._stored, self._both(weighted=True)
         on = "held-out" if stored.usable(self._domain, "validation").scored.any() else "test"
         # A required recall is bought with accuracy, so the models are then compared without that trade.
@@ -50,21 +51,21 @@ class Comparison:
         if hidden.scored.any() and not judges:
             shown = [Paired.of("Accuracy on the hidden test labels", self._before(hidden, "test"), hidden)]
         now, then = self._labels()
-        return {
-            "parent": int(self._parent.name),
-            "worse": any(worse for _, worse in judges),
-            "judged_by": [dataclasses.asdict(each) for each, _ in judges],
-            "shown": list(map(dataclasses.asdict, shown)),
-            "classes": list(_changed_classes(old, new)),
-            "images": len(new.labels),
-            "changed": float(np.sum(old.predicted != new.predicted) / max(1, len(new.labels))),
-            "doubted": self._doubted(now, then),
-            "added": {
+        return Update(
+            parent=self._parent.number,
+            worse=any(worse for _, worse in judges),
+            judged_by=[dataclasses.asdict(each) for each, _ in judges],
+            shown=list(map(dataclasses.asdict, shown)),
+            classes=list(_changed_classes(old, new)),
+            images=len(new.labels),
+            changed=float(np.sum(old.predicted != new.predicted) / max(1, len(new.labels))),
+            doubted=self._doubted(now, then),
+            added={
                 "classes": [name for name in stored.head if name not in self._classes],
-                "images": sum(stored.data.summary[each]["new"] for each in DOMAINS),
+                "images": sum(stored.data.summary[each].new for each in DOMAINS),
                 "labels": int(np.sum((now != then) & (now != NO_LABEL))),
             },
-        }
+        )
 
     def _passed(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The old model's logits, and which images it gives no class."""
@@ -90,7 +91,7 @@ class Comparison:
 
     def _labels(self) -> tuple[np.ndarray, np.ndarray]:
         """For each row of the target, now and in the version before."""
-        then = Dataset(self._parent / "ingest").labels("target", self._stored.names)
+        then = Dataset(self._parent["ingest"]).labels("target", self._stored.names)
         now = self._data.labels("target", self._stored.names)
         return now, np.append(then, NO_LABEL)[self._data.origins("target")]
 

@@ -1,13 +1,11 @@
 """A linear probe on the model's frozen backbone, which is the one model that is cheap to fit again."""
 
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from components.core.files import read_json
+from components.core.records import Choice, Trained
 from components.core.stage import Context
 from components.data import splits
 from components.data.store import Subset
@@ -22,14 +20,14 @@ _FOLDS = 5
 
 
 class StandIn:
-    def __init__(self, context: Context, trained: Mapping[str, Any]) -> None:
-        shelf, model = Shelf.of(context), trained["model"]
+    def __init__(self, context: Context, trained: Trained) -> None:
+        shelf, model = Shelf.of(context), trained.model
         features = shelf.features(
             ModelSpec.probe(shelf.backbones[model["backbone"]], model["size"], model["cut"])
         )
         assert features, "it has a backbone"
-        tuned = read_json(context.inputs["tune"] / "choice.json")["options"]
-        self._options = RetrainOptions.from_flags(context.provenance["options"] | tuned)
+        tuned = Choice.read(context.inputs["tune"]).options
+        self._options = RetrainOptions.from_flags({**context.settings.flags, **tuned})
         self._problem = RetrainProblem.make(self._options, shelf.data, shelf.teacher)
         self._features, self._data, self._scratch = features, shelf.data, context.folder
 

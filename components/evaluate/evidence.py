@@ -6,7 +6,7 @@ from typing import Any
 
 from components.assessment import verdict, warnings
 from components.assessment.stored import Stored
-from components.core.files import read_json
+from components.core.records import Trained
 from components.data.teacher import Teacher
 from components.evaluate import doubts
 
@@ -16,7 +16,7 @@ def of(
 ) -> verdict.Evidence:
     """`inputs` are the stages that evaluate reads."""
     warned, data = {name: doubts(name, folder) for name, folder in inputs.items()}, stored.data
-    signs = warnings.of(stored, Teacher.among(inputs), read_json(inputs["retrain"] / "summary.json"))
+    signs = warnings.of(stored, Teacher.among(inputs), Trained.read(inputs["retrain"]))
     return verdict.Evidence(
         stored.usable("target", "test"),
         verdict.BAR if bar is None else bar,

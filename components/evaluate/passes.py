@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import keras
 import numpy as np
 
 from components.core.errors import RunError
-from components.core.files import read_json
+from components.core.records import Trained
 from components.data.store import Subset
 from components.data.teacher import Teacher
 from export.head import last_dense
@@ -35,13 +35,13 @@ class Passes:
             self._plain = lambda batch: self._split(head(stored[batch.domain][batch.rows].astype(np.float32)))
 
     @classmethod
-    def of(cls, retrain: Path, teacher: Teacher | None) -> tuple[Self, dict[str, Any]]:
+    def of(cls, retrain: Path, teacher: Teacher | None) -> tuple[Self, Trained]:
         """Those of a retrain stage's model, and that stage's summary."""
         model, trained = (
             keras.saving.load_model(retrain / "model.keras", compile=False),
-            read_json(retrain / "summary.json"),
+            Trained.read(retrain),
         )
-        return cls(model, teacher.features_of(trained["model"]) if teacher else None), trained
+        return cls(model, teacher.features_of(trained.model) if teacher else None), trained
 
     def batches(self, subset: Subset) -> Iterator[Subset]:
         return (subset[start : start + self.batch_size] for start in range(0, len(subset), self.batch_size))

@@ -9,6 +9,7 @@ import numpy as np
 from components.assessment import recall
 from components.assessment.proof import Tally
 from components.assessment.stored import Stored
+from components.core.records import Trained
 from components.core.stage import Context
 from components.data.store import NO_LABEL, Subset
 from components.evaluate import crossing
@@ -27,7 +28,7 @@ class Fit:
     domain: str
 
 
-def fitted(context: Context, stored: Stored, trained: Mapping[str, Any], shares: Mapping[int, float]) -> Fit:
+def fitted(context: Context, stored: Stored, trained: Trained, shares: Mapping[int, float]) -> Fit:
     """`stored` has its temperature. Where the model's domain has next to no labels, the source's stand in."""
     domain = stored.data.served_domain(stored.head)
 
@@ -44,10 +45,10 @@ def fitted(context: Context, stored: Stored, trained: Mapping[str, Any], shares:
 
     train, validation = subset(domain, "train"), subset(domain, "validation")
     learned = train.labeled.evenly(_MOST_CROSSED)
-    crosses = domain == "target" and trained["model"]["backbone"] and learned
+    crosses = domain == "target" and trained.model["backbone"] and learned
     few = max(counts(learned + validation if crosses else validation)) < recall.FEWEST
     # A model with the target's statistics cannot be fitted on the source, so a probe stands in there too.
-    if (not crosses or few or min(counts(validation)) >= _PLENTY) and not (few and trained.get("apart")):
+    if (not crosses or few or min(counts(validation)) >= _PLENTY) and not (few and trained.apart):
         domain = "source" if few else domain
         logits = stored.logits(domain, "validation") / stored.temperature
         return to(logits, subset(domain, "validation").labels, stored.strange(domain, "validation"), domain)
@@ -64,7 +65,7 @@ def fitted(context: Context, stored: Stored, trained: Mapping[str, Any], shares:
         images = pool + learned[~np.isin(learned.rows, pool.rows)]
         logits = np.log(probe.crossed(images) + 1e-30) / stored.temperature
         found = to(logits, images.labels, np.pad(lost, (0, len(images) - len(pool))), domain)
-    if not trained["steps"]:
+    if not trained.steps:
         return found
     # A trained model has another scale than the probe, and is no worse. So it raises as many alarms.
     answers = (logits[: len(pool)] + np.log(found.weights)).argmax(1)

@@ -2,52 +2,59 @@
 
 import dataclasses
 from collections.abc import Collection
-from typing import Any
+
+from msgspec.structs import replace
 
 from components.assessment import calibration
-from components.assessment.metrics import Predictions
 from components.assessment.stored import Stored
-from components.data.store import DOMAINS, Subset
+from components.core.records import Metrics, Score, Values
+from components.data.store import DOMAINS
 from components.data.teacher import Teacher
 
 SPLITS = ("test", "validation")
 _MISTAKES_KEPT = 24
 
 
-def scores(stored: Stored, teacher: Teacher | None, required: Collection[int]) -> dict[str, Any]:
-    found: dict[str, Any] = {domain: {} for domain in DOMAINS} | {"validation": {}}
-    for domain, split in ((domain, split) for domain in DOMAINS for split in SPLITS):
-        subset, predictions = stored.data.subset(domain, split), stored.scored(domain, split)
-        score = predictions.score() | {
-            "images": len(subset),
-            "predicted": predictions.answers(),
-            "calibration_error": calibration.error(predictions),
-            "coverage": calibration.coverage(predictions, required),
-        }
-        if teacher and domain == "target" and subset:
-            found.setdefault("teacher", {})[split] = _teacher_score(
-                teacher, subset, stored.likeliest.scored(domain, split)
-            )
-        if split == "test":
-            paths = stored.data.paths(domain)
-            found[domain] = score | predictions.details(subset.rows, paths, _MISTAKES_KEPT)
-        else:  # gates may not see hidden labels, so they get a score of their own
-            found["validation"][domain] = score | {"usable": stored.usable(domain, split).score()}
+def tested(stored: Stored, domain: str, required: Collection[int]) -> Score:
+    rows, paths = stored.data.subset(domain, "test").rows, stored.data.paths(domain)
+    details = stored.scored(domain, "test").details(rows, paths, _MISTAKES_KEPT)
+    return replace(_score(stored, domain, "test", required), **details)
+
+
+def validated(stored: Stored, domain: str, required: Collection[int]) -> Score:
+    """Gates may not see hidden labels, so they get a score of their own."""
+    return replace(
+        _score(stored, domain, "validation", required), usable=stored.usable(domain, "validation").score()
+    )
+
+
+def of_teacher(stored: Stored, teacher: Teacher) -> dict[str, Values]:
+    """By split, its accuracy on the same images, and how often the model gives its answer."""
+    found = {}
+    for split in SPLITS:
+        if subset := stored.data.subset("target", split):
+            student = stored.likeliest.scored("target", split)
+            answers = teacher.soft_labels(subset.rows, student.names).argmax(1)
+            alike = {"agreement": float((answers == student.predicted).mean()), "images": len(subset)}
+            found[split] = dataclasses.replace(student, predicted=answers).score() | alike
     return found
 
 
-def warnings(metrics: dict[str, Any]) -> list[str]:
+def warnings(metrics: Metrics) -> list[str]:
     return [
-        f"{score['outside_head']} of the {domain}'s {score['count']} scored test images are of classes that "
+        f"{score.outside_head} of the {domain}'s {score.count} scored test images are of classes that "
         "the model lacks. They count as mistakes."
         for domain in DOMAINS
-        if (score := metrics[domain])["count"] and score["outside_head"]
+        if (score := metrics[domain]).count and score.outside_head
     ]
 
 
-def _teacher_score(teacher: Teacher, subset: Subset, student: Predictions) -> dict[str, Any]:
-    """The teacher's accuracy on the same images, and how often the model gives its answer."""
-    answers = teacher.soft_labels(subset.rows, student.names).argmax(1)
-    agreement = float((answers == student.predicted).mean())
-    score = dataclasses.replace(student, predicted=answers).score()
-    return score | {"agreement": agreement, "images": len(subset)}
+def _score(stored: Stored, domain: str, split: str, required: Collection[int]) -> Score:
+    predictions = stored.scored(domain, split)
+    return Score(
+        **predictions.score(),
+        images=len(predictions.labels),
+        predicted=predictions.answers(),
+        calibration_error=calibration.error(predictions),
+        coverage=calibration.coverage(predictions, required),
+    )

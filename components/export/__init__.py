@@ -4,11 +4,10 @@ import dataclasses
 
 from components.assessment.options import RequirementOptions
 from components.core.options import Options, option
-from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
-from components.core.stage import Stage, one_file
+from components.core.shared_options import BudgetOptions, VerdictOptions
+from components.core.stage import Stage, one_file, whole
 from components.data.store import usable_part
 from components.data.teacher import taught_part
-from components.training import forecasts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,7 +16,9 @@ class ExportOptions(Options):
 
     prefix = "export_"
 
-    int8: bool = option(False, "Also writes model.int8.onnx, calibrated on the target's training images.")
+    int8: bool = option(
+        False, "Also writes model.int8.onnx, calibrated on the target's training images.", main=True
+    )
     tflite: bool = option(False, "Also writes model.tflite, for LiteRT on phones and boards.")
     int8_tolerance: float = option(
         0.03,
@@ -30,11 +31,13 @@ class ExportOptions(Options):
 
 STAGE = Stage(
     "export",
-    options=(ExportOptions, RequirementOptions, BudgetOptions, VerdictOptions, UpdateOptions),
-    reads=("ingest", "teach", "derive", "retrain", "evaluate"),
-    reads_only={"ingest": usable_part, "teach": taught_part, "derive": one_file("genotype.json")},
-    ignores=lambda settings: ("update_share",),
+    (ExportOptions, RequirementOptions, BudgetOptions, VerdictOptions, "accept_worse"),
+    {
+        "ingest": usable_part,
+        "teach": taught_part,
+        "derive": one_file("genotype.json"),
+        "retrain": whole,
+        "evaluate": whole,
+    },
     version=4,
-    stays=True,
-    forecast=forecasts.export,
 )

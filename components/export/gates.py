@@ -10,7 +10,7 @@ from components.assessment.advice import Step
 from components.assessment.proof import Tally
 from components.assessment.verdict import VERDICTS
 from components.core.errors import GateError
-from components.core.files import read_json
+from components.core.records import Estimate, Metrics, Trained, Update, Verdict
 from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
 from components.core.text import printable
@@ -21,32 +21,30 @@ _SHOWN = 20
 FEW_IMAGES = 30  # for a gate to be sure
 
 
-def check_verdict(found: Mapping[str, Any], required: str, step: Step) -> None:
-    if VERDICTS.index(found["verdict"]) > VERDICTS.index(required):
+def check_verdict(found: Verdict, required: str, step: Step) -> None:
+    if VERDICTS.index(found.verdict) > VERDICTS.index(required):
         lines = [
-            f"Export blocked: the verdict is {found['verdict']}, and --require_verdict={required}.",
-            *(f"  {printable(reason)}" for reason in found["reasons"]),
+            f"Export blocked: the verdict is {found.verdict}, and --require_verdict={required}.",
+            *(f"  {printable(reason)}" for reason in found.reasons),
             "To get the export and the report all the same, end the command with --require_verdict=.",
             f"Next: {step.advice}\n  {step.command}",
         ]
         raise GateError("\n".join(lines))
 
 
-def check_update(update: Mapping[str, Any] | None, insisted: bool, table: Path | None = None) -> list[str]:
+def check_update(update: Update | None, insisted: bool, table: Path | None = None) -> list[str]:
     """`table` is the run's copy of the labels that were given last."""
-    if not update or not (update["worse"] or update.get("doubted")):
+    if not update or not (update.worse or update.doubted):
         return []
-    doubted = update.get("doubted", [])
+    doubted = update.doubted
     if insisted:
         found = (
-            f"The model is worse than version {update['parent']}"
-            if update["worse"]
+            f"The model is worse than version {update.parent}"
+            if update.worse
             else "Its labels contradict earlier ones"
         )
         return [f"{found}, and it was exported by --accept_worse."]
-    lines = [promotion.headline(update), *(f"  {each}" for each in promotion.figures(update))] * update[
-        "worse"
-    ]
+    lines = [promotion.headline(update), *(f"  {each}" for each in promotion.figures(update))] * update.worse
     if doubted:
         lines += [
             f"The new labels contradict your earlier ones on the same or similar images ({len(doubted):,}):",
@@ -64,19 +62,17 @@ def check_update(update: Mapping[str, Any] | None, insisted: bool, table: Path |
     raise GateError("Export blocked. " + "\n".join(map(printable, lines)))
 
 
-def check_accuracy(
-    metrics: dict[str, Any], tested: Mapping[str, Any] | None, domain: str, floor: float | None
-) -> list[str]:
+def check_accuracy(metrics: Metrics, tested: Estimate | None, domain: str, floor: float | None) -> list[str]:
     """Warns if the model passes on too few labels to be sure. `tested` is the verdict's estimate."""
     if floor is None:
         return []
-    score = metrics["validation"][domain]["usable"]
-    if tested and tested["accuracy"] < tested["high"] <= floor:
+    score = metrics.validation[domain].usable
+    if tested and tested.accuracy < tested.high <= floor:
         raise GateError(
-            f"Export blocked: test accuracy is {tested['accuracy']:.1%}, which refutes "
+            f"Export blocked: test accuracy is {tested.accuracy:.1%}, which refutes "
             f"--min_accuracy={floor:g}. Give more training labels, or lower the floor."
         )
-    if score["accuracy"] is None or (tested and tested["low"] >= floor > score["accuracy"]):
+    if score["accuracy"] is None or (tested and tested.low >= floor > score["accuracy"]):
         return []
     low, high = score["interval"]
     basis, span = f"{score['correct']} of {score['count']} images", f"95% interval {low:.0%} to {high:.0%}"
@@ -121,7 +117,7 @@ def check_size(count: int, budget: BudgetOptions) -> None:
 def checked_latency(context: Context, path: Path, multiply_adds: int) -> Latency:
     budget = context.settings[BudgetOptions]
     limit = math.inf if context.reproducing or budget.max_latency_ms is None else budget.max_latency_ms
-    network = identity(read_json(context.inputs["retrain"] / "summary.json")["model"], multiply_adds)
+    network = identity(Trained.read(context.inputs["retrain"]).model, multiply_adds)
     if (latency := timed(context, path, network, limit)).median_ms <= limit:
         return latency
     raise GateError(

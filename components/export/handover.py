@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from components.assessment.advice import TITLES
-from components.core.files import write_json, write_text
+from components.core.files import plain, write_json, write_text
+from components.core.records import Card
 from components.core.text import number, percent, size
 from components.data.images import Preprocessing, load_image
 from components.data.store import DOMAINS, Dataset
@@ -22,16 +23,16 @@ from export.inference import Classifier
 _LEAST_HEIGHT = 601
 
 
-def write(folder: Path, card: dict[str, Any], metrics: dict[str, Any], data: Dataset) -> None:
+def write(folder: Path, card: Card, data: Dataset) -> None:
     write_text(folder / "predict.py", resources.files("export").joinpath("standalone.py").read_text("utf-8"))
-    _write_reference(folder, Preprocessing.from_dict(card["preprocessing"]))
+    _write_reference(folder, Preprocessing.from_dict(card.preprocessing))
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
     environment.filters.update(percent=percent, number=number, size=size, text=_as_text)
     template = environment.from_string(Path(__file__).with_name("model_card.md").read_text("utf-8"))
-    names = {domain: Path(data.summary[domain]["name"]).name for domain in DOMAINS}
-    write_text(folder / "MODEL_CARD.md", template.render(card, metrics=metrics, names=names, titles=TITLES))
+    names = {domain: Path(data.summary[domain].name).name for domain in DOMAINS}
+    write_text(folder / "MODEL_CARD.md", template.render(plain(card), names=names, titles=TITLES))
 
 
 def synthetic_images(count: int, side: int) -> np.ndarray:

@@ -12,9 +12,10 @@ import numpy as np
 from components.assessment import advice, drift, verdict
 from components.assessment.options import RequirementOptions
 from components.core.errors import GateError
-from components.core.files import read_json, write_json, write_text
+from components.core.files import plain, write_text
+from components.core.records import Card, Metrics, Summary, Trained, Values, Verdict
 from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
-from components.core.stage import LABELS, Context
+from components.core.stage import Context
 from components.data.store import DOMAINS, Dataset
 from components.data.teacher import Teacher
 from components.export import ExportOptions, gates, handover
@@ -32,22 +33,20 @@ from models.spec import genotype_of
 def run(context: Context) -> None:
     options, budget = context.settings[ExportOptions], context.settings[BudgetOptions]
     data, folder = context.data, context.folder
-    metrics = read_json(context.inputs["evaluate"] / "metrics.json")
-    head = tuple(metrics["classes"])
-    domain, assessed = data.served_domain(head), _checked_verdict(context)
-    floor, required = context.settings[RequirementOptions].min_accuracy, metrics.get("required", {})
-    warnings = gates.check_accuracy(metrics, assessed["estimate"], domain, floor)
+    metrics, assessed = Metrics.read(context.inputs["evaluate"]), _checked_verdict(context)
+    head, required = tuple(metrics.classes), metrics.required
+    domain, floor = data.served_domain(head), context.settings[RequirementOptions].min_accuracy
+    warnings = gates.check_accuracy(metrics, assessed.estimate, domain, floor)
     gates.check_recall(required)
     insisted = context.settings[UpdateOptions].accept_worse or context.reproducing
-    rounds = context.provenance.get("rounds")
     warnings += gates.check_update(
-        metrics.get("update"), insisted, folder.parent / LABELS / rounds[-1] if rounds else None
+        metrics.update, insisted, context.rounds[-1].file if context.rounds else None
     )
-    gates.check_parameters(metrics["parameters"], budget)
+    gates.check_parameters(metrics.parameters, budget)
 
     shutil.rmtree(folder / "saved_model", ignore_errors=True)  # a killed save leaves temporary files in it
     model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
-    fold_temperature(model, metrics["calibration"]["temperature"])
+    fold_temperature(model, metrics.calibration.temperature)
     shutil.copyfile(context.inputs["evaluate"] / drift.FILE, folder / drift.FILE)
     data = data.at(model.input_shape[1])
     usage = {"classes": head, "preprocessing": data.preprocessing_of(domain)}
@@ -66,7 +65,7 @@ def run(context: Context) -> None:
     checked = _check_parity(model, np.concatenate([_real_images(data), images[-1:]]), files, decision)
     probabilities, decided = Classifier(onnx_path, threads=1).decide(images)
     np.savez(folder / "reference.npz", images=images, probabilities=probabilities, label=decided)
-    latency = gates.checked_latency(context, onnx_path, metrics["multiply_adds"])
+    latency = gates.checked_latency(context, onnx_path, metrics.multiply_adds)
 
     int8 = None
     if options.int8:
@@ -80,67 +79,64 @@ def run(context: Context) -> None:
         if int8["bytes"] > onnx_path.stat().st_size:
             warnings.append("The INT8 file is larger than the float one: the network is too narrow to gain.")
 
-    card = {
-        "input": {"name": INPUT, "dtype": "uint8", "shape": [None, *images.shape[1:]], "channels": "RGB"},
-        "output": {"name": OUTPUT, "dtype": "float32", "shape": [None, len(head)]},
-        "decision": {
+    trained = Trained.read(context.inputs["retrain"])
+    named = {
+        "verdict": plain({key: assessed[key] for key in ("verdict", "reasons", "estimate", "labels")}),
+        "pretrained": _pretrained(Teacher.among(context.inputs), trained.model),
+        "provenance": dict(context.provenance),
+    }
+    card = Card(
+        input={"name": INPUT, "dtype": "uint8", "shape": [None, *images.shape[1:]], "channels": "RGB"},
+        output={"name": OUTPUT, "dtype": "float32", "shape": [None, len(head)]},
+        decision={
             **{"name": LABEL, "dtype": "int64", "shape": [None], "none_of_these": NONE},
             "weights": decision.weights.tolist(),
             "rejects": bool(decision.center.any()),
         },
-        **usage,
-        "domain": domain,
-        "test": {key: metrics[domain][key] for key in ("accuracy", "interval", "count")},
-        "verdict": {key: assessed[key] for key in ("verdict", "reasons", "estimate", "labels")},
-        "calibration": metrics["calibration"],
-        "parameters": metrics["parameters"],
-        "multiply_adds": metrics["multiply_adds"],
-        "bytes": onnx_path.stat().st_size,
-        "latency": dataclasses.asdict(latency),
-        "converter": converter,
-        "parity": checked,
-        "limits": {
+        classes=metrics.classes,
+        preprocessing=data.preprocessing_of(domain),
+        domain=domain,
+        test={key: getattr(metrics[domain], key) for key in ("accuracy", "interval", "count")},
+        calibration=metrics.calibration,
+        parameters=metrics.parameters,
+        multiply_adds=metrics.multiply_adds,
+        bytes=onnx_path.stat().st_size,
+        latency=dataclasses.asdict(latency),
+        converter=converter,
+        parity=checked,
+        limits={
             "min_accuracy": floor,
             "min_recall": {name: each["share"] for name, each in required.items()},
             "max_parameters": budget.max_parameters,
             "max_latency_ms": budget.max_latency_ms,
             "max_megabytes": budget.max_megabytes,
         },
-        "int8": int8,
-        "genotype": genotype_of(read_json(context.inputs["retrain"] / "summary.json")["model"]),
-        "pretrained": _pretrained(context),
-        "provenance": dict(context.provenance),
-    }
-    card |= handover.without_paths({key: card[key] for key in ("verdict", "pretrained", "provenance")})
-    write_json(folder / "model.json", card)
-    handover.write(folder, card, metrics, data)
+        int8=int8,
+        genotype=genotype_of(trained.model),
+        **handover.without_paths(named),
+    )
+    card.write(folder)
+    handover.write(folder, card, data)
     # A line break inside a name would shift every later class.
     write_text(folder / "labels.txt", "".join(" ".join(name.splitlines()) + "\n" for name in head))
     gated = floor is not None or (int8 is not None and int8["judged_by"] == "accuracy")
-    labels = dict.fromkeys(DOMAINS, 0) | {domain: gated * metrics["validation"][domain]["usable"]["count"]}
-    write_json(folder / "summary.json", {"labels": labels, "warnings": warnings})
+    labels = dict.fromkeys(DOMAINS, 0) | {domain: gated * metrics.validation[domain].usable["count"]}
+    Summary(labels=labels, warnings=warnings).write(folder)
 
 
-def _checked_verdict(context: Context) -> dict[str, Any]:
-    options, provenance = context.settings[VerdictOptions], context.provenance
+def _checked_verdict(context: Context) -> Verdict:
     found = verdict.read(context.inputs["evaluate"])
-    if options.require_verdict:
-        step = advice.next_step(
-            found, context.data, provenance["command"], provenance["options"]["target"], context.folder.parent
-        )
-        gates.check_verdict(found, options.require_verdict, step)
+    if required := context.settings[VerdictOptions].require_verdict:
+        step = advice.next_step(found, context.data, context.provenance["command"], context.folder.parent)
+        gates.check_verdict(found, required, step)
     return found
 
 
-def _pretrained(context: Context) -> dict[str, Any] | None:
+def _pretrained(teacher: Teacher | None, model: Values) -> Values | None:
     """The networks whose labels the model learned, and the one whose weights it holds."""
-    teacher = Teacher.among(context.inputs)
     if teacher is None:
         return None
-    networks, model = (
-        teacher.summary["networks"],
-        read_json(context.inputs["retrain"] / "summary.json")["model"],
-    )
+    networks = teacher.summary.networks
     parts = {key: model[key] for key in ("cut", "trainable_from", "size")}
     teachers = [networks[key] for key in teacher.members if key in networks]
     return {

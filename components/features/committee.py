@@ -1,27 +1,23 @@
 """Which networks teach, and which images each member sees. Nothing here runs a network."""
 
 import dataclasses
-import math
 from collections.abc import Collection, Mapping
-from pathlib import Path
 
 import numpy as np
 
-from components.core.files import read_json
+from components.core.records import Member, Trained
+from components.core.stage import Parent
 from components.data.store import DOMAINS, Dataset, Subset
-from components.data.teacher import FIRST, Member, Teacher, repays_int8
+from components.data.teacher import FIRST, Teacher, repays_int8
 from models.backbones import Backbone
 from models.backbones.backbone import USUAL_SIZE
 from models.backbones.convolutional import Convolutional
 from models.spec import Prefix
 
 TUNED, TUNED_SIZE = "tuned", 112  # the key and the side of the member that is tuned on the source
-SMALLEST_SIZE = 84  # px
 _MOST_WORK = 27e12  # multiply-adds, of a further member; about 1,500 images for SigLIP
 _MOST_TUNED_WORK = 0.15e9  # an image
 _FEWEST_SAMPLED, _FEWEST_A_CLASS = 300, 15
-_SHRUNK = 0.6  # of its size, the least at which DINOv2 is still the best backbone
-_LATER = 400  # images that a backbone has to pass after teach
 _HELD_OUT = 100  # images of the source, in a sample
 
 
@@ -29,16 +25,14 @@ def work(network: Backbone, member: Member) -> float:
     return Prefix.whole(network, member.size).multiply_adds
 
 
-def count(data: Dataset, member: Member | None = None) -> int:
-    """Of the images, or of those that a member sees."""
-    every = sum(len(data.everything(domain)) for domain in DOMAINS)
-    return min(every, member.most or every) if member else every
+def count(data: Dataset) -> int:
+    return sum(len(data.everything(domain)) for domain in DOMAINS)
 
 
 def size_for(network: Backbone, data: Dataset) -> int:
     """The size that it was trained at, unless --image_size asks for more than the usual."""
     largest = max(data.sizes)
-    asked = data.facts["size_given"] and data.image_size == largest > USUAL_SIZE
+    asked = data.size_given and data.image_size == largest > USUAL_SIZE
     return network.sizes(largest if asked else network.own_size or largest)[-1]
 
 
@@ -50,59 +44,11 @@ def usual(networks: Mapping[str, Backbone], data: Dataset, int8: bool) -> dict[s
     }
     _, *others = sorted(members, key=lambda key: work(networks[key], members[key]))
     for key in others:
-        most = max(int(_MOST_WORK / work(networks[key], members[key])), _fewest(data))
+        most = max(int(_MOST_WORK / work(networks[key], members[key])), fewest(data))
         members[key] = dataclasses.replace(
             members[key], weight=1 + (key == others[-1]), most=None if key == FIRST else most
         )
     return members
-
-
-def within(
-    members: Mapping[str, Member],
-    networks: Mapping[str, Backbone],
-    data: Dataset,
-    seconds: Mapping[str, float],
-    left: float,
-    needed: Collection[str] = (),
-) -> dict[str, Member]:
-    """As much of the committee as `left` seconds allow, at these `seconds` an image.
-
-    The cheapest must see all images, at any size, and a `needed` member a sample. Next comes such a sample
-    for the costliest, which gains the labels ten points. Only a member that sees every image can be the
-    backbone, so the first may then see them somewhat smaller. Past that, a member sees fewer images, or none.
-    """
-    cheapest, *others = sorted(members, key=lambda key: work(networks[key], members[key]))
-    every = count(data)
-
-    def cost(key: str, member: Member) -> float:
-        later = _LATER * (count(data, member) == every and key != cheapest)
-        return (count(data, member) + later) * seconds[key] * (member.size / members[key].size) ** 2
-
-    def smaller(key: str, side: float) -> list[Member]:
-        sizes = [x for x in networks[key].sizes(members[key].size) if x >= min(side, members[key].size)]
-        return [dataclasses.replace(members[key], size=size) for size in reversed(sizes)]
-
-    least = {key: sampled(data, members[key]) for key in others if key in needed}
-    left -= sum(cost(key, member) for key, member in least.items())
-    ways = smaller(cheapest, SMALLEST_SIZE)
-    kept = {cheapest: next((x for x in ways if cost(cheapest, x) <= left), ways[-1])}
-    left -= cost(cheapest, members[cheapest])
-    for key in set(others[-1:]) - {FIRST, *needed}:
-        if cost(key, sample := sampled(data, members[key])) <= left:
-            least[key], left = sample, left - cost(key, sample)
-    for key in others:
-        left += cost(key, least[key]) if key in least else 0
-        ways = smaller(key, _SHRUNK * members[key].size) if key == FIRST else [members[key]]
-        if (most := min(every - 1, math.floor(left / seconds[key]))) >= _fewest(data):
-            ways.append(dataclasses.replace(members[key], most=most))
-        if found := next((x for x in ways if cost(key, x) <= left), least.get(key)):
-            kept[key], left = found, left - cost(key, found)
-    return {key: kept[key] for key in members if key in kept}
-
-
-def sampled(data: Dataset, member: Member) -> Member:
-    """With as few images as are of any use."""
-    return dataclasses.replace(member, most=_fewest(data))
 
 
 def reader(networks: Mapping[str, Backbone], keys: Collection[str]) -> str | None:
@@ -110,14 +56,9 @@ def reader(networks: Mapping[str, Backbone], keys: Collection[str]) -> str | Non
     return next((key for key in keys if key in networks and networks[key].reads_text), None)
 
 
-def indispensable(networks: Mapping[str, Backbone], keys: Collection[str], described: bool) -> list[str]:
-    """What no time limit may leave out: the reader, if the user has `described` the classes."""
-    return [key] if described and (key := reader(networks, keys)) else []
-
-
-def continued(parent: Path) -> dict[str, Member]:
+def continued(parent: Parent) -> dict[str, Member]:
     """For an update. The member that the model is a head on goes on seeing every image."""
-    teacher, model = Teacher(parent / "teach"), read_json(parent / "retrain/summary.json")["model"]
+    teacher, model = Teacher(parent["teach"]), Trained.read(parent["retrain"]).model
     if not teacher.features_of(model):
         return teacher.members
     key = model["backbone"]
@@ -166,5 +107,6 @@ def tuned_size(network: Backbone) -> int:
     return min(TUNED_SIZE, network.own_size or TUNED_SIZE)
 
 
-def _fewest(data: Dataset) -> int:
+def fewest(data: Dataset) -> int:
+    """The images of a useful sample."""
     return max(_FEWEST_SAMPLED, _FEWEST_A_CLASS * len(data.classes_of("source")))

@@ -2,7 +2,6 @@
 
 import functools
 import tempfile
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from components.data.store import DOMAINS, Dataset, Subset
-from components.features.batched import BATCH, Batched
+from components.features.batched import Batched
 from components.features.cache import Cache
 from components.features.views import Views
 from export.inference import Classifier
@@ -20,7 +19,6 @@ from models import device
 from models.build import build_prefix, release
 from models.spec import Prefix
 
-_TIMED_IMAGES = 4  # for each thread
 _COMPARED_IMAGES = 8  # of each domain
 _MOST_ROUNDING = 0.04  # at 0.03, a teacher keeps 99% of its labels
 
@@ -144,18 +142,3 @@ class Features:
             for run in (self._run, rounded)
         )
         return float(np.mean((found - exact) ** 2) / (exact.var(0, ddof=1).mean() + 1e-12))
-
-    def seconds_an_image(self) -> float:
-        """With all threads at work, over training and held-out images."""
-        image = np.zeros((self.prefix.size, self.prefix.size, 3), np.uint8)
-        count = BATCH if device.on_gpu() else _TIMED_IMAGES * self._threads
-
-        @functools.cache
-        def seconds(run: Run) -> float:
-            run(image[None])
-            started = time.perf_counter()
-            self._through([run] * count, lambda at: image)
-            return (time.perf_counter() - started) / count
-
-        share = sum(map(len, self._training.values())) / sum(len(self._data.everything(x)) for x in DOMAINS)
-        return share * seconds(self._run_training) + (1 - share) * seconds(self._run)

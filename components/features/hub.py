@@ -114,7 +114,7 @@ def recorded(teacher: Teacher) -> dict[str, Backbone]:
             )
         return kept
 
-    networks = teacher.summary["networks"]
+    networks = teacher.summary.networks
     return {key: backbones.load(folder(key, facts), facts["name"], key) for key, facts in networks.items()}
 
 

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from typing import Self
 
-from components.core import cluster
 from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
@@ -30,9 +29,8 @@ class Shelf:
     @classmethod
     def of(cls, context: Context) -> Self:
         runtime = context.settings[RuntimeOptions]
-        made = context.provenance.get("fingerprints", {})
-        owner = f"{made.get('ingest')} {made.get('teach')}"
-        folder = (context.cache or context.folder) / "features" / str(cluster.current().rank)
+        owner = " ".join(context.inputs[name].name for name in ("ingest", "teach") if name in context.inputs)
+        folder = context.scratch / "features"
         cache = Cache(folder, runtime.map_cache_gb * 1e9, owner)
         return cls(context.data, Teacher.among(context.inputs), cache, thread_count(runtime))
 
@@ -50,9 +48,7 @@ class Shelf:
         """Up to the size at which it teaches, or would. A given --image_size is a limit too."""
         member = self.teacher and self.teacher.members.get(backbone.key)
         own = member.size if member else committee.size_for(backbone, self.data)
-        return backbone.sizes(
-            min(own, most or own, self.data.image_size if self.data.facts["size_given"] else own)
-        )
+        return backbone.sizes(min(own, most or own, self.data.image_size if self.data.size_given else own))
 
     def features(self, spec: ModelSpec) -> Features | None:
         """None for a model that reads images."""

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 import re
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -27,11 +28,16 @@ class IngestOptions(ManifestOptions):
     """The data, and how its images are prepared."""
 
     prefix = "ingest_"
+    fixed = (
+        *("image_size", "ingest_seed", "ingest_fit", "ingest_crop_fraction", "ingest_background"),
+        *("ingest_bands", "ingest_range", "ingest_color_matters"),
+    )
 
     source: str | list[str] | None = option(
         None,
         f"The labeled domain to learn from: {_KINDS}. Give it again to pool several.",
         flag="source",
+        main=True,
         hashed=False,
         path=True,
     )
@@ -39,6 +45,7 @@ class IngestOptions(ManifestOptions):
         None,
         "The domain that the model is for, in any of those forms.",
         flag="target",
+        main=True,
         hashed=False,
         path=True,
     )
@@ -64,6 +71,7 @@ class IngestOptions(ManifestOptions):
         "The target's labels that the run may use: all, none, or a number for each class. The others serve "
         "only for scores and pictures. `ignore` is for folder names that are no classes at all.",
         flag="target_labels",
+        main=True,
     )
     target_classes: str | None = option(
         None,
@@ -80,6 +88,7 @@ class IngestOptions(ManifestOptions):
         None,
         "Side of the model's input in pixels, or its limit on a pretrained stem; by default from the data.",
         flag="image_size",
+        main=True,
         low=1,
         high=4096,
     )
@@ -182,29 +191,18 @@ def _range(text: str) -> Range | str:
     raise InputError(f"--ingest_range must be `each` or two rising numbers, as in 280,320; got {text!r}.")
 
 
-def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
-    cache.mkdir(parents=True, exist_ok=True)
+def _digests(settings: Settings, cache: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
+    """Data that has changed since it was `stored` takes that copy's place only if it can be read."""
     options, runtime = settings[IngestOptions], settings[RuntimeOptions]
-    return {flag: data_digest(flag, options.location(flag, cache, runtime)) for flag in options.data()}
+    found = {flag: data_digest(flag, options.location(flag, cache, runtime)) for flag in options.data()}
+    if stored and found != stored:
+        from components.ingest.stage import try_data  # slow to import
 
-
-def _try_data(settings: Settings, scratch: Path) -> None:
-    from components.ingest.stage import try_data  # slow to import
-
-    try_data(settings, scratch)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            try_data(settings, Path(scratch))
+    return found
 
 
 STAGE = Stage(
-    "ingest",
-    (IngestOptions, PretrainedOptions, RuntimeOptions),
-    spare=("contact_sheet.png",),
-    version=3,
-    outside_inputs=_digests,
-    try_outside=_try_data,
-    continues=True,
-    fixed=(
-        *("image_size", "pretrained*", "ingest_seed", "ingest_fit", "ingest_crop_fraction"),
-        *("ingest_background", "ingest_bands", "ingest_range", "ingest_color_matters"),
-    ),
-    tensorflow=False,
+    "ingest", (IngestOptions, PretrainedOptions, RuntimeOptions), version=3, outside=_digests, runs_on="numpy"
 )

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from components.core.files import read_json
+from components.core.records import Trained
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.data import label_rounds
@@ -69,11 +69,8 @@ def classes_of_update(context: Context) -> list[str] | None:
     """Those that an update has without --new_classes or by its tables of labels."""
     if not context.parent:
         return None
-    options, trained = context.settings[IngestOptions], context.parent / "retrain/summary.json"
-    known = [
-        *Dataset(context.parent / "ingest").classes,
-        *(read_json(trained)["classes"] if trained.exists() else ()),
-    ]
+    options = context.settings[IngestOptions]
+    known = [*Dataset(context.parent["ingest"]).classes, *Trained.read(context.parent["retrain"]).classes]
     labels = {
         class_key(row.label)
         for x in context.rounds

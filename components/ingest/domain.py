@@ -5,13 +5,13 @@ import dataclasses
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from components.core.files import link_or_copy, write_json, write_rows
+from components.core.records import DomainSummary
 from components.data import shards
 from components.data import splits as splitting
 from components.data.classes import class_key
@@ -105,22 +105,25 @@ class Domain:
         if not in_order:
             np.save(folder / shards.INDEX, index)
 
-    def summary(self, names: Sequence[str]) -> dict[str, Any]:
+    def summary(self, names: Sequence[str]) -> DomainSummary:
         labeled = self.labels != NO_LABEL
         counts = np.zeros((len(names), len(SPLITS)), int)
         np.add.at(counts, (self.labels[labeled], self.splits[labeled]), 1)
         left_out = [{"path": self.decoded.paths[row], "reason": x} for row, x in self.left_out.items()]
-        return {
-            "classes": [names[index] for index in self.classes],
-            "found": len(self.decoded.paths) + len(self.decoded.skipped),
-            **dict(zip(SPLITS, counts.sum(0).tolist(), strict=True)),
-            "unlabeled": int(np.count_nonzero(~labeled)),
-            "duplicates": self.duplicates,
-            **({"given": int(self.given.sum())} if self.given.any() else {}),
-            **({"new": int(np.count_nonzero(self.origins < 0))} if self.earlier else {}),
-            "per_class": {names[i]: dict(zip(SPLITS, counts[i].tolist(), strict=True)) for i in self.classes},
-            "skipped": self.decoded.skipped + left_out,
-        }
+        train, validation, test = counts.sum(0).tolist()
+        return DomainSummary(
+            classes=[names[index] for index in self.classes],
+            found=len(self.decoded.paths) + len(self.decoded.skipped),
+            train=train,
+            validation=validation,
+            test=test,
+            unlabeled=int(np.count_nonzero(~labeled)),
+            duplicates=self.duplicates,
+            given=int(self.given.sum()),
+            new=int(np.count_nonzero(self.origins < 0)),
+            per_class={names[i]: dict(zip(SPLITS, counts[i].tolist(), strict=True)) for i in self.classes},
+            skipped=self.decoded.skipped + left_out,
+        )
 
 
 def _usable(labels: np.ndarray, splits: np.ndarray, per_class: int | None) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from components.data.classes import class_key
 from components.data.store import NO_LABEL, Dataset
 from components.ingest import decoding
 from components.ingest.decoding import Decoded, Image
+from components.ingest.storing import Storing
 
 FACTS = "decoded.npz"  # of every file that was decoded, by domain; without it, an update decodes them all
 GONE = " (gone)"  # ends the path of an image that only the run still has
@@ -70,3 +71,26 @@ class Earlier:
         return dataclasses.replace(
             decoded, facts=facts, paths=decoded.paths + lost, labels=list(names), gone=len(gone)
         )
+
+
+def with_stored(
+    decoded: Decoded, others: Iterable[Dataset], named: Collection[bytes], storing: Storing
+) -> Decoded:
+    """With the target's images that tables have `named`, and that only other versions still hold."""
+    for data in others if named else ():
+        ids, paths = data.ids("target"), data.paths("target")
+        rows = np.flatnonzero(np.isin(ids, list(named)) & ~np.isin(ids, decoded.facts["id"]))
+        facts, images = decoding.facts_of_stored(ids[rows]), data.at(max(data.sizes)).everything("target")
+        with decoded.pixels.open("ab") as file:
+            for at, row in enumerate(rows):
+                facts["bytes"][at] = (
+                    (start := file.tell()),
+                    start + file.write(storing.again(images.take(row))),
+                )
+        decoded = dataclasses.replace(
+            decoded,
+            facts=np.concatenate([decoded.facts, facts]),
+            paths=decoded.paths + [paths[row].removesuffix(GONE) + GONE for row in rows],
+            gone=decoded.gone + len(rows),
+        )
+    return decoded

@@ -2,12 +2,14 @@
 
 import collections
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from components.core.files import plain
+from components.core.records import Ingested
 from components.core.text import printable
 from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset, ranks
 
@@ -15,31 +17,31 @@ _MOST_ROWS, _MOST_SKIPPED, _NAME_WIDTH = 20, 5, 28
 _COLUMNS, _ROWS, _TILE, _GAP, _LINE = 10, 3, 96, 8, 18
 
 
-def table(summary: Mapping[str, Any]) -> str:
+def table(summary: Ingested) -> str:
     """Counts by class and split, the skipped files and the picks."""
     lines = [*_counts(summary), *_skipped(summary)]
-    values = {"image_size": summary["preprocessing"]["size"], "pretrained": "none", **summary["picks"]}
-    for name, reason in summary["pick_reasons"].items():
+    values = {"image_size": summary.preprocessing["size"], "pretrained": "none", **plain(summary.picks)}
+    for name, reason in summary.pick_reasons.items():
         lines.append(f"picked {name}={json.dumps(values[name]).strip(chr(34))}: {reason}")
     return "\n".join(map(printable, lines))
 
 
-def surprises(summary: Mapping[str, Any]) -> str:
+def surprises(summary: Ingested) -> str:
     """Those lines of the table that nobody should miss."""
-    reason = summary["pick_reasons"].get("pretrained")
+    reason = summary.pick_reasons.get("pretrained")
     return "\n".join(
         map(printable, [*_skipped(summary), *[f"picked pretrained=none: {reason}"] * bool(reason)])
     )
 
 
-def line(summary: Mapping[str, Any]) -> str:
-    counts = {x: sum(summary[x][split] for split in (*SPLITS, "unlabeled")) for x in DOMAINS}
-    domains = (f"{x}: {counts[x]:,} images, {summary[x]['labeled']:,} labels" for x in DOMAINS)
-    return "; ".join([f"{len(summary['classes']):,} classes", *domains])
+def line(summary: Ingested) -> str:
+    counts = {x: sum(getattr(summary[x], split) for split in (*SPLITS, "unlabeled")) for x in DOMAINS}
+    domains = (f"{x}: {counts[x]:,} images, {summary[x].labeled:,} labels" for x in DOMAINS)
+    return "; ".join([f"{len(summary.classes):,} classes", *domains])
 
 
-def _counts(summary: Mapping[str, Any]) -> Iterator[str]:
-    classes, domains = summary["classes"], [summary[domain] for domain in DOMAINS]
+def _counts(summary: Ingested) -> Iterator[str]:
+    classes, domains = summary.classes, [summary[domain] for domain in DOMAINS]
 
     def row(title: str, cells: list[Any], width: int = 11) -> str:
         return f"{title[:_NAME_WIDTH]:<{_NAME_WIDTH}}" + "".join(f"{cell:>{width}}" for cell in cells)
@@ -48,21 +50,21 @@ def _counts(summary: Mapping[str, Any]) -> Iterator[str]:
     yield row("class", [*SPLITS, *SPLITS])
     for name in classes[:_MOST_ROWS]:
         yield row(
-            name, [each["per_class"].get(name, {}).get(split, "-") for each in domains for split in SPLITS]
+            name, [each.per_class.get(name, {}).get(split, "-") for each in domains for split in SPLITS]
         )
     if len(classes) > _MOST_ROWS:
         yield f"and {len(classes) - _MOST_ROWS} more classes"
-    yield row("all classes", [each[split] for each in domains for split in SPLITS])
-    yield row("unlabeled", [each["unlabeled"] for each in domains], 33)
-    yield row("duplicates", [each["duplicates"] for each in domains], 33)
-    yield row("skipped", [len(each["skipped"]) for each in domains], 33)
-    yield row("labels the run may use", [each["labeled"] for each in domains], 33)
+    yield row("all classes", [getattr(each, split) for each in domains for split in SPLITS])
+    yield row("unlabeled", [each.unlabeled for each in domains], 33)
+    yield row("duplicates", [each.duplicates for each in domains], 33)
+    yield row("skipped", [len(each.skipped) for each in domains], 33)
+    yield row("labels the run may use", [each.labeled for each in domains], 33)
 
 
-def _skipped(summary: Mapping[str, Any]) -> Iterator[str]:
+def _skipped(summary: Ingested) -> Iterator[str]:
     for domain in DOMAINS:
         paths = collections.defaultdict(list)
-        for each in summary[domain]["skipped"]:
+        for each in summary[domain].skipped:
             paths[each["reason"]].append(each["path"])
         for reason, (first, *others) in list(paths.items())[:_MOST_SKIPPED]:
             yield f"skipped {first}{f' and {len(others)} more' if others else ''}: {reason}"

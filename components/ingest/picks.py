@@ -8,6 +8,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
+from components.core.records import Picks
 from components.data.probes import (
     FEWEST_IMAGES,
     FOLDS,
@@ -17,7 +18,7 @@ from components.data.probes import (
     sample,
     thumbnails,
 )
-from components.data.store import Picks, Subset
+from components.data.store import Subset
 from models.spec import stem_for
 
 PRETRAINED_SIZE = 224  # even for small images: at half that size a teacher can lose a third of its accuracy

@@ -1,22 +1,21 @@
 """Lists, decodes, splits and stores both domains, then says what it found."""
 
 import dataclasses
-import math
 import shutil
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from components.core import console
-from components.core.errors import InputError
 from components.core.files import write_json
+from components.core.records import Ingested
 from components.core.runtime import thread_count
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
 from components.core.stage import PICTURES, Context, Settings
-from components.core.text import duration, printable
+from components.core.text import printable
 from components.data.classes import spellings
 from components.data.images import Preprocessing
 from components.data.listing import Listing
@@ -35,11 +34,10 @@ from components.ingest import (
     tones,
 )
 from components.ingest.domain import Domain, arrange
-from components.ingest.earlier import FACTS, Earlier
+from components.ingest.earlier import FACTS, Earlier, with_stored
 from components.ingest.storing import Storing
 
 _MOST_THREADS = 16
-_QUICK_SECONDS = 120  # a shorter ingest is finished first, after which the least time is known better
 
 
 def run(context: Context) -> str:
@@ -66,7 +64,7 @@ def _ingest(context: Context, scratch: Path) -> str:
     )
     pretrained, before = (
         context.settings[PretrainedOptions],
-        context.parent and Dataset(context.parent / "ingest"),
+        context.parent and Dataset(context.parent["ingest"]),
     )
     given.check_readable(context.rounds, options.manifest_encoding)
     listings, threads = (
@@ -78,7 +76,7 @@ def _ingest(context: Context, scratch: Path) -> str:
 
     def sizes_for(side: float) -> tuple[int, tuple[int, ...]]:
         if before:
-            return before.image_size, tuple(map(int, before.facts.get("sizes", ())))
+            return before.image_size, tuple(map(int, before.summary.sizes))
         suits = (
             tried.get("suits", side >= picks.PHOTOGRAPH_SIDE) if by_data else pretrained.pretrained != "none"
         )
@@ -91,7 +89,11 @@ def _ingest(context: Context, scratch: Path) -> str:
 
     # The sizes follow the training images, which are known only after decoding. A guess from the first few
     # nearly always saves a second pass.
-    side = 0 if before else picks.typical_side(_first_sides(context, listings[x], threads) for x in DOMAINS)
+    side = (
+        0
+        if before
+        else picks.typical_side(decoding.first_sides(listings[x], options, threads) for x in DOMAINS)
+    )
     sizes, wanted = None, sizes_for(side)
     while sizes != wanted:
         size, further = sizes = wanted
@@ -102,15 +104,12 @@ def _ingest(context: Context, scratch: Path) -> str:
             given_as = [spec for flag, spec in options.data().items() if flag.rstrip("_0123456789") == name]
             domain.write(folder / name, _storing(context, size, further), usable, several=len(given_as) > 1)
             labeled = int(np.count_nonzero(usable != NO_LABEL))
-            summaries[name] = {"name": " + ".join(given_as), "labeled": labeled, **domain.summary(names)}
-            summaries[name] |= {"ranges": ranges[name]} if ranges[name] else {}
-        summary: dict[str, Any] = {
-            "classes": names,
-            "preprocessing": _way(context, size, ranges["target"]).to_dict(),
-            **({"sizes": {each: options.preprocessing(each).resize for each in further}} if further else {}),
-            **summaries,
-        }
-        write_json(folder / "summary.json", summary)  # enough to read the images by
+            own = {"name": " + ".join(given_as), "labeled": labeled, "ranges": ranges[name]}
+            summaries[name] = replace(domain.summary(names), **own)
+        steps = _way(context, size, ranges["target"]).to_dict()
+        summary = Ingested(names, steps, summaries["source"], summaries["target"])
+        summary.sizes = {str(each): options.preprocessing(each).resize for each in further}
+        summary.write(folder)  # enough to read the images by
         side = picks.typical_side(each.fact("side")[each.splits == TRAIN] for each in domains.values())
         source = Dataset(folder).subset("source", "train").labeled
         picked, why = (before.picks, {}) if before else picks.pick(source, size, options.color_matters)
@@ -126,19 +125,17 @@ def _ingest(context: Context, scratch: Path) -> str:
     doubts = list(checks.doubts(domains))
     reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
     why |= {"pretrained": tried["reason"]} if "reason" in tried else {}
-    summary |= {
-        "picks": dataclasses.asdict(picked),
-        **({"fitness": tried["fitness"]} if "fitness" in tried else {}),
-        "pick_reasons": before.summary.get("pick_reasons", {}) if before else reasons | why,
-        "warnings": [printable(text) for text in warnings + doubts],
-        "doubts": doubts,
-    }
-    write_json(folder / "summary.json", summary)
+    summary.picks = picked
+    summary.fitness = tried.get("fitness")
+    summary.pick_reasons = before.summary.pick_reasons if before else reasons | why
+    summary.warnings = [printable(text) for text in warnings + doubts]
+    summary.doubts = doubts
+    summary.write(folder)
     np.savez(folder / FACTS, source=domains["source"].decoded.facts, target=domains["target"].decoded.facts)
     overview.contact_sheet(Dataset(folder)).save(folder / "contact_sheet.png")
     if shown := overview.table(summary) if context.alone else overview.surprises(summary):
         console.say(shown)
-    for text in summary["warnings"]:
+    for text in summary.warnings:
         console.warn(text)
     return overview.line(summary)
 
@@ -146,7 +143,7 @@ def _ingest(context: Context, scratch: Path) -> str:
 def _way(context: Context, size: int, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
     """An update knows its parent's images by their pixels, so it keeps the parent's decoder."""
     way = context.settings[IngestOptions].preprocessing(size, ranges)
-    plain = context.parent and "decoding" not in Dataset(context.parent / "ingest").preprocessing
+    plain = context.parent and "decoding" not in Dataset(context.parent["ingest"]).preprocessing
     return dataclasses.replace(way, decoding=None) if plain else way
 
 
@@ -156,19 +153,6 @@ def _storing(
     return Storing(
         _way(context, size, ranges), _way(context, max(size, *further), ranges) if further else None
     )
-
-
-def _first_sides(context: Context, listing: Listing, threads: int) -> list[float]:
-    """Their time also shows a limit that not even the decoding would meet."""
-    started, sides = time.monotonic(), decoding.first_sides(listing, context.settings[IngestOptions], threads)
-    seconds = (time.monotonic() - started) / max(1, len(sides)) * listing.count / threads
-    if seconds > max(context.allowance.seconds, _QUICK_SECONDS):
-        raise InputError(
-            f"--max_minutes is too short: reading {listing.count:,} images alone takes about "
-            f"{duration(seconds)}. Allow at least --max_minutes={math.ceil(seconds / 30)}, or give fewer "
-            "images."
-        )
-    return sides
 
 
 def _read(
@@ -182,13 +166,14 @@ def _read(
     """Both domains; their classes, the source's and then the target's own; and their ranges of values."""
     options, count = context.settings[IngestOptions], sum(listing.count for listing in listings.values())
     names: dict[str, str] = {}
-    before = Dataset(context.parent / "ingest") if context.parent else None
+    before = Dataset(context.parent["ingest"]) if context.parent else None
     earlier = {name: Earlier(before, name) for name in DOMAINS} if before else {}
     count -= min(count, sum(len(each.splits) for each in earlier.values()))
     kept = min(count, len(DOMAINS) * (options.max_images or count))
     checks.check_space(scratch, count + kept, _storing(context, size, further).most_bytes)
     domains: dict[str, Domain] = {}
-    ranges = {name: _ranges_in(before, name) for name in DOMAINS} if before else {}
+    named = given.named_in(context.rounds)
+    ranges = {name: dict(before.summary[name].ranges) for name in DOMAINS} if before else {}
 
     def decode(name: str) -> decoding.Decoded:
         own = {flag: listing for flag, listing in listings.items() if flag.startswith(name)}
@@ -197,7 +182,9 @@ def _read(
         found = decoding.decode(
             own, scratch / f"{name}.raw", options, storing, threads, old.image if old else None
         )
-        return old.completed(found, given.named_in(context.rounds), wanted) if old else found
+        found = old.completed(found, named, wanted) if old else found
+        others = context.parent.ingests if context.parent and name == "target" else ()
+        return with_stored(found, map(Dataset, others), named, storing)
 
     def arranged(name: str, decoded: decoding.Decoded) -> Domain:
         classes = {key: index for index, key in enumerate(names)}
@@ -237,7 +224,3 @@ def _read(
             tones.check(options.spelled(name), domains[name].decoded, options.max_unreadable)
     checks.check_trainable(options.spelled("source"), domains["source"], list(names.values()))
     return domains, list(names.values()), ranges
-
-
-def _ranges_in(data: Dataset, domain: str) -> dict[str, Range]:
-    return {kind: (low, high) for kind, (low, high) in data.summary[domain].get("ranges", {}).items()}

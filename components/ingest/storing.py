@@ -4,6 +4,7 @@ import dataclasses
 import io
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from components.data.images import Content, Preprocessing
@@ -28,6 +29,11 @@ class Storing:
     def most_bytes(self) -> int:
         side = (self.largest or self.own).resize
         return 3 * side**2 if self.raw else int(_MOST_BYTES * max(1, side / _AT_SIDE) ** 2)
+
+    def again(self, fitted: np.ndarray) -> bytes:
+        """What is kept of an image that another version has stored."""
+        image = Image.fromarray(fitted)
+        return self.own.fitted(image).tobytes() if self.raw else _encoded(image, "PNG")
 
     def file(self, content: Content, picture: Picture) -> bytes:
         """The file itself if it is small. Else a copy, which loses nothing of a tiny or a deep image."""

@@ -35,11 +35,11 @@ class Task:
     @classmethod
     def of(cls, data: Dataset, teacher: Teacher, withheld: Sequence[int] | np.ndarray = ()) -> Self:
         """As if the target's `withheld` rows had no label."""
-        classes = tuple(teacher.summary["classes"])
+        classes = tuple(teacher.summary.classes)
         weights = {key: member.weight for key, member in teacher.members.items()}
         source, target = training_images(data)[0], taught(data, classes)
         labels = np.where(np.isin(target.rows, withheld), NO_LABEL, target.labels)
-        reader = teacher.summary.get("reader")
+        reader = teacher.summary.reader
         return cls(
             source.relabeled(data.classes, classes),
             dataclasses.replace(target, labels=labels),

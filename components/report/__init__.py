@@ -1,13 +1,8 @@
 """Writes one self-contained page for deciding whether to ship."""
 
 from components.core.shared_options import RuntimeOptions
-from components.core.stage import Stage
-from components.training import forecasts
+from components.core.stage import Stage, whole
 
-STAGE = Stage(
-    "report",
-    options=(RuntimeOptions,),
-    reads=("ingest", "teach", "search", "derive", "tune", "retrain", "evaluate", "export"),
-    tensorflow=False,
-    forecast=forecasts.report,
-)
+_READ = ("ingest", "teach", "search", "derive", "tune", "retrain", "evaluate", "export")
+
+STAGE = Stage("report", (RuntimeOptions,), dict.fromkeys(_READ, whole), runs_on="numpy")

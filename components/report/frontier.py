@@ -1,17 +1,15 @@
 """The table of models as a picture."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from markupsafe import Markup
 
+from components.core.records import Choice
 from components.report.charts import named_points
 
 
-def plot(choice: Mapping[str, Any], judge: str) -> Markup:
+def plot(choice: Choice, judge: str) -> Markup:
     points = [
-        (row["median_ms"], row["score"], "chosen" if row["id"] == choice["id"] else "other rows", row["id"])
-        for row in choice["frontier"]
+        (row.median_ms, row.score or 0, "chosen" if row.id == choice.id else "other rows", row.id)
+        for row in choice.frontier
     ]
     colors = {"other rows": "c0", "chosen": "c2"}
     return named_points(f"{judge.capitalize()}, against latency", points, colors, "ms an image")

@@ -8,7 +8,8 @@ import numpy as np
 
 from components.assessment import advice, promotion, verdict
 from components.assessment.stored import Stored
-from components.core.files import read_json, write_json
+from components.core.files import plain
+from components.core.records import Card, Choice, Ingested, Metrics, Searched, Summary, Taught, Trained, Tuned
 from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
@@ -20,57 +21,59 @@ from components.report.latent import latent_plots
 from components.report.page import TEMPLATES, write_page
 
 _FEWEST_HELD_OUT = 150
+_SUMMARIES: dict[str, type[Summary]] = {
+    "ingest": Ingested,
+    "teach": Taught,
+    "search": Searched,
+    "tune": Tuned,
+    "retrain": Trained,
+}
 
 
 def run(context: Context) -> None:
     inputs, data = context.inputs, context.data
-    summaries = {name: read_json(folder / "summary.json") for name, folder in inputs.items()}
-    metrics = read_json(inputs["evaluate"] / "metrics.json")
-    choice, judge = read_json(inputs["tune"] / "choice.json"), summaries["tune"].get("judge")
-    search = inputs["search"] if summaries.get("search", {}).get("steps") else None
-    model = read_json(inputs["export"] / "model.json")
-    data = data.at(model["preprocessing"]["size"])
-    provenance, found = context.provenance, verdict.read(inputs["evaluate"])
-    update = metrics.get("update")
+    summaries: dict[str, Any] = {name: _SUMMARIES.get(name, Summary).read(x) for name, x in inputs.items()}
+    metrics, found = Metrics.read(inputs["evaluate"]), verdict.read(inputs["evaluate"])
+    choice, judge = Choice.read(inputs["tune"]), summaries["tune"].judge
+    search = inputs["search"] if "search" in inputs and summaries["search"].steps else None
+    model = Card.read(inputs["export"])
+    data = data.at(model.preprocessing["size"])
+    provenance, update = context.provenance, metrics.update
     searched_data = None if context.parent else data  # the search's points are rows of the first version
     stored = Stored.of(inputs["evaluate"], data)
     shelves, answered = _gallery(stored)
-    cells = summaries["retrain"]["model"]["cells"]
+    cells = summaries["retrain"].model["cells"]
     write_page(
         context.folder / "index.html",
         TEMPLATES / "report.html",
         today=datetime.date.today(),
-        version=context.version(),
-        tradeoffs=[
-            _tradeoff(name, each) for name, each in metrics.get("required", {}).items() if each["curve"]
-        ],
+        version=context.version,
+        tradeoffs=[_tradeoff(name, each) for name, each in metrics.required.items() if each["curve"]],
         reasons=reasons.of(
             stored, inputs["export"] / "model.onnx", thread_count(context.settings[RuntimeOptions])
         ),
         unfamiliar=[
             (pictures.stored_image(data, "target", row), paths[row])
             for paths in [data.paths("target")]
-            for row in summaries.get("teach", {}).get("unfamiliar", ())
+            for row in summaries.get("teach", Taught()).unfamiliar
         ],
         summaries=summaries,
-        warnings=[(name, text) for name, each in summaries.items() for text in each.get("warnings", ())],
+        warnings=[(name, text) for name, each in summaries.items() for text in each.warnings],
         metrics=metrics,
         model=model,
         choice=choice,
-        frontier_plot=judge and frontier.plot(choice, judge["name"]),
+        frontier_plot=judge and frontier.plot(choice, judge.name),
         search=search and summaries["search"],
         provenance=provenance,
         verdict=found,
         update=update and (promotion.headline(update), promotion.figures(update)),
         titles=advice.TITLES,
-        step=advice.next_step(
-            found, data, provenance["command"], provenance["options"]["target"], context.folder.parent
-        ),
+        step=advice.next_step(found, data, provenance["command"], context.folder.parent),
         shelves=shelves,
         answered=answered,
         splits={domain: _splits(data, domain) for domain in DOMAINS},
         details={
-            domain: scores.details(metrics[domain], partial(pictures.stored_image, data, domain))
+            domain: scores.details(plain(metrics[domain]), partial(pictures.stored_image, data, domain))
             for domain in DOMAINS
         },
         samples={domain: pictures.samples(data, domain) for domain in DOMAINS},
@@ -80,7 +83,7 @@ def run(context: Context) -> None:
         latent_plots=latent_plots(search, searched_data) if search and searched_data else [],
         retrain_charts=curves.training_charts(inputs["retrain"]),
     )
-    write_json(context.folder / "summary.json", {"warnings": []})
+    Summary().write(context.folder)
 
 
 def _tradeoff(name: str, facts: dict[str, Any]) -> str:

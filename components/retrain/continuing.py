@@ -1,28 +1,25 @@
 """An update's retraining of cells: short and gentle, from the earlier model's weights."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import keras
 import numpy as np
 
-from components.core.files import read_json
+from components.core.records import Trained
 from components.training.options import RetrainOptions
 from components.training.trainer import Trainer
 
-_VIEWS = 3  # the features of a prefix are computed anew
+VIEWS = 3  # the features of a prefix are computed anew
 _RATE, _WARMUP = 0.3, 0.1
 _CLASSIFIER = "head.dense"
 
 
-def views_after(earlier: Path) -> int:
-    """No more than a time limit left the `earlier` retraining, or the update would outlast it."""
-    return min(_VIEWS, read_json(earlier / "summary.json").get("views", _VIEWS))
-
-
-def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:
+def options_for(options: RetrainOptions, earlier: Trained, share: float) -> RetrainOptions:
     """The model knows the source, so one step serves for a survey. It was saved with no auxiliary head."""
+    steps = max(2, math.ceil(share * (earlier.first_steps or earlier.steps)))
     return dataclasses.replace(
         options,
         steps=steps,
@@ -36,7 +33,7 @@ def options_for(options: RetrainOptions, steps: int) -> RetrainOptions:
 def weights_of(earlier: Path, task: Trainer) -> dict[str, np.ndarray]:
     """`earlier` is a retrain stage. A class that is new starts from nothing."""
     model = keras.saving.load_model(earlier / "model.keras", compile=False)
-    classes = read_json(earlier / "summary.json")["classes"]
+    classes = Trained.read(earlier).classes
     values = {}
     for weight in task.network.built.layers.weights:
         layer, _, role = weight.name.rpartition(".")

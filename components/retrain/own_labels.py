@@ -6,7 +6,8 @@ import keras
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from components.core.files import read_json, write_json, write_rows
+from components.core.files import write_rows
+from components.core.records import Taught, Trained
 from components.data.store import Dataset, Subset
 from components.data.teacher import SOFT_LABELS, Teacher
 from components.labeling.labeling import own_anchors
@@ -20,7 +21,7 @@ def teacher(earlier: Path, data: Dataset, classes: tuple[str, ...], folder: Path
     """`earlier` is a retrain stage, and `classes` are the update's. The soft labels go into `folder`."""
     model = keras.saving.load_model(earlier / "model.keras", compile=False)
     both = keras.Model(model.input, [model.output, last_dense(model).input])
-    names = tuple(dict.fromkeys([*read_json(earlier / "summary.json")["classes"], *classes]))
+    names = tuple(dict.fromkeys([*Trained.read(earlier).classes, *classes]))
 
     def passed(images: Subset) -> list[np.ndarray]:
         parts = (both.predict_on_batch(x.take(size=data.image_size)) for x in _batches(images))
@@ -34,7 +35,7 @@ def teacher(earlier: Path, data: Dataset, classes: tuple[str, ...], folder: Path
         fitted = LabelModel.fit(opinions, data.labels("target", names)[anchors.rows])
         soft = (fitted(Opinions.of_model(center, *passed(x)))[:, :-1] for x in _batches(everything))
         write_rows(folder / SOFT_LABELS, len(everything), soft)
-    write_json(folder / "summary.json", {"classes": names})
+    Taught(classes=list(names)).write(folder)
     return Teacher(folder)
 
 

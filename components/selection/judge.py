@@ -73,7 +73,7 @@ class Judge:
     def trust(self) -> float:
         """Teachers are as good a judge as they agree with each other, when each works alone."""
         teacher = self.problem.teacher if self.name == TEACHER else None
-        return (teacher and (teacher.summary.get("signs") or {}).get("agreement")) or 1.0
+        return (teacher and teacher.summary.agreement) or 1.0
 
     @property
     def labels(self) -> dict[str, int]:

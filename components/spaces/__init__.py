@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from components.core.records import Architecture, Searched
 from components.core.stage import Context
 from components.training.options import CellOptions, RetrainOptions
 from models.spec import ModelSpec
@@ -27,7 +28,7 @@ class Space(Protocol):
     def supernet(self) -> "Task | None":
         """Its training, if it has any weights to train."""
 
-    def conclude(self, history: "History") -> tuple[dict[str, Any], dict[str, Any]]:
+    def conclude(self, history: "History") -> tuple[Architecture, Searched]:
         """The architecture, which `derive` reads, and the search's summary."""
 
     def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:
@@ -50,9 +51,9 @@ def holding(context: Context, shelf: "Shelf", genotypes: Sequence[Found]) -> Spa
     return _module("blocks" if pretrained else "cells", "space").Space(context, shelf)
 
 
-def derive(architecture: Mapping[str, Any], max_skips: int, rivals: int | None, seed: int) -> list[Found]:
+def derive(architecture: Architecture, max_skips: int, rivals: int | None, seed: int) -> list[Found]:
     """The genotype that a search found, and then its rivals."""
-    module = _module("cells" if "normal" in architecture else "blocks", "genotypes")
+    module = _module("cells" if architecture.normal else "blocks", "genotypes")
     return module.derive(architecture, max_skips, rivals, seed)
 
 

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from components.core.errors import InputError
 from components.core.options import Options, option
-from components.core.shared_options import PretrainedOptions, RuntimeOptions, TimeOptions
+from components.core.shared_options import PretrainedOptions, RuntimeOptions, SeedOptions
 from components.core.stage import Settings, Stage
-from components.data.store import Dataset, usable_part
+from components.data.store import usable_part
 from components.data.teacher import FIRST
-from components.training import forecasts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +19,7 @@ class TeachOptions(Options):
     """The teachers."""
 
     prefix = "teach_"
+    fixed = ("teach_*",)
 
     int8: bool = option(
         True,
@@ -31,11 +31,7 @@ class TeachOptions(Options):
     )
 
 
-def _applies(settings: Settings, data: Dataset | None) -> bool:
-    return settings[PretrainedOptions].named or bool(data and data.for_pretrained)
-
-
-def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
+def _digests(settings: Settings, cache: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
     from components.features import hub  # slow to import, and runs on digits need none of it
     from components.teach import descriptions
 
@@ -57,14 +53,9 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
 
 STAGE = Stage(
     "teach",
-    (PretrainedOptions, TeachOptions, RuntimeOptions, TimeOptions),
-    reads=("ingest",),
-    reads_only={"ingest": usable_part},
-    version=5,
-    outside_inputs=_digests,
-    applies=_applies,
-    forecast=forecasts.teach,
-    continues=True,
-    distributed=True,
-    fixed=("teach_*", "class_descriptions"),
+    (PretrainedOptions, TeachOptions, SeedOptions, RuntimeOptions, "target_classes"),
+    {"ingest": usable_part},
+    version=6,
+    outside=_digests,
+    runs_on="workers",
 )

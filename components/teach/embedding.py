@@ -10,12 +10,13 @@ import numpy as np
 
 from components.core import cluster, console
 from components.core.files import link_or_copy, write_rows
+from components.core.records import Member
 from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.data import shards
 from components.data.store import Dataset, Subset
-from components.data.teacher import Member, Teacher, embedded
+from components.data.teacher import Teacher, embedded
 from components.features import committee
 from components.features.cache import Cache
 from components.features.features import Features
@@ -40,11 +41,11 @@ def write(context: Context, key: str, member: Member, domain: str, features: Fea
     if not context.parent:
         _write(context, key, teacher.path(key, domain), images, wanted, features)
         return
-    earlier, origins = Teacher(context.parent / "teach"), data.origins(domain)
+    earlier, origins = Teacher(context.parent["teach"]), data.origins(domain)
     stored = earlier.shards(key, domain)
     new = (origins < 0) | (wanted & ~embedded(stored)[origins])
     if member.int8:  # an image that a label file has moved out of training needs its exact embedding
-        rounded = np.isin(origins, Dataset(context.parent / "ingest").subset(domain, "train").rows)
+        rounded = np.isin(origins, Dataset(context.parent["ingest"]).subset(domain, "train").rows)
         rounded[data.subset(domain, "train").rows] = False
         new |= rounded
     count, index = len(stored.shards), stored.index[origins]

@@ -1,68 +1,60 @@
 """Chooses a committee of pretrained networks, embeds both domains, and writes the target's soft labels."""
 
 import dataclasses
+import math
 import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from components.core.errors import InputError
-from components.core.files import link_or_copy, write_json
-from components.core.shared_options import PretrainedOptions, TimeOptions
-from components.core.stage import Context
+from components.core.files import link_or_copy
+from components.core.records import Member, Taught
+from components.core.shared_options import PretrainedOptions
+from components.core.stage import Context, Parent
 from components.core.text import some
 from components.data.store import DOMAINS
-from components.data.teacher import FIRST, SOFT_LABELS, TEXTS, Member, Teacher
+from components.data.teacher import SOFT_LABELS, TEXTS, Teacher
 from components.features import committee, fitness, hub
 from components.features.committee import TUNED
 from components.features.features import Features
 from components.labeling import labeling
 from components.labeling.task import Task, training_images
 from components.teach import TeachOptions, descriptions, embedding, joining, tuning
-from components.training import forecasts
 from models import backbones
 from models.backbones import Backbone
 from models.build import build_prefix, release
 from models.spec import Prefix
 
+Networks = Mapping[str, Backbone]
+
 _CHECKED_SIZE = 56  # px
 _UNSHOWN = "No image shows"
 _MOST_UNFAMILIAR = 12  # images, for the report
 _MOST_NAMES = 1000  # each takes as long as an image
+_TIMED_IMAGES = 8  # of each domain
+_SHARE = 0.25  # of the time that is left, for a member that is not the last
+_SHRUNK = 0.6  # of its size, the least at which DINOv2 is still the best backbone
+_TUNING_SECONDS = 30  # the least that are of use
 
 
 def run(context: Context) -> str:
-    started, earlier = time.monotonic(), Teacher(context.parent / "teach") if context.parent else None
+    started = time.monotonic()
+    summary = _continued(context, context.parent) if context.parent else _teach(context)
     if not context.chief:
-        _help(context, earlier)
         return ""
-    if earlier:
-        summary = _continued(context, earlier) if earlier.summary["used"] else earlier.summary
-    else:
-        summary = _teach(context)
-    write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
+    replace(summary, seconds=time.monotonic() - started).write(context.folder)
     shutil.rmtree(context.folder / embedding.SCRATCH, ignore_errors=True)
-    names = (
-        Path(summary["networks"].get(key, {"name": "a tuned one"})["name"]).name
-        for key in summary.get("committee", ())
+    return ", ".join(
+        Path(summary.networks.get(x, {"name": "a tuned one"})["name"]).name for x in summary.committee
     )
-    return ", ".join(names)
 
 
-def _help(context: Context, earlier: Teacher | None) -> None:
-    """Another worker of a cluster only embeds."""
-    if not earlier:
-        options = context.settings[PretrainedOptions]
-        _embed_all(context, hub.fetch_all({key: options.networks[key] for key in options.committee}))
-    elif earlier.summary["used"]:
-        _embed_new(context, earlier, hub.recorded(earlier))
-
-
-def _teach(context: Context) -> dict[str, Any]:
+def _teach(context: Context) -> Taught:
     options = context.settings[PretrainedOptions]
     networks = hub.fetch_all(options.networks)
     for network in (each for key, each in networks.items() if key in context.outside and options.named):
@@ -70,149 +62,136 @@ def _teach(context: Context) -> dict[str, Any]:
             build_prefix(Prefix.whole(network, network.sizes(_CHECKED_SIZE)[-1]))
             network.refuse_unread()
         release()
-    teaching = {key: networks[key] for key in options.committee}
-    members = _embed_all(context, teaching)
-    summary: dict[str, Any] = {
-        "used": True,
-        # A teacher that the time limit ruled out would be too costly for a backbone as well.
-        "networks": {
-            key: hub.record(x) for key, x in networks.items() if key in members or key not in teaching
-        },
-        "committee": _recorded(members),
-        "descriptions": descriptions.read(options.class_descriptions),
-        "warnings": [],
-    }
-    summary |= _classes(context, summary, networks)
-    summary |= _fitness(context, summary, networks)
-    if len(members) > 1 and context.settings[TeachOptions].fine_tune:
-        summary["committee"] |= _tuned(context, _saved(context, summary), networks)
+    summary = Taught(committee=_embed_all(context, {key: networks[key] for key in options.committee}))
+    if not context.chief:
+        return summary
+    # A teacher for which there was no time would be too costly for a backbone as well.
+    used = [key for key in networks if key in summary.committee or key not in options.committee]
+    summary.networks = {key: hub.record(networks[key]) for key in used}
+    summary.descriptions = descriptions.read(options.class_descriptions)
+    _name_classes(context, summary, networks)
+    _measure_fitness(context, summary, networks)
+    if len(summary.committee) > 1 and context.settings[TeachOptions].fine_tune:
+        summary.committee |= _tuned(context, _saved(context, summary), networks)
     return _label(context, summary)
 
 
-def _continued(context: Context, earlier: Teacher) -> dict[str, Any]:
+def _continued(context: Context, parent: Parent) -> Taught:
     """The same committee embeds the images that are new, and labels the whole target again."""
-    for own in (each for each in earlier.folder.iterdir() if each.is_dir()):
+    earlier = Teacher(parent["teach"])
+    if not earlier.summary.used:
+        return earlier.summary
+    for own in (each for each in earlier.folder.iterdir() if each.is_dir() and context.chief):
         shutil.copytree(own, context.folder / own.name, copy_function=link_or_copy, dirs_exist_ok=True)
     networks = hub.recorded(earlier)
-    summary = earlier.summary | {"committee": _recorded(_embed_new(context, earlier, networks))}
-    return _label(context, summary | _classes(context, summary, networks))
-
-
-def _embed_new(context: Context, earlier: Teacher, networks: Mapping[str, Backbone]) -> dict[str, Member]:
-    members = committee.continued(earlier.folder.parent)
-    for key, member in members.items():
+    summary = replace(earlier.summary, committee=committee.continued(parent))
+    for key, member in summary.committee.items():
         for domain in DOMAINS if context.chief or key != TUNED else ():
             network = _tuned_for(context, domain) if key == TUNED else networks[key]
             embedding.write(context, key, member, domain, embedding.features(context, network, member))
-    return members
+    if not context.chief:
+        return summary
+    _name_classes(context, summary, networks)
+    return _label(context, summary)
 
 
-def _recorded(members: Mapping[str, Member]) -> dict[str, Any]:
-    return {key: dataclasses.asdict(member) for key, member in members.items()}
-
-
-def _embed_all(context: Context, networks: Mapping[str, Backbone]) -> dict[str, Member]:
-    members, ready = (
-        committee.usual(networks, context.data, context.settings[TeachOptions].int8),
-        dict[tuple[str, Member], Features](),
-    )
-
-    def affordable() -> dict[str, Any]:
-        """The first network is timed, and the others are taken to be as far from their forecasts."""
-        ready[FIRST, members[FIRST]] = first = embedding.features(context, networks[FIRST], members[FIRST])
-        usual = {key: forecasts.member_image(networks[key], member) for key, member in members.items()}
-        pace = first.seconds_an_image() / usual[FIRST]
-        left = context.allowance.seconds - forecasts.committee_overhead(networks, members) * pace
-        seconds = {key: pace * x for key, x in usual.items()}
-        described = bool(context.settings[PretrainedOptions].class_descriptions)
-        needed = committee.indispensable(networks, members, described)
-        return _recorded(committee.within(members, networks, context.data, seconds, left, needed))
-
-    if context.settings[TimeOptions].max_minutes is not None:
-        members = {key: Member(**each) for key, each in context.clocked("members.json", affordable).items()}
-    for key, member in members.items():
-        with hub.usable(key, networks[key].name):
-            features = ready.pop((key, member), None) or embedding.features(context, networks[key], member)
-            members[key] = dataclasses.replace(member, int8=features.in_int8)
+def _embed_all(context: Context, networks: Networks) -> dict[str, Member]:
+    """The cheapest comes first, and sees every image. Next comes the costliest, which knows most."""
+    usual = committee.usual(networks, context.data, context.settings[TeachOptions].int8)
+    cheapest, *others = sorted(usual, key=lambda key: committee.work(networks[key], usual[key]))
+    reader = context.settings[PretrainedOptions].class_descriptions and committee.reader(networks, usual)
+    members = {}
+    for key in (cheapest, *reversed(others)):
+        if key not in (cheapest, reader) and not context.has_time(key):
+            continue
+        network, member = networks[key], usual[key]
+        with hub.usable(key, network.name):
+            features = embedding.features(context, network, member)
+            member = dataclasses.replace(member, int8=features.in_int8)
+        members[key] = (
+            member if key == cheapest else _in_time(context, key, member, features, key == others[0])
+        )
+        if members[key].size != member.size:
+            features = embedding.features(context, network, members[key])
         for domain in DOMAINS:
-            embedding.write(context, key, member, domain, features)
+            embedding.write(context, key, members[key], domain, features)
         del features
-    return members
+    return {key: members[key] for key in usual if key in members}
 
 
-def _classes(
-    context: Context, summary: Mapping[str, Any], networks: Mapping[str, Backbone]
-) -> dict[str, Any]:
+def _in_time(context: Context, key: str, member: Member, features: Features, last: bool) -> Member:
+    """Only a member that sees every image can be the model, so the `last` gives up pixels before images."""
+    if not (deadline := context.deadline):
+        return member
+
+    def most() -> int:
+        started = time.monotonic()
+        timed = sum(len(features.take(context.data.subset(x, "train")[-_TIMED_IMAGES:])) for x in DOMAINS)
+        return int(deadline.part(1 if last else _SHARE).seconds * timed / (time.monotonic() - started))
+
+    count, every = context.clocked(f"pace/{key}_images.json", most), committee.count(context.data)
+    if count >= min(every, member.most or every):
+        return member
+    side = member.size * math.sqrt(max(0, count) / every)
+    if last and not member.most and side >= _SHRUNK * member.size:
+        return dataclasses.replace(member, size=features.prefix.backbone.sizes(int(side))[-1])
+    return dataclasses.replace(member, most=max(count, committee.fewest(context.data) // 2))
+
+
+def _name_classes(context: Context, summary: Taught, networks: Networks) -> None:
     """Also writes the embeddings of their names, if a member reads text."""
-    data, (source, target) = context.data, training_images(context.data)
+    data, words = context.data, summary.descriptions
+    source, target = training_images(data)
     classes = [data.classes[label] for label in np.union1d(source.labels, target.labeled.labels)]
     if len(classes) < 2:
         raise InputError(f"The training images show only the class {classes[0]!r}. Give some of another.")
-    words = summary.get("descriptions", {})
-    reader = (
-        committee.reader(networks, summary["committee"]) if words or len(classes) <= _MOST_NAMES else None
+    summary.reader = (
+        committee.reader(networks, summary.committee) if words or len(classes) <= _MOST_NAMES else None
     )
     # Classes that --target_classes has left out are not to come back by their descriptions.
-    adds = reader and not context.provenance["options"]["target_classes"]
-    described = descriptions.without_images(words, classes, data.classes) if adds else []
-    if reader:
-        np.save(
-            context.folder / TEXTS,
-            networks[reader].embed_texts(descriptions.prompts(words, classes + described)),
-        )
-    labels = {"source": len(source), "target": len(target.labeled)}
-    return {"classes": classes + described, "described": described, "reader": reader, "labels": labels}
+    adds = summary.reader and not context.settings.flags["target_classes"]
+    summary.described = descriptions.without_images(words, classes, data.classes) if adds else []
+    summary.classes = classes + summary.described
+    summary.labels = {"source": len(source), "target": len(target.labeled)}
+    if summary.reader:
+        prompts = descriptions.prompts(words, summary.classes)
+        np.save(context.folder / TEXTS, networks[summary.reader].embed_texts(prompts))
 
 
-def _fitness(
-    context: Context, summary: Mapping[str, Any], networks: Mapping[str, Backbone]
-) -> dict[str, Any]:
+def _measure_fitness(context: Context, summary: Taught, networks: Networks) -> None:
     """Under `auto`, ingest has measured it. A named network is used in any case, but may be warned of."""
-    if measured := context.data.summary.get("fitness"):
-        return {"cross_validation": measured}
+    summary.cross_validation = context.data.summary.fitness
+    if summary.cross_validation:
+        return
     teacher = _saved(context, summary)
     key = next(filter(teacher.saw_all, teacher.members))
     embeddings = teacher.embeddings(key)["source"]
-    if not (
-        found := fitness.measure(context.data.subset("source", "train").labeled, lambda x: embeddings[x.rows])
-    ):
-        return {}
-    doubt = (
-        f"{networks[key].name} does not seem to know such images: {found}. --pretrained=none may do better."
-    )
-    return {
-        "cross_validation": dataclasses.asdict(found),
-        "warnings": summary["warnings"] + [doubt] * (not found.suits),
-    }
+    if found := fitness.measure(context.data.subset("source", "train").labeled, lambda x: embeddings[x.rows]):
+        name = networks[key].name
+        doubt = f"{name} does not seem to know such images: {found}. --pretrained=none may do better."
+        summary.cross_validation = dataclasses.asdict(found)
+        summary.warnings += [doubt] * (not found.suits)
 
 
-def _tuned(context: Context, teacher: Teacher, networks: Mapping[str, Backbone]) -> dict[str, Any]:
+def _tuned(context: Context, teacher: Teacher, networks: Networks) -> dict[str, Member]:
     """Its entry in the committee, if it joins."""
     data, network = context.data, committee.tunable(networks)
-    limited = context.settings[TimeOptions].max_minutes is not None
-    if not network or (
-        limited and not context.clocked("tunes.json", lambda: forecasts.affords_tuning(context))
-    ):
+    if not network or not context.has_time(TUNED, _TUNING_SECONDS):
         return {}
     member = Member(committee.tuned_size(network), network.depth)
 
     def tune() -> dict[str, np.ndarray]:
-        task = tuning.fine_tuned(network, data, context.folder / embedding.SCRATCH)
+        task = tuning.fine_tuned(network, context)
         for domain in DOMAINS:
             tuning.write(network, task, data.subset(domain, "train"), context.folder / f"{TUNED}_{domain}")
-            embedding.write(
-                context,
-                TUNED,
-                member,
-                domain,
-                embedding.features(context, _tuned_for(context, domain), member),
-            )
+            features = embedding.features(context, _tuned_for(context, domain), member)
+            embedding.write(context, TUNED, member, domain, features)
         return teacher.embeddings(TUNED)
 
-    held_out = committee.held_out(data).relabeled(data.classes, teacher.summary["classes"])
+    held_out = committee.held_out(data).relabeled(data.classes, tuple(teacher.summary.classes))
     with threadpool_limits(1):
         if joining.joined(Task.of(data, teacher), held_out, tune):
-            return {TUNED: dataclasses.asdict(member)}
+            return {TUNED: member}
     for domain in DOMAINS:
         shutil.rmtree(context.folder / f"{TUNED}_{domain}", ignore_errors=True)
         teacher.path(TUNED, domain).unlink(missing_ok=True)
@@ -223,19 +202,19 @@ def _tuned_for(context: Context, domain: str) -> Backbone:
     return backbones.load(context.folder / f"{TUNED}_{domain}", "the tuned network")
 
 
-def _label(context: Context, summary: dict[str, Any]) -> dict[str, Any]:
-    warnings = [each for each in summary["warnings"] if not each.startswith(_UNSHOWN)]
-    if described := summary["described"]:
-        warnings.append(f"{_UNSHOWN} {some(described, repr)}, so only words taught the model.")
+def _label(context: Context, summary: Taught) -> Taught:
+    warnings = [each for each in summary.warnings if not each.startswith(_UNSHOWN)]
+    if summary.described:
+        warnings.append(f"{_UNSHOWN} {some(summary.described, repr)}, so only words taught the model.")
     task = Task.of(context.data, _saved(context, summary))
     found = labeling.write(context.folder / SOFT_LABELS, task)
     with threadpool_limits(1):
         unfamiliar = found.anchors[np.argsort(-found.distances, kind="stable")[:_MOST_UNFAMILIAR]]
         signs = {"agreement": labeling.agreement(task)}
-    return summary | {"signs": signs, "unfamiliar": unfamiliar.rows.tolist(), "warnings": warnings}
+    return replace(summary, signs=signs, unfamiliar=unfamiliar.rows.tolist(), warnings=warnings)
 
 
-def _saved(context: Context, summary: Mapping[str, Any]) -> Teacher:
+def _saved(context: Context, summary: Taught) -> Teacher:
     """What there is so far."""
-    write_json(context.folder / "summary.json", summary)
+    summary.write(context.folder)
     return Teacher(context.folder)

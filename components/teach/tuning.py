@@ -6,7 +6,9 @@ from pathlib import Path
 
 from safetensors.numpy import save_file
 
-from components.data.store import Dataset, Subset
+from components.core.shared_options import SeedOptions
+from components.core.stage import Context
+from components.data.store import Subset
 from components.features.committee import tuned_size
 from components.training import distribute, feeds, loop, retraining
 from components.training.options import RetrainOptions
@@ -31,19 +33,20 @@ OPTIONS = RetrainOptions(
 _MOST_MEASURED = 512  # images, for a domain's statistics
 
 
-def fine_tuned(network: Convolutional, data: Dataset, scratch: Path, source: Subset | None = None) -> Trainer:
+def fine_tuned(network: Convolutional, context: Context, source: Subset | None = None) -> Trainer:
     """It has to bridge the domains unaided, so its images change in pose and color as far as they may."""
+    data, seed = context.data, context.settings[SeedOptions].seed
     options, spec = OPTIONS.for_a_head(data), ModelSpec(tuned_size(network), network, network.depth)
     problem = RetrainProblem.make(options, data)
     problem = dataclasses.replace(problem, source=source, train=source) if source else problem
     feed = dataclasses.replace(
-        feeds.backbone_feed(options, data, spec.size, scratch), pose=1, keep_color=False
+        feeds.backbone_feed(options, data, spec.size, context.scratch), pose=1, keep_color=False
     )
     task = Trainer(
-        spec, options, data, 0, distribute.local_strategy(options.batch_size), problem=problem, feed=feed
+        spec, options, data, seed, distribute.local_strategy(options.batch_size), problem=problem, feed=feed
     )
     retraining.start(task)
-    loop.train(task, f"tuning {network.name} on the source", folder=None)
+    loop.train(task, f"tuning {network.name} on the source", context, resumes=False)
     return task
 
 

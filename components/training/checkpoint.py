@@ -45,3 +45,9 @@ def _read(path: Path, variables: Sequence[tf.Variable]) -> tuple[list[np.ndarray
         if [value.shape for value in values] != [tuple(each.shape) for each in variables]:
             raise ValueError("its arrays do not fit the network")
         return values, History.from_json(saved["history"].tobytes().decode())
+
+
+def discard(folder: Path) -> None:
+    """Once the stage has written its result."""
+    for name in (PREVIOUS, NAME):
+        (folder / name).unlink(missing_ok=True)

@@ -4,9 +4,8 @@ import collections
 import contextlib
 import itertools
 import math
-import statistics
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,6 +14,8 @@ import tensorflow as tf
 
 from components.core import console
 from components.core.errors import RunError
+from components.core.shared_options import RuntimeOptions
+from components.core.stage import Context
 from components.training import checkpoint, distribute
 from components.training.history import History, Line, TensorBoard
 from components.training.options import Length, TrainingOptions
@@ -48,14 +49,19 @@ class Task(Protocol):
 def train(
     task: Task,
     title: str,
-    folder: Path | None,
-    chief: bool = True,
-    checkpoint_seconds: float = 30,
-    pace: Pace | None = None,
+    context: Context | None = None,
+    resumes: bool = True,
+    required: Collection[int] = (),
 ) -> History:
-    """Runs `task` to its end, from the checkpoint in `folder` if any. Without a folder nothing is saved."""
+    """Runs `task` to its end, within a stage's time, in which the `required` steps are never left out.
+
+    If it `resumes`, it keeps a checkpoint and its logs in the stage's folder.
+    """
+    folder = context.folder if context and resumes else None
     history = checkpoint.restore(folder, task.variables) if folder else History()
-    output = folder if chief else None
+    output = folder if context and context.chief else None
+    pace = Pace(context, required) if context and context.deadline else None
+    checkpoint_seconds = context.settings[RuntimeOptions].checkpoint_seconds if context else math.inf
     board = TensorBoard(output / "tensorboard", history.curves.lines) if output else None
     steps, per_epoch = task.length.steps, task.length.steps_per_epoch
     curve_steps = {math.ceil(steps * (point + 1) / CURVE_POINTS) for point in range(CURVE_POINTS)}
@@ -95,7 +101,6 @@ def train(
             bar.update(total * (step + 1) // steps - bar.n)
     if output:
         history.write(output)
-        (output / checkpoint.PREVIOUS).unlink(missing_ok=True)
     return history
 
 
@@ -107,17 +112,6 @@ def _remaining(task: Task, history: History, pace: Pace | None, ends: set[int]) 
         rest = chosen[history.step - passed :]
         passed += len(chosen)
         yield from zip(rest, prefetched(task, rest), strict=True)
-
-
-def time_steps(task: Task, steps: Iterable[int]) -> tuple[float, float]:
-    """Seconds for the first of `steps`, which builds the graph, and for a typical one after it."""
-    seconds = []
-    with explained_failures(task.options):
-        for step in steps:
-            start = time.perf_counter()
-            task.step(task.prepare(step))["loss"].numpy()
-            seconds.append(time.perf_counter() - start)
-    return seconds[0], statistics.median(seconds[2:])
 
 
 def prefetched(task: Task, steps: Iterable[int]) -> Iterator[Any]:

@@ -14,8 +14,6 @@ from components.core.shared_options import RuntimeOptions
 from components.data.store import DOMAINS, Dataset
 from models.spec import STEM_STRIDES, ModelSpec, NetworkSpec, stem_for
 
-# What a training leaves beside its result.
-LOGS = ("checkpoint.npz", "curves.jsonl", "history.jsonl", "tensorboard/*")
 SEARCHED_RIVALS, MOST_RIVALS = 5, 40  # cells that meet the derived one in the table
 # A linear head starts as a fitted probe and a backbone is pretrained, so their training is short and gentle.
 _HEAD_RATE = 0.02
@@ -45,6 +43,8 @@ class PrecisionOptions(Options):
 @dataclasses.dataclass(frozen=True)
 class CellOptions(Options):
     """Whether a model on a backbone has cells."""
+
+    fixed = ("cell_search",)
 
     cell_search: str = option(
         "auto",
@@ -145,6 +145,10 @@ class RetrainOptions(TrainingOptions):
     """Training the found cell."""
 
     prefix = "retrain_"
+    fixed = (
+        *("retrain_cells", "retrain_channels", "retrain_reductions", "retrain_stem", "retrain_standardize"),
+        *("retrain_*steps", "retrain_epochs"),  # --update_share takes their place
+    )
 
     on: str = option(
         "auto",
@@ -234,6 +238,8 @@ class TuneOptions(Options):
     """Short trainings that choose the model and, if asked, its hyperparameters."""
 
     prefix = "tune_"
+    fixed = ("tune_*",)
+    limits = ("retrain_cells", "retrain_channels")
 
     trials: int = option(
         0,
@@ -262,5 +268,8 @@ class TuneOptions(Options):
         path=True,
     )
     choose: str | None = option(
-        None, "The id of the table's row to train and export, in place of the default.", flag="choose"
+        None,
+        "The id of the table's row to train and export, in place of the default.",
+        flag="choose",
+        main=True,
     )

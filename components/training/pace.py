@@ -3,11 +3,9 @@
 import dataclasses
 import math
 from collections.abc import Collection, Sequence
-from typing import Self
 
 import numpy as np
 
-from components.core.shared_options import TimeOptions
 from components.core.stage import Context
 from components.training.history import History
 
@@ -24,21 +22,17 @@ class Pace:
     _mark: tuple[int, float] = (0, 0.0)
     _tracing: float = 0.0
 
-    @classmethod
-    def of(cls, context: Context, required: Collection[int] = ()) -> Self | None:
-        return None if context.settings[TimeOptions].max_minutes is None else cls(context, required)
-
     def thinned(self, stretch: range, steps: int, history: History) -> Sequence[int]:
         taken, seconds = history.step - self._mark[0], history.seconds - self._mark[1]
         self._mark = history.step, history.seconds
         if history.step == TRACED:
             self._tracing = history.seconds
-        if stretch.stop <= TIMED:
+        if stretch.stop <= TIMED or not (deadline := self.context.deadline):
             return stretch
 
         def count() -> int:
             each = seconds / taken if taken else history.seconds / history.step  # after a resume
-            room = (self.context.allowance.seconds - self._tracing) / each - _CLOSING_STEPS
+            room = (deadline.seconds - self._tracing) / each - _CLOSING_STEPS
             return math.floor(np.clip(room * len(stretch) / (steps - stretch.start), 1, len(stretch)))
 
         wanted = self.context.clocked(f"pace/{stretch.start}.json", count)

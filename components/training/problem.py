@@ -9,7 +9,7 @@ import numpy as np
 from components.adaptation import WAYS, Way
 from components.core.errors import InputError
 from components.core.shared_options import RuntimeOptions
-from components.core.stage import Settings
+from components.core.stage import Context
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import Teacher
 from components.training.options import Length, RetrainOptions
@@ -82,7 +82,7 @@ class RetrainProblem:
         names = labeled | (set() if on == "target" else set(data.classes_of("source")))
         classes = tuple(name for name in data.classes if name in names)
         if isinstance(teacher, Teacher) and WAYS[adaptation].needs_teacher:
-            classes += tuple(name for name in teacher.summary.get("described", ()) if name not in names)
+            classes += tuple(name for name in teacher.summary.described if name not in names)
             target = target[~teacher.of_no_class(target.rows)]
         if not target and data.no_class("target").any():
             raise InputError(
@@ -159,10 +159,11 @@ def _resolve(options: RetrainOptions, data: Dataset, labeled_share: float, taugh
     return on, adaptation
 
 
-def check_retraining(settings: Settings, data: Dataset | None) -> None:
-    settings[RetrainOptions].check_known_replicas(settings[RuntimeOptions])
-    if data:
-        expected_problem(settings[RetrainOptions], data)
+def check_retraining(context: Context) -> None:
+    options = context.settings[RetrainOptions]
+    options.check_known_replicas(context.settings[RuntimeOptions])
+    if context.inputs:
+        expected_problem(options, context.data)
 
 
 def expected_problem(options: RetrainOptions, data: Dataset) -> RetrainProblem:

@@ -58,7 +58,7 @@ def trainer_for(
     if features := shelf.features(spec):
         feed = feeds.feature_feed(options, data, seed, features, most_views)
     elif spec.backbone:
-        feed = feeds.backbone_feed(options, data, spec.size, context.cache or context.folder)
+        feed = feeds.backbone_feed(options, data, spec.size, context.scratch)
     return Trainer(spec, options, data, seed, strategy, dtype, problem, feed)
 
 

@@ -29,6 +29,7 @@ class SearchOptions(TrainingOptions):
     """The supernet, its objective and its optimizers."""
 
     prefix = "search_"
+    fixed = ("search_*",)
 
     method: str = option(
         "auto",

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from components.core.errors import InputError
-from components.core.files import read_json, read_progress
-from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions, TimeOptions
-from components.core.stage import Settings, Stage
-from components.data.store import Dataset, usable_part
+from components.core.files import read_json
+from components.core.records import Choice
+from components.core.shared_options import BudgetOptions, RuntimeOptions, SeedOptions
+from components.core.stage import Context, Settings, Stage
+from components.data.store import usable_part
 from components.data.teacher import taught_part
 from components.spaces import genotypes_part
-from components.training import forecasts
 from components.training.options import (
     CellOptions,
     PrecisionOptions,
@@ -22,15 +22,20 @@ from components.training.options import (
 from components.training.problem import check_retraining
 
 
-def _check(settings: Settings, data: Dataset | None) -> None:
-    check_retraining(settings, data)
-    if (choose := settings[TuneOptions].choose) and not choose.isdecimal():
+def _check(context: Context) -> None:
+    check_retraining(context)
+    if (choose := context.settings[TuneOptions].choose) and not choose.isdecimal():
         raise InputError(
             f"--choose must be the id of a row in the table of models, such as 2; got {choose!r}."
         )
+    if context.inputs and (choose or context.settings[BudgetOptions].limited):
+        context.start_tensorflow()
+        from components.tune.stage import check_table
+
+        check_table(context)
 
 
-def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
+def _digests(settings: Settings, cache: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
     if not (file := settings[TuneOptions].size_from):
         return {}
     try:
@@ -41,34 +46,19 @@ def _digests(settings: Settings, cache: Path) -> Mapping[str, str]:
 
 def _settled(settings: Settings, folder: Path) -> bool:
     """New labels judge the table again. Not so cells, which would each have to train from the start."""
-    choice, choose = read_progress(folder / "choice.json") or {}, settings[TuneOptions].choose
-    if choose:
-        return choose == choice.get("id")
-    return len(choice.get("frontier", ())) < 2 or bool(choice["model"]["cells"])
+    choice, choose = Choice.read(folder), settings[TuneOptions].choose
+    return choose == choice.id if choose else len(choice.frontier) < 2 or bool(choice.model["cells"])
 
 
 STAGE = Stage(
     "tune",
     (
         *(TuneOptions, CellOptions, BudgetOptions, RetrainOptions),
-        *(SeedOptions, PrecisionOptions, RuntimeOptions, TimeOptions),
+        *(SeedOptions, PrecisionOptions, RuntimeOptions, "genotype", "search_nodes"),
     ),
-    reads=("ingest", "teach", "search", "derive"),
-    reads_only={
-        "ingest": usable_part,
-        "teach": taught_part,
-        "search": supernet_part,
-        "derive": genotypes_part,
-    },
-    spare=("trials.json", "heats.json", "losses.json", "answers.json"),
+    {"ingest": usable_part, "teach": taught_part, "search": supernet_part, "derive": genotypes_part},
     version=5,
-    limits=("retrain_cells", "retrain_channels"),
     check=_check,
-    outside_inputs=_digests,
-    foresees=lambda settings: settings[BudgetOptions].limited or bool(settings[TuneOptions].choose),
-    caches=True,
-    forecast=forecasts.tune,
-    continues=True,
+    outside=_digests,
     inherited=_settled,
-    fixed=("tune_*", "cell_search"),
 )

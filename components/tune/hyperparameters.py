@@ -17,6 +17,7 @@ import numpy as np
 from components.core import console
 from components.core.errors import RunError
 from components.core.files import read_progress, write_json
+from components.core.records import Tuned
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.features.shelf import Shelf
@@ -42,7 +43,7 @@ _FACTORS = {
 _CEILINGS = {"drop_path": 0.3, "cutout": 0.5}
 
 
-def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> dict[str, Any]:
+def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> Tuned:
     """The trials, by the flags that they set, and the best of them."""
     options, own = context.settings[RetrainOptions], context.settings[TuneOptions]
     # Built with some drop-path, so that the one graph has room for any.
@@ -58,7 +59,7 @@ def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> dict[str, Any]:
         def run(values: Values, index: int) -> np.ndarray:
             task.restart(dataclasses.replace(options, **values).suited_to(spec, shelf.data))
             start(task, context.inputs.get("search"))
-            loop.train(task, f"trial {index + 1} of {own.trials}", folder=None)
+            loop.train(task, f"trial {index + 1} of {own.trials}")
             task.inference.settle()
             if not np.isfinite(found := task.inference.probabilities(judge.images)).all():
                 raise RunError("The model's answers are not finite.")
@@ -77,13 +78,9 @@ def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> dict[str, Any]:
     flagged = [
         x | {"values": {options.prefix + name: value for name, value in x["values"].items()}} for x in trials
     ]
-    return {
-        "score": judge.name,
-        "trials": flagged,
-        "best": best,
-        "labels": judge.labels,
-        "warnings": [proxy] * (judge.name != LABELS),
-    }
+    return Tuned(
+        None, judge.name, flagged, best, labels=judge.labels, warnings=[proxy] * (judge.name != LABELS)
+    )
 
 
 def tuned_values(options: RetrainOptions, spec: ModelSpec, problem: RetrainProblem) -> Values:

@@ -6,13 +6,14 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from components import spaces
 from components.core.errors import InputError
-from components.core.files import Progress, read_json, read_progress, write_json
+from components.core.files import Progress, read_json, read_progress
+from components.core.records import Choice, Derived, Judged, Row, Tuned
 from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
 from components.data.store import DOMAINS
@@ -32,37 +33,33 @@ _SMALLEST_ON_A_BACKBONE = 32  # px
 
 def run(context: Context) -> str:
     started, tune, shelf = time.monotonic(), context.settings[TuneOptions], Shelf.of(context)
-    earlier = context.parent and read_json(context.parent / "tune/choice.json")
-    summary: dict[str, Any] = {"score": None, "trials": [], "best": None, "warnings": []}
-    rows, summary["judge"] = _table(context, shelf)
-    row = table.chosen(rows, summary["judge"], tune.choose)
-    spec, read = ModelSpec.from_dict(row["model"], shelf.backbones), [summary["judge"]]
-    tuned = earlier["options"] if earlier and earlier["model"] == row["model"] else {}
+    earlier = context.parent and Choice.read(context.parent["tune"])
+    rows, judge = _table(context, shelf)
+    row = table.chosen(rows, judge, tune.choose)
+    spec = ModelSpec.from_dict(row.model, shelf.backbones)
+    tuned, summary = earlier.options if earlier and earlier.model == row.model else {}, Tuned()
     if tune.trials and not tuned:
-        read.append(found := hyperparameters.tune(context, shelf, spec))
-        summary, tuned = summary | found, found["trials"][found["best"]]["values"]
+        summary = hyperparameters.tune(context, shelf, spec)
+        tuned = summary.trials[summary.best or 0]["values"]
     if (
         shelf.teacher
         and context.settings[RetrainOptions].stem == "auto"
         and not (spec.backbone or tune.size_from)
     ):
-        summary["warnings"].append(
+        summary.warnings.append(
             "No backbone fits the budget, so the model learns from scratch and is far less accurate."
         )
-    if summary["judge"] and (count := summary["judge"]["images"]) < table.FEWEST_JUDGED and not tune.choose:
-        summary["warnings"].append(
-            f"Only {count} images judged the table of models, too few to trust its scores."
+    if judge and judge.images < table.FEWEST_JUDGED and not tune.choose:
+        summary.warnings.append(
+            f"Only {judge.images} images judged the table of models, too few to trust its scores."
         )
-    summary["labels"] = {x: max((each["labels"][x] for each in read if each), default=0) for x in DOMAINS}
-    write_json(
-        context.folder / "choice.json",
-        {"model": row["model"], "options": tuned, "id": row["id"], "frontier": rows},
-    )
-    write_json(context.folder / "summary.json", summary | {"seconds": time.monotonic() - started})
-    return f"chose {row['title']}"
+    labels = {x: max(summary.labels[x], judge.labels[x] if judge else 0) for x in DOMAINS}
+    Choice(row.model, tuned, row.id, rows).write(context.folder)
+    replace(summary, judge=judge, labels=labels, seconds=time.monotonic() - started).write(context.folder)
+    return f"chose {row.title}"
 
 
-def _table(context: Context, shelf: Shelf) -> tuple[list[table.Row], dict[str, Any] | None]:
+def _table(context: Context, shelf: Shelf) -> tuple[list[Row], Judged | None]:
     """The rows that fit, the fastest first, and what judged them."""
     problem = RetrainProblem.make(context.settings[RetrainOptions], shelf.data, shelf.teacher)
     # Timings and trials outlive a resume, and another --choose or budget.
@@ -78,20 +75,20 @@ def _table(context: Context, shelf: Shelf) -> tuple[list[table.Row], dict[str, A
         with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
             judge = _judge(context, trials.without_guesses(problem), Path(scratch))
             marks = trials.marks(context, shelf, judge, list(ids), answers)
-        facts = {
-            "name": judge.name,
-            "images": len(judge.images),
-            "trust": judge.trust,
-            "labels": judge.labels,
-        }
+        facts = Judged(judge.name, len(judge.images), judge.trust, judge.labels)
     rows = [
-        {"id": ids[spec], "title": str(spec), "model": spec.to_dict()}
-        | {"origin": spec.cells and origins.get(spec.cells.genotype)}
-        | dataclasses.asdict(budget.costs(spec))
-        | {"score": own and own.score, "loss": own and float(own.loss.mean())}
+        Row(
+            ids[spec],
+            str(spec),
+            spec.to_dict(),
+            origin=origins.get(spec.cells.genotype) if spec.cells else None,
+            score=own.score if own else None,
+            loss=float(own.loss.mean()) if own else None,
+            **dataclasses.asdict(budget.costs(spec)),
+        )
         for spec, own in marks.items()
     ]
-    return sorted(rows, key=lambda row: row["median_ms"]), facts
+    return sorted(rows, key=lambda row: row.median_ms), facts
 
 
 def _judge(context: Context, problem: RetrainProblem, scratch: Path) -> Judge:
@@ -130,7 +127,7 @@ def _shrunk(context: Context, space: spaces.Space, budget: Budget, specs: Sequen
 
 def _genotypes(derive: Path) -> list[spaces.Found]:
     """A chain in the first place stands for a search that was left out."""
-    first, origin = read_json(derive / "genotype.json"), read_json(derive / "summary.json")["origin"]
+    first, origin = read_json(derive / "genotype.json"), Derived.read(derive).origin
     rivals = read_progress(derive / spaces.RIVALS) or []
     return [first | {"origin": origin}, *rivals] if first and origin != "chain" else []
 
@@ -152,7 +149,7 @@ def _given(context: Context, shelf: Shelf, genotypes: Sequence[Genotype]) -> Mod
     return spec
 
 
-def foresee(context: Context) -> None:
+def check_table(context: Context) -> None:
     """Refuses an id that the table lacks, and a budget that not even the smallest learned network meets."""
     tune, shelf = context.settings[TuneOptions], Shelf.of(context)
     frame = expected_problem(context.settings[RetrainOptions], context.data).spec
@@ -167,7 +164,7 @@ def foresee(context: Context) -> None:
     if len(derived) == 1 and "normal" in derived[0]:
         genotype = Genotype.from_dict(derived[0])
     else:
-        options = context.provenance["options"]
+        options = context.settings.flags
         nodes = 1 if options["genotype"] else options["search_nodes"]
         genotype = Genotype(((SKIP, 1),) * 2 * nodes, (("max_pool_3x3", 1),) * 2 * nodes)
     if context.data.for_pretrained:  # the image size is then only an upper limit

@@ -1,35 +1,33 @@
 """The table of models, and its default row."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from components.core.errors import InputError
+from components.core.records import Judged, Row
 from components.core.text import some
-
-Row = dict[str, Any]  # an entry of `frontier` in choice.json
 
 FEWEST_JUDGED = 30  # images
 _PRICE = 0.005  # the accuracy that twice the arithmetic has to buy; by timings, two equal runs could differ
 
 
-def default(rows: Sequence[Row], judge: Mapping[str, Any] | None) -> Row:
+def default(rows: Sequence[Row], judge: Judged | None) -> Row:
     """A larger model must be better by so much that the difference is likely to be real.
 
     A score is agreement with a judge that errs too, and of two models that differ from it the one may be
     right elsewhere. So only the share `trust` of a lead counts. Where too few images judge to show that a
     smaller pretrained network is as good, the largest is the safe one.
     """
-    if not judge or (judge["images"] < FEWEST_JUDGED and not rows[0]["model"]["cells"]):
-        return max(rows, key=lambda row: row["multiply_adds"])
-    return max(rows, key=lambda row: judge["trust"] * row["score"] - _PRICE * math.log2(row["multiply_adds"]))
+    if not judge or (judge.images < FEWEST_JUDGED and not rows[0].model["cells"]):
+        return max(rows, key=lambda row: row.multiply_adds)
+    return max(rows, key=lambda row: judge.trust * (row.score or 0) - _PRICE * math.log2(row.multiply_adds))
 
 
-def chosen(rows: Sequence[Row], judge: Mapping[str, Any] | None, choose: str | None) -> Row:
+def chosen(rows: Sequence[Row], judge: Judged | None, choose: str | None) -> Row:
     if not choose:
         return default(rows, judge)
-    require([row["id"] for row in rows], choose)
-    return next(row for row in rows if row["id"] == choose)
+    require([row.id for row in rows], choose)
+    return next(row for row in rows if row.id == choose)
 
 
 def require(ids: Sequence[str], choose: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import keras_tuner
 import numpy as np
 
-from components.core.shared_options import SeedOptions, TimeOptions
+from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.features.shelf import Shelf
 from components.selection.judge import Judge, Marks
@@ -39,13 +39,12 @@ def marks(
     """Of those that the time allows. `known` has the answers of earlier trials, and gains the others."""
     settings, found, longest = context.settings, dict[ModelSpec, np.ndarray](), 0.0
     options = [settings[group] for group in (RetrainOptions, SeedOptions, PrecisionOptions)]
-    conditions = f"{context.provenance['fingerprints']} {options} {settings[TuneOptions].steps}"
+    conditions = f"{[each.name for each in context.inputs.values()]} {options} {settings[TuneOptions].steps}"
 
     def run(values: keras_tuner.HyperParameters) -> float | None:
         nonlocal longest
         spec, started = specs[at := values["candidate"]], time.monotonic()
-        limited = found and spec.cells and settings[TimeOptions].max_minutes is not None
-        if limited and context.clocked(f"pace/{at}.json", lambda: context.allowance.seconds < longest):
+        if found and spec.cells and not context.has_time(f"row_{at}", longest):
             return None
         if (key := f"{conditions} {spec.to_dict()}") not in known:
             known[key] = _answers(context, shelf, judge, spec).astype(float).round(5).tolist()

@@ -12,8 +12,10 @@ import numpy as np
 
 from components.assessment import verdict as verdicts
 from components.core.errors import InputError
-from components.core.files import read_json
+from components.core.files import plain, read_json
+from components.core.records import Card
 from components.core.text import percent, size, table
+from components.data import picks_table
 from pipeline.api import commands
 from pipeline.api import labels as labeling
 from pipeline.api.arrays import Data, Where, as_location
@@ -35,7 +37,7 @@ class Run:
     @property
     def verdict(self) -> dict[str, Any]:
         """`evaluate/verdict.json`: the `verdict`, its `reasons` and the `estimate` from test labels."""
-        return verdicts.read(self._file("evaluate/verdict.json").parent)
+        return plain(verdicts.read(self._file("evaluate/verdict.json").parent))
 
     @property
     def report(self) -> Path:
@@ -53,7 +55,8 @@ class Run:
 
     def label(self, labels: Mapping[Any, Any]) -> None:
         """Keeps these classes, by the images' paths, for `pick` and for `fit(workdir=..., update=True)`."""
-        labeling.label(self._folder(), labels)
+        with picks_table.locked(self._folder().next_table):
+            labeling.label(self._folder(), labels)
 
     def __fspath__(self) -> str:
         return str(self.workdir)
@@ -73,13 +76,13 @@ class Run:
         if (self.workdir / "evaluate/verdict.json").exists():
             rows = [("Verdict", self.verdict["verdict"]), *(("", text) for text in self.verdict["reasons"])]
         if (self.workdir / "export/model.json").exists():
-            card = read_json(self.workdir / "export/model.json")
-            if (test := card["test"])["count"] and not (card.get("verdict") or {}).get("labels"):
+            card = Card.read(self.workdir / "export")
+            if (test := card.test)["count"] and not (card.verdict or {}).get("labels"):
                 figures = map(percent, (test["accuracy"], *test["interval"]))
                 rows.append(
                     ("Test accuracy", "{} ({} to {})".format(*figures) + f" of {test['count']:,} images")
                 )
-            rows.append(("Model", f"{size(card['bytes'])}, {card['latency']['median_ms']:.2f} ms an image"))
+            rows.append(("Model", f"{size(card.bytes)}, {card.latency['median_ms']:.2f} ms an image"))
         if (self.workdir / "report/index.html").exists():
             rows.append(("Report", str(self.report)))
         return [*rows, ("Run folder", str(self.workdir))]

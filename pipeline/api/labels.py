@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from components.core.errors import InputError
-from components.core.files import read_json
+from components.core.records import Card
 from components.data import picks_table
 from components.data.classes import class_key
 from components.data.label_rounds import Finder, Row
@@ -41,10 +41,8 @@ def label(folder: RunFolder, labels: Mapping[Any, Any]) -> None:
     """Keeps all of them, or none."""
     if not hasattr(labels, "items"):
         raise InputError("Give the labels as a dictionary, from each image's path to its class.")
-    data, trained = (
-        Dataset(folder.path / "ingest"),
-        read_json(folder.path / "export/model.json")["classes"],
-    )
+    data = Dataset(folder.path / "ingest")
+    trained = Card.read(folder.path / "export").classes
     classes, paths, ids = [*data.classes, *trained], data.paths("target"), data.ids("target")
     keys, finder = {class_key(name): at for at, name in enumerate(classes)}, Finder(paths)
     rows = {row.picture or row.path: row for row in picks_table.read(folder.next_table)}
@@ -57,5 +55,4 @@ def label(folder: RunFolder, labels: Mapping[Any, Any]) -> None:
         row = rows.get(ids[at].hex()) or picks_table.blank(paths[at], ids[at], None)
         remark = {picks_table.REMARK: "" if given.label else picks_table.SKIPPED}
         rows[row.picture] = dataclasses.replace(row, label=given.label, others={**row.others, **remark})
-    folder.labels.mkdir(exist_ok=True)
     picks_table.write(folder.next_table, list(rows.values()))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from components.core.files import read_json
+from components.core.records import Card, Choice, Searched, Tuned
 from components.data.store import Dataset
 from components.training.options import MOST_RIVALS, SEARCHED_RIVALS
 from components.training.search_options import resolved_method
@@ -63,12 +63,12 @@ def matched(name: str, reference: Path, options: Mapping[str, Any]) -> dict[str,
     flags: dict[str, Any] = {}
     limited = options["max_latency_ms"] or options["tune_latency_ms"]
     if ARMS[name].group == "cells" and options["tune_race"] and not limited:
-        latency = read_json(reference / "export/model.json")["latency"]["median_ms"]
+        latency = Card.read(reference / "export").latency["median_ms"]
         flags["tune_latency_ms"] = round(_LEEWAY * latency, 4)
     if name == "random_search":
-        search, tune = (read_json(reference / stage / "summary.json") for stage in ("search", "tune"))
-        entered = len(read_json(reference / "tune/choice.json")["frontier"]) if tune.get("judge") else 0
-        share = min(_MOST_SHARE, search["seconds"] / tune["seconds"]) if entered else 1
+        search, tune = Searched.read(reference / "search"), Tuned.read(reference / "tune")
+        entered = len(Choice.read(reference / "tune").frontier) if tune.judge else 0
+        share = min(_MOST_SHARE, search.seconds / tune.seconds) if entered else 1
         entered = entered or 1 + SEARCHED_RIVALS
         flags["derive_rivals"] = min(MOST_RIVALS, math.ceil(entered * (1 + share)) - 1)
     return flags

@@ -21,24 +21,14 @@ from pipeline.compare import page
 from pipeline.compare.arms import ARMS, flags_for, matched, suited
 from pipeline.compare.findings import findings
 from pipeline.compare.jobs import Jobs
-from pipeline.engine import entry, environment, flags, manifest, migrate, stages
+from pipeline.engine import entry, environment, flags, migrate, stages
+from pipeline.engine.driver import check
 from pipeline.engine.folder import RunFolder, locked
-from pipeline.engine.plan import check
-from pipeline.engine.recipes import recipe_for
+from pipeline.engine.plan import Plan
 from pipeline.engine.request import PresetOptions, Request, pair_name, resolve
 from pipeline.presets import default_presets
 
 Arms = dict[str, list[Request]]
-_MAIN_FLAGS = (
-    "source",
-    "target",
-    "workdir",
-    "compare_arms",
-    "seeds",
-    "compare_jobs",
-    "preset",
-    "max_latency_ms",
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,16 +38,19 @@ class CompareOptions(Options):
     prefix = "compare_"
 
     arms: str | None = option(
-        None, f"A comma list from {', '.join(ARMS)}. By default all that suit the data."
+        None, f"A comma list from {', '.join(ARMS)}. By default all that suit the data.", main=True
     )
     seeds: int = option(
-        3, "Runs of each arm, with seeds that count up from --seed.", flag="seeds", low=1, high=100
+        3, "Runs of each arm, with seeds that count up from --seed.", flag="seeds", low=1, high=100, main=True
     )
     jobs: int = option(
-        1, "Runs at a time. They divide the cores, unless --threads is given.", low=1, high=256
+        1, "Runs at a time. They divide the cores, unless --threads is given.", low=1, high=256, main=True
     )
     workdir: str | None = option(
-        None, "The comparison's folder; by default `runs/<source>-to-<target>-comparison`.", flag="workdir"
+        None,
+        "The comparison's folder; by default `runs/<source>-to-<target>-comparison`.",
+        flag="workdir",
+        main=True,
     )
 
     def __post_init__(self) -> None:
@@ -78,7 +71,7 @@ def sections() -> flags.Sections:
 
 @entry.command
 def main(argv: list[str] | None = None) -> None:
-    given = flags.parse(argv, sections(), __doc__, _MAIN_FLAGS, default_presets())
+    given = flags.parse(argv, sections(), __doc__, default_presets())
     command = shlex.join(["python", "-m", "pipeline.compare", *flags.arguments(given)])
     options, base = CompareOptions.from_flags(given), resolve(given)
     if base.options["search_method"] in ("source", "target"):
@@ -87,7 +80,7 @@ def main(argv: list[str] | None = None) -> None:
         )
     if base.options.get("max_minutes") is not None:
         raise InputError("Arms must train for equal steps, so --max_minutes cannot size them. Set the steps.")
-    check(base, base.wanted, None)
+    check(base, {})
     root = base.folder.path if options.workdir else Path("runs", f"{pair_name(base.options)}-comparison")
     if options.jobs > 1 and base.runtime.threads is None:
         given["threads"] = max(1, runtime.thread_count(base.runtime) // options.jobs)
@@ -95,7 +88,7 @@ def main(argv: list[str] | None = None) -> None:
     with locked(root):
         jobs = Jobs(root, options.jobs)
         for path in filter(Path.is_dir, root.iterdir()):
-            migrate.upgrade(RunFolder(path), given)
+            migrate.upgrade(RunFolder(path))
         shared = resolve({**given, "workdir": str(root / "data")})
         data = _ingest(shared, jobs)
         arms = _arms(options, given, shared, data)
@@ -110,7 +103,7 @@ def main(argv: list[str] | None = None) -> None:
             }
         jobs.run(_runs(arms), "export")
         comparison = {
-            "format": manifest.FORMAT,
+            "format": 2,
             "command": command,
             **{domain: " + ".join(each_of(base.options[domain])) for domain in DOMAINS},
             "seeds": [request.options["seed"] for request in next(iter(arms.values()))],
@@ -133,7 +126,7 @@ def _ingest(request: Request, jobs: Jobs) -> Dataset:
     if failure := jobs.failures.get(request.folder.path):
         raise entry.failure(failure.status, failure.message)
     data = Dataset(request.folder.path / "ingest")
-    for text in data.summary.get("warnings", []):
+    for text in data.summary.warnings:
         warn(text)
     return data
 
@@ -151,6 +144,7 @@ def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data
         given = {"cell_search": "always", **given}  # or every arm could end in the same linear head
     seeds = range(base.options["seed"], base.options["seed"] + options.seeds)
     arms: Arms = {}
+    ingested: Plan = {name: result for name in ["ingest"] if (result := base.folder.in_place(name))}
     for name in (name for name in ARMS if name in names):
         values = {**given, **flags_for(name, base.options, data)}
         folder = base.folder.path.with_name
@@ -160,7 +154,7 @@ def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data
         ]
         requests = [request.for_data(data) for request in requests]
         try:
-            check(requests[0], requests[0].wanted, data)
+            check(requests[0], ingested, base.folder.stages_cache)
         except InputError as error:
             if options.chosen or not arms:
                 raise InputError(f"The arm `{name}` cannot run: {error}") from None
@@ -184,8 +178,8 @@ def _matched(
     def like(request: Request, reference: Request) -> Request:
         if request.folder == reference.folder or reference.folder.path in jobs.failures:
             return request
-        values = request.flags | matched(name, reference.folder.path, request.options)
-        values |= {"preset": request.preset, "workdir": str(request.folder.path)}
+        values = request.saved.flags | matched(name, reference.folder.path, request.options)
+        values |= {"preset": request.saved.preset, "workdir": str(request.folder.path)}
         return resolve(values, like=request).for_data(data)
 
     return list(map(like, requests, references))
@@ -196,7 +190,7 @@ def _once(stage: str, runs: Sequence[Request], jobs: Jobs) -> None:
     sharing: dict[str, list[Request]] = {}
     for run in runs:
         if stage in run.stages:
-            sharing.setdefault(recipe_for(run, stage, {}, {}).fingerprint, []).append(run)
+            sharing.setdefault(run.recipe(stage, {}, {}).fingerprint, []).append(run)
     jobs.run((first for first, *_ in sharing.values()), stage)
     for first, *others in sharing.values():
         if failure := jobs.failures.get(first.folder.path):

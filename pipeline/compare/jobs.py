@@ -13,9 +13,8 @@ from components.core.console import say
 from components.core.errors import InputError
 from components.core.text import duration
 from pipeline.engine import child, migrate
-from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, locked
-from pipeline.engine.plan import Planner
+from pipeline.engine.plan import Planner, done
 from pipeline.engine.request import Request
 
 _POLL_SECONDS = 0.1
@@ -55,8 +54,8 @@ class Jobs:
         with locked(folder.path):
             if self._gather(request, names):
                 return None
-            if request.defaults and not folder.saved():  # as flags, they would count as the user's own
-                folder.save(request.record({}))
+            if request.saved.defaults and not folder.saved():  # as flags, they would count as the user's own
+                folder.save(request.saved)
         # Named stages start from the saved options, so whatever has changed since must be spelled out.
         saved = folder.saved()
         changed = {
@@ -65,8 +64,8 @@ class Jobs:
             if saved and saved.options.get(flag) != value
         }
         values = {
-            "preset": request.preset,
-            **request.flags,
+            "preset": request.saved.preset,
+            **request.saved.flags,
             **changed,
             "stage": ",".join(names),
             "workdir": folder.path,
@@ -80,13 +79,13 @@ class Jobs:
         """Borrows the stages that other runs have finished. True if the folder needs no more work."""
         folder, cache = request.folder, RunFolder(self.root).cache
         plan = Planner(request, cache, list(self._donors())).accepted_plan()
-        done = {name: state.path for name in names if isinstance(state := plan[name], Copy)}
-        for name, path in done.items():
-            if not path.is_relative_to(folder.path):
-                say(f"{folder.path.name}: {name} is reused from {path.parent}")
-                folder.borrow(name, path)
+        results = {name: result for name, result in done(plan).items() if name in names}
+        for name, result in results.items():
+            if not result.path.is_relative_to(folder.path):
+                say(f"{folder.path.name}: {name} is reused from {result.path.parents[1]}")
+                folder.store.add_copy(result)
         shutil.copytree(cache, folder.cache, dirs_exist_ok=True)  # or each run would read all the data again
-        return all(done.get(name) == folder.path / name for name in names)
+        return all(name in results and results[name] == folder.in_place(name) for name in names)
 
     def _donors(self) -> Iterable[RunFolder]:
         """This comparison's runs, then the runs beside it, such as the user's own."""

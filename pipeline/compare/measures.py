@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from components.core.files import read_json
+from components.core.records import Card, Metrics, Searched, Summary
 from components.data.store import Dataset
 from export import latency
 
@@ -13,25 +13,21 @@ _BATCH = 32
 
 
 def figures(run: Path, domain: str, latency_threads: int) -> dict[str, Any]:
-    metrics = read_json(run / "evaluate" / "metrics.json")
-    search = read_json(run / "search" / "summary.json") if (run / "search").exists() else {}
+    metrics = Metrics.read(run / "evaluate")
+    search = Searched.read(run / "search") if (run / "search").exists() else None
+    trained = (run / stage for stage in ("teach", "search", "tune", "retrain", "evaluate"))
     return {
-        "accuracy": metrics[domain]["accuracy"],
-        "interval": metrics[domain]["interval"],
-        "parameters": metrics["parameters"],
+        "accuracy": metrics[domain].accuracy,
+        "interval": metrics[domain].interval,
+        "parameters": metrics.parameters,
         # Timed again, because other arms may have been training when the export was.
         "latency_ms": latency.measure_latency(run / "export" / "model.onnx", latency_threads).median_ms,
-        "search_method": search.get("method"),
-        "search_seconds": search.get("seconds"),
-        "race_seconds": read_json(run / "tune" / "summary.json").get("seconds"),
-        "distance": search.get("distance"),
-        "genotype": read_json(run / "export" / "model.json")["genotype"],
-        "warnings": [
-            warning
-            for stage in ("teach", "search", "tune", "retrain", "evaluate")
-            if (path := run / stage / "summary.json").exists()
-            for warning in read_json(path).get("warnings", [])
-        ],
+        "search_method": search and search.method,
+        "search_seconds": search and search.seconds,
+        "race_seconds": Summary.read(run / "tune").seconds,
+        "distance": search and search.distance,
+        "genotype": Card.read(run / "export").genotype,
+        "warnings": [text for stage in trained if stage.exists() for text in Summary.read(stage).warnings],
     }
 
 
@@ -39,7 +35,7 @@ def right_answers(run: Path, domain: str, data: Dataset) -> np.ndarray:
     """For each labeled test image, whether the exported model gets it right."""
     from export.inference import Classifier  # too slow to import for --help
 
-    head = tuple(read_json(run / "retrain" / "summary.json")["classes"])
+    head = tuple(Metrics.read(run / "evaluate").classes)
     classifier = Classifier(run / "export" / "model.onnx")
     data = data.at(classifier.image_shape[0])
     test = data.scoring_subset(domain, "test").labeled

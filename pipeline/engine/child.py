@@ -11,8 +11,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from pipeline.engine import flags
+from pipeline.engine import flags, versions
 from pipeline.engine.folder import RunFolder
+from pipeline.engine.versions import Version
 
 MODULE = "pipeline.run"
 _IS_CHILD, _REPRODUCES = "ADAPTNAS_CHILD", "ADAPTNAS_REPRODUCES"
@@ -24,14 +25,14 @@ def start(
     values: Mapping[str, Any],
     log: IO[bytes] | int | None = None,
     variables: Mapping[str, str] | None = None,
-    reproduces: RunFolder | None = None,
+    reproduces: Version | None = None,
     module: str | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Starts a command with these flags. Leaving the block stops it, if it still runs."""
     environment = {**os.environ, **(variables or {}), _IS_CHILD: "1"}
     environment.pop("TF_CONFIG", None)
     if reproduces:
-        environment[_REPRODUCES] = str(reproduces.path)
+        environment[_REPRODUCES] = f"{reproduces.number} {reproduces.folder.path}"
     root = str(Path(__file__).parents[2])
     if root not in site.getsitepackages():
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, (root, environment.get("PYTHONPATH"))))
@@ -47,9 +48,10 @@ def start(
         yield process
 
 
-def reproduced_run() -> RunFolder | None:
+def reproduced() -> Version | None:
     """What `start` was given. No flag says it, since a repetition skips the gates that read a clock."""
-    return RunFolder(Path(os.environ[_REPRODUCES])) if _REPRODUCES in os.environ else None
+    number, _, path = os.environ.get(_REPRODUCES, "").partition(" ")
+    return versions.of(RunFolder(Path(path)))[int(number)] if number else None
 
 
 def tell_parent(**news: str) -> None:

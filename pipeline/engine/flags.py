@@ -1,7 +1,6 @@
 """Turns option declarations into absl flags and `--help`."""
 
 import contextlib
-import shlex
 import shutil
 import sys
 import textwrap
@@ -44,11 +43,6 @@ class _Several(flags.Flag):
         self.value = values if len(values) > 1 and self.value else self.value
 
 
-def named_in(command: str) -> list[str]:
-    """The flags in a command that `arguments` spelled."""
-    return [word[2:].partition("=")[0] for word in shlex.split(command) if word.startswith("--")]
-
-
 def default_text(option: Option, presets: Presets, show: Callable[[Any], str]) -> str:
     """The value without the flag, or empty. Where the presets differ, each one's."""
     values = {name: each.get(option.flag, option.default) for name, each in (presets or {}).items()}
@@ -79,11 +73,10 @@ def parse(
     argv: list[str] | None,
     sections: Sections,
     usage: str | None,
-    main: Sequence[str] = (),
     presets: Presets = None,
 ) -> dict[str, Any]:
-    """The flags that were given, checked, by name. `--help` prints the `main` ones, if any, and exits."""
-    given, rest = parse_with_arguments(argv, sections, usage, main, presets)
+    """The flags that were given, checked, by name. `--help` prints the `main` ones and exits."""
+    given, rest = parse_with_arguments(argv, sections, usage, presets)
     if rest:
         raise InputError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value; see --help.")
     return given
@@ -93,13 +86,12 @@ def parse_with_arguments(
     argv: list[str] | None,
     sections: Sections,
     usage: str | None,
-    main: Sequence[str] = (),
     presets: Presets = None,
 ) -> tuple[dict[str, Any], list[str]]:
     """Those, and the arguments that are no flags."""
     argv = sys.argv[1:] if argv is None else argv
     if _HELP.intersection(argv):
-        show(help_text(sections, usage or "", () if "--helpfull" in argv else main, presets))
+        show(help_text(sections, usage or "", "--helpfull" in argv, presets))
         raise SystemExit(0)
     registry = define(sections)
     try:
@@ -122,13 +114,13 @@ def arguments(values: Mapping[str, Any]) -> list[str]:
     return [f"--{flag}={spell(each)}" for flag, value in values.items() for each in each_of(value)]
 
 
-def help_text(sections: Sections, usage: str, main: Sequence[str] = (), presets: Presets = None) -> str:
+def help_text(sections: Sections, usage: str, full: bool, presets: Presets = None) -> str:
     width = min(shutil.get_terminal_size().columns, 110)
     listed = {title: options_in(groups) for title, groups in sections.items()}
     hint = "--flagfile=FILE reads flags from a file. An empty value unsets an option."
-    if main:
-        known = {option.flag: option for options in listed.values() for option in options}
-        listed = {"main flags": [known[flag] for flag in main if flag in known]}
+    known = options_in(*sections.values())
+    if not full and (main := [option for option in known if option.main]):
+        listed = {"main flags": main}
         hint = f"--helpfull lists all {len(known)} flags."
     lines = [usage.strip()]
     for title, options in listed.items():

@@ -1,50 +1,36 @@
-"""The run folder. Every change to it is one rename, so a kill at any moment leaves it sound."""
+"""The run folder. Its stages' folders only show results of the store, so a kill at any moment loses none."""
 
 import contextlib
 import dataclasses
 import itertools
+import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from components.core.console import say
 from components.core.errors import InputError
-from components.core.files import exchange, link_or_copy, read_json, write_json, write_text
-from components.core.stage import LABELS
-from pipeline.engine import manifest, stages
-from pipeline.engine.copies import Copy
-from pipeline.engine.manifest import Manifest, Recipe
+from components.core.files import exchange, link_or_copy, plain, write_json, write_text
+from pipeline.engine import stages
+from pipeline.engine.manifest import Manifest, Recipe, Saved, files_in
+from pipeline.engine.store import Result, Store
 
 OUTDATED = "OUTDATED.txt"
 _LOCK = ".lock"
 _CACHE = ".cache"
-_VERSIONS = "versions"
-
-
-@dataclasses.dataclass(frozen=True)
-class Saved:
-    """`run.json`: the last command that was accepted."""
-
-    command: str
-    preset: str
-    flags: dict[str, Any]  # those that were given
-    options: dict[str, Any]  # all of them, resolved
-    domains: dict[str, str]  # digests of the data, by flag
-    # By preset, the values that an older release gave this run. They take the place of today's.
-    defaults: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
-    parent: int | None = None  # the version that it is an update of
-    rounds: list[str] = dataclasses.field(default_factory=list)  # its files of labels, below `labels/`
-    tables: list[str] = dataclasses.field(
-        default_factory=list
-    )  # those, and any that came after a restored one
 
 
 @dataclasses.dataclass(frozen=True)
 class RunFolder:
     path: Path
+
+    @property
+    def store(self) -> Store:
+        return Store(self.path / "store")
 
     @property
     def cache(self) -> Path:
@@ -56,18 +42,12 @@ class RunFolder:
         return self.cache / "stages"
 
     @property
-    def shelf(self) -> Path:
-        return self.path / "set_aside"
-
-    @property
-    def home(self) -> Path:
-        """Where versions and labels are kept. A version is itself a run folder, and shares its run's."""
-        above = self.path.absolute().parent
-        return above.parent if above.name == _VERSIONS and (above.parent / "run.json").exists() else self.path
+    def versions(self) -> Path:
+        return self.path / "versions"
 
     @property
     def labels(self) -> Path:
-        return self.home / LABELS
+        return self.path / "labels"
 
     @property
     def next_table(self) -> Path:
@@ -82,30 +62,16 @@ class RunFolder:
         """What `fit` was given."""
         return self.path / "arrays"
 
-    @property
-    def originals(self) -> Path:
-        return self.path / ".originals"
-
-    def version(self, number: int) -> "RunFolder":
-        return RunFolder(self.home / _VERSIONS / str(number))
-
-    def versions(self) -> dict[int, "RunFolder"]:
-        found = (int(path.name) for path in (self.home / _VERSIONS).glob("*") if path.name.isdecimal())
-        return {number: self.version(number) for number in sorted(found)}
-
     def partial(self, name: str) -> Path:
         return self.path / f"{name}.partial"
 
     def saved(self) -> Saved | None:
         """None for a new run. Refuses a folder where a run would displace files that are not its own."""
-        path = self.path / "run.json"
         try:
-            record = read_json(path)
-            manifest.require_known_format(record, path)
-            return Saved(**{f.name: record[f.name] for f in dataclasses.fields(Saved) if f.name in record})
+            return Saved.read(self.path)
         except FileNotFoundError:
-            for name in stages.NAMES:
-                if (self.path / name).exists() and not (self.path / name / manifest.FILE).exists():
+            for name in (*stages.NAMES, self.store.path.name):
+                if any((self.path / name).glob("*")) and not any((self.path / name).rglob(Manifest.FILE)):
                     raise InputError(
                         f"{self.path} is no run, and its {name}/ is in the way. Choose another --workdir."
                     ) from None
@@ -116,84 +82,109 @@ class RunFolder:
             ) from error
         except (ValueError, KeyError, TypeError):
             raise InputError(
-                f"{path} is damaged, or not ours. Choose another --workdir, or remove the file and "
-                "repeat the run's whole command; finished stages are kept."
+                f"{self.path / Saved.FILE} is damaged, or not ours. Choose another --workdir, or remove the "
+                "file and repeat the run's whole command; finished stages are kept."
             ) from None
 
-    def save(self, saved: Saved) -> None:
-        write_json(self.path / "run.json", {"format": manifest.FORMAT, **dataclasses.asdict(saved)})
+    def save(self, saved: Saved, into: Path | None = None) -> None:
+        write_json((into or self.path) / Saved.FILE, {"command": saved.command(self.path), **plain(saved)})
 
-    def in_place(self, name: str) -> Copy | None:
-        found = Manifest.read(self.path / name)
-        return Copy(self.path / name, found) if found else None
+    def in_place(self, name: str) -> Result | None:
+        """The result that a stage's folder shows. Its place in the store never changes."""
+        shown = Result.at(self.path / name)
+        return shown and (self.store.get(shown.name) or shown)
 
-    def copies(self, name: str) -> Iterator[Copy]:
-        """Every copy of a stage, finished or not: in place, partial, then those set aside."""
-        for path in (self.path / name, self.partial(name), *sorted(self.shelf.glob(f"{name}-*"))):
-            if found := Manifest.read(path):
-                yield Copy(path, found)
+    def results(self, name: str) -> list[Result]:
+        """All of a stage's, finished or not. The one in place comes first."""
+        found = self.in_place(name), Result.at(self.partial(name)), *self.store.results(name)
+        return list({each.path: each for each in found if each}.values())
 
-    def latest(self, name: str) -> Copy | None:
-        """The finished copy in place, or else the newest."""
-        finished = (copy for copy in self.copies(name) if copy.finished)
-        return max(finished, key=lambda c: (c.path.name == name, c.manifest.finished_at), default=None)
+    def latest(self, name: str) -> Result | None:
+        return next((each for each in self.results(name) if each.finished_at), None)
 
-    def begin(self, recipe: Recipe, environment: dict[str, Any], attempt: Copy | None) -> None:
+    def adopt(self) -> None:
+        """Takes stages into the store that were copied here without it."""
+        for name in stages.NAMES:
+            if (shown := Result.at(self.path / name)) and not self.store.get(shown.name):
+                self.store.add_copy(shown, _copier(name))
+
+    def begin(self, recipe: Recipe, environment: dict[str, Any], attempt: Result | None) -> None:
         """Readies `<stage>.partial/`, with the files of `attempt` if there is one to resume."""
         partial = self.partial(recipe.stage)
         if partial.exists() and not (attempt and attempt.path == partial):
             # An ingest that never joined the run is only a large copy of the data.
-            if recipe.stage == "ingest" or all(each.name == manifest.FILE for each in partial.iterdir()):
-                shutil.rmtree(partial)
-            else:
-                self._set_aside(partial, recipe.stage)
+            if recipe.stage != "ingest" and files_in(partial) and (other := Result.at(partial)):
+                self.store.add(other)
+            shutil.rmtree(partial, ignore_errors=True)
         if attempt is None:
             partial.mkdir()
         elif attempt.path != partial:
             attempt.path.rename(partial)
         Manifest(recipe, attempt.manifest.environment if attempt else environment).write(partial)
 
-    def install(self, name: str, finished: Path, first_aside: Iterable[str]) -> list[str]:
-        """Moves a finished stage into place, and returns the names of the stages that made way."""
-        displaced = [each for each in dict.fromkeys([*first_aside, name]) if (self.path / each).exists()]
-        for each in (each for each in displaced if each != name):
-            self._set_aside(self.path / each, each)
-        if name in displaced and exchange(finished, self.path / name):  # so that there is one at every moment
-            self._set_aside(finished, name)
-            return displaced
-        if name in displaced:
-            self._set_aside(self.path / name, name)
-        finished.rename(self.path / name)
-        return displaced
-
-    def mark_outdated(self, name: str, what: str) -> None:
-        if not self.outdated(name):
-            text = f"This {name} is older than {what}. It stays until a new one passes its gates.\n"
-            write_text(self.path / name / OUTDATED, text)
-
-    def mark_current(self, name: str) -> None:
-        if self.outdated(name):
-            (self.path / name / OUTDATED).unlink()
+    def show(self, results: Mapping[str, Result], spared: Collection[str] = ()) -> None:
+        """Puts these stages in place, and no others. The export and any `spared` wait for a successor."""
+        changing = [name for name in stages.NAMES if not self._shows(name, results.get(name))]
+        # The later ones leave first, so that those in place fit each other at every moment.
+        for name in reversed(changing):
+            if name not in ("export", *spared):
+                self._discard(name)
+            elif name != changing[0] or name not in results:
+                self._mark_outdated(name, changing[0])
+        for name in (name for name in stages.NAMES if name in results):
+            if name in changing:
+                self._check_out(results[name])
+            (self.path / name / OUTDATED).unlink(missing_ok=True)
 
     def outdated(self, name: str) -> str | None:
         """The sentence that marks a stage which stayed in place when its inputs were replaced."""
         path = self.path / name / OUTDATED
         return path.read_text("utf-8", "replace").strip() if path.exists() else None
 
-    def borrow(self, name: str, finished: Path) -> Path:
-        """Links or copies another run's finished stage to among those set aside, where a run will find it."""
-        draft = self.path / ".borrowed"
-        shutil.rmtree(draft, ignore_errors=True)
-        link_stage(finished, draft)
-        return self._set_aside(draft, name)
+    def _shows(self, name: str, result: Result | None) -> bool:
+        if result is None:
+            return not (self.path / name).exists()
+        shown = Result.at(self.path / name)
+        return bool(shown and shown.name == result.name and not shown.damage())
 
-    def _set_aside(self, path: Path, name: str) -> Path:
-        found = Manifest.read(path)
-        stem = f"{name}-{found.fingerprint[:12] if found else 'unknown'}"
-        suffix = ".partial" if found and not found.finished_at else ""
-        places = (self.shelf / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
-        self.shelf.mkdir(exist_ok=True)
-        return path.rename(next(place for place in places if not place.exists()))
+    def _mark_outdated(self, name: str, replaced: str) -> None:
+        if (self.path / name).exists() and not self.outdated(name):
+            what = {"ingest": "the data", name: "the run"}.get(replaced, f"the run's {replaced} stage")
+            text = f"This {name} is older than {what}. It stays until a new one passes its gates.\n"
+            write_text(self.path / name / OUTDATED, text)
+
+    def _check_out(self, result: Result) -> None:
+        place = self.path / result.stage
+        draft = self.path / ".draft"
+        self._discard(result.stage, draft)
+        result.copy_to(self.path / ".unfinished", _copier(result.stage)).path.rename(draft)
+        if not (place.exists() and exchange(draft, place)):  # with that, there is one at every moment
+            self._discard(result.stage)
+            draft.rename(place)
+        self._discard(result.stage, draft)
+
+    def _discard(self, name: str, moved_to: Path | None = None) -> None:
+        """A stage's folder. One that someone has changed is kept."""
+        if not (path := moved_to or self.path / name).exists():
+            return
+        shown, files = Result.at(path), set(files_in(path)) - {OUTDATED}
+        if all(shown and shown.intact_file(each, thorough=False) for each in files):
+            shutil.rmtree(gone := self.path / ".unfinished", ignore_errors=True)
+            shutil.rmtree(path.rename(gone))
+            return
+        places = (self.path / "set_aside" / f"{name}-{number}" for number in itertools.count(1))
+        (place := next(each for each in places if not each.exists())).parent.mkdir(exist_ok=True)
+        say(f"{name}: its folder had been changed, and is kept as {path.rename(place)}")
+
+
+def _copier(stage: str) -> Any:
+    """People edit an export, which must not reach the store."""
+    return _copy_safely if stage == "export" else link_or_copy
+
+
+def _copy_safely(source: str, destination: str) -> None:
+    with Path(shutil.copy2(source, destination)).open("ab") as file:
+        os.fsync(file.fileno())
 
 
 @contextlib.contextmanager
@@ -223,7 +214,3 @@ def locked(path: Path) -> Iterator[None]:
                 for parent in new_folders[1:]:
                     parent.rmdir()
         lock.release()
-
-
-def link_stage(finished: Path, to: Path) -> None:
-    shutil.copytree(finished, to, copy_function=link_or_copy, ignore=shutil.ignore_patterns(OUTDATED))

@@ -1,104 +1,108 @@
-"""A stage's `manifest.json`: what the stage was made from, where, and what it holds."""
+"""The engine's records: what a stage was made from and holds, and what a run or a version was asked for."""
 
-import dataclasses
 import hashlib
 import json
 import os
+import shlex
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 import pipeline
 from components.core.errors import InputError
-from components.core.files import file_digest, read_json, write_json
-from components.core.stage import GIVEN
-from pipeline.engine.flags import spell
+from components.core.files import file_digest, plain, read_json, write_json
+from components.core.records import Record, Values
+from components.data.store import DOMAINS
+from pipeline.engine import flags
 
-FORMAT = 2
-FILE = "manifest.json"
+FORMAT = 3
 RELEASE = f"AdaptNAS {pipeline.__version__}"
+GIVEN = "given"  # a recipe's entry for `Settings.given`
 
 
-def require_known_format(record: Mapping[str, Any], path: Path) -> None:
-    if record["format"] > FORMAT:
-        raise InputError(
-            f"{path} has format version {record['format']}, and this AdaptNAS reads up to {FORMAT}. "
-            "Upgrade AdaptNAS, or choose another --workdir."
-        )
+class Versioned(Record, kw_only=True):
+    format: int = FORMAT
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if (found := read_json(folder / cls.FILE)["format"]) > FORMAT:
+            raise InputError(
+                f"{folder / cls.FILE} has format version {found}, and this AdaptNAS reads up to {FORMAT}. "
+                "Upgrade AdaptNAS, or choose another --workdir."
+            )
+        return super().read(folder)
 
 
-@dataclasses.dataclass(frozen=True)
-class Recipe:
+class Saved(Versioned):
+    """A run's last accepted command, or the one that made a version."""
+
+    FILE = "run.json"
+
+    preset: str
+    flags: Values  # those that were given
+    options: Values  # all of them, resolved
+    domains: dict[str, str] = {}  # digests of the data, by flag
+    # By preset, the values that an older release gave this run. They take the place of today's.
+    defaults: dict[str, Values] = {}
+    parent: int | None = None  # the version that it is an update of
+    rounds: list[str] = []  # its tables of labels, in `labels/`
+    tables: list[str] = []  # those, and any that came after a restored version
+    stages: dict[str, str] = {}  # a version's results, by their names in the store
+
+    def command(self, workdir: Path) -> str:
+        """The one that makes this whole run."""
+        data = {domain: self.options[domain] for domain in DOMAINS}
+        values = {"stage": "all", "preset": self.preset, **data, **self.flags, "workdir": workdir}
+        return shlex.join(["python", "-m", "pipeline.run", *flags.arguments(values)])
+
+
+class Recipe(msgspec.Struct):
     """All that decides a stage's result."""
 
     stage: str
     version: int
-    options: Mapping[str, Any]
-    outside: Mapping[str, str]  # digests of files outside the run, by flag
-    inputs: Mapping[str, str]  # digests of the stages that it reads
+    options: Values
+    outside: dict[str, str]  # digests of files outside the run, by flag
+    inputs: dict[str, str]  # digests of what it reads of other stages
 
     @property
     def fingerprint(self) -> str:
-        return digest(dataclasses.asdict(self))
+        return digest(plain(self))
 
-    def updates(self, parent: int) -> bool:
-        return self.options.get("update") == f"version {parent}"
-
-    def changes_from(self, old: "Recipe", besides: Collection[str] = ()) -> list[str]:
+    def changes_from(self, old: "Recipe") -> list[str]:
         """In words. A new version of the algorithm is none, since it voids no finished stage."""
         changes = [
             f"{_titled(flag)} was {_shown(old.options.get(flag))}, now {_shown(self.options.get(flag))}"
-            for flag in _changed(old.options, self.options)
-            if flag not in besides
+            for flag in changed(old.options, self.options)
         ]
-        changes += [
-            f"the content of --{flag} changed"
-            for flag in _changed(old.outside, self.outside)
-            if flag not in besides
-        ]
-        changes += [f"{name} changed" for name in _changed(old.inputs, self.inputs)]
-        return changes
+        changes += [f"the content of --{flag} changed" for flag in changed(old.outside, self.outside)]
+        return changes + [f"{name} changed" for name in changed(old.inputs, self.inputs)]
 
 
-@dataclasses.dataclass(frozen=True)
-class Manifest:
+class Manifest(Versioned):
     """Written when a stage starts, and again with the last three fields when it has finished."""
 
+    FILE = "manifest.json"
+
     recipe: Recipe
-    environment: Mapping[str, Any]
-    checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    environment: Values
+    checksums: dict[str, str] = {}
+    sizes: dict[str, int] = {}
     finished_at: float | None = None
 
-    @classmethod
-    def read(cls, folder: Path) -> Self | None:
-        """None where the folder has no readable manifest."""
-        try:
-            record = read_json(folder / FILE)
-            require_known_format(record, folder / FILE)
-            fields = {field.name: record[field.name] for field in dataclasses.fields(cls)}
-            return cls(**{**fields, "recipe": Recipe(**record["recipe"])})
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            return None
-
     def write(self, folder: Path) -> None:
-        write_json(
-            folder / FILE, {"format": FORMAT, "fingerprint": self.fingerprint, **dataclasses.asdict(self)}
-        )
+        write_json(folder / self.FILE, {"fingerprint": self.recipe.fingerprint, **plain(self)})
 
     @property
-    def fingerprint(self) -> str:
-        return self.recipe.fingerprint
-
-    @property
-    def content(self) -> str:
-        """One digest of all the stage's files."""
-        return digest(self.checksums)
+    def name(self) -> str:
+        """In the store."""
+        return f"{self.recipe.stage}-{digest([self.recipe.fingerprint, self.checksums])[:16]}"
 
     @property
     def release(self) -> str:
-        """What made the stage."""
         return f"AdaptNAS {self.environment['versions']['adaptnas']}"
 
     def made_like(self, recipe: Recipe) -> bool:
@@ -107,23 +111,26 @@ class Manifest:
 
     def seal(self, folder: Path) -> Self:
         """Marks the stage as finished, once its files are safely on the disk."""
-        checksums, sizes = {}, {}
-        for path in sorted(folder.rglob("*")):
-            name = path.relative_to(folder).as_posix()
-            if path.is_file() and name not in (FILE, FILE + ".tmp"):
-                with path.open("ab") as file:
-                    os.fsync(file.fileno())
-                checksums[name], sizes[name] = file_digest(path), path.stat().st_size
-        sealed = dataclasses.replace(self, checksums=checksums, sizes=sizes, finished_at=time.time())
-        sealed.write(folder)
-        return sealed
+        for name in files_in(folder):
+            with (folder / name).open("ab") as file:
+                os.fsync(file.fileno())
+            self.checksums[name] = file_digest(folder / name)
+            self.sizes[name] = (folder / name).stat().st_size
+        self.finished_at = time.time()
+        self.write(folder)
+        return self
+
+
+def files_in(folder: Path) -> list[str]:
+    names = (path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*")) if path.is_file())
+    return [name for name in names if not name.startswith(Manifest.FILE)]
 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+def changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [key for key in {**old, **new} if old.get(key) != new.get(key)]
 
 
@@ -132,4 +139,4 @@ def _titled(flag: str) -> str:
 
 
 def _shown(value: Any) -> str:
-    return spell(value) or "unset"
+    return flags.spell(value) or "unset"

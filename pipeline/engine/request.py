@@ -3,22 +3,25 @@
 import contextlib
 import dataclasses
 import difflib
+import functools
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from msgspec.structs import replace
 
 from components.core.errors import InputError
-from components.core.files import read_progress
 from components.core.options import Options, each_of, option
 from components.core.shared_options import RuntimeOptions, listed
-from components.core.stage import Round, Settings
+from components.core.stage import Settings
 from components.data.store import DOMAINS, Dataset
 from models.published import PUBLISHED
-from pipeline.engine import flags, migrate, stages
-from pipeline.engine.copies import Copy
-from pipeline.engine.folder import RunFolder, Saved
+from pipeline.engine import stages, versions
+from pipeline.engine.folder import RunFolder
+from pipeline.engine.manifest import Recipe, Saved
+from pipeline.engine.store import Result
+from pipeline.engine.versions import Version
 from pipeline.presets import PRESETS, WITH_DATA, WITHOUT_DATA
 
 # What these flags take for a word, even beside a file of that name.
@@ -39,6 +42,7 @@ class PresetOptions(Options):
         None,
         "Values for the other flags, which override it. By default `quick` with your own data, else `demo`.",
         choices=tuple(PRESETS),
+        main=True,
     )
 
 
@@ -50,18 +54,24 @@ class RunOptions(Options):
         "all",
         "`all`, which takes its options from the command line alone, or a comma list of stages, which start "
         "from the options saved in the run folder.",
+        main=True,
     )
-    workdir: str | None = option(None, "The run folder; by default `runs/<source>-to-<target>`.")
+    workdir: str | None = option(None, "The run folder; by default `runs/<source>-to-<target>`.", main=True)
     dry_run: bool = option(
-        False, "Checks the data, builds the networks, times a few steps and prints the plan. Changes nothing."
+        False,
+        "Checks the data and the flags, and prints the plan with a rough time. Changes nothing.",
+        main=True,
     )
     update: bool = option(
-        False, "Continues a finished run on changed data, from its saved options and its model's weights."
+        False,
+        "Continues a finished run on changed data, from its saved options and its model's weights.",
+        main=True,
     )
     target_labels_from: str | None = option(
         None,
         "A table of path,label,purpose for target images, as `label` writes it. On a finished run it implies "
         "--update. The run keeps each such file; an empty value leaves them all out.",
+        main=True,
     )
 
     @property
@@ -74,70 +84,16 @@ class Request:
     """One command, resolved."""
 
     folder: RunFolder
-    wanted: tuple[str, ...]  # the stages to run, in order
-    preset: str
-    flags: dict[str, Any]  # what was given, now or for this run before
-    options: dict[str, Any]  # every option, by flag name
-    defaults: Defaults = dataclasses.field(default_factory=dict)  # see `Saved`
-    asked: frozenset[str] = frozenset(stages.NAMES)  # by `all` or by name, and not only by implication
-    idle: tuple[str, ...] = ()  # stages that the data does not need
-    reproduces: RunFolder | None = None  # the run whose clocked choices this one replays
-    parent: int | None = None  # the version that this is an update of
-    stand_in: RunFolder | None = None  # for that version, in a dry run
-    rounds: tuple[str, ...] = ()  # the files of labels, below `RunFolder.labels`
-    tables: tuple[str, ...] = ()  # see `Saved`
-    new_round: Path | None = None  # the user's own file of the last of them, until the run has accepted it
+    saved: Saved  # what `run.json` will keep of it
+    named: frozenset[str]  # by --stage
+    left_out: tuple[str, ...]
+    reproduces: Version | None = None  # whose clocked choices it replays
+    new_tables: tuple[Path, ...] = ()  # of labels, until the run has its own copies
     adopts_data: bool = False  # other data than the folder's is no mistake
 
     @property
-    def earlier(self) -> RunFolder | None:
-        """The folder of `parent`."""
-        if not self.parent:
-            return None
-        return self.stand_in or (self.reproduces or self.folder).version(self.parent)
-
-    @property
-    def inherited(self) -> tuple[str, ...]:
-        if not self.earlier:
-            return ()
-        folder = self.earlier if self.earlier.path.exists() else self.folder  # it may have been freed
-        tests = {name: stages.get(name).inherited for name in self.stages}
-        return tuple(x for x, keeps in tests.items() if keeps and keeps(self.settings(x), folder.path / x))
-
-    @property
-    def label_files(self) -> list[Round]:
-        folder, files = self.reproduces or self.folder, []
-        for name in self.rounds:
-            new = self.new_round if name == self.rounds[-1] else None
-            files.append(
-                Round(new or folder.labels / name, bool(new), read_progress(folder.pictures_of(name)) or {})
-            )
-        return files
-
-    def original(self, name: str) -> Copy | None:
-        """The stage in the run that is being reproduced."""
-        return self.reproduces.in_place(name) if self.reproduces else None
-
-    @property
-    def left_out(self) -> tuple[str, ...]:
-        return (*_left_out(self.options), *self.idle)
-
-    @property
-    def needed(self) -> set[str]:
-        """The wanted stages and all that they read, directly or not."""
-        return stages.with_inputs(self.wanted, self.left_out)
-
-    def for_data(self, data: Dataset) -> "Request":
-        """Without the stages that this data does not need."""
-        tests = {name: stages.get(name).applies for name in self.stages}
-        idle = [name for name, applies in tests.items() if applies and not applies(self.settings(name), data)]
-        wanted = tuple(name for name in self.wanted if name not in idle)
-        return dataclasses.replace(self, wanted=wanted, idle=(*self.idle, *idle))
-
-    @property
-    def stages(self) -> tuple[str, ...]:
-        """All the stages of this run."""
-        return tuple(name for name in stages.NAMES if name not in self.left_out)
+    def options(self) -> dict[str, Any]:
+        return self.saved.options
 
     @property
     def runtime(self) -> RuntimeOptions:
@@ -145,79 +101,102 @@ class Request:
 
     @property
     def command(self) -> str:
-        """The command that makes this whole run."""
-        data = {domain: self.options[domain] for domain in DOMAINS}
-        values = {"stage": "all", "preset": self.preset, **data, **self.flags, "workdir": self.folder.path}
-        return shlex.join(["python", "-m", "pipeline.run", *flags.arguments(values)])
+        return self.saved.command(self.folder.path)
 
-    def keeps_in_place(self, name: str) -> bool:
-        """Whether an outdated stage must wait for its successor: users load it, or a flag names its file."""
-        named = (
-            x for flag, each in stages.options().items() if each.path for x in each_of(self.options[flag])
-        )
-        place = (self.folder.path / name).resolve()
-        return stages.get(name).stays or any(Path(each).is_relative_to(place) for each in named if each)
+    @property
+    def stages(self) -> list[str]:
+        """All the stages of this run."""
+        return [name for name in stages.NAMES if name not in self.left_out]
 
-    def settings(self, name: str) -> Settings:
-        stage, values, given = stages.get(name), self.options, self.flags
-        # A repetition gets every option as a flag, and its stages may have been guided by earlier values.
-        if self.reproduces and (saved := self.reproduces.saved()):
-            given = saved.flags
-        if original := self.original(name):
-            values = values | {
-                x: y for x, y in original.manifest.recipe.options.items() if x in stage.guided_by
-            }
-        groups = {group: group.from_flags(values) for group in stage.options}
-        return Settings(groups, frozenset(stage.limits).intersection(given))
+    @property
+    def wanted(self) -> list[str]:
+        """Those to run. The user cannot know whether the data needs `teach`."""
+        taught = any("teach" in stages.get(name).reads for name in self.named)
+        return [name for name in self.stages if name in self.named or (name == "teach" and taught)]
 
-    def record(self, domains: Mapping[str, str]) -> Saved:
-        """What `run.json` keeps of it."""
-        line = self.defaults, self.parent, list(self.rounds), list(self.tables)
-        return Saved(self.command, self.preset, self.flags, self.options, dict(domains), *line)
+    @property
+    def needed(self) -> set[str]:
+        """Those, and all that they read."""
+        return stages.with_inputs(self.wanted, self.left_out)
+
+    @property
+    def home(self) -> RunFolder:
+        """Where its versions and labels are."""
+        return self.reproduces.folder if self.reproduces else self.folder
+
+    @functools.cached_property
+    def parent(self) -> Version | None:
+        """The version that it is an update of, unless that has been freed."""
+        return versions.of(self.home).get(self.saved.parent) if self.saved.parent else None
+
+    @functools.cached_property
+    def inherited(self) -> dict[str, Result]:
+        """The results that an update takes over."""
+        version = self.saved.parent and (self.parent or versions.in_use(self.home))
+        results = version.stages.items() if version else ()
+        return {name: x for name, x in results if stages.get(name).inherited(self.settings(name), x.path)}
+
+    def saving(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, saved=replace(self.saved, **changes))
+
+    def for_data(self, data: Dataset) -> Self:
+        return dataclasses.replace(self, left_out=stages.left_out(self.options, data))
 
     def reads(self, name: str) -> list[str]:
-        unread = {*self.left_out, *stages.get(name).ignores(self.settings(name))}
-        return [each for each in stages.get(name).reads if each not in unread]
+        return [each for each in stages.get(name).reads if each not in self.left_out]
+
+    def settings(self, name: str) -> Settings:
+        # A repetition gets every option as a flag.
+        return stages.settings(name, self.options, (self.reproduces or self).saved.flags)
+
+    def recipe(self, name: str, outside: Mapping[str, str], inputs: Mapping[str, Result]) -> Recipe:
+        options = stages.hashed(name, self.settings(name))
+        if self.saved.parent and name in stages.CONTINUING:
+            options["update"] = f"version {self.saved.parent}"
+        if self.saved.rounds and name == "ingest":
+            options["target_labels_from"] = ", ".join(self.saved.rounds)
+        read = {each: part for each, result in inputs.items() if (part := result.read_by(name))}
+        return Recipe(name, stages.get(name).version, options, dict(outside), read)
 
 
 def resolve(
-    given: Mapping[str, Any], reproduces: RunFolder | None = None, like: Request | None = None
+    given: Mapping[str, Any], reproduces: Version | None = None, like: Request | None = None
 ) -> Request:
     """Works out what the flags ask for. Reads the run folder, but changes nothing.
 
     A run that is to be compared with `like` starts from the same defaults.
     """
-    run, preset = RunOptions.from_flags(given), PresetOptions.from_flags(given).preset
+    run = RunOptions.from_flags(given)
+    preset = PresetOptions.from_flags(given).preset
     known = stages.options()
     explicit = {
-        flag: _absolute(flag, value) if known[flag].path else value
-        for flag, value in given.items()
-        if flag in known
+        x: _absolute(x, value) if known[x].path else value for x, value in given.items() if x in known
     }
     named = _named_stages(run.stage)
     folder = RunFolder(Path(run.workdir).expanduser() if run.workdir else _default_workdir(preset, explicit))
-    saved = migrate.saved(folder)
-    if run.updates and not saved and (run.update or not (preset or explicit.keys() & set(DOMAINS))):
+    saved = folder.saved() or ((used := versions.in_use(folder)) and used.saved)
+    names_a_run = preset or explicit.keys() & set(DOMAINS)
+    if run.updates and not saved and (run.update or not names_a_run):
         raise InputError(f"{folder.path} holds no run to update. Name the finished run with --workdir.")
-    if "choose" in given and not (named or run.updates or preset or explicit.keys() & set(DOMAINS)):
+    if "choose" in given and not (named or run.updates or names_a_run):
         if not saved:
             raise InputError(f"{folder.path} holds no run to choose from. Name the run with --workdir.")
         named = set(stages.NAMES[stages.NAMES.index("tune") :])  # so the id is of the table that was shown
+    defaults = saved.defaults if saved else {}
     if saved and (named or run.updates):
-        defaults = saved.defaults
         preset, own, options = _from_saved(_moved(saved, folder), preset, explicit)
     else:
-        own, preset = explicit, preset or _default_preset(explicit)
-        defaults = saved.defaults if saved else migrate.lost_defaults(folder, preset, explicit)
-        if like and preset in like.defaults:
-            defaults = defaults | {preset: like.defaults[preset] | defaults.get(preset, {})}
+        own = explicit
+        preset = preset or _default_preset(explicit)
+        if like and preset in like.saved.defaults:
+            defaults = defaults | {preset: like.saved.defaults[preset] | defaults.get(preset, {})}
         options = _from_preset(preset, explicit, defaults)
     if run.updates and "accept_worse" in own and "accept_worse" not in given:  # it holds for one update
         del own["accept_worse"]
         options["accept_worse"] = False
     _check_domains(options, folder.path)
 
-    left_out = _left_out(options)
+    left_out = stages.left_out(options)
     if "search" in named.intersection(left_out):
         raise InputError(
             f"--genotype={options['genotype']} gives the network, so there is nothing to search for. "
@@ -227,16 +206,10 @@ def resolve(
         raise InputError(
             "This run has --pretrained=none, so there is nothing to teach. Add --pretrained=auto."
         )
-    asked = frozenset(named or stages.NAMES)
-    # The user cannot know whether the data needs such a stage.
-    named |= {read for name in named for read in stages.get(name).reads if stages.get(read).applies}
-    wanted = tuple(name for name in stages.NAMES if name in (named or stages.NAMES) and name not in left_out)
-    request = Request(folder, wanted, preset, own, options, defaults, asked, reproduces=reproduces)
-    if line := reproduces.saved() if reproduces else saved:
-        return dataclasses.replace(
-            request, parent=line.parent, rounds=tuple(line.rounds), tables=tuple(line.tables)
-        )
-    return request
+    record = Saved(preset, own, options, defaults=defaults)
+    if line := reproduces.saved if reproduces else saved:
+        record = replace(record, parent=line.parent, rounds=line.rounds, tables=line.tables)
+    return Request(folder, record, frozenset(named or stages.NAMES), left_out, reproduces)
 
 
 def pair_name(options: Mapping[str, Any]) -> str:
@@ -246,11 +219,6 @@ def pair_name(options: Mapping[str, Any]) -> str:
         for domain in DOMAINS
     )
     return "-to-".join(re.sub(r"[^\w.-]+", "_", Path(spec).name).lstrip(".") or "data" for spec in specs)
-
-
-def _left_out(options: Mapping[str, Any]) -> tuple[str, ...]:
-    reasons = {"teach": options.get("pretrained", "none") == "none", "search": options.get("genotype")}
-    return tuple(name for name, reason in reasons.items() if reason)
 
 
 def _named_stages(text: str) -> set[str]:
@@ -291,13 +259,13 @@ def _from_preset(preset: str, explicit: Mapping[str, Any], defaults: Defaults) -
 
 def _moved(saved: Saved, folder: RunFolder) -> Saved:
     """The arrays that `fit` stored have moved with the run."""
-    arrays, found = RunFolder(folder.home).arrays, {}
+    arrays, found = folder.arrays, {}
     for flag in (*DOMAINS, "target_unlabeled"):
         parts = Path(each_of(saved.options.get(flag))[0] or "").parts[-3:]
         if parts[:1] == (arrays.name,) and (path := arrays.joinpath(*parts[1:])).is_file():
             found[flag] = _absolute(flag, str(path))
     given = {flag: found.get(flag, value) for flag, value in saved.flags.items()}
-    return dataclasses.replace(saved, flags=given, options=saved.options | found)
+    return replace(saved, flags=given, options=saved.options | found)
 
 
 def _from_saved(

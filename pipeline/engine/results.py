@@ -11,7 +11,8 @@ import numpy as np
 
 from components.core.files import read_json
 from components.data.store import DOMAINS
-from pipeline.engine import manifest, stages
+from pipeline.engine import stages
+from pipeline.engine.manifest import Manifest
 
 Values = Iterator[tuple[str, Any]]
 
@@ -70,7 +71,7 @@ def _arrays(folder: Path) -> Values:
 
 def _all_but_the_summary(folder: Path) -> Values:
     for path in sorted(folder.glob("*.json")):
-        if path.name not in ("summary.json", manifest.FILE):
+        if path.name not in ("summary.json", Manifest.FILE):
             yield path.name, read_json(path)
     yield from _arrays(folder)
 

@@ -1,63 +1,54 @@
 """The tables of labels that a run was given. `labels/` has a copy of each, and the pictures it meant."""
 
-import dataclasses
-import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from components.core.errors import InputError
-from components.core.files import atomic_write, file_digest, read_json, write_json
-from components.core.stage import PICTURES
+from components.core.files import atomic_write, file_digest, read_json, read_progress, write_json
+from components.core.stage import PICTURES, Round
 from components.data import label_rounds
-from pipeline.engine.request import Request
+from pipeline.engine.folder import RunFolder
 
 
-def with_table(request: Request, name: str) -> Request:
-    path = Path(name).expanduser().absolute()
-    if not path.is_file():
-        raise InputError(f"--target_labels_from={name} is no file. Give the table that you filled in.")
-    own = _name(path)
-    if request.rounds[-1:] == (own,) and (request.folder.labels / own).exists():
-        return request
-    rounds = (*(each for each in request.rounds if each != own), own)
-    return dataclasses.replace(request, rounds=rounds, tables=rounds, new_round=path)
+def name_of(table: Path) -> str:
+    return file_digest(table)[:16] + table.suffix.lower()
 
 
-def with_waiting(request: Request) -> Request:
-    """What `Run.label` has written becomes a round."""
-    table = request.folder.next_table
-    if not table.exists() or not any(label_rounds.read(table, None)) or _name(table) in request.rounds:
-        return request
-    shutil.copyfile(table, request.folder.labels / _name(table))
-    rounds = (*request.rounds, _name(table))
-    return dataclasses.replace(request, rounds=rounds, tables=rounds)
+def files(folder: RunFolder, names: Sequence[str], new: Sequence[Path] = ()) -> list[Round]:
+    """`new` are the tables that the run has no copy of yet."""
+    given = {name_of(table): table for table in new}
+    return [
+        Round(given.get(x, folder.labels / x), x in given, read_progress(folder.pictures_of(x)) or {})
+        for x in names
+    ]
 
 
-def with_all(request: Request, in_use: list[str]) -> Request:
-    """Also those that a restored version had not seen. Removing any but those `in_use` withdraws it."""
-    tables = dict.fromkeys([*request.tables, *request.rounds])
-    rounds = tuple(each for each in tables if each in in_use or (request.folder.labels / each).exists())
-    return dataclasses.replace(request, rounds=rounds, tables=rounds)
+def waiting(folder: RunFolder) -> list[Path]:
+    """What `Run.label` has written."""
+    table = folder.next_table
+    return [table] if table.exists() and any(label_rounds.read(table, None)) else []
 
 
-def keep(request: Request, ingest: Path) -> None:
+def keep(folder: RunFolder, names: Sequence[str], new: Sequence[Path], ingest: Path) -> None:
     """The run's own copies let the user's files change or go."""
-    if request.reproduces or not request.rounds:
-        return
-    request.folder.labels.mkdir(exist_ok=True)
-    if (ingest / PICTURES).exists():
-        for name, pictures in zip(request.rounds, read_json(ingest / PICTURES), strict=True):
-            write_json(request.folder.pictures_of(name), pictures)
-    if request.new_round:
-        with atomic_write(request.folder.labels / request.rounds[-1]) as file:
-            file.write(request.new_round.read_bytes())
+    if names and (ingest / PICTURES).exists():
+        folder.labels.mkdir(exist_ok=True)
+        for name, pictures in zip(names, read_json(ingest / PICTURES), strict=True):
+            write_json(folder.pictures_of(name), pictures)
+    for table in new:
+        with atomic_write(folder.labels / name_of(table)) as file:
+            file.write(table.read_bytes())
 
 
-def clear_desk(request: Request) -> None:
-    """Once the run has its own copy of what `Run.label` wrote, that must not overrule later tables."""
-    if (table := request.folder.next_table).exists() and _name(table) in request.rounds:
+def clear_waiting(folder: RunFolder, names: Sequence[str]) -> None:
+    """Once the run has its own copy, that table must not overrule later ones."""
+    if (table := folder.next_table).exists() and name_of(table) in names:
         for file in (table, table.with_suffix(".html")):
             file.unlink(missing_ok=True)
 
 
-def _name(table: Path) -> str:
-    return file_digest(table)[:16] + table.suffix.lower()
+def labeled_pictures(folder: RunFolder) -> set[bytes]:
+    """The ids of the images that any table labels."""
+    tables = files(folder, [path.name for path in folder.labels.glob("*")])
+    names = [known_as[0] for each in tables for known_as in each.pictures.values()]
+    names += [row.picture for table in waiting(folder) for row in label_rounds.read(table, None)]
+    return set(map(bytes.fromhex, names))

@@ -1,46 +1,69 @@
 """The stages in the order they run, and what follows from their declarations."""
 
+import functools
 import importlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 from components.core.options import Option, Options
-from components.core.shared_options import RuntimeOptions
-from components.core.stage import Stage
+from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.stage import Settings, Stage
+from components.data.store import Dataset
 from pipeline.engine.flags import options_in
+from pipeline.engine.manifest import GIVEN
 
 NAMES = ("ingest", "teach", "search", "derive", "tune", "retrain", "evaluate", "export", "report")
+CONTINUING = NAMES[: NAMES.index("export")]  # in an update, these start from the parent's results
 
 
 def get(name: str) -> Stage:
     return importlib.import_module(f"components.{name}").STAGE
 
 
-def with_inputs(names: Iterable[str], left_out: Iterable[str] = ()) -> set[str]:
+def left_out(values: Mapping[str, Any], data: Dataset | None = None) -> tuple[str, ...]:
+    """The stages that a run does not need."""
+    networks = PretrainedOptions.from_flags(values)
+    from_scratch = networks.pretrained == "none" or (data and not (networks.named or data.for_pretrained))
+    return ("teach",) * bool(from_scratch) + ("search",) * bool(values["genotype"])
+
+
+def with_inputs(names: Iterable[str], without: Collection[str] = ()) -> set[str]:
     """These stages and all that they read, directly or not."""
     found = set(names)
     for name in reversed(NAMES):
         if name in found:
-            found.update(set(get(name).reads).difference(left_out))
+            found.update(get(name).reads.keys() - without)
     return found
 
 
-def readers(name: str) -> list[str]:
-    """The stages that read this one, directly or not, in order."""
-    return [other for other in NAMES if other != name and name in with_inputs([other])]
+def settings(name: str, values: Mapping[str, Any], given: Collection[str] = ()) -> Settings:
+    """The one road from the flags to a stage."""
+    flags = [each.flag for each in options_in(get(name).groups)]
+    flags += [each for each in get(name).options if isinstance(each, str)]
+    limits = (flag for group in get(name).groups for flag in group.limits)
+    return Settings({flag: values[flag] for flag in flags}, frozenset(limits).intersection(given))
+
+
+def hashed(name: str, own: Settings) -> dict[str, Any]:
+    """Those of its settings that belong in a stage's recipe."""
+    found = {x: own.flags[x] for x in get(name).options if isinstance(x, str) and options()[x].hashed}
+    for group in get(name).groups:
+        found |= own[group].hashed()
+    return found | ({GIVEN: ", ".join(sorted(own.given))} if own.given else {})
 
 
 def option_sections() -> dict[str, list[type[Options]]]:
     """Every group of options once: under the stage that names it or alone reads it, else `shared`."""
     sections: dict[str, list[type[Options]]] = {name: [] for name in (*NAMES, "shared")}
-    groups = (group for name in NAMES for group in get(name).options if group is not RuntimeOptions)
-    for group in dict.fromkeys(groups):
-        users = [name for name in NAMES if group in get(name).options]
+    for group in dict.fromkeys(x for name in NAMES for x in get(name).groups if x is not RuntimeOptions):
+        users = [name for name in NAMES if group in get(name).groups]
         owners = [name for name in users if group.prefix == f"{name}_"] or users
         sections[owners[0] if len(owners) == 1 else "shared"].append(group)
     sections["shared"].append(RuntimeOptions)
-    return {title: groups for title, groups in sections.items() if groups}
+    return {title: own for title, own in sections.items() if own}
 
 
+@functools.cache
 def options() -> dict[str, Option]:
     """Every stage's options, by flag name."""
     return {option.flag: option for option in options_in(*option_sections().values())}

@@ -14,10 +14,9 @@ from components.core.errors import InputError, RunError
 from components.core.files import read_json, write_json
 from pipeline.engine import devices, entry, stages
 from pipeline.engine.driver import context_for
-from pipeline.engine.manifest import Manifest
 from pipeline.engine.plan import Pending, Plan
-from pipeline.engine.recipes import recipe_for
 from pipeline.engine.request import Request
+from pipeline.engine.store import Result
 
 HEARTBEAT = ".chief.json"
 BEAT_SECONDS = 0.5
@@ -66,7 +65,7 @@ def follow(request: Request) -> None:
         if news["status"]:
             raise entry.failure(news["status"], f"The chief stopped: {news['message']}")
         name = news["stage"]
-        if name and name not in joined and stages.get(name).distributed and _join(request, name):
+        if name and name not in joined and stages.get(name).runs_on == "workers" and _join(request, name):
             joined.add(name)
 
 
@@ -105,23 +104,23 @@ def _join(request: Request, name: str) -> bool:
     """Runs the stage beside the chief. False if the chief's files are not visible here yet."""
     folder = request.folder
     if saved := folder.saved():  # only the chief has worked out whether this is an update
-        request = dataclasses.replace(request, parent=saved.parent, rounds=tuple(saved.rounds))
-    attempt = Manifest.read(folder.partial(name))
-    inputs = {each: copy for each in request.reads(name) if (copy := folder.in_place(each))}
-    if attempt is None:
+        request = request.saving(parent=saved.parent, rounds=saved.rounds)
+    if (attempt := Result.at(folder.partial(name))) is None:
         return False
-    recipe = recipe_for(request, name, attempt.recipe.outside, inputs)
-    if recipe.inputs != attempt.recipe.inputs:
+    begun = attempt.manifest.recipe
+    inputs = {each: result for each in request.reads(name) if (result := folder.in_place(each))}
+    recipe = request.recipe(name, begun.outside, inputs)
+    if recipe.inputs != begun.inputs:
         return False
-    changes = recipe.changes_from(attempt.recipe)
-    if not attempt.made_like(recipe):
-        changes.append(f"the chief has {attempt.release}")
+    changes = recipe.changes_from(begun)
+    if not attempt.manifest.made_like(recipe):
+        changes.append(f"the chief has {attempt.manifest.release}")
     if changes:
         raise InputError(
             f"This worker's {name} differs from the chief's ({'; '.join(changes)}). "
             "Give all the same command."
         )
     say(f"{name}: joining the chief")
-    plan: Plan = {**inputs, name: Pending(attempt.recipe)}
-    stages.get(name).run(context_for(request, name, folder.partial(name), plan, chief=False))
+    plan: Plan = {**inputs, name: Pending(begun)}
+    stages.get(name).run(dataclasses.replace(context_for(request, name, plan), chief=False))
     return True

@@ -74,9 +74,9 @@ def main(argv: list[str] | None = None) -> None:
     from pipeline.label.learner import Learner
     from pipeline.label.page import Page
 
-    rows = picks_table.kept(output)
     words = ["python", "-m", "pipeline.run", f"--workdir={options.workdir}", f"--target_labels_from={output}"]
-    with migrate.view(folder) as seen:
+    with picks_table.locked(output), migrate.view(folder) as seen:
+        rows = picks_table.kept(output)
         desk = Desk(seen)
         page, rows = Page(desk, output, shlex.join(words)), desk.pinned(rows)
         try:
@@ -124,20 +124,20 @@ def _write(page: "Page", learner: "Learner", rows: list[Row], count: int, tests:
 def _serve(
     page: "Page", learner: "Learner", rows: list[Row], count: int, tests: Sequence[Row], port: int
 ) -> list[Row]:
-    from pipeline.label.server import Server
+    from pipeline.label.server import listening, serve
     from pipeline.label.session import Session
 
-    with Server(port) as server:
+    with listening(port) as (socket, address):
         picks_table.write(page.table, rows)
         session = Session(page, learner, count, tests)
         with contextlib.suppress(KeyboardInterrupt):
-            show(f"Label at {server.address}\nEvery answer goes into {page.table} at once. Ctrl-C ends this.")
+            show(f"Label at {address}\nEvery answer goes into {page.table} at once. Ctrl-C ends this.")
             # Without a screen, a browser for text would take over the terminal.
             if sys.stdout.isatty() and (
                 sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
             ):
-                threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
-            server.serve(page, session)
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            serve(socket, address, page, session)
     rows = session.rows()
     last = f"{page.table} has {sum(bool(row.label) for row in rows):,} labels. Update the model:"
     show("\n".join(map(printable, (*session.findings.outlook, last))))

@@ -8,13 +8,16 @@ import numpy as np
 
 from components.core import console
 from components.core.errors import InputError
-from components.core.files import read_json, read_progress
+from components.core.files import read_progress
 from components.core.randomness import generator
+from components.core.records import Card
 from components.data import label_rounds, picks_table
 from components.data.classes import class_key
 from components.data.label_rounds import Finder, Row
 from components.data.store import NO_CLASS, NO_LABEL, Dataset, ranks
+from pipeline.engine import versions
 from pipeline.engine.folder import RunFolder
+from pipeline.engine.stages import NAMES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +33,12 @@ class Known:
 
 class Desk:
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.data = folder, Dataset(folder.path / "ingest")
-        self.trained = read_json(folder.path / "export/model.json")["classes"]
+        self.folder = folder
+        # Places in the store, which stay as they are while an update goes on beside the page.
+        self.stages = {name: result.path for name in NAMES if (result := folder.in_place(name))}
+        self.version = versions.in_use(folder)
+        self.data = Dataset(self.stages["ingest"])
+        self.trained = Card.read(self.stages["export"]).classes
         own = self.data.classes_of("target") if self.data.classes_differ else self.data.classes
         self.classes = tuple(dict.fromkeys([*self.trained, *own]))
         self.paths, self.ids = self.data.paths("target"), self.data.ids("target").tolist()

@@ -49,8 +49,7 @@ class Findings:
 class Learner:
     def __init__(self, desk: Desk, seed: int, threads: int | None) -> None:
         self._desk, self._seed, self._threads = desk, seed, threads
-        taught = desk.folder.in_place("teach")
-        self._teacher = Teacher.among({"teach": desk.folder.path / "teach"}) if taught else None
+        self._teacher = Teacher.among(desk.stages)
         self._train = desk.data.subset("target", "train")
 
     def pick(self, known: Known, count: int) -> list[Row]:
@@ -79,17 +78,18 @@ class Learner:
     def findings(self, known: Known) -> Findings:
         standing = self._standing
         found = standing and standing.judged(known)
-        outlook = [f"The exported model: {found['verdict']}.", *found["reasons"]] if found else []
+        outlook = [f"The exported model: {found.verdict}.", *found.reasons] if found else []
         with threadpool_limits(1):
             (rows, opinions, _), labels = self._anchors, self._labels(known)
             fitted = self._fitted(known, labels)
-            if self._teacher and known.order and standing and found and found["labels"]:
+            if self._teacher and known.order and standing and found and found.labels:
                 tested = standing.rows[standing.tested(known)]
                 soft = np.concatenate(list(self._labeling.soft(fitted, tested)))
                 found = standing.judged(known, [self._classes(known)[x] for x in soft[:, :-1].argmax(1)])
+                assert found.estimate, "it has labels"
                 outlook.append(
                     f"The teachers' answers, as your labels correct them, would be right on "
-                    f"{round(found['estimate']['accuracy'] * len(tested)):,} of those {len(tested):,}. An "
+                    f"{round(found.estimate.accuracy * len(tested)):,} of those {len(tested):,}. An "
                     "update trains the model on them, and gives a new verdict."
                 )
             if len(last := [row for row in known.order if row in rows][-_LAST:]) == _LAST:
@@ -106,7 +106,7 @@ class Learner:
 
     def _classes(self, known: Known) -> tuple[str, ...]:
         """Those of the opinions, those that only labels give, and none of these."""
-        own = self._teacher.summary["classes"] if self._teacher else self._desk.trained
+        own = self._teacher.summary.classes if self._teacher else self._desk.trained
         return (*dict.fromkeys([*own, *known.classes]), NONE_OF_THESE)
 
     def _labels(self, known: Known) -> np.ndarray:
@@ -149,12 +149,12 @@ class Learner:
         with threadpool_limits(1):
             own = Labeling(dataclasses.replace(task, target=target, embeddings=embeddings), closer=1)
             fitted = LabelModel.fit(own.opinions, own.anchors.labels)
-        names = (*self._teacher.summary["classes"], NONE_OF_THESE)
+        names = (*self._teacher.summary.classes, NONE_OF_THESE)
         return _suspects(dataclasses.replace(own.anchors, domain="source"), fitted, names)
 
     def _inspected(self, images: Subset) -> list[np.ndarray]:
         folder, data = self._desk.folder.path, self._desk.data
-        network = Shipped(read_export(str(folder)), self._threads, Inspector).classifier
+        network = Shipped(read_export(str(self._desk.stages["export"])), self._threads, Inspector).classifier
         assert isinstance(network, Inspector)
         if (size := network.image_shape[0]) not in data.sizes:
             raise InputError(

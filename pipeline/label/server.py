@@ -1,12 +1,18 @@
 """Serves the labeling page on this machine alone, to whoever has its address."""
 
+import contextlib
 import hmac
-import json
-import re
+import logging
 import secrets
+import socket
+from collections.abc import Iterator
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.parse import urlsplit
+
+import flask
+import msgspec
+import waitress
 
 from components.core.errors import InputError
 from components.report import page as pages
@@ -17,85 +23,75 @@ from pipeline.label.session import Session
 _HOST = "127.0.0.1"
 _LARGEST = 4096  # px
 _MOST_BYTES = 10_000_000  # of a request
+_TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 
 
-class Server(ThreadingHTTPServer):
-    def __init__(self, port: int) -> None:
+class _Sent(msgspec.Struct):
+    answers: list[dict[str, str]]
+    more: str | bool | None = None
+
+
+@contextlib.contextmanager
+def listening(port: int) -> Iterator[tuple[socket.socket, str]]:
+    """The socket, and the page's secret address."""
+    try:
+        server = socket.create_server((_HOST, port))
+    except OSError as error:
+        raise InputError(f"--port={port} cannot be used: {error.strerror}.") from None
+    with server:
+        yield server, f"http://{_HOST}:{server.getsockname()[1]}/{secrets.token_urlsafe(24)}/"
+
+
+def serve(server: socket.socket, address: str, page: Page, session: Session) -> None:
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page asks for all its pictures at once
+    with contextlib.closing(session):
+        app = application(urlsplit(address).path, page, session)
+        waitress.serve(app, sockets=[server], max_request_body_size=_MOST_BYTES, _quiet=True)
+
+
+def application(root: str, page: Page, session: Session) -> flask.Flask:
+    app = flask.Flask(__name__)
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+
+    @app.before_request
+    def guard() -> None:
+        if not hmac.compare_digest(flask.request.path[: len(root)].encode(), root.encode()):
+            flask.abort(HTTPStatus.FORBIDDEN, "Open the whole address that the command printed.")
+
+    @app.after_request
+    def headers(response: flask.Response) -> flask.Response:
+        response.headers.setdefault("Cache-Control", "no-store")
+        response.headers.update({"Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"})
+        return response
+
+    @app.get(root)
+    def index() -> bytes:
+        task = page.task(session.state(_address), _address, served=True)
+        return pages.render(TEMPLATE, task=task).encode(errors="replace")
+
+    @app.get(root + "<any(source, target):domain>/<int:row>", defaults={"side": _LARGEST})
+    @app.get(root + "<any(source, target):domain>/<int:row>/small", defaults={"side": SMALL})
+    def picture(domain: str, row: int, side: int) -> Any:
+        if row >= len(page.album.paths[domain]):
+            flask.abort(HTTPStatus.NOT_FOUND)
+        kind, content = pictures.encoded(page.album.pixels(domain, row, side), side)
+        return content, {"Content-Type": kind, "Cache-Control": "private, max-age=86400"}
+
+    @app.post(root + "state")
+    def state() -> Any:
         try:
-            super().__init__((_HOST, port), _Handler)
-        except OSError as error:
-            raise InputError(f"--port={port} cannot be used: {error.strerror}.") from None
-        self.token = secrets.token_urlsafe(24)
-        self.address = f"http://{_HOST}:{self.server_port}/{self.token}/"
+            sent = msgspec.convert(flask.request.get_json(force=True), _Sent)
+            refused = session.answer(sent.answers, str(sent.more or ""))
+            return session.state(_address) | {"refused": refused}
+        except InputError as error:
+            return str(error).encode(errors="replace"), HTTPStatus.CONFLICT, _TEXT
+        except (msgspec.ValidationError, KeyError):
+            flask.abort(HTTPStatus.BAD_REQUEST)
+        except OSError as error:  # such as a table that a spreadsheet has locked
+            return ascii(error), HTTPStatus.SERVICE_UNAVAILABLE, _TEXT
 
-    def serve(self, page: Page, session: Session) -> None:
-        self.page, self.session = page, session
-        try:
-            self.serve_forever()
-        finally:
-            session.close()
+    return app
 
 
 def _address(domain: str, row: int, side: int | None) -> str:
     return f"{domain}/{row}{'/small' * bool(side)}"
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: Server
-    timeout = 30
-
-    def do_GET(self) -> None:
-        if (route := self._route()) is None:
-            return
-        page, picture = self.server.page, re.fullmatch(r"(source|target)/([0-9]{1,12})(/small)?", route)
-        if not route:
-            task = page.task(self.server.session.state(_address), _address, served=True)
-            self._send("text/html; charset=utf-8", pages.render(TEMPLATE, task=task).encode(errors="replace"))
-        elif picture and int(picture[2]) < len(page.album.paths[picture[1]]):
-            side = SMALL if picture[3] else _LARGEST
-            self._send(
-                *pictures.encoded(page.album.pixels(picture[1], int(picture[2]), side), side), cached=True
-            )
-        else:
-            self.send_error(HTTPStatus.NOT_FOUND)
-
-    def do_POST(self) -> None:
-        if (route := self._route()) is None:
-            return
-        try:
-            if route != "state" or not 0 <= (length := int(self.headers["Content-Length"])) <= _MOST_BYTES:
-                raise ValueError
-            sent = json.loads(self.rfile.read(length))
-            answers = [{name: str(cell) for name, cell in dict(each).items()} for each in sent["answers"]]
-            refused = self.server.session.answer(answers, sent.get("more"))
-            state = self.server.session.state(_address) | {"refused": refused}
-            self._send("application/json", json.dumps(state).encode())
-        except InputError as error:
-            self._send("text/plain; charset=utf-8", str(error).encode(errors="replace"), HTTPStatus.CONFLICT)
-        except (ValueError, TypeError, KeyError):
-            self.send_error(HTTPStatus.BAD_REQUEST)
-        except OSError as error:  # such as a table that a spreadsheet has locked
-            self._send("text/plain; charset=utf-8", ascii(error).encode(), HTTPStatus.SERVICE_UNAVAILABLE)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Every line would hold the token."""
-
-    def _route(self) -> str | None:
-        token, slash, route = self.path[1:].partition("/")
-        if slash and hmac.compare_digest(token.encode(), self.server.token.encode()):
-            return route
-        self.send_error(HTTPStatus.FORBIDDEN, explain="Open the whole address that the command printed")
-        return None
-
-    def _send(self, kind: str, body: bytes, status: HTTPStatus = HTTPStatus.OK, cached: bool = False) -> None:
-        self.send_response(status)
-        for name, value in {
-            "Content-Type": kind,
-            "Content-Length": str(len(body)),
-            "Cache-Control": "private, max-age=86400" if cached else "no-store",
-            "Referrer-Policy": "no-referrer",
-            "X-Content-Type-Options": "nosniff",
-        }.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)

@@ -1,18 +1,16 @@
 """The verdict on the export in use, by test labels that no update has brought in yet."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from components.assessment import verdict
 from components.assessment.stored import Stored
-from components.core.errors import InputError
-from components.core.files import read_json
+from components.core.records import Card, Metrics, Verdict
 from components.data.store import NO_LABEL, Dataset, relabeled
 from components.evaluate import STAGE, evidence
 from export.signature import NONE
-from pipeline.engine import versions
 from pipeline.label.desk import Desk, Known
 
 
@@ -24,19 +22,17 @@ class Standing:
     @classmethod
     def of(cls, desk: Desk) -> Self | None:
         """None where the export's answers are not stored."""
-        try:
-            version = versions.in_use(desk.folder)
-        except InputError:  # a stage behind it is gone
+        stages = {name: result.path for name, result in desk.version.stages.items()} if desk.version else {}
+        if not {"ingest", "retrain", "evaluate", "export"} <= stages.keys() or not verdict.stored(
+            stages["evaluate"]
+        ):
             return None
-        if not version or not (version.stages["evaluate"].path / verdict.FILE).exists():
-            return None
-        stages = {name: copy.path for name, copy in version.stages.items()}
         stored = Stored.of(stages["evaluate"], data := Dataset(stages["ingest"]))
         found = evidence.of(
             stored,
             {name: stages[name] for name in STAGE.reads if name in stages},
-            read_json(stages["export"] / "model.json")["limits"]["min_accuracy"],
-            read_json(stages["evaluate"] / "metrics.json").get("required", {}),
+            Card.read(stages["export"]).limits["min_accuracy"],
+            Metrics.read(stages["evaluate"]).required,
         )
         rows = (data.subset("target", "test") + data.subset("target", "validation")).rows
         answers = found.test + stored.usable("target", "validation")
@@ -49,8 +45,8 @@ class Standing:
         """Which of `rows` have a test label."""
         return (self.rows >= 0) & known.tested[self.rows] & (known.labels[self.rows] != NO_LABEL)
 
-    def judged(self, known: Known, instead: list[str] | None = None) -> dict[str, Any]:
-        """As in verdict.json. `instead` are other classes for the tested images; it rejects the same ones."""
+    def judged(self, known: Known, instead: list[str] | None = None) -> Verdict:
+        """`instead` are other classes for the tested images; it rejects the same ones."""
         test, tested = self.evidence.test, self.tested(known)
         names = tuple(dict.fromkeys([*test.names, *known.classes, *(instead or ())]))
         predicted = test.predicted.copy()

@@ -6,18 +6,18 @@ from keras import layers
 
 from components import evaluate, export
 from components.core.files import write_json
-from components.core.stage import Context, Settings
+from components.core.stage import Context
 from components.data.store import NO_LABEL, SPLITS
 from models.published import PUBLISHED
 from models.spec import Cells, ModelSpec
+from pipeline.engine import stages
 
 COLORS = ("red", "green", "blue")
 SIZE, STORED = 8, 10
 PROVENANCE = {
     "command": "python -m pipeline.run --stage=all",
     "preset": "smoke",
-    "options": {"seed": 0, "export_int8": False, "target": "data/target"}
-    | dict.fromkeys(("genotype", "max_latency_ms", "max_parameters")),
+    "options": {"seed": 0, "export_int8": False},
     "environment": {"versions": {"keras": "3.0.1"}, "threads": 2},
     "fingerprints": {"ingest": "ab" * 32},
 }
@@ -97,7 +97,7 @@ def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1))
         write_json(root / stage / "genotype.json", PUBLISHED["adaptnas"].to_dict())
     write_json(root / "derive/summary.json", {"origin": "adaptnas"})
     (root / "tune").mkdir()
-    write_json(root / "tune/choice.json", {})
+    write_json(root / "tune/choice.json", {"model": {}, "options": {}})
     write_json(root / "tune/summary.json", {"trials": [], "labels": {"source": 0, "target": 0}})
     color_network(head).save(root / "retrain/model.keras")
     retrain = {"on": "both", "adaptation": "none", "steps": 10, "seconds": 2.0}
@@ -111,7 +111,7 @@ def make_run(root, source=SOURCE, target=TARGET, classes=COLORS, head=(2, 0, 1))
 
 
 def context_for(stage, root, folder=None, **flags):
-    settings = Settings({group: group.from_flags(flags) for group in stage.options})
+    settings = stages.settings(stage.name, {x: y.default for x, y in stages.options().items()} | flags)
     inputs = {name: root / name for name in stage.reads if (root / name).exists()}
     return Context(settings, folder or root / stage.name, inputs, PROVENANCE)
 

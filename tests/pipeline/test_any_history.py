@@ -16,9 +16,9 @@ from pipeline.engine.manifest import Manifest
 CHANGES = st.sampled_from(
     ["notes", "notes", "images", "images", "empty", "restore", "retrain/tensorboard", ".cache", "report"]
 )
-STAGES = st.sampled_from(["all", "all", "ingest", "ingest,derive", "retrain", "export,report"])
+STAGES = st.sampled_from(["all", "all", "ingest", "ingest,derive", "tune,retrain", "export,report"])
 FLAGS = st.sampled_from(
-    [{}, {}, {"seed": 1}, {"retrain_rate": 0.2}, {"genotype": "random"}, {"min_accuracy": 1}]
+    [{}, {}, {"seed": 1}, {"retrain_learning_rate": 0.2}, {"genotype": "random"}, {"min_accuracy": 1}]
 )
 FAULTS = st.sampled_from(["", "", "", "search:SIGINT", "retrain:full", "export:SIGTERM"])
 
@@ -58,7 +58,7 @@ def test_any_history_keeps_finished_work_and_the_last_good_export(bench, monkeyp
                 assert outcome.status == (0 if all(self.images()) else 2), outcome.err
             if {"retrain", "retrain-resumed"} & set(outcome.ran) and fault != "retrain:full":
                 # The weight follows from the options, the cell and the images alone.
-                weight = read_json(self.folder.path / "retrain/summary.json")["weight"]
+                weight = read_json(self.folder.path / "retrain/summary.json")["model"]["weight"]
                 assert weight not in self.trained, "the same model was trained twice"
                 self.trained.add(weight)
             if outcome.status == 0 and stage in ("all", "export,report"):
@@ -76,8 +76,8 @@ def test_any_history_keeps_finished_work_and_the_last_good_export(bench, monkeyp
 
         @stateful.invariant()
         def no_training_is_lost(self):
-            copies = (copy for name in ("search", "retrain", "export") for copy in self.folder.copies(name))
-            sound = {c.manifest.content for c in copies if c.finished and not c.damage(["tensorboard/*"])}
+            copies = (copy for name in ("search", "retrain", "export") for copy in self.folder.results(name))
+            sound = {c.name for c in copies if c.finished_at and not c.damage()}
             assert self.kept <= sound
             self.kept = sound
 

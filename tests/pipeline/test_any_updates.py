@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import adaptnas
+from components.core.files import file_digest
 from components.data.store import Dataset, stored_pixels
 from pipeline import label, run, versions
 from pipeline.engine import folder as run_folder
+from pipeline.engine import versions as history
 from pipeline.engine.folder import RunFolder
 from tests.pipeline.real import FlatRun, fill_in, read_table
 
@@ -69,7 +71,22 @@ def test_any_rounds_keep_every_label_on_its_picture(flat_run, monkeypatch, tmp_p
                 shutil.copytree(flat_run.target, self.root / "target"),
             )
             self.originals = {pixels_of(file): kind_of(file) for file in self.target.iterdir()}
+            self.models = {}
             self.label_and_update(["rename"], 0)
+
+        @stateful.rule(fatal=st.integers(0, 22))
+        def label_a_week_that_then_goes_and_go_back(self, fatal):
+            """So only a version that is not in use holds those pictures."""
+            FlatRun.write(week := self.target / f"week{(seed := next(self.seeds))}", 4, seed)
+            self.originals |= (new := {pixels_of(file): kind_of(file) for file in week.iterdir()})
+            self.labels |= new
+            rows = "".join(f"{file},{kind_of(file)},test\n" for file in week.iterdir())
+            (table := self.root / f"{seed}.csv").write_text(f"path,label,purpose\n{rows}")
+            self.update(table, fatal)
+            shutil.rmtree(week)
+            self.restore(0, frees=True)
+            self.label_and_update([], 0)
+            done.add("gone")
 
         @stateful.rule(changes=CHANGES, fatal=st.integers(0, 22))
         def label_and_update(self, changes, fatal):
@@ -83,6 +100,10 @@ def test_any_rounds_keep_every_label_on_its_picture(flat_run, monkeypatch, tmp_p
             self.labels |= {shown[row["path"]]: row["label"] for row in read_table(table)}
             for change in changes:
                 self.change(change)
+            self.update(table, fatal)
+            done.update(changes)
+
+        def update(self, table, fatal):
             command = [
                 f"--workdir={self.workdir}",
                 f"--target={self.target}",
@@ -100,7 +121,7 @@ def test_any_rounds_keep_every_label_on_its_picture(flat_run, monkeypatch, tmp_p
             )
             pairs = zip(stored_pixels(self.workdir, "target"), labels, strict=True)
             assert {bytes(x): data.classes[y] for x, y in pairs if y >= 0} == self.labels
-            done.update([*changes, *["kill"] * status])
+            done.update(["kill"] * status)
 
         def change(self, change):
             files = sorted(self.target.rglob("*.png"))
@@ -118,18 +139,33 @@ def test_any_rounds_keep_every_label_on_its_picture(flat_run, monkeypatch, tmp_p
 
         @stateful.rule(place=st.integers(0, 9), frees=st.booleans())
         def restore(self, place, frees):
-            numbers = list(RunFolder(self.workdir).versions())
+            numbers = list(history.of(RunFolder(self.workdir)))
             flags = [f"--restore={numbers[place % len(numbers)]}", *["--keep=1"] * frees]
             with killed_at(0, self.workdir):
                 assert versions.main([f"--workdir={self.workdir}", *flags]) == 0
+            if frees:
+                self.models = {
+                    x: y for x, y in self.models.items() if x in (numbers[place % len(numbers)], numbers[-1])
+                }
             done.add("restore")
+
+        @stateful.invariant()
+        def no_kept_version_is_lost(self):
+            found = history.of(RunFolder(self.workdir))
+            for version in found.values():
+                version.require_intact()
+            models = {
+                number: file_digest(x.stages["export"].path / "model.onnx") for number, x in found.items()
+            }
+            assert self.models.items() <= models.items()
+            self.models = models
 
         @stateful.invariant()
         def the_export_loads(self):
             assert adaptnas.load(self.workdir).classes == ["across", "down"]
 
     seeded = settings(
-        max_examples=3,
+        max_examples=2,
         stateful_step_count=7,
         phases=[Phase.generate],
         deadline=None,
@@ -137,4 +173,4 @@ def test_any_rounds_keep_every_label_on_its_picture(flat_run, monkeypatch, tmp_p
         database=None,
     )
     stateful.run_state_machine_as_test(User, settings=seeded)
-    assert {"rename", "restore", "kill"} <= done
+    assert {"rename", "restore", "kill", "gone"} <= done

@@ -10,7 +10,7 @@ from components.core.options import declared
 from pipeline import cli, reference, run
 from pipeline.compare.arms import ARMS
 from pipeline.engine import flags, stages
-from pipeline.engine.plan import check
+from pipeline.engine.driver import check
 from pipeline.engine.request import resolve
 from pipeline.presets import PRESETS
 
@@ -49,7 +49,7 @@ def test_stages_read_only_earlier_ones_and_no_flag_is_declared_twice():
 def test_a_preset_sets_only_real_flags_to_values_that_pass_the_checks(preset):
     assert set(PRESETS[preset]) <= set(stages.options())
     request = resolve({"preset": preset, **DATA})
-    check(request, request.wanted, None)
+    check(request, {})
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -62,7 +62,7 @@ def test_resolved_options_survive_a_command_line(preset):
 def test_an_arm_sets_only_real_flags_to_values_that_pass_the_checks(arm):
     assert set(ARMS[arm].flags) <= set(stages.options())
     request = resolve({**DATA, **ARMS[arm].flags})
-    check(request, request.wanted, None)
+    check(request, {})
 
 
 def test_help_shows_the_defaults_of_a_default_run(capsys):

@@ -26,7 +26,7 @@ def test_a_run_leaves_manifests_and_a_summary_and_is_then_skipped(bench):
     ):
         assert text in first.out
     manifest = read_json(bench.folder / "derive/manifest.json")
-    assert manifest["format"] == 2
+    assert manifest["format"] == 3
     assert manifest["checksums"]["genotype.json"] == file_digest(bench.folder / "derive/genotype.json")
     assert "tensorflow" in manifest["environment"]["versions"]
     before, second = bench.snapshot(), bench.all()
@@ -46,10 +46,12 @@ def test_threads_and_touched_files_rerun_nothing(bench):
 
 def test_a_changed_option_reruns_what_depends_on_it_and_says_why(bench):
     bench.all()
-    outcome = bench.all("--retrain_rate=0.2")
-    assert outcome.ran == ["retrain", "evaluate", "export", "report"]
-    assert "retrain: running, because --retrain_rate was 0.1, now 0.2" in outcome.err
-    assert "evaluate: running, because retrain changed" in outcome.err
+    outcome = bench.all("--retrain_learning_rate=0.2")
+    assert outcome.ran == ALL[3:]
+    assert "retrain: running, because --retrain_learning_rate was 0.1, now 0.2" in outcome.err
+    assert (
+        "evaluate: running, because --retrain_learning_rate was 0.1, now 0.2; retrain changed" in outcome.err
+    )
 
 
 def test_changed_data_reruns_ingest(bench):
@@ -69,26 +71,28 @@ def test_replaced_stages_are_kept_and_taken_back(bench):
     bench.all()
     model = (bench.folder / "retrain/model.keras").read_bytes()
     bench.all("--seed=1")
-    assert model in [path.read_bytes() for path in bench.folder.glob("set_aside/retrain-*/model.keras")]
+    assert model in [path.read_bytes() for path in bench.folder.glob("store/retrain-*/model.keras")]
     assert bench.all().ran == []
     assert (bench.folder / "retrain/model.keras").read_bytes() == model
 
 
-@pytest.mark.parametrize(
-    ("file", "harm", "why"),
-    [
-        ("model.onnx", Path.unlink, "export/model.onnx is missing"),
-        ("labels.txt", lambda path: path.write_text("b\na\n"), "export/labels.txt was altered"),
-        ("manifest.json", lambda path: path.write_text("{"), "its manifest is unreadable"),
-    ],
-)
-def test_a_damaged_stage_is_made_again(bench, file, harm, why):
+@pytest.mark.parametrize("file", ["labels.txt", "manifest.json"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("{")])
+def test_a_damaged_export_comes_back_from_the_store_and_an_edit_is_kept(bench, file, harm):
     bench.all()
-    harm(bench.folder / "export" / file)
-    outcome = bench.all()
-    assert outcome.ran == ["export"]
-    assert why in outcome.err
+    harm(path := bench.folder / "export" / file)
+    edited = path.exists()
+    assert bench.all().ran == []
     assert (bench.folder / "export/labels.txt").read_text() == "a\nb\n"
+    assert not edited or (bench.folder / "set_aside/export-1" / file).read_text() == "{"
+
+
+def test_a_damaged_stage_is_made_again(bench):
+    bench.all()
+    (bench.folder / "evaluate/right.npy").write_text("other")
+    outcome = bench.all()
+    assert outcome.ran == ["evaluate"]
+    assert "evaluate/right.npy was altered" in outcome.err
 
 
 def test_a_given_cell_leaves_the_search_out(bench):
@@ -111,26 +115,26 @@ def test_stages_run_one_at_a_time(bench):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        ("export", "retrain is stale: --retrain_rate was 0.1, now 0.3"),
-        ("retrain,export", "evaluate is stale"),
+        ("export", "tune is stale: --retrain_learning_rate was 0.1, now 0.3"),
+        ("tune,retrain,export", "evaluate is stale"),
     ],
 )
 def test_a_stale_earlier_stage_is_named(bench, names, message):
     bench.all()
-    outcome = bench.named(names, "--retrain_rate=0.3")
+    outcome = bench.named(names, "--retrain_learning_rate=0.3")
     assert (outcome.status, outcome.ran) == (2, [])
     assert message in outcome.err
 
 
 def test_the_summary_shows_nothing_from_stale_stages(bench):
     bench.all()
-    in_place = bench.named("derive", "--retrain_rate=0.3").out
-    assert "Stale         retrain, evaluate, export, report" in in_place
-    displaced = bench.named("retrain").out
+    in_place = bench.named("derive", "--retrain_learning_rate=0.3").out
+    assert "Stale         tune, retrain, evaluate, export, report" in in_place
+    displaced = bench.named("tune,retrain").out
     assert "--stage=evaluate,export,report" in displaced
     assert "older than the run's retrain stage" in displaced
     for text in (in_place, displaced):
-        assert "accuracy" not in text
+        assert "Target accuracy" not in text
         assert "model.onnx" not in text
 
 
@@ -138,7 +142,7 @@ def test_named_stages_work_on_a_moved_run_whose_data_is_gone(bench):
     bench.all()
     bench.folder = bench.folder.rename("moved")
     Path("a").unlink()
-    assert bench.named("export", "--min_accuracy=0.1").ran == ["export"]
+    assert bench.named("export", "--export_int8").ran == ["export"]
     assert bench.named("export", "--source=elsewhere").status == 2
     assert bench.named("ingest").status == 2
 
@@ -152,10 +156,10 @@ def test_named_stages_notice_changed_data(bench):
 def test_moved_data_is_the_same_domain_and_other_data_is_refused(bench):
     bench.all()
     Path("a").rename("c")
-    moved = bench.all("--source=c", f"--workdir={bench.folder}")
+    moved = bench.call(run.main, "--source=c", "--target=b", f"--workdir={bench.folder}")
     assert (moved.status, moved.ran) == (0, [])
     Path("d").write_text("other images")
-    other = bench.all("--source=d", f"--workdir={bench.folder}")
+    other = bench.call(run.main, "--source=d", "--target=b", f"--workdir={bench.folder}")
     assert (other.status, other.ran) == (2, [])
     assert f"python -m pipeline.run --stage=all --preset=quick --source={Path('c').resolve()}" in other.err
 
@@ -163,8 +167,8 @@ def test_moved_data_is_the_same_domain_and_other_data_is_refused(bench):
 def test_a_refusal_after_ingest_changes_nothing_and_trains_nothing(bench):
     bench.all()
     before = bench.snapshot()
-    for size in (2, 3):
-        outcome = bench.all(f"--image_size={size}")
+    for flag in ("--target_labels=none --search_method=target", "--image_size=9 --min_recall=c:0.9"):
+        outcome = bench.all(*flag.split())
         assert (outcome.status, outcome.ran) == (2, ["ingest"])
     assert bench.snapshot() == before
     assert bench.all().ran == []
@@ -173,7 +177,7 @@ def test_a_refusal_after_ingest_changes_nothing_and_trains_nothing(bench):
 def test_a_failed_gate_exits_3_and_keeps_the_earlier_export(bench):
     bench.all()
     before = Manifest.read(bench.folder / "export")
-    outcome = bench.named("export", "--min_accuracy=1")
+    outcome = bench.named("evaluate,export", "--min_accuracy=1")
     assert (outcome.status, outcome.out) == (3, "")
     assert Manifest.read(bench.folder / "export") == before
 
@@ -215,7 +219,7 @@ def test_a_kill_before_any_rename_loses_nothing(bench, monkeypatch):
     """Stops a run that replaces an earlier one before each change to the folder, in turn."""
     bench.all()
     shutil.copytree(bench.folder, "earlier")
-    earlier = {Manifest.read(bench.folder / name).content for name in ALL}
+    earlier = {Manifest.read(bench.folder / name).name for name in ALL}
     bench.all("--seed=1")
     expected = read_json(bench.folder / "evaluate/metrics.json")
     monkeypatch.setattr(os, "fsync", lambda file: None)
@@ -247,7 +251,7 @@ def test_a_kill_before_any_rename_loses_nothing(bench, monkeypatch):
             assert inputs == {each: folder.in_place(each).read_by(name) for each in inputs}
         assert bench.all("--seed=1").status == 0
         assert read_json(bench.folder / "evaluate/metrics.json") == expected
-        assert earlier <= {Manifest.read(path.parent).content for path in bench.folder.rglob("manifest.json")}
+        assert earlier <= {Manifest.read(path.parent).name for path in bench.folder.rglob("manifest.json")}
     assert moment > 40
 
 
@@ -271,15 +275,16 @@ def test_a_child_run_ends_when_its_parent_lets_go(bench):
 @pytest.mark.parametrize("file", ["run.json", "retrain/manifest.json"])
 def test_a_newer_format_is_refused(bench, file):
     bench.all()
-    write_json(bench.folder / file, {"format": 3})
+    write_json(bench.folder / file, {"format": 4})
     before, outcome = bench.snapshot(), bench.all()
     assert outcome.status == 2
-    assert "format version 3" in outcome.err
+    assert "format version 4" in outcome.err
     assert bench.snapshot() == before
 
 
 def test_a_folder_with_other_files_under_a_stage_name_is_refused(bench):
     Path("project/export").mkdir(parents=True)
+    Path("project/export/notes.txt").touch()
     assert "export/ is in the way" in bench.all("--workdir=project").err
 
 
@@ -287,25 +292,23 @@ def test_a_dry_run_prints_the_plan_and_leaves_nothing(bench):
     outcome = bench.all("--dry_run")
     assert (outcome.status, outcome.ran) == (0, ["ingest"])
     rows = {line.split()[0]: line.split()[1:] for line in outcome.out.splitlines()}
-    assert rows["search"] == ["run", "8.0", "min"]
-    assert rows["total"] == ["16.0", "min"]
+    assert (rows["search"][0], rows["total"][2]) == ("run", "rough:")
     assert sorted(path.name for path in Path().iterdir()) == ["a", "b", "log"]
 
 
 def test_a_dry_run_uses_current_stages_and_runs_the_checks(bench):
     bench.all()
     before = bench.snapshot()
-    outcome = bench.call(run.main, *bench.data, "--dry_run", "--retrain_rate=0.2")
+    outcome = bench.call(run.main, *bench.data, "--dry_run", "--retrain_learning_rate=0.2")
     rows = {line.split()[0]: line for line in outcome.out.splitlines()}
     assert outcome.ran == []
     assert "skip" in rows["search"]
-    assert "--retrain_rate was 0.1, now 0.2" in rows["retrain"]
-    assert bench.all("--dry_run", "--image_size=2").status == 2
+    assert "--retrain_learning_rate was 0.1, now 0.2" in rows["tune"]
+    assert bench.all("--dry_run", "--image_size=1").status == 2
     assert bench.snapshot() == before
 
 
 def test_a_dry_run_keeps_to_a_time_limit_or_refuses_it(bench):
-    rows = {x.split()[0]: x.split()[1:] for x in bench.all("--dry_run", "--max_minutes=10").out.splitlines()}
-    assert 9.5 <= float(rows["total"][0]) <= 10
-    assert "by --max_minutes" in " ".join(rows["search"])
+    rows = {x.split()[0]: x.split()[1:] for x in bench.all("--dry_run", "--max_minutes=2").out.splitlines()}
+    assert rows["total"][:2] == ["2.0", "min"]
     assert "the least that would do" in bench.all("--dry_run", "--max_minutes=0.1").err

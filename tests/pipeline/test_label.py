@@ -170,7 +170,7 @@ def test_the_whole_way_from_the_served_page_to_the_report(flat_run, tmp_path):
     assert [row["purpose"] for row in read_table(output)].count("test") == 5
     assert command[-1] == "--new_classes=diagonal" and run.main(command[3:]) == 0
     data = Dataset(workdir / "ingest")
-    assert data.summary["target"]["given"] == 30
+    assert data.summary.target.given == 30
     assert [Path(data.paths("target")[row]).name for row in data.no_class("target").nonzero()[0]] == seen[:1]
     with opened(workdir / "report/index.html", 1200) as page:
         assert "version 1" in page.inner_text("body")

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from components.core.files import write_json
 from components.data import picks_table
-from pipeline.engine.folder import RunFolder, Saved
+from pipeline.engine.folder import RunFolder
+from pipeline.engine.manifest import Manifest, Recipe
 from pipeline.label.desk import Desk
 from pipeline.label.learner import Findings, Suspect
 from pipeline.label.page import Album, Page
 from tests.browser import needs_browser, opened
 from tests.components.data.samples import folder, ingest
+from tests.pipeline import fakes
 from tests.pipeline.real import read_table
 
 pytestmark = needs_browser
@@ -25,8 +26,9 @@ def desk_of(root, names):
     source = folder(root / "source", dict.fromkeys(names, 3), first=100)
     data = ingest(root / "run/ingest", source, folder(root / "target", {"": 8}))
     (root / "run/export").mkdir()
-    write_json(root / "run/export/model.json", {"classes": data.classes})
-    RunFolder(root / "run").save(Saved("", "", {}, {}, {}))
+    fakes.card(data.classes).write(root / "run/export")
+    for name in ("ingest", "export"):
+        Manifest(Recipe(name, 1, {}, {}, {}), {}).seal(root / "run" / name)
     return Desk(RunFolder(root / "run"))
 
 

@@ -4,7 +4,8 @@ import tensorflow as tf
 from components.core.files import read_json, write_json
 from components.training.options import RetrainOptions
 from components.training.search_options import SearchOptions
-from pipeline.engine import stages
+from pipeline.engine import migrate, stages
+from pipeline.engine.folder import RunFolder
 from pipeline.engine.request import resolve
 from pipeline.presets import PRESETS
 from tests.components.data.samples import ingest
@@ -64,6 +65,7 @@ def test_a_stored_runs_command_keeps_its_presets_values(tmp_path, name, released
     released = released | {"source": "a", "target": "b"}
     record = {"format": 1, "command": "", "preset": name, "flags": {}, "options": released, "domains": {}}
     write_json(tmp_path / "run.json", record)
+    migrate.upgrade(RunFolder(tmp_path))
     options = resolve({"workdir": str(tmp_path), "preset": name, "source": "a", "target": "b"}).options
     assert {flag: options[flag] for flag in released} == released
 

@@ -54,11 +54,11 @@ def test_damage_and_changed_data_exit_3_before_any_work(bench, harm, message):
 def test_what_is_not_a_finished_run_exits_2(bench):
     outcomes = {"Name the run": bench.call(reproduce.main), "holds no run": again(bench)}
     bench.named("ingest,search", *bench.data)
-    outcomes["derive is missing"] = again(bench)
+    outcomes["no current export"] = again(bench)
     bench.all()
     outcomes["not an empty folder"] = again(bench, "--reproduce_into=runs")
-    bench.named("derive", "--retrain_rate=0.3")
-    outcomes["retrain is stale"] = again(bench)
+    bench.named("derive", "--retrain_learning_rate=0.3")
+    outcomes["tune is stale"] = again(bench)
     for message, outcome in outcomes.items():
         assert outcome.status == 2
         assert message in outcome.err

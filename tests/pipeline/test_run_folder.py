@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from components.core.files import read_json
-from pipeline import reproduce
-from pipeline.engine import copies, manifest
+from pipeline import reproduce, versions
+from pipeline.engine import manifest, store
 from tests.pipeline import fakes
 from tests.pipeline.real import ROOT
 
@@ -31,25 +31,21 @@ def test_a_side_file_in_the_data_trains_nothing(bench):
     rows = {line.split()[0]: line.split()[1] for line in bench.all("--dry_run").out.splitlines()}
     assert [name for name, plan in rows.items() if plan == "run"] == ["Dry", "ingest", "report"]
     assert bench.named("ingest").ran == ["ingest"]
-    assert [path.name.split("-")[0] for path in sorted(bench.folder.glob("set_aside/*"))] == [
-        "ingest",
-        "report",
-    ]
     assert bench.all().ran == ["report"]
 
 
 def test_cleared_logs_stop_nothing(bench):
     bench.all()
     shutil.rmtree(bench.folder / "retrain/tensorboard")
-    assert bench.named("export,report", "--min_accuracy=0.1").ran == ["export"]
-    assert bench.all("--min_accuracy=0.1").ran == []
+    assert bench.named("export,report", "--export_int8").ran == ["export"]
+    assert bench.all("--export_int8").ran == []
     assert bench.call(reproduce.main, f"--workdir={bench.folder}").status == 0
 
 
 def test_emptied_data_leaves_the_stored_images_in_use(bench):
     bench.all()
     Path("a").write_text("\nnotes")
-    outcome = bench.named("export,report", "--min_accuracy=0.1")
+    outcome = bench.named("export,report", "--export_int8")
     assert (outcome.status, outcome.ran) == (0, ["export"])
     assert "the stored copy is used" in outcome.err
 
@@ -74,7 +70,7 @@ def test_the_last_good_export_stays_marked_until_a_new_one_passes(bench):
 
 
 def test_a_large_model_is_checked_by_content(bench, monkeypatch):
-    monkeypatch.setattr(copies, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(store, "_LARGE_BYTES", 0)
     bench.all()
     (bench.folder / "retrain/model.keras").write_bytes(bytes(len(model(bench))))
     assert "retrain/model.keras was altered" in bench.named("export").err
@@ -85,16 +81,17 @@ def test_a_file_without_permission_gives_one_message(bench, monkeypatch):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
 
     bench.all()
-    monkeypatch.setattr(copies, "file_digest", digest)
+    store._digest_once.cache_clear()
+    monkeypatch.setattr(store, "file_digest", digest)
     outcome = bench.all()
     assert (outcome.status, outcome.ran, outcome.err.count("\n")) == (2, [], 1)
-    assert f"{bench.folder}/ingest/" in outcome.err
+    assert f"{bench.folder}/store/ingest-" in outcome.err
 
 
 def test_a_rerun_replays_what_a_clock_decided(bench):
     """The fake choice is the time itself, so a second timing would train again."""
     bench.all("--max_latency_ms=9")
-    (bench.folder / "tune/summary.json").unlink()
+    (bench.folder / "tune/summary.json").write_text("{}")
     assert bench.all("--max_latency_ms=9").ran == ["tune"]
     (bench.folder / "tune/size.json").write_text("1")
     assert "retrain" in bench.all("--max_latency_ms=9").ran
@@ -103,7 +100,7 @@ def test_a_rerun_replays_what_a_clock_decided(bench):
 
 def test_a_new_version_serves_new_runs_and_voids_no_old_one(bench, monkeypatch):
     bench.all()
-    with_retrain(monkeypatch, version=2)
+    with_retrain(monkeypatch, version=99)
     outcome = bench.all()
     assert outcome.ran == []
     assert "retrain: unchanged, skipped (made by AdaptNAS " in outcome.err
@@ -112,7 +109,7 @@ def test_a_new_version_serves_new_runs_and_voids_no_old_one(bench, monkeypatch):
     assert "install AdaptNAS " in refused.err
 
     bench.all("--workdir=new")
-    assert read_json(Path("new/retrain/manifest.json"))["recipe"]["version"] == 2
+    assert read_json(Path("new/retrain/manifest.json"))["recipe"]["version"] == 99
 
 
 @pytest.mark.parametrize("change", ["version", "release"])
@@ -121,7 +118,7 @@ def test_an_attempt_of_another_version_or_release_starts_again(bench, monkeypatc
     bench.all()
     monkeypatch.delenv("FAKE_FAULT")
     if change == "version":
-        with_retrain(monkeypatch, version=2)
+        with_retrain(monkeypatch, version=99)
     else:
         monkeypatch.setattr(manifest, "RELEASE", "AdaptNAS 9.0.0")
     assert bench.all().ran[0] == "retrain"
@@ -138,3 +135,18 @@ def test_a_run_finishes_when_nobody_reads_its_output(bench, streams):
     )
     os.close(pipe)
     assert (done.returncode, b"Error" in done.stderr, bench.log()[-1]) == (0, False, "report")
+
+
+def test_equal_files_are_stored_once(bench):
+    bench.all()
+    bench.all("--seed=1")
+    copies = [path for path in bench.folder.rglob("model.onnx") if path.parent.parent != bench.folder]
+    assert (len(copies), len({path.stat().st_ino for path in copies})) == (4, 1)
+
+
+def test_freeing_keeps_what_the_versions_point_to_and_nothing_else(bench):
+    for seed in range(3):
+        bench.all(f"--seed={seed}")
+    assert bench.call(versions.main, f"--workdir={bench.folder}", "--restore=1", "--keep=1").status == 0
+    assert len(list(bench.folder.glob("store/retrain-*"))) == 2
+    assert [bench.all(f"--seed={seed}").ran[:1] for seed in (0, 2, 1)] == [[], [], ["search"]]

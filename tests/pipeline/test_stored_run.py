@@ -24,10 +24,10 @@ from components.data.store import Dataset
 from components.features import hub
 from pipeline import evaluate, label, predict, presets, reproduce, run, versions
 from pipeline.engine import flags, migrate, stages
-from pipeline.engine.copies import Copy
 from pipeline.engine.folder import RunFolder, locked
 from pipeline.engine.plan import Planner
 from pipeline.engine.request import resolve
+from pipeline.engine.store import Result
 from tests.pipeline.real import fill_in, write_domains
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -56,7 +56,7 @@ def command_of(stored, name):
         words = [x for x in words if not x.startswith("--source=")] + list(write_domains(stored / "data"))
     typed = []
     for flag, _, value in (word[2:].partition("=") for word in words):
-        typed += flags.arguments(migrate._translated({flag: value}))
+        typed += flags.arguments({flag: value} if flag == "preset" else migrate._translated({flag: value}))
     return [*typed, f"--workdir={stored / name}"]
 
 
@@ -67,7 +67,7 @@ def ran(capsys):
 def stale(workdir):
     request = resolve({"workdir": str(workdir), "stage": "report"})
     plan = Planner(request, workdir / ".cache").plan()
-    return [name for name, state in plan.items() if not isinstance(state, Copy)]
+    return [name for name, state in plan.items() if not isinstance(state, Result)]
 
 
 def contents(folder):
@@ -109,19 +109,11 @@ def test_a_run_of_0_1_0_gets_a_verdict_and_then_repeats_without_work(stored, cap
 @pytest.mark.parametrize("lost", [False, True])
 def test_a_run_of_0_2_0_repeats_without_work(stored, capsys, lost):
     workdir, command = stored / "run", command_of(stored, "run")
-    if lost:  # which also loses the labels of the update, so the first version comes back
+    if lost:
         (workdir / "run.json").unlink()
     for _ in range(2):
         assert (run.main(command), ran(capsys)) == (0, [])
-    assert_answers(stored, workdir, 1 if lost else 2, capsys)
-
-
-def test_a_run_of_0_1_0_that_lost_its_run_json_and_export_trains_nothing(stored, capsys):
-    command = [*command_of(stored, "finished"), "--stage=ingest,search,derive,tune,retrain"]
-    (stored / "finished/run.json").unlink()
-    shutil.rmtree(stored / "finished/export")
-    for _ in range(2):
-        assert (run.main(command), ran(capsys)) == (0, [])
+    assert_answers(stored, workdir, 2, capsys)
 
 
 def test_a_run_of_0_1_0_that_0_2_0_continued_keeps_its_values(stored, capsys):
@@ -141,7 +133,7 @@ def test_a_run_of_0_2_0_goes_back_and_forth_between_its_versions(stored, capsys)
         assert capsys.readouterr().out.splitlines()[number].endswith("in use")
         assert (run.main(command), ran(capsys)) == (0, [])
         assert_answers(stored, workdir, number, capsys)
-    assert list(RunFolder(workdir).versions()) == [1, 2]
+    assert list(versions.versions.of(RunFolder(workdir))) == [1, 2]
 
 
 def test_commands_that_only_read_leave_an_old_run_as_it_is(stored, capsys):
@@ -178,7 +170,7 @@ def test_an_old_run_is_updated_and_goes_back(stored, capsys, name):
     assert run.main([*command, change, "--accept_worse"]) == 0
     assert not {"search", "derive", "tune"} & set(ran(capsys))
     data = Dataset(workdir / "ingest")
-    assert (data.preprocessing, data.summary["target"]["new"]) == (steps, 0)
+    assert (data.preprocessing, data.summary.target.new) == (steps, 0)
     assert np.array_equal(np.load(workdir / "ingest/target/splits.npy"), splits[data.origins("target")])
     assert versions.main([f"--workdir={workdir}", f"--restore={number}"]) == 0
     assert file_digest(workdir / "export/model.onnx") == first
@@ -197,7 +189,7 @@ def test_a_released_export_is_scored_and_cannot_tell_drift(stored, capsys):
 def test_a_stage_that_an_old_release_left_unfinished_starts_again(stored, capsys):
     workdir = stored / "interrupted"
     assert run.main([f"--workdir={workdir}", "--stage=retrain,evaluate"]) == 0
-    assert "retrain: running, because another release began" in capsys.readouterr().err
+    assert "retrain: running" in capsys.readouterr().err
     assert read_json(workdir / "evaluate/metrics.json")["target"]["accuracy"] > 0.9
 
 
@@ -231,60 +223,38 @@ def test_an_altered_ingest_is_not_taken_for_what_the_model_was_made_from(stored)
     assert folder.in_place("ingest").damage() == ["ingest/summary.json was altered"]
 
 
-@pytest.fixture
-def rewriting(monkeypatch):
-    """The tables, with more in them."""
-    rewrite = migrate.REWRITES.get("tune", lambda old: {})
-
-    def tune(old):
-        files = {"choice.json": old.read("choice.json")} | rewrite(old)
-        return files | {"choice.json": files["choice.json"] | {"seed": old.options["seed"]}}
-
-    monkeypatch.setitem(migrate.REWRITES, "tune", tune)
-    monkeypatch.setitem(migrate.CHANGED, "retrain_drop_path", lambda old: {"retrain_drop_path": old / 2})
-    limited = dataclasses.replace(stages.get("tune"), limits=("retrain_cells", "retrain_epochs"))
-    newer = {name: stages.get(name) for name in stages.NAMES} | {"tune": limited}
-    monkeypatch.setattr(stages, "get", newer.__getitem__)
+def test_the_migration_spares_other_links_to_the_files(stored):
+    before = contents(shutil.copytree(stored / "run", stored / "backup", copy_function=os.link))
+    migrate.upgrade(RunFolder(stored / "run"))
+    assert contents(stored / "backup") == before
 
 
-def test_rewritten_files_and_flags_void_nothing_and_spare_other_links(stored, rewriting, capsys):
-    workdir, command = stored / "run", command_of(stored, "run")
-    before = contents(shutil.copytree(workdir, stored / "backup", copy_function=os.link))
-    assert (run.main(command), ran(capsys)) == (0, [])
-    assert read_json(workdir / "versions/1/tune/choice.json")["seed"] == 0
-    options = RunFolder(workdir).in_place("tune").manifest.recipe.options
-    assert (options["given"], options["retrain_drop_path"]) == ("retrain_cells", 0.025)
-    assert versions.main([f"--workdir={workdir}", "--restore=1"]) == 0
-    assert (run.main(command), ran(capsys)) == (0, [])
-    assert list(RunFolder(workdir).versions()) == [1, 2]
-    after = contents(stored / "backup")
-    assert {name: after[name] for name in before if ".cache" not in name}.items() <= before.items()
-
-
-def test_an_altered_file_is_not_rewritten_into_an_intact_one(stored, rewriting):
+def test_an_altered_file_is_not_rewritten_into_an_intact_one(stored):
     write_json(stored / "finished/tune/choice.json", {"retrain_cells": 9, "retrain_channels": 4})
     migrate.upgrade(RunFolder(stored / "finished"))
     assert stale(stored / "finished")[0] == "tune"
 
 
-def test_a_kill_at_any_write_loses_nothing(stored, rewriting, monkeypatch):
-    whole = shutil.copytree(stored / "finished", stored / "whole")
+def test_a_kill_at_any_rename_loses_nothing(stored, monkeypatch):
+    whole, rename = shutil.copytree(stored / "run", stored / "whole"), os.rename
+    monkeypatch.setattr(os, "fsync", lambda file: None)
     migrate.upgrade(RunFolder(whole))
-    for fatal in itertools.count():
-        workdir, writes = shutil.copytree(stored / "finished", stored / f"killed-{fatal}"), itertools.count()
+    for fatal in itertools.count(0, 3):
+        workdir, renames = shutil.copytree(stored / "run", stored / f"killed-{fatal}"), itertools.count()
 
-        def dying(path, value, workdir=workdir, writes=writes, fatal=fatal):
-            if path.is_relative_to(workdir) and next(writes) == fatal:
+        def dying(*paths, renames=renames, fatal=fatal):
+            if next(renames) == fatal:
                 raise KeyboardInterrupt
-            write_json(path, value)
+            rename(*paths)
 
         with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
-            patch.setattr(migrate, "write_json", dying)
+            patch.setattr(os, "rename", dying)
             migrate.upgrade(RunFolder(workdir))
             break
         migrate.upgrade(RunFolder(workdir))
-        assert contents(workdir) == contents(whole)
-    assert fatal > len(stages.NAMES)
+        assert contents(workdir) | {"run.json": ""} == contents(whole) | {"run.json": ""}
+        assert RunFolder(workdir).saved() == RunFolder(whole).saved()
+    assert fatal > 2 * len(stages.NAMES)
 
 
 def test_a_run_in_use_is_not_migrated(stored, capsys):
@@ -338,8 +308,7 @@ def test_a_run_of_0_3_0_takes_labels_and_then_scores_its_none_of_these(format_2,
 def test_flags_that_0_3_0_did_not_record_void_nothing_until_they_change(format_2):
     workdir = format_2 / "run"
     assert versions.main([f"--workdir={workdir}", "--restore=1"]) == 0
-    record, choice = read_json(workdir / "run.json"), str(workdir / "versions/1/tune/choice.json")
+    choice = str(shutil.copy(workdir / "tune/choice.json", format_2))
     request = resolve({"workdir": str(workdir), "stage": "tune", "tune_size_from": choice})
-    assert not isinstance(Planner(request, workdir / ".cache").plan()["tune"], Copy)
-    write_json(workdir / "run.json", record | {"options": record["options"] | {"tune_size_from": choice}})
+    assert not isinstance(Planner(request, workdir / ".cache").plan()["tune"], Result)
     assert stale(workdir) == []

@@ -1,11 +1,11 @@
 """Which commands begin an update, stay one, or train anew. Nothing is trained here."""
 
-import dataclasses
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
-from pipeline.engine import migrate, updates, versions
+from pipeline.engine import migrate, updates
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.request import resolve
 from tests.pipeline.real import write_domains
@@ -23,7 +23,7 @@ def folder(tmp_path):
 def parent_of(folder, **flags):
     data = {name: str(folder.path.parent / f"data/{name}.npz") for name in ("source", "target")}
     given = {**flags, **data, "workdir": str(folder.path)}
-    return updates.settled(resolve(given), given, folder.cache)[0].parent
+    return updates.settled(resolve(given), given, folder.cache).saved.parent
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,5 @@ def test_an_update_without_new_data_never_trains_from_scratch(folder, flags, par
     [({}, 1), ({"export_int8": True}, 1), ({"max_parameters": 900}, None), ({"max_minutes": 60}, None)],
 )
 def test_the_whole_command_chooses_the_network_anew_under_other_limits(folder, flags, parent):
-    versions.keep(folder, versions.in_use(folder))
-    folder.save(saved := dataclasses.replace(folder.saved(), parent=1))
+    folder.save(saved := replace(folder.saved(), parent=1))
     assert parent_of(folder, **{**saved.flags, "preset": saved.preset, **flags}) == parent

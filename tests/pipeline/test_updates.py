@@ -181,7 +181,7 @@ def test_the_readmes_way_ends_in_an_update_that_edits_and_freeing_do_not_harm(fl
 
     assert versions.main([f"--workdir={workdir}", "--keep=1"]) == 0
     assert [path.name for path in (workdir / "versions").iterdir()] == ["3"]
-    assert not list(workdir.glob("set_aside/retrain*"))
+    assert len(list(workdir.glob("store/retrain*"))) == 1
     for flags in (["--update"], ["--stage=retrain,evaluate,export,report"]):
         assert run.main([f"--workdir={workdir}", *flags]) == 0
         assert ": running" not in capsys.readouterr().err
@@ -219,14 +219,14 @@ def test_a_limited_run_reproduces_and_too_short_a_limit_is_refused(flat_run, tmp
         f"--target={flat_run.target}",
         f"--workdir={tmp_path}",
     ]
-    assert "Expected time: about" in flat_run.output
+    assert "Expected time: roughly" in flat_run.output
     assert "the least that would do is --max_minutes=" in finish(start(*flags, "--max_minutes=0.05"), 2)
     finish(start(*flags, "--max_minutes=10", "--genotype="))
     assert list((tmp_path / "retrain/pace").iterdir())
     finish(start(f"--workdir={tmp_path}", module="pipeline.reproduce"))
 
 
-def test_a_dry_run_rehearses_an_update_and_changes_nothing(flat_run, tmp_path):
+def test_a_dry_run_plans_an_update_and_changes_nothing(flat_run, tmp_path):
     workdir = flat_run.copy(tmp_path)
     table = fill_in(picked(workdir, "picks.csv", "--count=10"))
     before = {path: file_digest(path) for path in workdir.rglob("*") if path.is_file()}

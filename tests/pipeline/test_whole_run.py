@@ -120,9 +120,9 @@ def test_hidden_target_labels_change_no_bit_of_the_cell_or_the_weights(whole, tm
 
 
 @pytest.mark.slow
-def test_a_dry_run_times_the_real_steps_and_writes_nothing(whole, tmp_path):
+def test_a_dry_run_gives_a_rough_time_and_writes_nothing(whole, tmp_path):
     output = finish(start(*FLAGS, *whole[1], f"--workdir={tmp_path / 'run'}", "--dry_run"))
-    assert all(f"{steps} steps of" in output for steps in (30, 10, 120))
+    assert "rough: " in output
     assert not list(tmp_path.iterdir())
 
 

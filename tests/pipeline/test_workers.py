@@ -9,7 +9,6 @@ from pipeline.engine import workers
 from pipeline.engine.driver import drive
 from pipeline.engine.folder import locked
 from pipeline.engine.request import resolve
-from pipeline.engine.timing import Clock
 from tests.pipeline import fakes
 
 DATA = {"source": "a", "target": "b"}
@@ -21,7 +20,7 @@ def launch(bench, monkeypatch):
     barrier, real_run = threading.Barrier(2, timeout=60), fakes.FakeStage.run
 
     def run_together(stage, context):
-        if stage.distributed:
+        if stage.runs_on == "workers":
             barrier.wait()
         real_run(stage, context)
 
@@ -31,7 +30,7 @@ def launch(bench, monkeypatch):
 
     def lead(request):
         with locked(request.folder.path), workers.leading(request) as announce:
-            drive(request, Clock(None, 0), announce)
+            drive(request, 0, announce)
 
     def launch(chief_flags, worker_flags):
         with concurrent.futures.ThreadPoolExecutor() as pool:
@@ -48,7 +47,7 @@ def test_a_worker_joins_only_the_distributed_stages_that_are_pending(bench, laun
     assert launch({}, {}) == (None, None)
     assert [line for line in bench.log() if "joined" in line] == ["search-joined", "retrain-joined"]
     # The first launch's last heartbeat, which says "finished", must not send the worker home.
-    assert launch({"retrain_rate": 0.2}, {"retrain_rate": 0.2}) == (None, None)
+    assert launch({"retrain_learning_rate": 0.2}, {"retrain_learning_rate": 0.2}) == (None, None)
     assert [line for line in bench.log() if "joined" in line][2:] == ["retrain-joined"]
 
 

@@ -1,23 +1,19 @@
 """From the scored paths of a supernet to a few along the curve of accuracy against cost."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
+from components.core.records import Architecture
 from components.spaces import Found
 from components.training.options import SEARCHED_RIVALS
 
 ROWS = 1 + SEARCHED_RIVALS
 
 
-def derive(architecture: Mapping[str, Any], max_skips: int, rivals: int | None, seed: int) -> list[Found]:
+def derive(architecture: Architecture, max_skips: int, rivals: int | None, seed: int) -> list[Found]:
     """The best path in each band of cost, the best of all first."""
-    paths = sorted(architecture["paths"], key=lambda path: (path["loss"], path["multiply_adds"]))
-    kept = first_of_each_band(
-        [path["multiply_adds"] for path in paths], ROWS if rivals is None else 1 + rivals
-    )
-    return [{"origin": "search", **paths[at]["genotype"]} for at in kept]
+    paths = sorted(architecture.paths, key=lambda path: (path.loss, path.multiply_adds))
+    kept = first_of_each_band([path.multiply_adds for path in paths], ROWS if rivals is None else 1 + rivals)
+    return [{"origin": "search", **paths[at].genotype} for at in kept]
 
 
 def first_of_each_band(costs: list[float], count: int) -> list[int]:

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors.numpy import save_file
 
-from components.core import cluster
 from components.core.errors import InputError
+from components.core.records import Architecture, ScoredPath, Searched
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
-from components.data.store import DOMAINS
 from components.features.shelf import Shelf
 from components.selection.judge import Judge
 from components.spaces import LEARNED, Found
@@ -44,11 +42,11 @@ class Space:
         settings, data, scratch = (
             self._context.settings,
             self._context.data,
-            self._context.cache or self._context.folder,
+            self._context.scratch,
         )
         search, seed = settings[SearchOptions], settings[SeedOptions].seed
         options = search.as_retraining(data)
-        own = scratch / "labels" / str(cluster.current().rank)
+        own = scratch / "labels"
         self._judge = Judge.make(RetrainProblem.make(options, data, self._shelf.teacher), data, own)
         sizes = self._sizes(self._backbone, search.image_size)
         sized = [feeds.backbone_feed(options, data, size, scratch) for size in sizes]
@@ -59,10 +57,10 @@ class Space:
         retraining.start(self._supernet)
         return self._supernet
 
-    def conclude(self, history: History) -> tuple[dict[str, Any], dict[str, Any]]:
+    def conclude(self, history: History) -> tuple[Architecture, Searched]:
         if not self._supernet:
             title = "nothing to search, as none of the pretrained networks is convolutional"
-            return {"paths": []}, {"title": title, "labels": dict.fromkeys(DOMAINS, 0), "warnings": []}
+            return Architecture(), Searched(title)
         weights = self._supernet.inference.weights()
         own = {name: weights[name] for name in self._supernet.network.pretrained}
         save_file(own, self._context.folder / retraining.supernet_file(self._backbone))
@@ -71,21 +69,18 @@ class Space:
         np.save(self._context.folder / LEARNED, self._context.data.ids("target")[learned])
         answers = dict(self._supernet.answers(judge.images))
         paths = [
-            {"genotype": genotype_of(spec.to_dict()), "multiply_adds": spec.backbone_work}
-            | {"score": marks.score, "loss": float(marks.loss.mean())}
+            ScoredPath(
+                genotype_of(spec.to_dict()) or {}, spec.backbone_work, marks.score, float(marks.loss.mean())
+            )
             for spec, marks in zip(answers, judge.marks(list(answers.values())), strict=True)
         ]
-        return {"paths": paths}, {
-            "title": f"{len(paths)} sub-networks of {Path(self._backbone.name).name}",
-            "method": "source"
-            if not judge.problem.target
-            else "adaptnas_c"
-            if judge.problem.source
-            else "target",
-            "judge": judge.name,
-            "labels": judge.labels,
-            "warnings": [],
-        }
+        method = "adaptnas_c" if judge.problem.source else "target"
+        return Architecture(paths=paths), Searched(
+            f"{len(paths)} sub-networks of {Path(self._backbone.name).name}",
+            method=method if judge.problem.target else "source",
+            judge=judge.name,
+            labels=judge.labels,
+        )
 
     def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:
         """Without a search, the backbone enters whole or cut short. A given sub-network has no rival."""
@@ -123,7 +118,7 @@ class Space:
     def _sizes(self, backbone: Backbone, most: int | None = None) -> list[int]:
         """A size that the user gave is the only one."""
         sizes = self._shelf.sizes(backbone, most)
-        if self._shelf.data.facts["size_given"]:
+        if self._shelf.data.size_given:
             return sizes[-1:]
         if self._shelf.mobile:
             sizes = [x for x in sizes if backbone.multiply_adds(x, 0, backbone.depth) <= _MOST_WORK] or sizes[

@@ -1,15 +1,15 @@
 """From a supernet's logits to a cell, and to the rivals that meet it in the table."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from components.core.randomness import generator
+from components.core.records import Architecture
 from components.spaces import Found
 from components.training.options import SEARCHED_RIVALS
-from models.genotype import KINDS, Genotype
+from models.genotype import Genotype
 from models.operations import COMPACT_SPACE, OPERATIONS, SKIP
 from models.published import PUBLISHED
 
@@ -19,10 +19,10 @@ _MOST_DRAWS = 200  # a small space runs out of new cells
 Rival = tuple[str, Genotype]  # where it comes from, and the cells
 
 
-def derive(architecture: Mapping[str, Any], max_skips: int, rivals: int | None, seed: int) -> list[Found]:
-    if not architecture.get("searched", True):
+def derive(architecture: Architecture, max_skips: int, rivals: int | None, seed: int) -> list[Found]:
+    if not architecture.searched:
         return []
-    logits, operations = np.array([architecture[kind] for kind in KINDS]), architecture["operations"]
+    logits, operations = np.array([architecture.normal, architecture.reduce]), architecture.operations
     found = ("search", Genotype.derive(logits[0], logits[1], operations, max_skips))
     others = of_a_search(logits, operations, max_skips, generator(seed, "derive/rivals"))
     return distinct(itertools.chain([found], others), 1 + (SEARCHED_RIVALS if rivals is None else rivals))

@@ -1,15 +1,14 @@
 """Cells on a learned stem or, under --cell_search=always, on a frozen backbone's map."""
 
-import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from components.core import cluster
 from components.core.errors import InputError
 from components.core.files import write_json
+from components.core.records import Architecture, Searched
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.data.resized import Resized
@@ -50,7 +49,7 @@ class Space:
         if self._backbone and options.stem == "auto":  # any cell reads the same features
             self._base = self._on(self._backbone, options.image_size or _SEARCHED_SIZE, UNSEARCHED, _HEADS[0])
         elif options.image_size and options.image_size != data.image_size:
-            data = Resized(data, options.image_size, self._context.cache or self._context.folder)
+            data = Resized(data, options.image_size, self._context.scratch)
         seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
         features = self._shelf.features(self._base) if self._base else None
         given = options, data, seed, distribute.strategy(options.batch_size), dtype, features
@@ -60,7 +59,7 @@ class Space:
         self._search, self._analysis = search, Analysis(search, data)
         return search
 
-    def conclude(self, history: History) -> tuple[dict[str, Any], dict[str, Any]]:
+    def conclude(self, history: History) -> tuple[Architecture, Searched]:
         search, analysis = self._search, self._analysis
         options, problem = search.options, search.problem
         before = after = derived = bound = None
@@ -69,22 +68,21 @@ class Space:
             after, bound, latent = analysis.conclude(self._context.settings[BoundOptions])
             write_json(self._context.folder / "latent.json", latent)
         logits, operations = search.supernet.architecture.numpy(), options.operation_names
-        signs = health.Signs.of(history.curves.lines, problem, options.batch_size)
         moves = options.architecture_rate, search.length.steps - search.warmup_steps
         normal, reduce = logits.tolist()
-        return {"operations": operations, "normal": normal, "reduce": reduce}, {
-            "title": f"cells by {problem.method}, task {problem.task}",
-            "method": problem.method,
-            "task": problem.task,
-            "recipe": options.recipe,
-            "relaxation": options.relaxation,
-            **({"stem": self._base.backbone_title} if self._base else {}),
-            "labels": problem.labels,
-            "distance": {"before": before, "after": after, "derived": derived},
-            "health": dataclasses.asdict(signs),
-            "bound": bound,
-            "warnings": health.warnings(logits, operations, problem.spec, *moves) or signs.warnings(),
-        }
+        return Architecture(list(operations), normal, reduce), Searched(
+            f"cells by {problem.method}, task {problem.task}",
+            method=problem.method,
+            task=problem.task,
+            recipe=options.recipe,
+            relaxation=options.relaxation,
+            stem=self._base.backbone_title if self._base else None,
+            labels=problem.labels,
+            distance={"before": before, "after": after, "derived": derived},
+            bound=bound,
+            warnings=health.warnings(logits, operations, problem.spec, *moves)
+            or health.Signs.of(history.curves.lines, problem, options.batch_size).warnings(),
+        )
 
     def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:
         if any("normal" not in each and each["origin"] != "search" for each in genotypes):

@@ -4,6 +4,7 @@ import pytest
 from components.assessment.metrics import Predictions
 from components.assessment.promotion import compared, headline, mixed_up, overturned
 from components.core.errors import GateError
+from components.core.records import Update
 from components.export.gates import check_update
 
 NAMES = ("ok", "cracked", "dirty", "bent")
@@ -44,7 +45,7 @@ def test_a_model_that_gave_one_answer_to_everything_does_not_block_a_better_one(
 
 def test_without_labels_nothing_is_claimed_and_the_changes_are_counted():
     assert judged(np.full(100, -1), EVEN, EVEN[::-1]) == []
-    update = {"worse": False, "judged_by": [], "parent": 1, "changed": 0.5, "images": 80}
+    update = Update(1, False, [], [], changed=0.5, images=80)
     assert headline(update).startswith("No test label") and "40 of its 80" in headline(update)
 
 
@@ -81,7 +82,7 @@ def test_a_round_of_one_class_that_looks_like_another_contradicts_nothing():
 
 def test_a_refusal_shows_the_labels_and_the_ways_on():
     doubted = [{"path": "a.png", "label": "ok", "expected": "bent"}]
-    update = {"worse": False, "judged_by": [], "parent": 2, "shown": [], "changed": 0.09, "doubted": doubted}
+    update = Update(2, False, [], [], changed=0.09, doubted=doubted)
     with pytest.raises(
         GateError, match=r"(?s)a\.png: labeled 'ok', but 'bent'.*--accept_worse.*remove x\.csv"
     ):

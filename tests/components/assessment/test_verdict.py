@@ -1,4 +1,3 @@
-import json
 import shlex
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 from components.assessment.advice import next_step
 from components.assessment.metrics import Predictions
 from components.assessment.verdict import Evidence, decide, read
-from components.core.files import write_json
+from components.core.records import Estimate, Verdict
 from components.data.store import NO_CLASS
 from pipeline import evaluate, run
 from pipeline.engine import flags
@@ -31,7 +30,7 @@ def verdict_of(rows, frames=1, **evidence):
     labels, answers = (np.repeat(each, counts * frames) for each in (labels, answers))
     groups = np.arange(len(labels)) // frames
     test = Predictions(("ok", "dent", "dirt"), 3, labels, answers, np.ones(len(labels)), groups)
-    return json.loads(json.dumps(decide(Evidence(test, **evidence))))
+    return decide(Evidence(test, **evidence))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +81,7 @@ def test_the_worst_finding_decides_and_comes_first(rows, evidence, verdict, firs
 def test_the_estimate_is_the_count_of_the_test_labels_or_null():
     assert verdict_of([])["estimate"] is None
     found = verdict_of(even(9, 1))
-    assert (found["estimate"]["accuracy"], found["labels"]) == (0.9, 10)
+    assert (found["estimate"].accuracy, found["labels"]) == (0.9, 10)
     assert verdict_of(even(9 + found["needed"], 1))["verdict"] == "ship"
 
 
@@ -94,7 +93,7 @@ def test_test_labels_do_not_vouch_for_many_newer_images(newer, labeled, needed):
 
 
 def test_a_stored_ship_that_rests_on_no_label_is_read_as_check(tmp_path):
-    write_json(tmp_path / "verdict.json", {"verdict": "ship", "estimate": {"accuracy": 0.94}, "labels": 0})
+    Verdict("ship", [], Estimate(0.94, 0.9, 0.98), labels=0).write(tmp_path)
     assert (read(tmp_path)["verdict"], read(tmp_path)["estimate"]) == ("check", None)
 
 
@@ -114,7 +113,7 @@ def test_the_next_step_is_a_command_that_parses(rows, data, wanted, advice, tmp_
     options = {"target": "$(x) y", "target_labels": "all", "workdir": "my run"}
     command = shlex.join(["python", "-m", "pipeline.run", *flags.arguments(options)])
     data = dataset(tmp_path, **{"labeled": 0} | data)
-    step = next_step(verdict_of(rows), data, command, options["target"], Path("my run"))
+    step = next_step(verdict_of(rows), data, command, Path("my run"))
     _, _, module, *words = shlex.split(step.command)
     sections = {"run": run.sections(), "evaluate": evaluate.SECTIONS, "label": LABEL_SECTIONS}
     given = flags.parse_with_arguments(words, sections[module.removeprefix("pipeline.")], "")[0]

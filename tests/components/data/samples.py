@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.options import declared
 from components.core.stage import Context, Settings
 from components.data.store import Dataset
 from components.ingest import STAGE, IngestOptions
@@ -33,13 +33,8 @@ def settings(source, target, threads=2, **options):
     if "target_unlabeled" in options:
         options["target_unlabeled"] = str(options["target_unlabeled"])
     ingest_options = IngestOptions(source=str(source), target=str(target), **options)
-    return Settings(
-        {
-            IngestOptions: ingest_options,
-            PretrainedOptions: PretrainedOptions(pretrained="none"),
-            RuntimeOptions: RuntimeOptions(threads=threads),
-        }
-    )
+    values = {each.flag: getattr(ingest_options, each.field) for each in declared(IngestOptions)}
+    return Settings(values | {"pretrained": "none", "threads": threads})
 
 
 def ingest(out, source, target, **options):

@@ -54,9 +54,9 @@ def test_downloads_once_and_ingests(tmp_path, builder, source, capsys):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         builder.url = f"http://127.0.0.1:{server.server_port}/pets.npy"
-        digests = STAGE.outside_inputs(settings(source, "tfds:served_pets"), tmp_path / "cache")
+        digests = STAGE.outside(settings(source, "tfds:served_pets"), tmp_path, {})
         server.shutdown()
-    assert STAGE.outside_inputs(settings(source, "tfds:served_pets"), tmp_path / "cache") == digests
+    assert STAGE.outside(settings(source, "tfds:served_pets"), tmp_path, {}) == digests
 
     data = ingest(tmp_path / "out", source, "tfds:served_pets", image_size=8)
     test = data.subset("target", "test")
@@ -64,7 +64,7 @@ def test_downloads_once_and_ingests(tmp_path, builder, source, capsys):
         image.tobytes(): data.classes[label] for image, label in zip(test.take(), test.labels, strict=True)
     }
     assert found == {images[row].tobytes(): ["dog", "cat"][row % 2] for row in range(10, 14)}
-    assert (data.summary["target"]["found"], data.summary["target"]["unlabeled"]) == (14, 1)
+    assert (data.summary.target.found, data.summary.target.unlabeled) == (14, 1)
     assert "target: these splits are not used: extra." in data.summary["warnings"]
     assert not capsys.readouterr().out
 
@@ -75,9 +75,9 @@ def test_a_silent_server_is_given_up(tmp_path, builder, source, monkeypatch):
         builder.url = f"http://127.0.0.1:{server.getsockname()[1]}/pets.npy"
         monkeypatch.setattr(builder, "url_infos", {builder.url: None})  # as the catalog's data sets have
         with pytest.raises(InputError, match=r"could not be fetched.*timed out.*TFDS_DATA_DIR"):
-            STAGE.outside_inputs(settings(source, "tfds:served_pets"), tmp_path / "cache")
+            STAGE.outside(settings(source, "tfds:served_pets"), tmp_path, {})
 
 
 def test_an_unknown_name_is_refused(tmp_path, source):
     with pytest.raises(InputError, match=r"--target=tfds:no_such_set: .*not known"):
-        STAGE.outside_inputs(settings(source, "tfds:no_such_set"), tmp_path / "cache")
+        STAGE.outside(settings(source, "tfds:no_such_set"), tmp_path, {})

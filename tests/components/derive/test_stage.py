@@ -5,18 +5,16 @@ import pytest
 
 from components.core.errors import InputError
 from components.core.files import read_json, write_json
-from components.core.shared_options import SeedOptions
 from components.core.stage import Context, Settings
-from components.derive import STAGE, DeriveOptions
-from components.training.search_options import SearchOptions
+from components.derive import STAGE
 from models import PUBLISHED, Genotype
 from models.genotype import candidate_edges
 from models.operations import COMPACT_SPACE
 
 
 def settings(genotype, seed=0, rivals=None, **space):
-    groups = DeriveOptions(genotype, rivals=rivals), SearchOptions(**space), SeedOptions(seed)
-    return Settings({type(group): group for group in groups})
+    own = {"genotype": genotype, "derive_rivals": rivals, "seed": seed}
+    return Settings(own | {f"search_{name}": value for name, value in space.items()})
 
 
 def derive(folder, *options, **space):
@@ -38,7 +36,7 @@ def test_a_file_is_passed_on_and_known_by_its_content(tmp_path, encoding):
     path = tmp_path / "cell.json"
     path.write_text(json.dumps(PUBLISHED["gdas"].to_dict(), indent=4), encoding)
     assert derive(tmp_path, str(path)) == derive(tmp_path, "gdas") == PUBLISHED["gdas"].to_dict()
-    digests = [STAGE.outside_inputs(settings(name), tmp_path) for name in (str(path), "gdas", "drnas")]
+    digests = [STAGE.outside(settings(name), tmp_path, {}) for name in (str(path), "gdas", "drnas")]
     assert digests[0] == digests[1] != digests[2]
 
 
@@ -53,7 +51,7 @@ def test_a_bad_genotype_is_refused_before_any_work(tmp_path):
         (tmp_path / "cell.json", "not a genotype"),
     ):
         with pytest.raises(InputError, match=message):
-            STAGE.outside_inputs(settings(str(name)), tmp_path)
+            STAGE.outside(settings(str(name)), tmp_path, {})
 
 
 def test_a_random_cell_and_its_rivals_come_from_the_searchs_space(tmp_path):
@@ -62,8 +60,6 @@ def test_a_random_cell_and_its_rivals_come_from_the_searchs_space(tmp_path):
     cells = set(map(Genotype.from_dict, cells))
     assert len(cells) == 5
     assert all(each.nodes == 3 and each.operations <= {"avg_pool_3x3", "conv_3x3"} for each in cells)
-    assert "search_nodes" not in STAGE.ignores(settings("random", **space))
-    assert "search_nodes" in STAGE.ignores(settings("gdas", **space))
 
 
 def test_a_given_cell_has_no_rivals(tmp_path):

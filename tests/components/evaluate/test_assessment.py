@@ -53,7 +53,7 @@ def test_a_model_that_has_not_learned_the_source_is_not_to_be_shipped(tmp_path):
 )
 def test_a_stages_warning_is_quoted_and_is_part_of_the_recipe(tmp_path, stage, key, target, verdict):
     make_run(tmp_path, target=target)
-    part = STAGE.reads_only.get(stage, lambda folder, checksums: read_json(folder / "summary.json"))
+    part = STAGE.reads[stage] if stage == "ingest" else lambda folder, _: read_json(folder / "summary.json")
     before, summary = part(tmp_path / stage, {}), tmp_path / stage / "summary.json"
     write_json(summary, read_json(summary) | {key: ["Something is odd."]})
     found = read_json(release.run_stage(STAGE, tmp_path) / "verdict.json")

@@ -3,10 +3,14 @@ import types
 import numpy as np
 import pytest
 
+from components.core import deadline
 from components.core.files import write_json
+from components.core.records import Trained
+from components.core.stage import Context, Parent, Settings
 from components.data.store import DOMAINS
 from components.data.teacher import Member
 from components.features import committee
+from components.teach import stage
 from tests.components.domains import dataset, stripes
 
 WORK = {"pretrained": 6e9, "costly": 18e9, "cheap": 0.2e9}
@@ -38,43 +42,46 @@ def test_the_costliest_counts_double_and_sees_a_sample_with_every_label_and_no_t
         assert set(committee.seen(data, Member(224, 1, most=400))[domain]) <= set(rows)
 
 
-@pytest.mark.parametrize(
-    ("left", "expected"),
-    [
-        (9999, {"pretrained": (224, None), "costly": (224, 1500), "cheap": (224, None)}),
-        (550, {"pretrained": (224, None), "costly": (224, 600), "cheap": (224, None)}),
-        (315, {"pretrained": (168, None), "costly": (224, 312), "cheap": (224, None)}),
-        (130, {"costly": (224, 333), "cheap": (224, None)}),
-        (100, {"pretrained": (224, 700), "cheap": (224, None)}),
-        (40, {"cheap": (224, None)}),
-        (20, {"cheap": (168, None)}),
-        (0, {"cheap": (112, None)}),
-    ],
-)
-def test_short_time_costs_pixels_before_it_costs_the_best_members_sample(data, left, expected):
-    seconds = {"pretrained": 0.1, "costly": 0.3, "cheap": 0.01}
-    found = committee.within(committee.usual(NETWORKS, data, False), NETWORKS, data, seconds, left + 1e-6)
-    assert {key: (x.size, x.most) for key, x in found.items()} == expected
-
-
-def test_no_time_limit_drops_the_member_that_reads_the_descriptions(data):
-    seconds, members = (
-        {"pretrained": 0.1, "costly": 0.3, "cheap": 0.01},
-        committee.usual(NETWORKS, data, False),
-    )
-    found = committee.within(members, NETWORKS, data, seconds, 100, ["costly"])
-    assert {key: (x.size, x.most) for key, x in found.items()} == {"costly": (224, 300), "cheap": (112, None)}
-
-
 @pytest.mark.parametrize(("backbone", "most"), [("costly", None), (None, 1500)])
 def test_the_member_under_the_model_sees_every_image_of_an_update(tmp_path, backbone, most):
-    for stage in ("teach", "retrain"):
-        (tmp_path / stage).mkdir()
+    for name in ("teach", "retrain"):
+        (tmp_path / name).mkdir()
     write_json(
         tmp_path / "teach/summary.json", {"committee": {"costly": {"size": 8, "depth": 1, "most": 1500}}}
     )
     for domain in DOMAINS:
         np.save(tmp_path / f"teach/costly_{domain}_embeddings.npy", np.ones((5, 2)))
     model = {"backbone": backbone, "size": 8, "cut": 1, "trainable_from": 1, "cells": None}
-    write_json(tmp_path / "retrain/summary.json", {"model": model})
-    assert committee.continued(tmp_path)["costly"].most == most
+    Trained([], model, "", "both", "none", 1).write(tmp_path / "retrain")
+    assert (
+        committee.continued(Parent(1, {x: tmp_path / x for x in ("teach", "retrain")}))["costly"].most == most
+    )
+
+
+@pytest.mark.parametrize(
+    ("seconds", "last", "expected"),
+    [
+        (9999, True, (224, None)),
+        (200, True, (168, None)),
+        (60, True, (224, 598)),
+        (200, False, (224, 499)),
+        (0, True, (224, 150)),
+    ],
+)
+def test_under_a_deadline_the_last_member_gives_up_pixels_before_images(
+    data, tmp_path, monkeypatch, seconds, last, expected
+):
+    now = [0.0]
+    for module in (stage, deadline):
+        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+
+    def take(images):
+        now[0] += 0.1 * len(images)
+        return images
+
+    features = types.SimpleNamespace(take=take, prefix=types.SimpleNamespace(backbone=NETWORKS["pretrained"]))
+    context = Context(
+        Settings({}), tmp_path, {"ingest": data.folder}, deadline=deadline.Deadline(seconds + 1.5)
+    )
+    found = stage._in_time(context, "pretrained", Member(224, 1), features, last)
+    assert (found.size, found.most) == pytest.approx(expected, abs=1)

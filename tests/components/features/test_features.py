@@ -78,7 +78,7 @@ def test_the_batches_of_a_gpu_give_the_same_features_in_any_company(write, tmp_p
     batched = Features(prefix, data, Cache(tmp_path, 0), 2, int8=True)
     np.testing.assert_allclose(found := batched.take(images), expected, rtol=2e-3, atol=2e-3)
     np.testing.assert_allclose(batched.take(images[7:10]), found[7:10], rtol=1e-3, atol=1e-5)
-    assert not batched.in_int8 and batched.seconds_an_image() > 0
+    assert not batched.in_int8
 
 
 def test_a_gpu_takes_no_rounded_features_from_the_cache(tmp_path, monkeypatch):

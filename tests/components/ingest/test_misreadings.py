@@ -53,7 +53,7 @@ def ingested(root, source, target=None, rounds=(), **flags):
     target = target or images(root / "field", "{key}.png", [(f"t{key}", kind) for key, kind in PARTS])
     source = list(map(str, source)) if isinstance(source, list) else str(source)
     flags |= {"source": source, "target": str(target), "pretrained": "none"}
-    settings = Settings({group: group.from_flags(flags) for group in ingest.STAGE.options})
+    settings = Settings(flags)
     (folder := root / "run/ingest").mkdir(parents=True, exist_ok=True)
     ingest.STAGE.run(Context(settings, folder, {}, rounds=[Round(file, True) for file in rounds]))
     return Dataset(folder)
@@ -236,7 +236,7 @@ def test_parquet_takes_names_from_its_card_and_splits_and_groups_from_columns(tm
     card = {"dataset_info": {"features": [feature("labels", KINDS), feature("domain", "xy")]}}
     put(tmp_path / "d/README.md", f"---\n{json.dumps(card)}\n---\n")
     data = ingested(tmp_path, tmp_path / "d")
-    assert set(data.classes) == set(KINDS) and data.summary["source"]["test"] == 30
+    assert set(data.classes) == set(KINDS) and data.summary.source.test == 30
     held = [
         int(data.paths("source")[row].rpartition("[")[2][:-1]) // 3
         for row in data.subset("source", "validation").rows
@@ -268,14 +268,14 @@ def test_names_and_looks_that_a_class_shares_move_no_image(tmp_path):
         split = "test" if number > 7 else "train"
         put(tmp_path / f"d/{split}/{kind.upper()}/{kind}_crop_{number}.png", pixels(kind, number))
     found = ingested(tmp_path, tmp_path / "d").summary["source"]
-    assert (found["train"], found["validation"], found["test"]) == (86, 10, 24)
+    assert (found.train, found.validation, found.test) == (86, 10, 24)
 
 
 def test_near_copies_across_the_targets_own_splits_are_a_doubt(tmp_path):
     images(tmp_path / "t/train", parts=[(f"t{key}", kind) for key, kind in PARTS])
     put(tmp_path / "t/test/nut/ti00_aug_1.png", pixels("other"))
     data = ingested(tmp_path, images(tmp_path / "d"), tmp_path / "t")
-    assert data.summary["target"]["test"] == 1 and "1 held-out target" in data.summary["doubts"][0]
+    assert data.summary.target.test == 1 and "1 held-out target" in data.summary["doubts"][0]
 
 
 @pytest.mark.parametrize(("scenes", "named", "groups"), [(3, False, 3), (9, False, 9), (3, True, 24)])
@@ -294,9 +294,7 @@ def test_saved_again_a_source_image_in_the_targets_test_split_is_a_doubt(tmp_pat
     for key, kind in PARTS:
         put(tmp_path / f"t/test/{kind}/{key}.png", pixels(key, 1))
     data = ingested(tmp_path, source, tmp_path / "t")
-    assert data.summary["doubts"][0].startswith(
-        f"{data.summary['source']['train']} target test images are copies"
-    )
+    assert data.summary["doubts"][0].startswith(f"{data.summary.source.train} target test images are copies")
 
 
 def test_a_fixed_camera_makes_no_group():

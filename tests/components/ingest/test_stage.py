@@ -27,8 +27,8 @@ def seeds(data, split, domain="target"):
 
 def counts(data, domain="target"):
     summary = data.summary[domain]
-    found = [*(summary[key] for key in (*SPLITS, "unlabeled", "duplicates")), len(summary["skipped"])]
-    assert sum(found) == summary["found"]
+    found = [*(getattr(summary, key) for key in (*SPLITS, "unlabeled", "duplicates")), len(summary.skipped)]
+    assert sum(found) == summary.found
     return found
 
 
@@ -40,7 +40,7 @@ def test_the_built_in_pair(tmp_path, capsys):
     data = ingest(tmp_path, "builtin:mnist5k", "builtin:optdigits")
     assert counts(data, "source") == [3500, 500, 1000, 0, 0, 0]
     assert counts(data) == [1258, 180, 359, 0, 0, 0]
-    assert data.summary["source"]["per_class"]["7"] == {"train": 350, "validation": 50, "test": 100}
+    assert data.summary.source.per_class["7"] == {"train": 350, "validation": 50, "test": 100}
     assert (data.classes, data.image_size) == (tuple("0123456789"), 16)
     assert data.picks == Picks("small", flip=False, color_matters=False, cutout=0.125)
     assert data.subset("target", "train").take().max() == 255
@@ -142,7 +142,7 @@ def test_only_the_seed_moves_the_split(tmp_path, source):
     usable = few.subset("target", "train").labeled
     assert sorted(usable.labels) == [0, 0, 0, 1, 1, 1]
     assert (usable.labels == np.load(few.folder / "target/scoring_labels.npy")[usable.rows]).all()
-    assert few.summary["target"]["labeled"] == 6
+    assert few.summary.target.labeled == 6
     assert not len(few.subset("target", "validation").labeled) + len(few.subset("target", "test").labeled)
     assert len(few.scoring_subset("target", "test").labeled) == 6
 

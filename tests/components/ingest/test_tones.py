@@ -9,7 +9,8 @@ from PIL import Image
 from components import evaluate, export
 from components import ingest as stage
 from components.core.errors import InputError
-from components.core.stage import Context
+from components.core.records import Trained
+from components.core.stage import Context, Parent
 from components.data.store import Dataset
 from components.ingest import IngestOptions, tones
 from export.standalone import Model
@@ -71,13 +72,13 @@ def test_each_domain_gets_its_own_range(tmp_path, convert, suffix):
     data = ingest(tmp_path / "out", source, domain(tmp_path / "t", convert, suffix))
     assert_pictures(data, "source")
     assert_pictures(data, "target")
-    assert data.preprocessing_of("source")["decoding"]["ranges"] == {"integer": [1000, 1510]}
+    assert data.preprocessing_of("source")["decoding"]["ranges"] == {"integer": (1000, 1510)}
 
 
 def test_arrays_get_a_range_too(tmp_path):
     np.savez(tmp_path / "t.npz", x=[kelvin(blocks(seed), 0) for seed in range(9)])
     data = ingest(tmp_path / "out", plain(tmp_path / "s"), tmp_path / "t.npz")
-    assert data.summary["target"]["ranges"] == {"float": [290, 311.25]}
+    assert data.summary.target.ranges == {"float": (290, 311.25)}
 
 
 def test_only_training_images_set_the_range_and_it_moves_no_split(tmp_path):
@@ -141,10 +142,12 @@ def test_an_update_keeps_the_decoder_of_the_first_release(tmp_path, monkeypatch)
     for newer in (old.folder / "decoded.npz", *old.folder.glob("*/ids.npy")):
         newer.unlink()
     (tmp_path / "new").mkdir()
-    stage.STAGE.run(Context(settings(*data), tmp_path / "new", {}, parent=tmp_path / "old"))
+    Trained([], {}, "", "both", "none", 1).write(tmp_path)
+    parent = Parent(1, {"ingest": old.folder, "retrain": tmp_path})
+    stage.STAGE.run(Context(settings(*data), tmp_path / "new", {}, parent=parent))
     new = Dataset(tmp_path / "new")
     assert "decoding" not in new.preprocessing
-    assert (new.summary["target"]["new"], new.everything("target").take().max()) == (0, 16)
+    assert (new.summary.target.new, new.everything("target").take().max()) == (0, 16)
 
 
 @pytest.mark.parametrize(("convert", "suffix"), [(thermal, ".png"), (kelvin, ".tif")])
@@ -169,7 +172,7 @@ def test_the_export_applies_the_targets_range(tmp_path, convert, suffix, capsys)
 def test_a_cap_keeps_the_usable_labels(tmp_path, labels, kept):
     target = folder(tmp_path / "t", {"a": 6, "b": 6, "unlabeled": 150})
     data = ingest(tmp_path / "out", plain(tmp_path / "s"), target, max_images=20, target_labels=labels)
-    assert (data.summary["target"]["labeled"], len(data.paths("target"))) == (kept, 20)
+    assert (data.summary.target.labeled, len(data.paths("target"))) == (kept, 20)
 
 
 def test_a_cap_is_blind_to_hidden_labels(tmp_path):

@@ -8,7 +8,8 @@ import pytest
 
 from components.core.errors import InputError
 from components.core.files import read_json
-from components.core.stage import PICTURES, Context, Round
+from components.core.records import Trained
+from components.core.stage import PICTURES, Context, Parent, Round
 from components.data import label_rounds
 from components.data.store import NO_LABEL, SPLITS, Dataset, stored_pixels
 from components.ingest import STAGE, decoding
@@ -23,6 +24,7 @@ class Field:
         self.pictures, self.last = {}, None
         self.source = folder(root / "source", {"cat": 5, "dog": 5, "=sum": 5}, first=1000)
         self.target = folder(root / "target", {"": 60})
+        Trained([], {}, "", "both", "none", 1).write(root)
         self.first = self.ingest()
 
     def ingest(self, *files, after=None, **options):
@@ -31,7 +33,7 @@ class Field:
         out = self.root / str(self.count) / "ingest"
         out.mkdir(parents=True)
         rounds = [Round(file, file not in self.pictures, self.pictures.get(file, {})) for file in files]
-        parent = after.folder.parent if after else None
+        parent = after and Parent(1, {"ingest": after.folder, "retrain": self.root})
         given = settings(self.source, self.target, **self.options, **options)
         STAGE.run(Context(given, out, {}, parent=parent, rounds=rounds, previous=self.last))
         self.pictures |= zip(files, read_json(out / PICTURES) if files else (), strict=True)
@@ -131,7 +133,7 @@ def test_an_update_decodes_only_new_files_and_old_ones_keep_their_splits(field, 
     origins = data.origins("target")
     old, new = (each.everything("target").take() for each in (field.first, data))
     np.testing.assert_array_equal(new[origins >= 0], old[origins[origins >= 0]])
-    assert (data.summary["source"]["new"], data.summary["target"]["new"]) == (0, 25)
+    assert (data.summary.source.new, data.summary.target.new) == (0, 25)
 
 
 def test_an_update_stores_only_what_is_new(field):
@@ -156,7 +158,7 @@ def test_an_update_still_uses_the_images_and_the_classes_that_are_gone(field):
     shutil.move(field.source / "cat", field.source / "cats")
     data = field.ingest(table, after=field.ingest(table, after=once))
     assert images(data)["0.png (gone)"] == ("train", "cat")
-    assert data.summary["source"]["per_class"] == once.summary["source"]["per_class"]
+    assert data.summary.source.per_class == once.summary.source.per_class
     assert any(
         "5 images of earlier versions are no longer there" in each for each in data.summary["warnings"]
     )
@@ -204,7 +206,7 @@ def test_in_an_update_a_new_folder_is_a_class_only_if_it_is_named(field):
     folder(field.target, {"week2": 5, "week3": 5, "cat": 5}, first=100)
     folder(field.source, {"fox": 5}, first=2000)
     data = field.ingest(after=field.first)
-    assert (data.classes, data.summary["target"]["labeled"]) == (field.first.classes, 5)
+    assert (data.classes, data.summary.target.labeled) == (field.first.classes, 5)
     assert any("no class 'week2', 'week3'" in each for each in data.summary["warnings"])
     table = field.table(("0.png", "owl", "train"))
     added = field.ingest(table, after=data, new_classes="fox,week3,owl").classes

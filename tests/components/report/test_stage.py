@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from components.core.files import read_json, write_json
+from components.core.records import Choice
 from components.report import STAGE
 from tests.components import release
 from tests.components.release import TARGET, make_export, rows
@@ -65,7 +66,8 @@ def add_search_and_tuning(root):
         {"values": {"retrain_learning_rate": 0.05}, "score": 0.875, "error": None},
     ]
     row = {"id": "1", "title": "a candidate", "origin": None, "median_ms": 2.5, "bytes": 5000, "score": 0.9}
-    write_json(root / "tune/choice.json", {"id": "1", "frontier": [row, row | {"id": "2", "median_ms": 4}]})
+    row |= {"model": {}, "parameters": 1, "multiply_adds": 1, "loss": 0.1}
+    Choice({}, {}, "1", [row, row | {"id": "2", "median_ms": 4}]).write(root / "tune")
     tune = {"score": "accuracy", "trials": trials, "best": 1, "judge": {"name": "accuracy", "images": 60}}
     write_json(root / "tune/summary.json", tune | {"labels": {"source": 4, "target": 3}})
 

@@ -1,7 +1,6 @@
 import pytest
 
 from components.core.errors import GateError
-from components.core.shared_options import BudgetOptions
 from components.core.stage import Context, Settings
 from components.selection import budget
 from export.latency import Latency
@@ -14,7 +13,7 @@ FRAME = NetworkSpec(32, 10, cells=4, channels=12)
 
 
 def context_in(folder, **limits):
-    return Context(Settings({BudgetOptions: BudgetOptions(**limits)}), folder / "tune", {"ingest": folder})
+    return Context(Settings(limits), folder / "tune", {"ingest": folder})
 
 
 def test_the_largest_size_is_found_in_a_few_timings(tmp_path, monkeypatch):

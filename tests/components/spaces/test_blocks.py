@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from components import spaces
+from components.core.records import Architecture, ScoredPath
 from components.core.stage import Context, Settings
 from components.spaces.blocks.supernet import Supernet
 from components.training import feeds, loop, retraining
@@ -136,12 +137,12 @@ def test_a_supernets_steps_take_other_paths_and_the_discriminator_moves_its_back
 def test_derive_takes_the_best_path_at_each_cost_and_the_best_of_all_first():
     costs, losses = (1, 1.2, 10, 11, 100, 90), (0.5, 0.4, 0.3, 0.35, 0.2, 0.1)
     paths = [
-        {"genotype": {"size": at}, "multiply_adds": cost, "loss": loss}
+        ScoredPath({"size": at}, cost, 1, loss)
         for at, (cost, loss) in enumerate(zip(costs, losses, strict=True))
     ]
-    assert [each["size"] for each in spaces.derive({"paths": paths}, 2, 2, 0)] == [5, 2, 1]
-    assert [each["size"] for each in spaces.derive({"paths": paths}, 2, 0, 0)] == [5]
-    assert spaces.derive({"paths": []}, 2, None, 0) == []
+    assert [each["size"] for each in spaces.derive(Architecture(paths=paths), 2, 2, 0)] == [5, 2, 1]
+    assert [each["size"] for each in spaces.derive(Architecture(paths=paths), 2, 0, 0)] == [5]
+    assert spaces.derive(Architecture(paths=[]), 2, None, 0) == []
 
 
 def test_a_narrow_shortcut_with_a_stride_has_a_gradient_at_full_size(tmp_path):

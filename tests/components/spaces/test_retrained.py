@@ -32,7 +32,7 @@ def searched(tmp_path_factory):
     data = dataset(tmp_path_factory.mktemp("data"), labeled=0)
     search = RetrainedSearch(OPTIONS, data, 0, tf.distribute.get_strategy())
     search.latencies[:] = [9, 1]
-    return search, loop.train(search, "search", folder=None).curves.lines
+    return search, loop.train(search, "search").curves.lines
 
 
 def test_the_supernet_learns_the_targets_guessed_labels_after_a_survey(searched):

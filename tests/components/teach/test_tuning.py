@@ -3,6 +3,7 @@ import dataclasses
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from components.core.stage import Context, Settings
 from components.teach import tuning
 from models import backbones
 from models.build import build_prefix
@@ -18,7 +19,10 @@ def test_a_tuned_network_with_a_domains_statistics_does_not_see_its_lighting(tmp
     images = images.repeat(8, 1).repeat(8, 2)
     data = dataset(tmp_path, (images, labels), (114 + (images - 114) // 4, labels), labeled=0)
     source, dim = (data.subset(domain, "train") for domain in ("source", "target"))
-    task, labels = tuning.fine_tuned(network, data, tmp_path), source.labels
+    task, labels = (
+        tuning.fine_tuned(network, Context(Settings({}), tmp_path, {"ingest": tmp_path})),
+        source.labels,
+    )
     tuned = {name: x for name, x in task.inference.weights().items() if x.ndim == 4}
     assert np.mean([not np.array_equal(x, network.tensors()[name]) for name, x in tuned.items()]) > 0.8
 

@@ -8,8 +8,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from components.core.errors import RunError
 from components.core.files import read_json_lines
+from components.core.stage import Context, Settings
 from components.training import loop
 from components.training.options import Length, RetrainOptions
+
+EVERY_STEP = Settings({"checkpoint_seconds": 0})
 
 
 class Counting:
@@ -35,7 +38,7 @@ class Counting:
 
 def train(folder, faults=None):
     task = Counting(faults)
-    loop.train(task, "test", folder, checkpoint_seconds=0)
+    loop.train(task, "test", Context(EVERY_STEP, folder, {}))
     lines = read_json_lines(folder / "history.jsonl")
     return float(task.variables[0]), [{key: line[key] for key in line if key != "seconds"} for line in lines]
 
@@ -97,9 +100,8 @@ def test_a_truncated_checkpoint_costs_only_its_steps(tmp_path, capsys, files, fi
         path.write_bytes(path.read_bytes()[:kept])
     assert train(tmp_path, dict.fromkeys(range(first_step), AssertionError("repeated a step"))) == WHOLE
     assert message in capsys.readouterr().err
-    assert [path.name for path in tmp_path.glob("*.npz")] == ["checkpoint.npz"]
 
 
 def test_only_the_chief_writes(tmp_path):
-    assert loop.train(Counting(), "test", tmp_path, chief=False, checkpoint_seconds=0).step == 10
+    assert loop.train(Counting(), "test", Context(EVERY_STEP, tmp_path, {}, chief=False)).step == 10
     assert not list(tmp_path.iterdir())

@@ -4,11 +4,10 @@ import types
 import pytest
 import tensorflow as tf
 
-from components.core import stage
-from components.core.stage import Allowance, Context, Settings
+from components.core import deadline
+from components.core.stage import Context, Settings
 from components.training import loop
 from components.training.options import Length, RetrainOptions
-from components.training.pace import Pace
 
 
 class Slow:
@@ -20,7 +19,7 @@ class Slow:
         self.variables, self.taken, self.now = [tf.Variable(0, dtype=tf.int64)], [], 0.0
         self.seconds, self.fatal = seconds, fatal
         clock = types.SimpleNamespace(monotonic=lambda: self.now, perf_counter=time.perf_counter)
-        for module in (loop, stage):
+        for module in (loop, deadline):
             monkeypatch.setattr(module, "time", clock)
 
     def prepare(self, step):
@@ -37,16 +36,16 @@ class Slow:
     def observe(self):
         return {}
 
-    def train(self, folder, deadline, like=None):
+    def train(self, folder, seconds, like=None):
         folder.mkdir(exist_ok=True)
         context = Context(
-            Settings({}),
+            Settings({"checkpoint_seconds": 100}),
             folder,
             {},
-            allowance=Allowance(deadline),
+            deadline=deadline.Deadline(seconds),
             replayed=lambda name: like and like / name,
         )
-        loop.train(self, "test", folder, checkpoint_seconds=100, pace=Pace(context, required=[333]))
+        loop.train(self, "test", context, required=[333])
         return int(self.variables[0])
 
 

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from components.core.records import Taught
+from components.core.stage import Context, Settings
 from components.data.teacher import Teacher
 from components.features.cache import Cache
 from components.features.features import Features
@@ -87,9 +89,9 @@ def test_fine_tuning_resumes_to_the_same_bits(data, tmp_path):
     task.restart(OPTIONS)
     task.step = lambda inputs: (next(calls), step(task, inputs))[1]
     with pytest.raises(StopIteration):
-        loop.train(task, "killed", tmp_path, checkpoint_seconds=0)
+        loop.train(task, "killed", context := Context(Settings({"checkpoint_seconds": 0}), tmp_path, {}))
     again = on_backbone(spec, data, tmp_path / "no cache")
-    assert loop.train(again, "resumed", tmp_path).step == 10
+    assert loop.train(again, "resumed", context).step == 10
     np.testing.assert_equal(state(again), expected)
 
 
@@ -125,7 +127,7 @@ def test_a_probe_weighs_the_teacher_by_the_strength_of_adaptation(tmp_path):
     data = dataset(tmp_path / "data", stripes(100, size=16), stripes(100, 1, size=16), labeled=0)
     target = data.scoring_subset("target", "train")
     wrong = np.eye(2)[1 - np.arange(100) % 2]
-    teacher = mock.Mock(Teacher, summary={}, soft_labels=lambda rows, classes: wrong[rows])
+    teacher = mock.Mock(Teacher, summary=Taught(), soft_labels=lambda rows, classes: wrong[rows])
     teacher.of_no_class = lambda rows: rows < 0
     spec = ModelSpec.probe(backbones.load(write_resnet(tmp_path / "net")), 16, 1)
     features, right = Features(spec.prefix, data, Cache(tmp_path), 1), []

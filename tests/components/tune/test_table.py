@@ -1,12 +1,13 @@
 import pytest
 
 from components.core.errors import InputError
+from components.core.records import Judged, Row
 from components.tune import table
 
 
 def rows(*scores):
     return [
-        {"id": str(at), "multiply_adds": work, "score": score, "model": {"cells": None}}
+        Row(str(at), "", {"cells": None}, None, 1, work, 1, 1, score, 0)
         for at, (work, score) in enumerate(zip((2e7, 8e7, 1.6e10), scores, strict=True), 1)
     ]
 
@@ -22,14 +23,14 @@ def rows(*scores):
     ],
 )
 def test_a_larger_model_must_earn_its_cost(scores, trust, expected):
-    assert table.chosen(rows(*scores), {"trust": trust, "images": 99}, None)["id"] == expected
+    assert table.chosen(rows(*scores), Judged("", 99, trust), None).id == expected
 
 
 def test_any_row_can_be_chosen_and_no_other():
-    assert table.chosen(rows(0.1, 0.9, 0.9), None, "1")["id"] == "1"
+    assert table.chosen(rows(0.1, 0.9, 0.9), None, "1").id == "1"
     with pytest.raises(InputError, match="no row of the table, which has 1, 2, 3"):
         table.chosen(rows(0.1, 0.9, 0.9), None, "4")
 
 
 def test_where_few_images_judge_the_largest_pretrained_network_is_the_default():
-    assert table.default(rows(1, 1, 0.9), {"trust": 1, "images": 10})["id"] == "3"
+    assert table.default(rows(1, 1, 0.9), Judged("", 10)).id == "3"

@@ -1,4 +1,5 @@
 import collections
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from components.core.files import read_json, write_json
 from export import inference, latency
 from pipeline import compare
+from pipeline.engine import migrate
 from pipeline.presets import PRESETS
 from tests.pipeline import fakes
 
@@ -101,7 +103,7 @@ def test_the_users_own_run_is_reused_and_a_dropped_flag_is_forgotten(bench, run)
     assert run(*arguments).ran == []
     assert (ROOT / "adaptnas-seed0/evaluate/right.npy").samefile(bench.folder / "evaluate/right.npy")
     first = result()["arms"]
-    assert run(*arguments, "--retrain_rate=0.3").ran == ["retrain", "evaluate", "export"]
+    assert run(*arguments, "--retrain_learning_rate=0.3").ran == ["tune", "retrain", "evaluate", "export"]
     assert run(*arguments).ran == []
     assert (result()["arms"], bench.snapshot()) == (first, before)
 
@@ -146,10 +148,13 @@ def test_bad_input_exits_2_before_any_training(run, arguments, message):
 
 def test_an_old_comparison_goes_on_and_its_new_arms_get_its_values(run, monkeypatch):
     run("--compare_arms=adaptnas", "--seeds=1")
+    monkeypatch.setattr(migrate, "_REWRITES", {})  # they are for the real stages' files
+    for path in (*ROOT.glob("*/store"), *ROOT.glob("*/versions")):
+        shutil.rmtree(path)
     for path in (*ROOT.rglob("manifest.json"), *ROOT.rglob("run.json")):
         write_json(path, read_json(path) | {"format": 1})
-    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"] | {"retrain_rate": 0.7})
+    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"] | {"retrain_learning_rate": 0.7})
     assert run("--compare_arms=adaptnas", "--seeds=1").ran == []
     outcome = run("--compare_arms=adaptnas,published", "--seeds=1")
     assert (outcome.status, outcome.ran.count("retrain"), outcome.ran.count("search")) == (0, 1, 0)
-    assert read_json(ROOT / "published-seed0/run.json")["options"]["retrain_rate"] == 0.1
+    assert read_json(ROOT / "published-seed0/run.json")["options"]["retrain_learning_rate"] == 0.1
