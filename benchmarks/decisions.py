@@ -20,15 +20,15 @@ from threadpoolctl import threadpool_limits
 
 import adaptnas
 from benchmarks.fields import protocol
-from components.assessment import recall
 from components.core.files import read_json
 from components.core.text import table
-from components.data.label_rounds import NONE_OF_THESE
 from components.data.store import NO_LABEL, Dataset, Subset
+from components.data.tables.label_rounds import NONE_OF_THESE
 from components.data.teacher import Teacher
 from components.labeling.labeling import Labeling
 from components.labeling.model import LabelModel
 from components.labeling.task import Task
+from components.quality import recall
 from components.training.options import RetrainOptions
 from components.training.probe import Probe
 from components.training.problem import RetrainProblem

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFilter
 
-from components.assessment import drift
 from components.core.text import table
 from components.data.store import Dataset, Subset
+from components.quality import drift
 from pipeline.engine.shipped import read_export
 from pipeline.evaluate.batch import Examiner
 

@@ -22,8 +22,8 @@ import adaptnas
 from benchmarks.fields import protocol
 from components.core.files import link_or_copy, read_json, read_progress, write_json
 from components.core.text import table
-from components.data import picks_table
-from components.data.label_rounds import Row
+from components.data.tables import picks_table
+from components.data.tables.label_rounds import Row
 from components.labeling.model import ROUND
 from pipeline.engine import child
 from pipeline.engine.folder import RunFolder

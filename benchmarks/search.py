@@ -24,7 +24,7 @@ from components.core import runtime
 from components.core.files import Progress, link_or_copy, read_json
 from components.core.shared_options import SMALLEST, RuntimeOptions
 from components.core.text import table
-from components.data.images import Preprocessing, load_image
+from components.data.decoding.images import Preprocessing, load_image
 from components.data.store import Dataset
 from components.data.teacher import Teacher
 from components.features import hub

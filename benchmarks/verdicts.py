@@ -8,8 +8,8 @@ import bisect
 
 import numpy as np
 
-from components.assessment.proof import Tally
 from components.core.text import table
+from components.quality.proof import Tally
 
 
 def first_proofs(accuracy: float, bar: float, labels: int, trials: int) -> np.ndarray:

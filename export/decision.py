@@ -56,7 +56,7 @@ class Decision:
         offsets = features - self.center
         return ((offsets - offsets @ self.axes @ self.axes.T) ** 2).sum(1)
 
-    def strange(self, images: np.ndarray, features: np.ndarray, leeway: float = 1) -> np.ndarray:
+    def rejected(self, images: np.ndarray, features: np.ndarray, leeway: float = 1) -> np.ndarray:
         limits = np.minimum(self.reach, self.most_left * ((features - self.center) ** 2).sum(1))
         return (self.distances(features) > leeway * limits) | (
             leeway * contrast(images) < self.least_contrast
@@ -66,7 +66,7 @@ class Decision:
         self, labels: np.ndarray, images: np.ndarray, features: np.ndarray, probabilities: np.ndarray
     ) -> np.ndarray:
         """Whether each label is the decision, or could be by rounding."""
-        surely, perhaps = (self.strange(images, features, leeway) for leeway in (1.01, 0.99))
+        surely, perhaps = (self.rejected(images, features, leeway) for leeway in (1.01, 0.99))
         scores = probabilities * self.weights
         best = scores[np.arange(len(labels)), labels] >= 0.99 * scores.max(1)
         return np.where(labels == NONE, perhaps, best & ~surely)

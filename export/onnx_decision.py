@@ -19,7 +19,8 @@ def features_of(graph: Any) -> str:
 
 
 def add_decision(model: onnx.ModelProto, decision: Decision) -> None:
-    graph, (_, height, width, _) = Graph({}, PREFIX), model.graph.input[0].type.tensor_type.shape.dim
+    graph = Graph({}, PREFIX)
+    (_, height, width, _) = model.graph.input[0].type.tensor_type.shape.dim
     add, step = graph.add, stride_for(height.dim_value)
     offsets = add("Sub", features_of(model.graph), decision.center)
     rest = add("Sub", offsets, add("MatMul", add("MatMul", offsets, decision.axes), decision.axes.T))
@@ -31,10 +32,8 @@ def add_decision(model: onnx.ModelProto, decision: Decision) -> None:
     pixels = add("Transpose", add("Cast", some, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
     spread = add("Abs", add("Sub", pixels, add("ReduceMean", pixels, axes=[2, 3])))
     contrast = add("ReduceMean", spread, axes=[1, 2, 3], keepdims=0)
-    far, blank = (
-        add("Or", add("Greater", distance, [float(decision.reach)]), add("Greater", distance, left)),
-        add("Less", contrast, [float(decision.least_contrast)]),
-    )
+    far = add("Or", add("Greater", distance, [float(decision.reach)]), add("Greater", distance, left))
+    blank = add("Less", contrast, [float(decision.least_contrast)])
     best = add("ArgMax", add("Mul", OUTPUT, decision.weights), axis=1, keepdims=0)
     add("Where", add("Or", far, blank), [NONE], best)
     graph.nodes[-1].output[0] = LABEL

@@ -55,5 +55,5 @@ def _label(decision: Decision, images: tf.Tensor, probabilities: tf.Tensor, feat
     limit = tf.minimum(
         float(decision.reach), float(decision.most_left) * tf.reduce_sum(tf.square(offsets), 1)
     )
-    strange = (distance > limit) | (contrast < float(decision.least_contrast))
-    return tf.where(strange, tf.constant(NONE, tf.int64), tf.argmax(probabilities * weights, 1))
+    rejected = (distance > limit) | (contrast < float(decision.least_contrast))
+    return tf.where(rejected, tf.constant(NONE, tf.int64), tf.argmax(probabilities * weights, 1))

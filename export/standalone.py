@@ -26,7 +26,9 @@ class Model:
 
     def pixels(self, path: Path) -> np.ndarray:
         """The model's input. Pillow antialiases as it shrinks; a resizer that does not changes answers."""
-        side, size, background = self.steps["resize"], self.steps["size"], tuple(self.steps["background"])
+        side = self.steps["resize"]
+        size = self.steps["size"]
+        background = tuple(self.steps["background"])
         image = self._decoded(path)
         behind, bilinear = Image.new("RGBA", image.size, background), Image.Resampling.BILINEAR
         image = Image.alpha_composite(behind, image.convert("RGBA")).convert("RGB")
@@ -34,7 +36,8 @@ class Model:
             image = ImageOps.fit(image, (side, side), bilinear)
         elif self.steps["fit"] == "pad":
             width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
-            inner, image = image.resize((width, height), bilinear), Image.new("RGB", (side, side), background)
+            inner = image.resize((width, height), bilinear)
+            image = Image.new("RGB", (side, side), background)
             image.paste(inner, ((side - width) // 2, (side - height) // 2))
         else:
             image = image.resize((side, side), bilinear)
@@ -46,7 +49,8 @@ class Model:
         with Image.open(path) as opened:
             if decoding["jpeg_side"]:
                 opened.draft(None, (decoding["jpeg_side"],) * 2)
-            tags, layout = dict(getattr(opened, "tag_v2", {})), str([tile[3] for tile in opened.tile])
+            tags = dict(getattr(opened, "tag_v2", {}))
+            layout = str([tile[3] for tile in opened.tile])
             image = ImageOps.exif_transpose(opened)
         gray = image.mode.startswith(("I", "F"))
         deep = gray or ";16" in layout or max(tags.get(258, [8])) > 8
@@ -84,10 +88,8 @@ class Model:
 
     def check(self) -> None:
         """The pixels are compared too, since a sure answer can hide a wrong resizer."""
-        image, expected = (
-            self.folder / "reference.png",
-            json.loads((self.folder / "reference.json").read_bytes()),
-        )
+        image = self.folder / "reference.png"
+        expected = json.loads((self.folder / "reference.json").read_bytes())
         with Image.open(self.folder / "reference_input.png") as wanted:
             levels = np.abs(self.pixels(image).astype(int) - np.asarray(wanted)).max()
         gap = np.abs(self.probabilities(image) - expected["probabilities"]).max()

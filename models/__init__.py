@@ -1,17 +1,17 @@
 """Cell-based networks in Keras: genotypes, the final network, the supernet and the discriminator.
 
-Names load on first use, so that `models.genotype` can be imported without TensorFlow.
+Names load on first use, so that `models.cells.genotype` can be imported without TensorFlow.
 """
 
 import importlib
 from typing import Any
 
 _HOMES = {
-    "Genotype": "genotype",
-    "PUBLISHED": "published",
+    "Genotype": "cells.genotype",
+    "PUBLISHED": "cells.published",
     "NetworkSpec": "spec",
     "build_network": "build",
-    "Supernet": "supernet",
+    "Supernet": "cells.supernet",
     "GradientReversal": "discriminator",
 }
 __all__ = ["PUBLISHED", "Genotype", "GradientReversal", "NetworkSpec", "Supernet", "build_network"]

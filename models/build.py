@@ -9,13 +9,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from models import cells
 from models.backbones import Backbone
-from models.genotype import Genotype
-from models.keras_layers import KerasLayers
-from models.layers import Tensor
+from models.cells import stack
+from models.cells.genotype import Genotype
+from models.layers.stock import KerasLayers
+from models.layers.vocabulary import Tensor
+from models.layers.weights import by_name, initial_vector
 from models.spec import Cells, ModelSpec, NetworkSpec, Prefix
-from models.weights import by_name, initial_vector
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Built:
     tuned: keras.Model | None
     frame: NetworkSpec
     layers: KerasLayers
-    outputs: cells.Outputs
+    outputs: stack.Outputs
 
     def assign(self, values: Mapping[str, Any]) -> None:
         """Takes those weights that it has, by the names of `layers` and of `backbone_weights`."""
@@ -61,7 +61,7 @@ def build(
         x = _parts(spec.backbone, x, start, spec.cut, "map" if spec.cells else "pooled")
         tuned = keras.Model(inputs, x)
     frame, layers = frame.of(spec, tuple(x.shape[1:])), KerasLayers(drop_path)
-    outputs = cells.network(layers, x, frame, cells.nodes_of(spec.cells))
+    outputs = stack.network(layers, x, frame, stack.nodes_of(spec.cells))
     model = keras.Model(inputs, keras.layers.Softmax(name="probabilities")(outputs.logits), name="adaptnas")
     return Built(model, tuned, frame, layers, outputs)
 

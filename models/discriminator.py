@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from models.layers import Layers, Tensor
+from models.layers.vocabulary import Layers, Tensor
 
 HIDDEN_UNITS = 256
 

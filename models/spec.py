@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any, Self
 
 from models.backbones import Backbone
-from models.genotype import Genotype
+from models.cells.genotype import Genotype
 
 STEM_STRIDES = {"small": 1, "medium": 2, "large": 8}
 
@@ -65,10 +65,8 @@ class ModelSpec:
     cells: Cells | None = None
 
     def __post_init__(self) -> None:
-        depth, numbers = (
-            self.backbone.depth if self.backbone else 0,
-            (self.size, self.cut, self.trainable_from),
-        )
+        depth = self.backbone.depth if self.backbone else 0
+        numbers = (self.size, self.cut, self.trainable_from)
         if any(type(each) is not int for each in numbers) or self.size < 1:
             raise ValueError(f"`size`, `cut` and `trainable_from` must be whole numbers; got {numbers}.")
         if not (min(1, depth) <= self.cut <= depth and 0 <= self.trainable_from <= self.cut):

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from models.backbones.convolutional import Convolutional, Convolutions, folded
-from models.depthwise import depthwise_conv
-from models.fast_layers import pointwise
-from models.layers import NORM_EPSILON, Tensor
+from models.layers.depthwise import depthwise_conv
+from models.layers.fast import pointwise
+from models.layers.vocabulary import NORM_EPSILON, Tensor
 
 
 def _hard_sigmoid(x: tf.Tensor) -> tf.Tensor:

@@ -24,11 +24,11 @@ from components.core.console import say, warn
 from components.core.errors import InputError, RunError
 from components.core.options import option
 from components.core.text import as_cell, printable
-from components.data import parquet, readers
-from components.data.errors import UnreadableImage
-from components.data.images import SUFFIXES
-from components.data.listing import Entry, Location
-from components.data.walking import walk
+from components.data.decoding.errors import UnreadableImage
+from components.data.decoding.images import SUFFIXES
+from components.data.readers import parquet, registry
+from components.data.readers.listing import Entry, Location
+from components.data.readers.walking import walk
 from pipeline.engine import flags
 from pipeline.engine.heat_maps import HeatMaps
 from pipeline.engine.shipped import ModelOptions, Shipped, read_export
@@ -148,10 +148,10 @@ def _has_shards(folder: Path) -> bool:
 def _data_set(location: Location, named: set[str]) -> Iterator[Entry]:
     path = Path(location.name)
     try:
-        if not readers.accepts(location):
+        if not registry.accepts(location):
             yield Entry(str(path), path)
             return
-        with readers.reader_for(None, location) as reader:
+        with registry.reader_for(None, location) as reader:
             for entry in reader.read(location).entries():
                 if entry.path not in named:  # as with `photos/*`, where a manifest lies among its images
                     yield dataclasses.replace(entry, expected=False)

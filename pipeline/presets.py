@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from models.operations import COMPACT_SPACE
+from models.cells.operations import COMPACT_SPACE
 
 WITHOUT_DATA, WITH_DATA = "demo", "quick"  # the presets of a run that names none
 

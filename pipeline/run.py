@@ -33,6 +33,7 @@ def main(argv: list[str] | None = None) -> None:
     folder = request.folder
     child.tell_parent(workdir=str(folder.path.absolute()))
     check(request, {})
+    workers.check(request)
     if RunOptions.from_flags(given).dry_run:
         with migrate.view(folder) as seen:
             console.show(dry_run(resolve(given | {"workdir": str(seen.path)}), given, folder.path))

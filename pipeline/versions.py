@@ -10,13 +10,13 @@ import sys
 import time
 from pathlib import Path
 
-from components.assessment import verdict
 from components.core.console import say, show
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.records import Card
 from components.core.text import percent, table
 from components.data.store import Dataset
+from components.quality import verdict
 from pipeline.engine import entry, flags, migrate, versions
 from pipeline.engine.folder import RunFolder, locked
 from pipeline.engine.versions import Version

@@ -21,13 +21,13 @@ from sklearn.preprocessing import normalize
 
 import adaptnas
 from benchmarks.fields import protocol
-from components.assessment import verdict
 from components.core import runtime
 from components.core.files import file_digest, read_json, read_progress, write_json
 from components.core.shared_options import RuntimeOptions
 from components.core.text import table
 from components.data.store import Dataset
 from components.data.teacher import AGREEING, FIRST, Teacher
+from components.quality import verdict
 from pipeline.engine import child
 
 Values = dict[str, Any]

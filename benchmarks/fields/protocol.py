@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from components.data.images import Preprocessing, load_image
+from components.data.decoding.images import Preprocessing, load_image
 from components.data.store import Dataset
 from components.data.teacher import Teacher
 from components.features import hub

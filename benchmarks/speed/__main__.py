@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.speed import start
 from benchmarks.speed.turns import OUR_ALLOCATOR, Result, peer_python, take_turn
 from export.latency import cpu_name
-from models.published import PUBLISHED
+from models.cells.published import PUBLISHED
 
 WORK = {"size": 32, "batch": 64, "channels": 16, "stretch": 8, "cell": PUBLISHED["adaptnas"].to_dict()}
 WARM_UP_STEPS = 2

@@ -22,7 +22,7 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
     from components.training.trainer import Trainer
     from export.latency import measure_latency
     from export.onnx_model import write_onnx
-    from models.genotype import Genotype
+    from models.cells.genotype import Genotype
     from models.spec import Cells, ModelSpec
 
     data, strategy = Dataset(Path(setup["ingest"])), distribute.strategy()

@@ -83,7 +83,7 @@ def peer_student(
     teacher: Teacher, data: Dataset, wanted: float, seed: int, peer: list[str], scratch: Path, most: float
 ) -> float:
     """The sooner of two learning rates."""
-    from components.adaptation.distillation import sharpened
+    from components.training.objectives.distillation import sharpened
     from components.training.options import RetrainOptions
     from components.training.problem import RetrainProblem
 

@@ -40,3 +40,7 @@ def current() -> Cluster:
         raise InputError(
             f"TF_CONFIG must be JSON that lists the workers and names one, like {_EXAMPLE}; got {text}"
         ) from None
+
+
+class ShareDone(Exception):
+    """Ends a stage on a worker that is not the chief. Only the chief writes the result."""

@@ -3,10 +3,9 @@
 import dataclasses
 import math
 import time
-from collections.abc import Collection
-from typing import Self
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Self
 
-from components.core import cluster
 from components.core.errors import InputError
 from components.core.options import Options, option
 
@@ -14,6 +13,8 @@ from components.core.options import Options, option
 SHARES = {"teach": 14, "search": 2, "tune": 2, "retrain": 5}
 _AFTERWARDS = 0.6  # the share of evaluate, export and report
 _LEAST_SECONDS = 30  # that loading and tracing take
+TRACED, TIMED = 2, 10  # a training's first steps, which are all taken
+_CLOSING_STEPS = 40  # what follows a training takes about as long as these and its tracing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +24,6 @@ class TimeOptions(Options):
     max_minutes: float | None = option(
         None, "A limit on the whole run's time. Each training fits its steps to it.", low=0, main=True
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.max_minutes is not None and cluster.current().size > 1:
-            raise InputError("--max_minutes cannot pace several workers. Set their steps instead.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,3 +54,35 @@ class Deadline:
                 "--max_minutes leaves no time to train once the data is read: the least that would do is "
                 f"--max_minutes={math.ceil((time.monotonic() - started + least) / 30 + 0.2) / 2:g}."
             )
+
+
+@dataclasses.dataclass
+class Pace:
+    """Fits a training to a deadline by leaving out steps, so that its schedules still run their whole course.
+
+    Each stretch gets its share of the time that is left, at the speed of the stretch before.
+    """
+
+    deadline: Deadline
+    clocked: Callable[[str, Callable[[], Any]], Any]
+    required: Collection[int] = ()
+    _mark: tuple[int, float] = (0, 0.0)
+    _tracing: float = 0.0
+
+    def thinned(self, stretch: range, steps: int, taken: int, seconds: float) -> Sequence[int]:
+        """Of all `steps`, so many have been `taken`, in these `seconds`."""
+        before = self._mark if taken > self._mark[0] else (0, 0.0)  # else it has been resumed
+        self._mark = taken, seconds
+        if taken == TRACED:
+            self._tracing = seconds
+        if stretch.stop <= TIMED:
+            return stretch
+
+        def count() -> int:
+            each = (seconds - before[1]) / (taken - before[0])
+            room = (self.deadline.seconds - self._tracing) / each - _CLOSING_STEPS
+            return int(max(1, min(1, room / (steps - stretch.start)) * len(stretch)))
+
+        wanted = self.clocked(f"pace/{stretch.start}.json", count)
+        spread = (stretch[-1 - index * len(stretch) // wanted] for index in range(wanted))
+        return sorted({*spread, *(step for step in self.required if step in stretch)})

@@ -5,7 +5,7 @@ import functools
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 from components.core.errors import InputError
@@ -111,8 +111,7 @@ def each_of(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-@functools.cache
-def declared(group: type) -> tuple[Option, ...]:
+def _declared(group: type[Options]) -> tuple[Option, ...]:
     """The options of a group, in the order of their declaration."""
     hints = typing.get_type_hints(group)
     options = []
@@ -124,3 +123,6 @@ def declared(group: type) -> tuple[Option, ...]:
         facts["several"] = list[str] in typing.get_args(hint)
         options.append(Option(field=field.name, kind=kind, optional=optional, default=field.default, **facts))
     return tuple(options)
+
+
+declared: Callable[[type[Options]], tuple[Option, ...]] = functools.cache(_declared)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from components.core.cluster import ShareDone
 from components.core.deadline import SHARES, Deadline, TimeOptions
 from components.core.files import read_json, read_progress, write_json
 from components.core.options import Options
@@ -101,6 +102,11 @@ class Context:
             path.parent.mkdir(exist_ok=True)
             write_json(path, read_json(earlier) if earlier else decide())
         return read_json(path)
+
+    def go_on_alone(self) -> None:
+        """Ends the work that several workers can share."""
+        if not self.chief:
+            raise ShareDone
 
     def has_time(self, work: str, seconds: float = 0) -> bool:
         """Whether more than so many are left to this stage."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from components.core.options import Options, option
 from components.core.shared_options import RuntimeOptions
-from components.data.listing import Location
-from components.data.tables import check_encoding
+from components.data.readers.listing import Location
+from components.data.tables.delimited import check_encoding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +16,7 @@ class ManifestOptions(Options):
 
     manifest_encoding: str | None = option(
         None,
-        "The encoding of manifests that are neither Unicode nor Windows-1252, such as cp1251 or gbk.",
+        "The encoding of tables, such as cp1251 or gbk; by default Unicode or Windows-1252.",
         flag="manifest_encoding",
     )
     path_column: str | None = option(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from components.data.images import Preprocessing, load_image
+from components.data.decoding.images import Preprocessing, load_image
 
 INDEX = "index.npy"
 FILES = 0  # in place of a side: the shard holds image files, end to end
@@ -54,7 +54,9 @@ class Images:
 
     def __init__(self, shards: Sequence[Shard], index: np.ndarray, steps: Preprocessing) -> None:
         self._shards = [np.load(each.get(steps.resize) or each[max(each)], "r") for each in shards]
-        self._index, self._steps, self.shape = index, steps, (len(index), steps.resize, steps.resize, 3)
+        self._index = index
+        self._steps = steps
+        self.shape = (len(index), steps.resize, steps.resize, 3)
 
     def __len__(self) -> int:
         return len(self._index)

@@ -18,8 +18,8 @@ import numpy as np
 from components.core.files import plain, read_json
 from components.core.records import Ingested, Picks
 from components.data import shards
-from components.data.images import Preprocessing
-from components.data.pictures import short_digest
+from components.data.decoding.images import Preprocessing
+from components.data.decoding.pictures import short_digest
 
 DOMAINS = ("source", "target")
 SPLITS = ("train", "validation", "test")
@@ -58,7 +58,8 @@ class Subset:
         return Subset(self.images, self.rows[index], self.labels[index], self.domain)
 
     def __add__(self, other: "Subset") -> "Subset":
-        rows, labels = np.concatenate([self.rows, other.rows]), np.concatenate([self.labels, other.labels])
+        rows = np.concatenate([self.rows, other.rows])
+        labels = np.concatenate([self.labels, other.labels])
         return Subset(self.images, rows, labels, self.domain)
 
     @property

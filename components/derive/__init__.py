@@ -13,8 +13,8 @@ from components.core.records import Architecture
 from components.core.shared_options import SeedOptions
 from components.core.stage import Settings, Stage, one_file
 from components.training.options import MOST_RIVALS, SEARCHED_RIVALS
-from models.genotype import Genotype
-from models.published import PUBLISHED
+from models.cells.genotype import Genotype
+from models.cells.published import PUBLISHED
 from models.spec import checked_sub_network
 
 RANDOM = "random"

@@ -11,8 +11,8 @@ from components.core.stage import Context
 from components.derive import RANDOM, DeriveOptions
 from components.spaces.cells.genotypes import distinct
 from components.training.search_options import SearchOptions
-from models.genotype import Genotype
-from models.published import PUBLISHED
+from models.cells.genotype import Genotype
+from models.cells.published import PUBLISHED
 
 
 def run(context: Context) -> str:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from components.assessment.options import RequirementOptions
 from components.core.console import say
 from components.core.records import Ingested, Summary
 from components.core.shared_options import RuntimeOptions
@@ -10,6 +9,7 @@ from components.core.stage import Context, Part, Stage, whole
 from components.core.text import printable
 from components.data.store import scored_part
 from components.data.teacher import taught_part
+from components.quality.options import RequirementOptions
 from components.training.options import RetrainOptions
 
 _ENOUGH_FOR_A_SHARE = 30  # labels
@@ -28,7 +28,7 @@ def _check(context: Context) -> None:
     """Also says what the proof of each recall will cost. Picked labels are no guide to a class's share."""
     if not (context.inputs and context.settings[RequirementOptions].min_recall):
         return
-    from components.assessment import recall  # slow to import
+    from components.quality import recall  # slow to import
 
     data = context.data
     labels = data.subset("target", "test").labeled.labels

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from components.assessment import promotion
-from components.assessment.metrics import Predictions, name_of
-from components.assessment.promotion import Paired
-from components.assessment.stored import Stored
 from components.core.records import Update
 from components.core.stage import Parent
 from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset
 from components.data.teacher import Teacher
 from components.evaluate.passes import Passes
+from components.quality import promotion
+from components.quality.metrics import Predictions, name_of
+from components.quality.promotion import Paired
+from components.quality.stored import Stored
 from export import decision
 from export.signature import NONE
 
@@ -69,12 +69,12 @@ class Comparison:
 
     def _passed(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The old model's logits, and which images it gives no class."""
-        logits, strange = [np.zeros((0, len(self._classes)))], [np.zeros(0, bool)]
+        logits, rejected = [np.zeros((0, len(self._classes)))], [np.zeros(0, bool)]
         for batch in self._old.batches(self._data.subset(self._domain, split)):
             features, found = self._old.plain(batch)
             logits.append(found)
-            strange.append(self._decision.strange(batch.take(size=self._old.size), features))
-        return np.concatenate(logits), np.concatenate(strange)
+            rejected.append(self._decision.rejected(batch.take(size=self._old.size), features))
+        return np.concatenate(logits), np.concatenate(rejected)
 
     def _both(self, weighted: bool) -> tuple[Predictions, Predictions]:
         """The old model's decisions and the new one's, on the held-out images."""
@@ -84,10 +84,10 @@ class Comparison:
         return old["validation"] + old["test"], new["validation"] + new["test"]
 
     def _before(self, new: Predictions, split: str, weighted: bool = True) -> Predictions:
-        logits, strange = self._outputs[split]
+        logits, rejected = self._outputs[split]
         best = (logits / self._temperature + weighted * np.log(self._decision.weights)).argmax(1)
         places = np.array([new.names.index(x) if x in new.names else len(new.names) for x in self._classes])
-        return dataclasses.replace(new, predicted=np.where(strange, NONE, places[best]))
+        return dataclasses.replace(new, predicted=np.where(rejected, NONE, places[best]))
 
     def _labels(self) -> tuple[np.ndarray, np.ndarray]:
         """For each row of the target, now and in the version before."""

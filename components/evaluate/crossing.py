@@ -9,7 +9,7 @@ from components.core.records import Choice, Trained
 from components.core.stage import Context
 from components.data import splits
 from components.data.store import Subset
-from components.features.shelf import Shelf
+from components.features.assets import Assets
 from components.selection import judge
 from components.training.options import RetrainOptions
 from components.training.probe import Probe
@@ -21,15 +21,15 @@ _FOLDS = 5
 
 class StandIn:
     def __init__(self, context: Context, trained: Trained) -> None:
-        shelf, model = Shelf.of(context), trained.model
-        features = shelf.features(
-            ModelSpec.probe(shelf.backbones[model["backbone"]], model["size"], model["cut"])
+        assets, model = Assets.of(context), trained.model
+        features = assets.features(
+            ModelSpec.probe(assets.backbones[model["backbone"]], model["size"], model["cut"])
         )
         assert features, "it has a backbone"
         tuned = Choice.read(context.inputs["tune"]).options
         self._options = RetrainOptions.from_flags({**context.settings.flags, **tuned})
-        self._problem = RetrainProblem.make(self._options, shelf.data, shelf.teacher)
-        self._features, self._data, self._scratch = features, shelf.data, context.folder
+        self._problem = RetrainProblem.make(self._options, assets.data, assets.teacher)
+        self._features, self._data, self._scratch = features, assets.data, context.folder
 
     def whole(self) -> Probe:
         return Probe.fit(self._problem, self._features, self._options)

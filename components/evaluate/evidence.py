@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from components.assessment import verdict, warnings
-from components.assessment.stored import Stored
 from components.core.records import Trained
 from components.data.teacher import Teacher
 from components.evaluate import doubts
+from components.quality import verdict, warnings
+from components.quality.stored import Stored
 
 
 def of(

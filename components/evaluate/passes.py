@@ -37,10 +37,8 @@ class Passes:
     @classmethod
     def of(cls, retrain: Path, teacher: Teacher | None) -> tuple[Self, Trained]:
         """Those of a retrain stage's model, and that stage's summary."""
-        model, trained = (
-            keras.saving.load_model(retrain / "model.keras", compile=False),
-            Trained.read(retrain),
-        )
+        model = keras.saving.load_model(retrain / "model.keras", compile=False)
+        trained = Trained.read(retrain)
         return cls(model, teacher.features_of(trained.model) if teacher else None), trained
 
     def batches(self, subset: Subset) -> Iterator[Subset]:

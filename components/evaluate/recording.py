@@ -7,14 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from components.assessment import calibration, drift, familiarity, looks
-from components.assessment.stored import EXAMPLES, FOLDER, Stored
 from components.core import console
 from components.core.files import write_rows
 from components.data.store import DOMAINS, NO_LABEL, Dataset, Subset
 from components.data.teacher import Teacher
 from components.evaluate.passes import Passes
 from components.evaluate.scores import SPLITS
+from components.quality import calibration, drift, familiarity, looks
+from components.quality.stored import EXAMPLES, FOLDER, Stored
 from export.decision import Decision, contrast
 
 _SAMPLE = 512  # training images, and held-out ones for drift
@@ -27,18 +27,18 @@ def record(passes: Passes, stored: Stored, decision: Decision) -> None:
     shutil.rmtree(stored.stage / FOLDER, ignore_errors=True)
     (stored.stage / FOLDER).mkdir()
 
-    def logits(subset: Subset, strange: list[np.ndarray]) -> Iterator[np.ndarray]:
+    def logits(subset: Subset, rejected: list[np.ndarray]) -> Iterator[np.ndarray]:
         for batch in passes.batches(subset):
             features, found = passes.plain(batch)
-            strange.append(decision.strange(batch.take(size=passes.size), features))
+            rejected.append(decision.rejected(batch.take(size=passes.size), features))
             yield found
             bar.update(len(batch))
 
     with console.progress("evaluate", sum(map(len, subsets.values())), "image") as bar:
         for name, subset in subsets.items():
             if subset:
-                write_rows(stored.path(*name), len(subset), logits(subset, strange := list[np.ndarray]()))
-                np.save(stored.path(*name, "strange"), np.concatenate(strange))
+                write_rows(stored.path(*name), len(subset), logits(subset, rejected := list[np.ndarray]()))
+                np.save(stored.path(*name, "strange"), np.concatenate(rejected))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,9 +87,10 @@ class Sample:
 
     def reference(self, stored: Stored) -> drift.Reference:
         train, validation = (stored.data.subset("target", split) for split in ("train", "validation"))
-        subspace, seen = drift.Subspace.of(self.features["target"]), (train + validation)[:_LOOKED_AT]
+        subspace = drift.Subspace.of(self.features["target"])
+        seen = (train + validation)[:_LOOKED_AT]
         traits = drift.joined(looks.measure(x.take(size=self.passes.size)) for x in self.passes.batches(seen))
-        if len(validation) >= _FEWEST_HELD_OUT:  # beside training images, any others would seem strange
+        if len(validation) >= _FEWEST_HELD_OUT:  # beside training images, any others would seem novel
             traits["novelty"] = subspace.novelty(self.features["held_out"])
             logits = stored.logits("target", "validation")[:_SAMPLE]
             traits["confidence"] = calibration.confidence(logits, stored.temperature)

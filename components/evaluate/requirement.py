@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from components.assessment import recall
-from components.assessment.proof import Tally
-from components.assessment.stored import Stored
 from components.core.records import Trained
 from components.core.stage import Context
 from components.data.store import NO_LABEL, Subset
 from components.evaluate import crossing
+from components.quality import recall
+from components.quality.proof import Tally
+from components.quality.stored import Stored
 
 _PLENTY = 200  # labels of a required class
 _MOST_CROSSED = 3000
@@ -51,10 +51,10 @@ def fitted(context: Context, stored: Stored, trained: Trained, shares: Mapping[i
     if (not crosses or few or min(counts(validation)) >= _PLENTY) and not (few and trained.apart):
         domain = "source" if few else domain
         logits = stored.logits(domain, "validation") / stored.temperature
-        return to(logits, subset(domain, "validation").labels, stored.strange(domain, "validation"), domain)
+        return to(logits, subset(domain, "validation").labels, stored.rejected(domain, "validation"), domain)
     own, lost = (
         np.concatenate([read(domain, split) for split in ("validation", "train")])
-        for read in (stored.logits, stored.strange)
+        for read in (stored.logits, stored.rejected)
     )
     pool, probe = (validation + train)[: len(own)], crossing.StandIn(context, trained)
     if few:

@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from components.assessment import calibration
-from components.assessment.stored import Stored
 from components.core.records import Metrics, Score, Values
 from components.data.store import DOMAINS
 from components.data.teacher import Teacher
+from components.quality import calibration
+from components.quality.stored import Stored
 
 SPLITS = ("test", "validation")
 _MISTAKES_KEPT = 24

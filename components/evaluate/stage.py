@@ -4,15 +4,15 @@ import dataclasses
 
 import numpy as np
 
-from components.assessment import calibration, drift, verdict
-from components.assessment.options import RequirementOptions
-from components.assessment.stored import Stored
 from components.core.records import Calibration, Metrics, Summary
 from components.core.stage import Context
 from components.data.store import DOMAINS
 from components.data.teacher import Teacher
 from components.evaluate import before, evidence, recording, requirement, scores
 from components.evaluate.passes import Passes
+from components.quality import calibration, drift, verdict
+from components.quality.options import RequirementOptions
+from components.quality.stored import Stored
 from export import decision
 from models.cost import multiply_adds, parameters
 

@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from components.assessment.options import RequirementOptions
 from components.core.options import Options, option
 from components.core.shared_options import BudgetOptions, VerdictOptions
 from components.core.stage import Stage, one_file, whole
 from components.data.store import usable_part
 from components.data.teacher import taught_part
+from components.quality.options import RequirementOptions
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from components.assessment import promotion
-from components.assessment.advice import Step
-from components.assessment.proof import Tally
-from components.assessment.verdict import VERDICTS
 from components.core.errors import GateError
 from components.core.records import Estimate, Metrics, Trained, Update, Verdict
 from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
 from components.core.text import printable
+from components.quality import promotion
+from components.quality.advice import Step
+from components.quality.proof import Tally
+from components.quality.verdict import VERDICTS
 from components.selection.budget import identity, timed
 from export.latency import Latency
 

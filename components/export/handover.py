@@ -12,12 +12,12 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from components.assessment.advice import TITLES
 from components.core.files import plain, write_json, write_text
 from components.core.records import Card
 from components.core.text import number, percent, size
-from components.data.images import Preprocessing, load_image
+from components.data.decoding.images import Preprocessing, load_image
 from components.data.store import DOMAINS, Dataset
+from components.quality.advice import TITLES
 from export.inference import Classifier
 
 _LEAST_HEIGHT = 601

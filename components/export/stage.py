@@ -9,8 +9,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from components.assessment import advice, drift, verdict
-from components.assessment.options import RequirementOptions
 from components.core.errors import GateError
 from components.core.files import plain, write_text
 from components.core.records import Card, Metrics, Summary, Trained, Values, Verdict
@@ -19,6 +17,8 @@ from components.core.stage import Context
 from components.data.store import DOMAINS, Dataset
 from components.data.teacher import Teacher
 from components.export import ExportOptions, gates, handover
+from components.quality import advice, drift, verdict
+from components.quality.options import RequirementOptions
 from export import parity
 from export.decision import Decision, stored_in
 from export.head import fold_temperature, last_dense
@@ -64,7 +64,7 @@ def run(context: Context) -> None:
     # One synthetic image, so that the way to "none of these" is checked too.
     checked = _check_parity(model, np.concatenate([_real_images(data), images[-1:]]), files, decision)
     probabilities, decided = Classifier(onnx_path, threads=1).decide(images)
-    np.savez(folder / "reference.npz", images=images, probabilities=probabilities, label=decided)
+    np.savez_compressed(folder / "reference.npz", images=images, probabilities=probabilities, label=decided)
     latency = gates.checked_latency(context, onnx_path, metrics.multiply_adds)
 
     int8 = None

@@ -14,11 +14,11 @@ from components.core.errors import InputError
 from components.core.options import each_of, option
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
 from components.core.stage import Settings, Stage
-from components.data.digests import data_digest
-from components.data.images import FITS, Decoding, Preprocessing
-from components.data.listing import Location
+from components.data.decoding.images import FITS, Decoding, Preprocessing
+from components.data.decoding.rasters import KINDS, Range
 from components.data.options import ManifestOptions
-from components.data.rasters import KINDS, Range
+from components.data.readers.digests import data_digest
+from components.data.readers.listing import Location
 
 _KINDS = "a folder, an archive, a manifest, a .parquet or .npz file, builtin:NAME or tfds:NAME"
 

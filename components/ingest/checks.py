@@ -11,7 +11,7 @@ import numpy as np
 from components.core.errors import InputError, RunError
 from components.core.text import printable, size
 from components.data.classes import MAX_CLASSES, class_key, spellings
-from components.data.listing import Listing
+from components.data.readers.listing import Listing
 from components.data.splits import TEST, TRAIN
 from components.data.store import NO_LABEL
 from components.ingest import near_copies

@@ -7,12 +7,12 @@ from pathlib import Path
 from components.core.records import Trained
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
-from components.data import label_rounds
 from components.data.classes import class_key, spellings
-from components.data.listing import Entry, Listing
 from components.data.options import comma_list
-from components.data.readers import reader_for
+from components.data.readers.listing import Entry, Listing
+from components.data.readers.registry import reader_for
 from components.data.store import Dataset
+from components.data.tables import label_rounds
 from components.ingest import (
     IngestOptions,
     checks,

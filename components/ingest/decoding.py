@@ -15,11 +15,11 @@ from components.core import console
 from components.core.errors import InputError
 from components.core.files import file_digest
 from components.data.classes import folded
-from components.data.errors import UnreadableImage
-from components.data.images import Content, opened
-from components.data.listing import Entry, Listing
-from components.data.pictures import digest, short_digest
-from components.data.rasters import KINDS
+from components.data.decoding.errors import UnreadableImage
+from components.data.decoding.images import Content, opened
+from components.data.decoding.pictures import digest, short_digest
+from components.data.decoding.rasters import KINDS
+from components.data.readers.listing import Entry, Listing
 from components.data.store import NO_LABEL, SPLITS
 from components.ingest import IngestOptions, near_copies
 from components.ingest.storing import Storing

@@ -53,14 +53,16 @@ class Earlier:
         others stay out.
         """
         origins = self.origins(decoded.facts)
-        gone, paths = np.setdiff1d(np.arange(len(self._ids)), origins), self._data.paths(self._domain)
+        gone = np.setdiff1d(np.arange(len(self._ids)), origins)
+        paths = self._data.paths(self._domain)
         labels, keys = np.load(self.folder / "scoring_labels.npy"), set(map(class_key, wanted))
         if wanted:
             gone = gone[
                 np.isin(labels[gone], [at for at, x in enumerate(self._data.classes) if class_key(x) in keys])
             ]
         facts = np.concatenate([decoded.facts, decoding.facts_of_stored(self._data.ids(self._domain)[gone])])
-        origins, names = np.concatenate([origins, gone]), {name: at for at, name in enumerate(decoded.labels)}
+        origins = np.concatenate([origins, gone])
+        names = {name: at for at, name in enumerate(decoded.labels)}
         unlabeled = ~np.isin(facts["id"], facts["id"][facts["label"] != NO_LABEL])
         for index in np.flatnonzero(unlabeled & (origins >= 0) & (labels[origins] != NO_LABEL)):
             if not any(facts[name][index] in named for name in decoding.NAMES):
@@ -80,7 +82,8 @@ def with_stored(
     for data in others if named else ():
         ids, paths = data.ids("target"), data.paths("target")
         rows = np.flatnonzero(np.isin(ids, list(named)) & ~np.isin(ids, decoded.facts["id"]))
-        facts, images = decoding.facts_of_stored(ids[rows]), data.at(max(data.sizes)).everything("target")
+        facts = decoding.facts_of_stored(ids[rows])
+        images = data.at(max(data.sizes)).everything("target")
         with decoded.pixels.open("ab") as file:
             for at, row in enumerate(rows):
                 facts["bytes"][at] = (

@@ -10,9 +10,9 @@ import numpy as np
 
 from components.core.errors import InputError
 from components.core.stage import Round
-from components.data import label_rounds
-from components.data.label_rounds import Finder, Row
 from components.data.store import NO_CLASS, NO_LABEL, SPLITS, Dataset
+from components.data.tables import label_rounds
+from components.data.tables.label_rounds import Finder, Row
 from components.ingest import decoding
 from components.ingest.decoding import Decoded
 

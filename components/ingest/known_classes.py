@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from components.core.errors import InputError
 from components.data.classes import class_key, spellings
-from components.data.listing import Entry, Listing
 from components.data.options import comma_list
+from components.data.readers.listing import Entry, Listing
 from components.ingest.checks import listed
 
 

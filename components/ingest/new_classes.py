@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from components.core.errors import InputError
 from components.data.classes import class_key
-from components.data.listing import Entry, Listing
+from components.data.readers.listing import Entry, Listing
 from components.ingest.checks import listed
 
 

@@ -17,10 +17,10 @@ from components.core.shared_options import PretrainedOptions, RuntimeOptions
 from components.core.stage import PICTURES, Context, Settings
 from components.core.text import printable
 from components.data.classes import spellings
-from components.data.images import Preprocessing
-from components.data.listing import Listing
+from components.data.decoding.images import Preprocessing
+from components.data.decoding.rasters import Range
 from components.data.options import comma_list
-from components.data.rasters import Range
+from components.data.readers.listing import Listing
 from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
 from components.ingest import (
@@ -57,20 +57,14 @@ def try_data(settings: Settings, scratch: Path) -> None:
 
 
 def _ingest(context: Context, scratch: Path) -> str:
-    folder, options, runtime = (
-        context.folder,
-        context.settings[IngestOptions],
-        context.settings[RuntimeOptions],
-    )
-    pretrained, before = (
-        context.settings[PretrainedOptions],
-        context.parent and Dataset(context.parent["ingest"]),
-    )
+    folder = context.folder
+    options = context.settings[IngestOptions]
+    runtime = context.settings[RuntimeOptions]
+    pretrained = context.settings[PretrainedOptions]
+    before = context.parent and Dataset(context.parent["ingest"])
     given.check_readable(context.rounds, options.manifest_encoding)
-    listings, threads = (
-        contents.of(scratch, options, runtime, contents.classes_of_update(context)),
-        min(thread_count(runtime), _MOST_THREADS),
-    )
+    listings = contents.of(scratch, options, runtime, contents.classes_of_update(context))
+    threads = min(thread_count(runtime), _MOST_THREADS)
     by_data = pretrained.pretrained == "auto" and not pretrained.named and not before
     tried: dict[str, Any] = {}
 
@@ -106,7 +100,7 @@ def _ingest(context: Context, scratch: Path) -> str:
             labeled = int(np.count_nonzero(usable != NO_LABEL))
             own = {"name": " + ".join(given_as), "labeled": labeled, "ranges": ranges[name]}
             summaries[name] = replace(domain.summary(names), **own)
-        steps = _way(context, size, ranges["target"]).to_dict()
+        steps = _preprocessing(context, size, ranges["target"]).to_dict()
         summary = Ingested(names, steps, summaries["source"], summaries["target"])
         summary.sizes = {str(each): options.preprocessing(each).resize for each in further}
         summary.write(folder)  # enough to read the images by
@@ -119,7 +113,7 @@ def _ingest(context: Context, scratch: Path) -> str:
     warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
     for name, domain in domains.items():
         warnings += (f"{name}: {text}" for text in checks.domain_warnings(domain, names))
-        if _way(context, size).decoding:
+        if _preprocessing(context, size).decoding:
             warnings += (f"{name}: {text}" for text in tones.warnings(domain, ranges[name]))
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
     doubts = list(checks.doubts(domains))
@@ -140,18 +134,19 @@ def _ingest(context: Context, scratch: Path) -> str:
     return overview.line(summary)
 
 
-def _way(context: Context, size: int, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
+def _preprocessing(context: Context, size: int, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
     """An update knows its parent's images by their pixels, so it keeps the parent's decoder."""
-    way = context.settings[IngestOptions].preprocessing(size, ranges)
+    steps = context.settings[IngestOptions].preprocessing(size, ranges)
     plain = context.parent and "decoding" not in Dataset(context.parent["ingest"]).preprocessing
-    return dataclasses.replace(way, decoding=None) if plain else way
+    return dataclasses.replace(steps, decoding=None) if plain else steps
 
 
 def _storing(
     context: Context, size: int, further: Sequence[int], ranges: Mapping[str, Range] | None = None
 ) -> Storing:
     return Storing(
-        _way(context, size, ranges), _way(context, max(size, *further), ranges) if further else None
+        _preprocessing(context, size, ranges),
+        _preprocessing(context, max(size, *further), ranges) if further else None,
     )
 
 
@@ -164,7 +159,8 @@ def _read(
     threads: int,
 ) -> tuple[dict[str, Domain], list[str], dict[str, dict[str, Range]]]:
     """Both domains; their classes, the source's and then the target's own; and their ranges of values."""
-    options, count = context.settings[IngestOptions], sum(listing.count for listing in listings.values())
+    options = context.settings[IngestOptions]
+    count = sum(listing.count for listing in listings.values())
     names: dict[str, str] = {}
     before = Dataset(context.parent["ingest"]) if context.parent else None
     earlier = {name: Earlier(before, name) for name in DOMAINS} if before else {}
@@ -220,7 +216,7 @@ def _read(
             ranges[name] = {} if options.range else ranges.get("source", {}) | tones.ranges_of(domains[name])
             if ranges[name] and (decoded.facts["kind"] != decoding.NO_KIND).any():
                 domains[name] = arranged(name, decode(name))
-        if _way(context, size).decoding:
+        if _preprocessing(context, size).decoding:
             tones.check(options.spelled(name), domains[name].decoded, options.max_unreadable)
     checks.check_trainable(options.spelled("source"), domains["source"], list(names.values()))
     return domains, list(names.values()), ranges

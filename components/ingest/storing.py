@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from components.data.images import Content, Preprocessing
-from components.data.pictures import Picture
+from components.data.decoding.images import Content, Preprocessing
+from components.data.decoding.pictures import Picture
 
 _MOST_BYTES, _AT_SIDE = 90_000, 256  # of an image; a larger input gets more
 _MARGIN = 1.5  # of a copy's size over the largest input's, so that resizing twice blurs next to nothing

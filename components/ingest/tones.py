@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from components.core.errors import InputError
-from components.data.rasters import KINDS, USUAL_RANGES, Range, range_of_many
+from components.data.decoding.rasters import KINDS, USUAL_RANGES, Range, range_of_many
 from components.data.splits import TRAIN
 from components.ingest.decoding import ERASED, FLAT, Decoded
 from components.ingest.domain import Domain

@@ -78,14 +78,14 @@ class Labeling:
         return 1 - np.sort(np.mean([self._x[key] @ theirs[key].T for key in keys], 0), 1)[:, -3:].mean(1)
 
     def _opinions(self, x: Rows) -> Opinions:
-        way, joined = (self._shares, self._closer), self._joined(x)
-        vote = self._vote.probabilities(self._vote.logits(x), *way)
+        prior, joined = (self._shares, self._closer), self._joined(x)
+        vote = self._vote.probabilities(self._vote.logits(x), *prior)
         near = normalize(self._links(self._joined(x, self._whole)), "l1") @ self._settled
         logs = np.log(1e-4 + _SMOOTHING * near + (1 - _SMOOTHING) * _leaning(vote, joined, self._clusters))[
             :, None
         ]
         # Smoothing flattens the committee's vote, so it counts twice, or once beside a member's own.
-        logits = logs + np.concatenate([logs, self._vote.each(x, *way)], 1)
+        logits = logs + np.concatenate([logs, self._vote.each(x, *prior)], 1)
         return Opinions(softmax(logits, 2).astype(np.float32), joined)
 
     def _links(self, placed: np.ndarray) -> sparse.csr_array:

@@ -101,7 +101,8 @@ def picks(
     to the images with the largest `distances` from the source, which may be of no class.
     """
     second, first = np.sort(soft, 1)[:, -2:].T
-    doubt, unfamiliar = (1 - first + second).clip(1e-6), distances >= np.quantile(distances, 1 - _UNFAMILIAR)
+    doubt = (1 - first + second).clip(1e-6)
+    unfamiliar = distances >= np.quantile(distances, 1 - _UNFAMILIAR)
     covariance, taken, found = opinions.features @ opinions.features.T, taken.copy(), list[int]()
     among = covariance[np.ix_(taken, taken)] + _NOISE * np.eye(taken.sum(), dtype=np.float32)
     covariance -= covariance[:, taken] @ np.linalg.solve(among, covariance[taken])

@@ -22,7 +22,8 @@ def cell_graph(title: str, edges: Sequence[Sequence[Any]]) -> Markup:
     for (x, _), name in zip(outlets, ("cell k−2", "cell k−1"), strict=True):
         boxes.append(_box([name], x, 2, 76, _TOP - 2, "gray"))
     for node, pair in enumerate(zip(edges[::2], edges[1::2], strict=True)):
-        x, top = column * (node + 0.5), max(outlets[source][1] for _, source in pair) + _ROW - _BOX - 28
+        x = column * (node + 0.5)
+        top = max(outlets[source][1] for _, source in pair) + _ROW - _BOX - 28
         center = top + _BOX + 18
         for side, (operation, source) in zip((-1, 1), sorted(pair, key=lambda e: outlets[e[1]]), strict=True):
             (from_x, from_y), to_x = outlets[source], x + side * column * 0.235

@@ -118,7 +118,8 @@ def interval_plot(title: str, rows: Mapping[str, Sequence[float]], percent: bool
     """A dot and a bar for each name, from its (value, low, high)."""
     if not rows:
         return Markup()
-    x, bottom = _Axis.around(np.ravel(list(rows.values())), 130, WIDTH - 20, percent), 22 * len(rows) + 4
+    x = _Axis.around(np.ravel(list(rows.values())), 130, WIDTH - 20, percent)
+    bottom = 22 * len(rows) + 4
     shapes = []
     for tick in x.ticks():
         shapes.append(tag("line", x1=x(tick), x2=x(tick), y1=0, y2=bottom, class_="rule"))

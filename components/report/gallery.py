@@ -6,37 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from components.assessment.metrics import Predictions
+from components.quality.metrics import Predictions
 
 _MOST_CLASSES, _EACH = 20, 4
 
 
 @dataclasses.dataclass(frozen=True)
-class Shelf:
+class Group:
     name: str
     share: float
     surest: list[int]  # positions among the predictions
     doubtful: list[int]
 
 
-def arrange(predictions: Predictions) -> list[Shelf]:
+def arrange(predictions: Predictions) -> list[Group]:
     """The commonest answers first."""
-    (answers, counts), shelves = np.unique(predictions.predicted, return_counts=True), []
+    (answers, counts), groups = np.unique(predictions.predicted, return_counts=True), []
     for answer in answers[np.argsort(-counts, kind="stable")[:_MOST_CLASSES]]:
         own = np.flatnonzero(predictions.predicted == answer)
         order = own[np.argsort(-predictions.confidence[own], kind="stable")].tolist()
         cut = min(_EACH, (len(order) + 1) // 2)
         share = len(own) / len(predictions.predicted)
-        shelves.append(Shelf(predictions.name(answer), share, order[:cut], order[cut:][-_EACH:]))
-    return shelves
+        groups.append(Group(predictions.name(answer), share, order[:cut], order[cut:][-_EACH:]))
+    return groups
 
 
-def positions(shelves: Iterable[Shelf]) -> set[int]:
-    return {position for shelf in shelves for position in shelf.surest + shelf.doubtful}
+def positions(groups: Iterable[Group]) -> set[int]:
+    return {position for group in groups for position in group.surest + group.doubtful}
 
 
 def filled(
-    shelves: Iterable[Shelf], predictions: Predictions, picture: Callable[[int], tuple[str, str]]
+    groups: Iterable[Group], predictions: Predictions, picture: Callable[[int], tuple[str, str]]
 ) -> list[dict[str, Any]]:
     """For the template. `picture` gives an image's data URI and its path."""
 
@@ -52,7 +52,7 @@ def filled(
         }
 
     return [
-        dataclasses.asdict(shelf)
-        | {"surest": list(map(tile, shelf.surest)), "doubtful": list(map(tile, shelf.doubtful))}
-        for shelf in shelves
+        dataclasses.asdict(group)
+        | {"surest": list(map(tile, group.surest)), "doubtful": list(map(tile, group.doubtful))}
+        for group in groups
     ]

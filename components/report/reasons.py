@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from components.assessment.stored import EXAMPLES, FOLDER, Stored
 from components.data.store import DOMAINS
+from components.quality.stored import EXAMPLES, FOLDER, Stored
 from components.report import pictures
 from export.explain import heat_map, overlaid, squares_for
 from export.inference import Inspector
@@ -17,7 +17,8 @@ _NEAREST = 2
 
 def of(stored: Stored, model: Path, threads: int | None) -> list[dict[str, Any]]:
     """For the most confident mistakes and the most doubtful answers among the target's held-out images."""
-    data, found = stored.data, stored.scored("target", "test") + stored.scored("target", "validation")
+    data = stored.data
+    found = stored.scored("target", "test") + stored.scored("target", "validation")
     held_out = data.subset("target", "test") + data.subset("target", "validation")
     # The slower the network, the coarser and the fewer the maps.
     each = (squares := squares_for(model.stat().st_size) - 1) // 2
@@ -29,10 +30,8 @@ def of(stored: Stored, model: Path, threads: int | None) -> list[dict[str, Any]]
     network, paths, rows = Inspector(model, threads), data.paths("target"), []
     for at in chosen:
         image, label = held_out.take([at], data.image_size)[0], found.labels[at]
-        heat, features = (
-            heat_map(network, image, found.predicted[at], squares),
-            network.inspect(image[None])[2][0],
-        )
+        heat = heat_map(network, image, found.predicted[at], squares)
+        features = network.inspect(image[None])[2][0]
         nearest = np.argsort(-(known @ features), kind="stable")[:_NEAREST].tolist() if examples else []
         rows.append(
             {

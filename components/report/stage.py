@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from components.assessment import advice, promotion, verdict
-from components.assessment.stored import Stored
 from components.core.files import plain
 from components.core.records import Card, Choice, Ingested, Metrics, Searched, Summary, Taught, Trained, Tuned
 from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.data.store import DOMAINS, SPLITS, Dataset
+from components.quality import advice, promotion, verdict
+from components.quality.stored import Stored
 from components.report import curves, frontier, gallery, pictures, reasons, scores
 from components.report.cells import cell_graph
 from components.report.charts import tradeoff
@@ -41,7 +41,7 @@ def run(context: Context) -> None:
     provenance, update = context.provenance, metrics.update
     searched_data = None if context.parent else data  # the search's points are rows of the first version
     stored = Stored.of(inputs["evaluate"], data)
-    shelves, answered = _gallery(stored)
+    groups, answered = _gallery(stored)
     cells = summaries["retrain"].model["cells"]
     write_page(
         context.folder / "index.html",
@@ -69,7 +69,7 @@ def run(context: Context) -> None:
         update=update and (promotion.headline(update), promotion.figures(update)),
         titles=advice.TITLES,
         step=advice.next_step(found, data, provenance["command"], context.folder.parent),
-        shelves=shelves,
+        groups=groups,
         answered=answered,
         splits={domain: _splits(data, domain) for domain in DOMAINS},
         details={

@@ -2,15 +2,15 @@
 
 import dataclasses
 
-from components.assessment import shares
 from components.core.files import write_json
 from components.core.randomness import generator
 from components.core.records import Choice, Trained
 from components.core.shared_options import UpdateOptions
 from components.core.stage import Context
+from components.features.assets import Assets
 from components.features.feed import FeatureFeed
-from components.features.shelf import Shelf
 from components.features.views import MOST_VIEWS
+from components.quality import shares
 from components.retrain import collapse, continuing, own_labels
 from components.training import checkpoint, loop
 from components.training.history import History
@@ -31,8 +31,7 @@ def run(context: Context) -> str:
         if isinstance(feed, FeatureFeed):
             feed.features.evict_others()
         history = loop.train(task, "retrain", context, required=[problem.survey_steps - 1])
-        if not context.chief:
-            return ""
+        context.go_on_alone()
         task.inference.model().save(context.folder / "model.keras")
         target = context.data.subset("target", "train")[:_COUNTED_IMAGES]
         answers = (
@@ -62,16 +61,14 @@ def run(context: Context) -> str:
 
 
 def _trainer(context: Context) -> Trainer:
-    choice, shelf, given = (
-        Choice.read(context.inputs["tune"]),
-        Shelf.of(context),
-        context.settings[RetrainOptions],
-    )
+    choice = Choice.read(context.inputs["tune"])
+    assets = Assets.of(context)
+    given = context.settings[RetrainOptions]
     if context.parent and not choice.frontier:  # the model may have changed since that choice
         choice.model = Trained.read(context.parent["retrain"]).model
-    spec, views = ModelSpec.from_dict(choice.model, shelf.backbones), MOST_VIEWS
+    spec, views = ModelSpec.from_dict(choice.model, assets.backbones), MOST_VIEWS
     tuned = {flag.removeprefix(given.prefix): value for flag, value in choice.options.items()}
-    options = dataclasses.replace(given, **tuned).suited_to(spec, shelf.data)
+    options = dataclasses.replace(given, **tuned).suited_to(spec, assets.data)
     earlier = None
     if context.parent and (trained := _continued(context, spec)):
         earlier, views = context.parent["retrain"], continuing.VIEWS
@@ -79,13 +76,13 @@ def _trainer(context: Context) -> Trainer:
     elif context.deadline and not spec.cells:
         views = 1  # a probe's are all made before its first step
     elif context.deadline and not options.steps:  # more than the time holds, for the loop to thin out
-        steps = RetrainProblem.make(options, shelf.data, shelf.teacher).length.steps
+        steps = RetrainProblem.make(options, assets.data, assets.teacher).length.steps
         options = dataclasses.replace(options, steps=_STRETCH * steps)
-    problem = RetrainProblem.make(options, shelf.data, shelf.teacher)
-    if earlier and options.adaptation == "auto" and problem.way.surveys and problem.labels["target"]:
-        teacher = own_labels.teacher(earlier, shelf.data, problem.classes, context.scratch / "labels")
-        problem = RetrainProblem.make(options, shelf.data, teacher)
-    task = trainer_for(context, shelf, spec, options, problem, views, distributed=True)
+    problem = RetrainProblem.make(options, assets.data, assets.teacher)
+    if earlier and options.adaptation == "auto" and problem.method.surveys and problem.labels["target"]:
+        teacher = own_labels.teacher(earlier, assets.data, problem.classes, context.scratch / "labels")
+        problem = RetrainProblem.make(options, assets.data, teacher)
+    task = trainer_for(context, assets, spec, options, problem, views, distributed=True)
     if earlier:
         task.start_from(continuing.weights_of(earlier, task))
     else:
@@ -104,7 +101,11 @@ def _warnings(task: Trainer, history: History) -> list[str]:
     rows = generator(0, "retrain/collapse").permutation(len(problem.train))[:_CHECKED_IMAGES]
     predicted = task.inference.probabilities(problem.train[rows]).argmax(-1)
     found = collapse.warnings(history.curves.lines, predicted, problem.classes, problem.adapts)
-    if problem.source and problem.domain == "target" and not (problem.labels["target"] or problem.way.joint):
+    if (
+        problem.source
+        and problem.domain == "target"
+        and not (problem.labels["target"] or problem.method.joint)
+    ):
         found += collapse.statistics_warnings(*task.inference.accuracies(problem.source, _CHECKED_IMAGES))
     if task.options.on == "auto" and problem.on == "source" and task.data.subset("target", "train").labeled:
         found.append("The target's labels were not used. To learn from them, add --retrain_on=both.")

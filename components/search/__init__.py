@@ -11,7 +11,7 @@ from components.training.search_options import BoundOptions, SearchOptions
 
 def _check(context: Context) -> None:
     options = context.settings[SearchOptions]
-    options.check_known_replicas(context.settings[RuntimeOptions])
+    options.check_replicas(context.settings[RuntimeOptions].cpu_replicas)
     if context.inputs:
         SearchProblem.make(options, context.data, context.settings[SeedOptions].seed)
     elif options.image_size:

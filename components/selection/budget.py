@@ -45,11 +45,7 @@ def timed(context: Context, path: Path, network: str, limit: float, near: float 
     The run keeps the best time of the yardstick and of each `network`, by its `identity`. The yardstick is
     too small to feel a neighbor in the shared cache, which must not block a model that has fitted.
     """
-    record = (
-        context.scratch.parents[1] / "yardstick.json"
-        if context.cache
-        else context.folder.with_name("yardstick.json")
-    )
+    record = context.scratch.with_name("yardstick.json")
     best, threads = read_progress(record) or {}, context.settings[BudgetOptions].latency_threads
     key = f"{cpu_name()} {threads} {network}"
     for _ in range(_TIMINGS):

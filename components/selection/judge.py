@@ -11,10 +11,10 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from components.assessment.calibration import fitted_to_labels
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.labeling import labeling
 from components.labeling.task import Task
+from components.quality.calibration import fitted_to_labels
 from components.training.problem import RetrainProblem
 
 LABELS, TEACHER, ENSEMBLE = "accuracy", "agreement with the teacher", "agreement with the ensemble"
@@ -101,10 +101,8 @@ def without(problem: RetrainProblem, judged: Subset, data: Dataset, file: Path) 
     def rest(subset: Subset) -> Subset:
         return subset[~np.isin(subset.rows, judged.rows)] if subset.domain == judged.domain else subset
 
-    teacher, withheld = (
-        problem.teacher,
-        np.intersect1d(judged.labeled.rows, data.subset(judged.domain, "train").rows),
-    )
+    teacher = problem.teacher
+    withheld = np.intersect1d(judged.labeled.rows, data.subset(judged.domain, "train").rows)
     if teacher and judged.domain == "target" and len(withheld):
         file.parent.mkdir(parents=True, exist_ok=True)
         labeling.write(file, Task.of(data, teacher, withheld))

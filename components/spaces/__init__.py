@@ -14,7 +14,7 @@ from components.training.options import CellOptions, RetrainOptions
 from models.spec import ModelSpec
 
 if TYPE_CHECKING:
-    from components.features.shelf import Shelf
+    from components.features.assets import Assets
     from components.training.history import History
     from components.training.loop import Task
 
@@ -38,17 +38,17 @@ class Space(Protocol):
         """For a budget that no row fits: lists of ever larger models, the most promising list first."""
 
 
-def to_search(context: Context, shelf: "Shelf", stem: str) -> Space:
+def to_search(context: Context, assets: "Assets", stem: str) -> Space:
     """`stem` is the supernet's."""
     pretrained = (
-        _on_a_backbone(context, shelf) and stem == context.settings[CellOptions].cell_search == "auto"
+        _on_a_backbone(context, assets) and stem == context.settings[CellOptions].cell_search == "auto"
     )
-    return _module("blocks" if pretrained else "cells", "space").Space(context, shelf)
+    return _module("blocks" if pretrained else "cells", "space").Space(context, assets)
 
 
-def holding(context: Context, shelf: "Shelf", genotypes: Sequence[Found]) -> Space:
-    pretrained = _on_a_backbone(context, shelf) and not any("normal" in each for each in genotypes)
-    return _module("blocks" if pretrained else "cells", "space").Space(context, shelf)
+def holding(context: Context, assets: "Assets", genotypes: Sequence[Found]) -> Space:
+    pretrained = _on_a_backbone(context, assets) and not any("normal" in each for each in genotypes)
+    return _module("blocks" if pretrained else "cells", "space").Space(context, assets)
 
 
 def derive(architecture: Architecture, max_skips: int, rivals: int | None, seed: int) -> list[Found]:
@@ -63,8 +63,8 @@ def genotypes_part(folder: Path, checksums: Mapping[str, str]) -> str | list[str
     return [genotype, checksums[RIVALS]] if RIVALS in checksums else genotype
 
 
-def _on_a_backbone(context: Context, shelf: "Shelf") -> bool:
-    return bool(shelf.teacher) and context.settings[RetrainOptions].stem == "auto"
+def _on_a_backbone(context: Context, assets: "Assets") -> bool:
+    return bool(assets.teacher) and context.settings[RetrainOptions].stem == "auto"
 
 
 def _module(space: str, name: str) -> Any:

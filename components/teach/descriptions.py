@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from components.core.errors import InputError
-from components.data import tables
 from components.data.classes import MAX_CLASSES, class_key, folded
+from components.data.tables import delimited
 
 _COLUMNS = ("class", "description")
 
@@ -23,11 +23,12 @@ def _read(path: Path) -> dict[str, str]:
     def rate(cells: list[str]) -> int:
         return len(set(map(folded, cells)).intersection(_COLUMNS))
 
-    rows = tables.open_table(path, tables.encoding_of(path, None), lambda cell: False, rate).rows()
+    rows = delimited.open_table(path, delimited.encoding_of(path, None), lambda cell: False, rate).rows()
     _, header = next(rows, (0, []))
     if rate(header) < len(_COLUMNS):
         raise InputError("its first row must name the columns: class,description.")
-    places, found = [list(map(folded, header)).index(name) for name in _COLUMNS], dict[str, tuple[str, str]]()
+    places = [list(map(folded, header)).index(name) for name in _COLUMNS]
+    found = dict[str, tuple[str, str]]()
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise InputError(f"line {line} has more cells than the first row. Put its description in quotes.")

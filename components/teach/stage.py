@@ -1,6 +1,7 @@
 """Chooses a committee of pretrained networks, embeds both domains, and writes the target's soft labels."""
 
 import dataclasses
+import itertools
 import math
 import shutil
 import time
@@ -45,8 +46,7 @@ _TUNING_SECONDS = 30  # the least that are of use
 def run(context: Context) -> str:
     started = time.monotonic()
     summary = _continued(context, context.parent) if context.parent else _teach(context)
-    if not context.chief:
-        return ""
+    context.go_on_alone()
     replace(summary, seconds=time.monotonic() - started).write(context.folder)
     shutil.rmtree(context.folder / embedding.SCRATCH, ignore_errors=True)
     return ", ".join(
@@ -63,8 +63,7 @@ def _teach(context: Context) -> Taught:
             network.refuse_unread()
         release()
     summary = Taught(committee=_embed_all(context, {key: networks[key] for key in options.committee}))
-    if not context.chief:
-        return summary
+    context.go_on_alone()
     # A teacher for which there was no time would be too costly for a backbone as well.
     used = [key for key in networks if key in summary.committee or key not in options.committee]
     summary.networks = {key: hub.record(networks[key]) for key in used}
@@ -81,16 +80,16 @@ def _continued(context: Context, parent: Parent) -> Taught:
     earlier = Teacher(parent["teach"])
     if not earlier.summary.used:
         return earlier.summary
-    for own in (each for each in earlier.folder.iterdir() if each.is_dir() and context.chief):
-        shutil.copytree(own, context.folder / own.name, copy_function=link_or_copy, dirs_exist_ok=True)
     networks = hub.recorded(earlier)
     summary = replace(earlier.summary, committee=committee.continued(parent))
-    for key, member in summary.committee.items():
-        for domain in DOMAINS if context.chief or key != TUNED else ():
-            network = _tuned_for(context, domain) if key == TUNED else networks[key]
-            embedding.write(context, key, member, domain, embedding.features(context, network, member))
-    if not context.chief:
-        return summary
+    frozen = {key: member for key, member in summary.committee.items() if key != TUNED}
+    for (key, member), domain in itertools.product(frozen.items(), DOMAINS):
+        embedding.write(context, key, member, domain, embedding.features(context, networks[key], member))
+    context.go_on_alone()
+    for own in filter(Path.is_dir, earlier.folder.iterdir()):
+        shutil.copytree(own, context.folder / own.name, copy_function=link_or_copy, dirs_exist_ok=True)
+    if TUNED in summary.committee:
+        _embed_tuned(context, summary.committee[TUNED])
     _name_classes(context, summary, networks)
     return _label(context, summary)
 
@@ -184,8 +183,7 @@ def _tuned(context: Context, teacher: Teacher, networks: Networks) -> dict[str, 
         task = tuning.fine_tuned(network, context)
         for domain in DOMAINS:
             tuning.write(network, task, data.subset(domain, "train"), context.folder / f"{TUNED}_{domain}")
-            features = embedding.features(context, _tuned_for(context, domain), member)
-            embedding.write(context, TUNED, member, domain, features)
+        _embed_tuned(context, member)
         return teacher.embeddings(TUNED)
 
     held_out = committee.held_out(data).relabeled(data.classes, tuple(teacher.summary.classes))
@@ -198,8 +196,10 @@ def _tuned(context: Context, teacher: Teacher, networks: Networks) -> dict[str, 
     return {}
 
 
-def _tuned_for(context: Context, domain: str) -> Backbone:
-    return backbones.load(context.folder / f"{TUNED}_{domain}", "the tuned network")
+def _embed_tuned(context: Context, member: Member) -> None:
+    for domain in DOMAINS:
+        network = backbones.load(context.folder / f"{TUNED}_{domain}", "the tuned network")
+        embedding.write(context, TUNED, member, domain, embedding.features(context, network, member))
 
 
 def _label(context: Context, summary: Taught) -> Taught:

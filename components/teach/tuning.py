@@ -36,7 +36,8 @@ _MOST_MEASURED = 512  # images, for a domain's statistics
 def fine_tuned(network: Convolutional, context: Context, source: Subset | None = None) -> Trainer:
     """It has to bridge the domains unaided, so its images change in pose and color as far as they may."""
     data, seed = context.data, context.settings[SeedOptions].seed
-    options, spec = OPTIONS.for_a_head(data), ModelSpec(tuned_size(network), network, network.depth)
+    options = OPTIONS.for_a_head(data)
+    spec = ModelSpec(tuned_size(network), network, network.depth)
     problem = RetrainProblem.make(options, data)
     problem = dataclasses.replace(problem, source=source, train=source) if source else problem
     feed = dataclasses.replace(

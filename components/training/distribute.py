@@ -41,9 +41,9 @@ def gpus_for(batch_size: int, available: int) -> int:
 
 @functools.cache
 def _cluster_strategy() -> tf.distribute.Strategy:
-    ways = tf.distribute.experimental.CommunicationImplementation
-    way = ways.NCCL if device.on_gpu() else ways.AUTO
-    options = tf.distribute.experimental.CommunicationOptions(implementation=way)
+    kinds = tf.distribute.experimental.CommunicationImplementation
+    transport = kinds.NCCL if device.on_gpu() else kinds.AUTO
+    options = tf.distribute.experimental.CommunicationOptions(implementation=transport)
     return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
 
 

@@ -15,7 +15,8 @@ _POSE = 0.4
 
 
 def image_feed(options: TrainingOptions, data: Dataset, size: int) -> Augmentation:
-    flip, view = data.picks.flip if options.flip is None else options.flip, data.image_size / data.stored_size
+    flip = data.picks.flip if options.flip is None else options.flip
+    view = data.image_size / data.stored_size
     return Augmentation(options.augmentation, size, view, flip, data.picks.color_matters)
 
 

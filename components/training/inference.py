@@ -50,7 +50,7 @@ class Inference:
     def survey(self) -> tuple[Subset, np.ndarray]:
         """Some target images and their probabilities, under the source's statistics."""
         source, target = self._problem.source, self._problem.target
-        assert source and target, "a way that surveys needs both"
+        assert source and target, "a method that surveys needs both"
         self._network.assign(self.measured(source, _SURVEY_STATISTICS_IMAGES))
         images = target[: max(_SURVEYED_IMAGES, _SURVEYED_A_CLASS * len(self._problem.classes))]
         return images, self.probabilities(images)

@@ -13,13 +13,13 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from components.core import console
+from components.core.deadline import TIMED, TRACED, Pace
 from components.core.errors import RunError
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.training import checkpoint, distribute
 from components.training.history import History, Line, TensorBoard
 from components.training.options import Length, TrainingOptions
-from components.training.pace import TIMED, TRACED, Pace
 
 CURVE_POINTS = 25
 _PREFETCHED = 2
@@ -60,7 +60,7 @@ def train(
     folder = context.folder if context and resumes else None
     history = checkpoint.restore(folder, task.variables) if folder else History()
     output = folder if context and context.chief else None
-    pace = Pace(context, required) if context and context.deadline else None
+    pace = Pace(context.deadline, context.clocked, required) if context and context.deadline else None
     checkpoint_seconds = context.settings[RuntimeOptions].checkpoint_seconds if context else math.inf
     board = TensorBoard(output / "tensorboard", history.curves.lines) if output else None
     steps, per_epoch = task.length.steps, task.length.steps_per_epoch
@@ -108,7 +108,11 @@ def _remaining(task: Task, history: History, pace: Pace | None, ends: set[int]) 
     """The steps that `history` has yet to count, with their inputs."""
     steps, passed = task.length.steps, 0
     for start, stop in itertools.pairwise(sorted({0, *ends, min(TRACED, steps), min(TIMED, steps)})):
-        chosen = pace.thinned(range(start, stop), steps, history) if pace else range(start, stop)
+        chosen = (
+            pace.thinned(range(start, stop), steps, history.step, history.seconds)
+            if pace
+            else range(start, stop)
+        )
         rest = chosen[history.step - passed :]
         passed += len(chosen)
         yield from zip(rest, prefetched(task, rest), strict=True)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from components.training.optimizers import MOMENTUM, Sgd
-from models.weights import Weight
+from models.layers.weights import Weight
 
 KERNEL_RATE = 0.3  # of the learning rate
 _QUINTIC, _ITERATIONS = (3.4445, -4.775, 2.0315), 4

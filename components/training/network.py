@@ -11,12 +11,12 @@ import tensorflow as tf
 from components.data.feed import Feed
 from components.features.feed import FeatureFeed
 from components.training.bodies import body_of
-from models import cells
 from models.build import build
-from models.fast_layers import FastLayers
-from models.layers import Layers, Tensor
+from models.cells import stack
+from models.layers.fast import FastLayers
+from models.layers.vocabulary import Layers, Tensor
+from models.layers.weights import Weight, by_name
 from models.spec import ModelSpec, NetworkSpec
-from models.weights import Weight, by_name
 
 FIRST_EXIT = 2  # stages; one alone has too few channels for a head
 
@@ -67,18 +67,18 @@ class Network:
 
     def run(
         self, weights: Vectors, inputs: tf.Tensor, path_scales: Sequence[tf.Tensor] | None = None
-    ) -> tuple[FastLayers, cells.Outputs]:
+    ) -> tuple[FastLayers, stack.Outputs]:
         named, maps = self.named(weights), [inputs]
         layers = FastLayers(named, path_scales, self.dtype)
         if self.body:
             maps, layers.moments = self.body(named, inputs, dict(zip(self.blocks, path_scales or ())))  # noqa: B905
-        outputs = cells.network(layers, maps[-1], self.built.frame, cells.nodes_of(self.spec.cells))
+        outputs = stack.network(layers, maps[-1], self.built.frame, stack.nodes_of(self.spec.cells))
         exits = [self._exit(layers, at, maps[at]) for at in self.exits]
         return layers, dataclasses.replace(outputs, exits=exits)
 
     def _exit(self, layers: Layers, at: int, x: Tensor) -> Tensor:
         with layers.scope(f"exit_{at}"):
-            return cells.network(layers, x, self.built.frame, cells.nodes_of(None)).logits
+            return stack.network(layers, x, self.built.frame, stack.nodes_of(None)).logits
 
     def _clean_pass(self, weights: Vectors, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         layers, outputs = self.run(weights, self.feed.plain(inputs))

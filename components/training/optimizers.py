@@ -113,11 +113,9 @@ class Adam(_Optimizer):
         (gradient,), norm, skip = self._reduce([gradient])
         gradient += decay * self._weight
         (steps, mean, square), (beta1, beta2) = self._state, self._betas
-        steps, mean, square = (
-            steps + 1,
-            beta1 * mean + (1 - beta1) * gradient,
-            beta2 * square + (1 - beta2) * gradient**2,
-        )
+        steps = steps + 1
+        mean = beta1 * mean + (1 - beta1) * gradient
+        square = beta2 * square + (1 - beta2) * gradient**2
         move = mean / (1 - beta1**steps) / (tf.sqrt(square / (1 - beta2**steps)) + _ADAM_EPSILON)
         updates = [steps, mean, square, self._weight - rate * move]
         for variable, after in zip([*self._state, self._weight], updates, strict=True):

@@ -6,12 +6,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from components.adaptation import WAYS
-from components.core import cluster
 from components.core.errors import InputError
 from components.core.options import Options, option
-from components.core.shared_options import RuntimeOptions
 from components.data.store import DOMAINS, Dataset
+from components.training.objectives import METHODS
 from models.spec import STEM_STRIDES, ModelSpec, NetworkSpec, stem_for
 
 SEARCHED_RIVALS, MOST_RIVALS = 5, 40  # cells that meet the derived one in the table
@@ -129,10 +127,6 @@ class TrainingOptions(Options):
                 f"share of two images or more. Try {replicas * max(2, self.batch_size // replicas)}."
             )
 
-    def check_known_replicas(self, runtime: RuntimeOptions) -> None:
-        """The part of `check_replicas` that needs no look at the GPUs."""
-        self.check_replicas(runtime.cpu_replicas * cluster.current().size)
-
 
 @dataclasses.dataclass(frozen=True)
 class Length:
@@ -162,7 +156,7 @@ class RetrainOptions(TrainingOptions):
         "discriminator, with pseudo-labels of even shares, with pseudo-labels anchored to a survey, or with "
         "the teacher's. `auto` is `distillation` where there is a teacher, and else `anchored` where most of "
         "the target has no label.",
-        choices=("auto", *WAYS),
+        choices=("auto", *METHODS),
     )
     adaptation_strength: float = option(
         1.0, "Scales the pseudo-labels' loss or the reversal.", low=0, high=100
@@ -229,8 +223,8 @@ class RetrainOptions(TrainingOptions):
     @property
     def guesses(self) -> bool:
         """Whether, beside a teacher, it adapts in some other way than by that."""
-        way = WAYS.get(self.adaptation)
-        return bool(way and way.objective and not way.needs_teacher)
+        method = METHODS.get(self.adaptation)
+        return bool(method and method.objective and not method.needs_teacher)
 
 
 @dataclasses.dataclass(frozen=True)

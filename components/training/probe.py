@@ -10,12 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from components.adaptation.distillation import sharpened
 from components.data.store import NO_LABEL, Subset
 from components.features.views import Views
+from components.training.objectives.distillation import sharpened
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
-from models.layers import NORM_EPSILON
+from models.layers.vocabulary import NORM_EPSILON
 
 _MOST_IMAGES, _FEWEST_A_CLASS = 4000, 10  # of each domain
 _ENOUGH_ROWS = 6000
@@ -60,7 +60,7 @@ class Probe:
             add(source, np.bincount(source.labels)[source.labels] ** -options.balance)
         if target and target.labeled:
             add(target.labeled, np.ones(len(target.labeled)))
-        if target and problem.way.needs_teacher and (rest := target[target.labels == NO_LABEL]):
+        if target and problem.method.needs_teacher and (rest := target[target.labels == NO_LABEL]):
             soft = sharpened(problem, rest)
             rows, classes = np.nonzero(soft >= _RUNNER_UP * soft.max(1, keepdims=True) + 1e-9)
             add(
@@ -83,7 +83,8 @@ class Probe:
         x = np.concatenate([standardized(each) for each, _ in groups])
         labels = np.concatenate([np.tile(each.labels, count) for each, _ in groups])
         weights = np.concatenate([np.tile(own, count) for _, own in groups])
-        kernel, bias = np.zeros((x.shape[1], len(problem.classes))), np.full(len(problem.classes), -20.0)
+        kernel = np.zeros((x.shape[1], len(problem.classes)))
+        bias = np.full(len(problem.classes), -20.0)
         if len(seen := np.unique(labels)) > 1:
             # On one thread, so that the result does not depend on their count.
             with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from components.adaptation import WAYS, Way
 from components.core.errors import InputError
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import Teacher
+from components.training.objectives import METHODS, Method
 from components.training.options import Length, RetrainOptions
 from models.spec import NetworkSpec
 
@@ -36,29 +36,29 @@ class RetrainProblem:
     cutout: float  # where the options leave it open
     teacher: Teacher | None = None
     survey: float = 0.0  # of the steps
-    apart: bool = False  # each domain has its own batches, whatever the way
+    apart: bool = False  # each domain has its own batches, whatever the method
 
     @property
-    def way(self) -> Way:
-        return WAYS[self.adaptation]
+    def method(self) -> Method:
+        return METHODS[self.adaptation]
 
     @property
     def adapts(self) -> bool:
         """Whether the steps learn from unlabeled images, so that the adaptation's strength has effect."""
         unlabeled = bool(self.target and (self.target.labels == NO_LABEL).any())
-        return bool(self.way.objective) and (unlabeled or not self.way.guesses_labels)
+        return bool(self.method.objective) and (unlabeled or not self.method.guesses_labels)
 
     @property
     def cluttered(self) -> bool:
-        return self.adapts and self.way.cluttered and not self.spec.features
+        return self.adapts and self.method.cluttered and not self.spec.features
 
     @property
     def joint(self) -> bool:
-        return self.way.joint and not self.apart and bool(self.source and self.target)
+        return self.method.joint and not self.apart and bool(self.source and self.target)
 
     @property
     def survey_steps(self) -> int:
-        return int(self.survey * self.length.steps) if self.adapts and self.way.surveys else 0
+        return int(self.survey * self.length.steps) if self.adapts and self.method.surveys else 0
 
     @property
     def labels(self) -> dict[str, int]:
@@ -81,7 +81,7 @@ class RetrainProblem:
         )
         names = labeled | (set() if on == "target" else set(data.classes_of("source")))
         classes = tuple(name for name in data.classes if name in names)
-        if isinstance(teacher, Teacher) and WAYS[adaptation].needs_teacher:
+        if isinstance(teacher, Teacher) and METHODS[adaptation].needs_teacher:
             classes += tuple(name for name in teacher.summary.described if name not in names)
             target = target[~teacher.of_no_class(target.rows)]
         if not target and data.no_class("target").any():
@@ -92,11 +92,12 @@ class RetrainProblem:
         if len(classes) < 2:
             raise InputError(f"A classifier needs two classes; --retrain_on={on} has only {list(classes)}.")
 
-        source, target = source.relabeled(data.classes, classes), target.relabeled(data.classes, classes)
+        source = source.relabeled(data.classes, classes)
+        target = target.relabeled(data.classes, classes)
         if on == "source":
             target = dataclasses.replace(target, labels=np.full_like(target.labels, NO_LABEL))
         domain = "source" if (on, adaptation) == ("source", "none") else "target"
-        stepped = target if WAYS[adaptation].objective else target.labeled
+        stepped = target if METHODS[adaptation].objective else target.labeled
         validation = data.subset(domain, "validation")
         width = options.auxiliary_width or min(128, 4 * options.channels)
         spec = options.spec(data.image_size, len(classes), data)
@@ -123,17 +124,17 @@ def _resolve(options: RetrainOptions, data: Dataset, labeled_share: float, taugh
     if on == "auto" and data.classes_differ:
         on = "target" if has_labels else "source"
     elif on == "auto":
-        on = "both" if adaptation == "auto" or WAYS[adaptation].objective else "source"
+        on = "both" if adaptation == "auto" or METHODS[adaptation].objective else "source"
     if adaptation == "auto":
         surveys = options.survey and on == "both" and labeled_share < 0.5 and not data.classes_differ
         guessing = "distillation" if taught else "anchored" if surveys else "self_training"
         adaptation = "none" if on == "source" else guessing
 
-    if WAYS[adaptation].surveys and (data.classes_differ or not options.survey):
+    if METHODS[adaptation].surveys and (data.classes_differ or not options.survey):
         raise InputError(
             f"--retrain_adaptation={adaptation} needs shared classes and a --retrain_survey above 0."
         )
-    if WAYS[adaptation].needs_teacher and not taught:
+    if METHODS[adaptation].needs_teacher and not taught:
         raise InputError(
             f"--retrain_adaptation={adaptation} needs a teacher, and this run has none. "
             "Name one with --pretrained, or use --retrain_adaptation=auto."
@@ -147,12 +148,12 @@ def _resolve(options: RetrainOptions, data: Dataset, labeled_share: float, taugh
         raise InputError(
             "The domains share no class and the target has no labels: only --retrain_on=source is possible."
         )
-    if data.classes_differ and on == "source" and WAYS[adaptation].objective:
+    if data.classes_differ and on == "source" and METHODS[adaptation].objective:
         raise InputError(
             f"--retrain_adaptation={adaptation} would fit the source's classes to a target that has none of "
             "them. Use --retrain_adaptation=none, or give target labels and use --retrain_on=target."
         )
-    if on == "target" and WAYS[adaptation].needs_source:
+    if on == "target" and METHODS[adaptation].needs_source:
         raise InputError(f"--retrain_adaptation={adaptation} needs both domains. Use --retrain_on=both.")
     if on == "both" and adaptation == "none" and not has_labels:
         on = "source"
@@ -161,7 +162,7 @@ def _resolve(options: RetrainOptions, data: Dataset, labeled_share: float, taugh
 
 def check_retraining(context: Context) -> None:
     options = context.settings[RetrainOptions]
-    options.check_known_replicas(context.settings[RuntimeOptions])
+    options.check_replicas(context.settings[RuntimeOptions].cpu_replicas)
     if context.inputs:
         expected_problem(options, context.data)
 

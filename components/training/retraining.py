@@ -13,8 +13,8 @@ from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.data.feed import Feed
 from components.data.store import Subset
+from components.features.assets import Assets
 from components.features.feed import FeatureFeed
-from components.features.shelf import Shelf
 from components.features.views import MOST_VIEWS, Views
 from components.training import distribute, feeds
 from components.training.options import Length, PrecisionOptions, RetrainOptions
@@ -37,25 +37,22 @@ def supernet_file(backbone: Backbone) -> str:
 
 def trainer_for(
     context: Context,
-    shelf: Shelf,
+    assets: Assets,
     spec: ModelSpec,
     options: RetrainOptions,
     problem: RetrainProblem,
     most_views: int = MOST_VIEWS,
     distributed: bool = False,
 ) -> Trainer:
-    """Only `distributed` takes a cluster."""
-    seed, dtype, data = (
-        context.settings[SeedOptions].seed,
-        context.settings[PrecisionOptions].dtype,
-        shelf.data,
-    )
+    seed = context.settings[SeedOptions].seed
+    dtype = context.settings[PrecisionOptions].dtype
+    data = assets.data
     strategy = (distribute.strategy if distributed else distribute.local_strategy)(options.batch_size)
     if not (spec.cells or spec.tuned or options.guesses or context.settings[RetrainOptions].steps):
         # The probe is at its optimum, and steps would only lead away from it.
         problem = dataclasses.replace(problem, length=Length(0, 1))
     feed: Feed | None = None
-    if features := shelf.features(spec):
+    if features := assets.features(spec):
         feed = feeds.feature_feed(options, data, seed, features, most_views)
     elif spec.backbone:
         feed = feeds.backbone_feed(options, data, spec.size, context.scratch)
@@ -99,7 +96,7 @@ def _backbone_weights(task: Trainer, search: Path | None) -> dict[str, np.ndarra
     if not (network.body and isinstance(backbone, Convolutional)):
         return dict(network.pretrained)
     file = search and search / supernet_file(backbone)
-    if file and file.exists() and problem.way.needs_teacher and not network.spec.trainable_from:
+    if file and file.exists() and problem.method.needs_teacher and not network.spec.trainable_from:
         tensors = load_file(file)
     else:
         images = problem.train[:_AT_ONCE]
@@ -125,7 +122,8 @@ def _pooled(
 ) -> list[_Pooled]:
     body, feed = task.network.body, task.network.feed
     assert body, "a frozen backbone has its own features"
-    found, tensors = [_Pooled() for _ in (*body.widths, -1)], {x: tf.constant(y) for x, y in weights.items()}
+    found = [_Pooled() for _ in (*body.widths, -1)]
+    tensors = {x: tf.constant(y) for x, y in weights.items()}
     subsets = list(filter(None, (problem.source, problem.target, problem.train, judged)))
     for domain, like in {each.domain: each for each in subsets}.items():
         rows = np.unique(np.concatenate([each.rows for each in subsets if each.domain == domain]))

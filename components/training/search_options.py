@@ -7,7 +7,7 @@ from components.core.errors import InputError
 from components.core.options import Options, option
 from components.data.store import Dataset
 from components.training.options import RetrainOptions, TrainingOptions
-from models.operations import DARTS_SPACE, OPERATIONS
+from models.cells.operations import DARTS_SPACE, OPERATIONS
 
 ROTATIONS = 4
 _LEARNED_FROM = {"source": {"on": "source", "adaptation": "batch_norm"}, "target": {"on": "target"}}

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from components.adaptation.objective import Objective, Tensors
-from components.adaptation.supervised import Supervised
 from components.core.randomness import generator
 from components.data.batches import Sampler, evened
 from components.data.feed import Feed
@@ -21,11 +19,13 @@ from components.training.inference import Inference
 from components.training.losses import accuracy, averaged, summed
 from components.training.muon import Muon
 from components.training.network import Network, Vectors, called
+from components.training.objectives.objective import Objective, Tensors
+from components.training.objectives.supervised import Supervised
 from components.training.optimizers import Adam, Sgd, learning_rate
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
+from models.layers.weights import initial_vector, overlaid
 from models.spec import ModelSpec
-from models.weights import initial_vector, overlaid
 
 LABELED_SHARE = 0.25  # of a target batch, where labels are few
 _HEAD_FIRST = 0.25  # of the steps, in which new cells would only tear up the backbone's features
@@ -35,7 +35,7 @@ _BACKBONE_WARMUP = 0.1
 def objectives_for(problem: RetrainProblem) -> list[Objective]:
     if not problem.adapts:
         return [Supervised(problem)]
-    adapting = pkgutil.resolve_name(f"components.adaptation.{problem.way.objective}")
+    adapting = pkgutil.resolve_name(f"components.training.objectives.{problem.method.objective}")
     return [Supervised(problem), adapting(problem)]
 
 
@@ -61,14 +61,12 @@ class Trainer:
         self.network = network = Network(
             spec, problem.spec, feed or image_feed(options, data, spec.size), dtype
         )
-        apart = bool(network.body and network.body.norms) and problem.way.needs_teacher
+        apart = bool(network.body and network.body.norms) and problem.method.needs_teacher
         self.problem = problem = dataclasses.replace(problem, spec=network.built.frame, apart=apart)
         self.data = data
         self.length, self._seed, self._start = problem.length, seed, dict[str, np.ndarray]()
-        self._objectives, self._drops_paths = (
-            self._objectives_of(problem),
-            options.drop_path * network.edges > 0,
-        )
+        self._objectives = self._objectives_of(problem)
+        self._drops_paths = options.drop_path * network.edges > 0
         source = problem.source and evened(problem.source, options.balance)
         self._samplers = {
             name: Sampler(subset, seed, f"retrain/{name}", LABELED_SHARE)

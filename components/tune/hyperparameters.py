@@ -20,7 +20,7 @@ from components.core.files import read_progress, write_json
 from components.core.records import Tuned
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
-from components.features.shelf import Shelf
+from components.features.assets import Assets
 from components.selection.judge import ENSEMBLE, LABELS, Judge
 from components.training import loop
 from components.training.options import Length, RetrainOptions, TuneOptions
@@ -43,21 +43,21 @@ _FACTORS = {
 _CEILINGS = {"drop_path": 0.3, "cutout": 0.5}
 
 
-def tune(context: Context, shelf: Shelf, spec: ModelSpec) -> Tuned:
+def tune(context: Context, assets: Assets, spec: ModelSpec) -> Tuned:
     """The trials, by the flags that they set, and the best of them."""
     options, own = context.settings[RetrainOptions], context.settings[TuneOptions]
     # Built with some drop-path, so that the one graph has room for any.
-    short = dataclasses.replace(options, drop_path=0.1).suited_to(spec, shelf.data)
-    problem = RetrainProblem.make(short, shelf.data, shelf.teacher)
+    short = dataclasses.replace(options, drop_path=0.1).suited_to(spec, assets.data)
+    problem = RetrainProblem.make(short, assets.data, assets.teacher)
     steps = own.steps or math.ceil(problem.length.steps / 4)
     with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
         judge = Judge.make(
-            dataclasses.replace(problem, length=Length(steps, steps)), shelf.data, Path(scratch)
+            dataclasses.replace(problem, length=Length(steps, steps)), assets.data, Path(scratch)
         )
-        task = trainer_for(context, shelf, spec, short, judge.problem)
+        task = trainer_for(context, assets, spec, short, judge.problem)
 
         def run(values: Values, index: int) -> np.ndarray:
-            task.restart(dataclasses.replace(options, **values).suited_to(spec, shelf.data))
+            task.restart(dataclasses.replace(options, **values).suited_to(spec, assets.data))
             start(task, context.inputs.get("search"))
             loop.train(task, f"trial {index + 1} of {own.trials}")
             task.inference.settle()

@@ -17,32 +17,32 @@ from components.core.records import Choice, Derived, Judged, Row, Tuned
 from components.core.shared_options import BudgetOptions
 from components.core.stage import Context
 from components.data.store import DOMAINS
-from components.features.shelf import Shelf
+from components.features.assets import Assets
 from components.selection.budget import Budget
 from components.selection.judge import Judge, Marks
 from components.spaces.cells import space as cells
 from components.training.options import RetrainOptions, TuneOptions
 from components.training.problem import RetrainProblem, expected_problem
 from components.tune import hyperparameters, table, trials
-from models.genotype import Genotype
-from models.operations import SKIP
+from models.cells.genotype import Genotype
+from models.cells.operations import SKIP
 from models.spec import ModelSpec
 
 _SMALLEST_ON_A_BACKBONE = 32  # px
 
 
 def run(context: Context) -> str:
-    started, tune, shelf = time.monotonic(), context.settings[TuneOptions], Shelf.of(context)
+    started, tune, assets = time.monotonic(), context.settings[TuneOptions], Assets.of(context)
     earlier = context.parent and Choice.read(context.parent["tune"])
-    rows, judge = _table(context, shelf)
+    rows, judge = _table(context, assets)
     row = table.chosen(rows, judge, tune.choose)
-    spec = ModelSpec.from_dict(row.model, shelf.backbones)
+    spec = ModelSpec.from_dict(row.model, assets.backbones)
     tuned, summary = earlier.options if earlier and earlier.model == row.model else {}, Tuned()
     if tune.trials and not tuned:
-        summary = hyperparameters.tune(context, shelf, spec)
+        summary = hyperparameters.tune(context, assets, spec)
         tuned = summary.trials[summary.best or 0]["values"]
     if (
-        shelf.teacher
+        assets.teacher
         and context.settings[RetrainOptions].stem == "auto"
         and not (spec.backbone or tune.size_from)
     ):
@@ -59,22 +59,22 @@ def run(context: Context) -> str:
     return f"chose {row.title}"
 
 
-def _table(context: Context, shelf: Shelf) -> tuple[list[Row], Judged | None]:
+def _table(context: Context, assets: Assets) -> tuple[list[Row], Judged | None]:
     """The rows that fit, the fastest first, and what judged them."""
-    problem = RetrainProblem.make(context.settings[RetrainOptions], shelf.data, shelf.teacher)
+    problem = RetrainProblem.make(context.settings[RetrainOptions], assets.data, assets.teacher)
     # Timings and trials outlive a resume, and another --choose or budget.
     costs = Progress(
         context.folder / "costs.json", context.replayed("costs.json") or _before(context, "costs.json")
     )
     budget = Budget(context, problem.spec, costs, context.settings[TuneOptions].latency_ms)
-    ids, origins = _candidates(context, shelf, budget)
+    ids, origins = _candidates(context, assets, budget)
     marks: Mapping[ModelSpec, Marks | None] = dict.fromkeys(ids)
     facts = None
     if len(ids) > 1:
         answers = Progress(context.folder / "answers.json", _before(context, "answers.json"))
         with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
             judge = _judge(context, trials.without_guesses(problem), Path(scratch))
-            marks = trials.marks(context, shelf, judge, list(ids), answers)
+            marks = trials.marks(context, assets, judge, list(ids), answers)
         facts = Judged(judge.name, len(judge.images), judge.trust, judge.labels)
     rows = [
         Row(
@@ -101,14 +101,14 @@ def _judge(context: Context, problem: RetrainProblem, scratch: Path) -> Judge:
 
 
 def _candidates(
-    context: Context, shelf: Shelf, budget: Budget
+    context: Context, assets: Assets, budget: Budget
 ) -> tuple[dict[ModelSpec, str], dict[Genotype, str]]:
     """Each with its id, which no budget changes, and where each cell comes from."""
     tune, genotypes = context.settings[TuneOptions], _genotypes(context.inputs["derive"])
     origins = {Genotype.from_dict(each): each["origin"] for each in genotypes if "normal" in each}
     if tune.size_from:
-        return {_given(context, shelf, list(origins)): "1"}, origins
-    space = spaces.holding(context, shelf, genotypes)
+        return {_given(context, assets, list(origins)): "1"}, origins
+    space = spaces.holding(context, assets, genotypes)
     specs = space.candidates(genotypes)
     fitting = {spec: str(at) for at, spec in enumerate(specs, 1) if budget.fits(spec)}
     return fitting or {_shrunk(context, space, budget, specs): "0"}, origins
@@ -136,10 +136,12 @@ def _before(context: Context, name: str) -> Path | None:
     return context.previous and context.previous / name
 
 
-def _given(context: Context, shelf: Shelf, genotypes: Sequence[Genotype]) -> ModelSpec:
+def _given(context: Context, assets: Assets, genotypes: Sequence[Genotype]) -> ModelSpec:
     try:
-        spec = ModelSpec.from_dict(json.loads(context.outside["tune_size_from"]), shelf.backbones)
-        if not (spec.size <= max(shelf.data.sizes) if spec.backbone else spec.size == shelf.data.image_size):
+        spec = ModelSpec.from_dict(json.loads(context.outside["tune_size_from"]), assets.backbones)
+        if not (
+            spec.size <= max(assets.data.sizes) if spec.backbone else spec.size == assets.data.image_size
+        ):
             raise ValueError(f"this run has no images of {spec.size} px")
     except (ValueError, KeyError, TypeError) as error:
         file = context.settings[TuneOptions].size_from
@@ -151,13 +153,13 @@ def _given(context: Context, shelf: Shelf, genotypes: Sequence[Genotype]) -> Mod
 
 def check_table(context: Context) -> None:
     """Refuses an id that the table lacks, and a budget that not even the smallest learned network meets."""
-    tune, shelf = context.settings[TuneOptions], Shelf.of(context)
+    tune, assets = context.settings[TuneOptions], Assets.of(context)
     frame = expected_problem(context.settings[RetrainOptions], context.data).spec
-    if tune.choose and "derive" in context.inputs and (shelf.teacher or not context.data.for_pretrained):
+    if tune.choose and "derive" in context.inputs and (assets.teacher or not context.data.for_pretrained):
         file = _before(context, "costs.json")
-        frame = RetrainProblem.make(context.settings[RetrainOptions], shelf.data, shelf.teacher).spec
+        frame = RetrainProblem.make(context.settings[RetrainOptions], assets.data, assets.teacher).spec
         budget = Budget(context, frame, (file and read_progress(file)) or {}, tune.latency_ms)
-        table.require(list(_candidates(context, shelf, budget)[0].values()), tune.choose)
+        table.require(list(_candidates(context, assets, budget)[0].values()), tune.choose)
     if tune.size_from or not context.settings[BudgetOptions].limited:
         return
     derived = _genotypes(context.inputs["derive"]) if "derive" in context.inputs else []
@@ -169,4 +171,4 @@ def check_table(context: Context) -> None:
         genotype = Genotype(((SKIP, 1),) * 2 * nodes, (("max_pool_3x3", 1),) * 2 * nodes)
     if context.data.for_pretrained:  # the image size is then only an upper limit
         frame = dataclasses.replace(frame, image_size=min(context.data.image_size, _SMALLEST_ON_A_BACKBONE))
-    Budget(context, frame, {}).require(cells.Space(context, shelf).from_scratch(genotype)[0])
+    Budget(context, frame, {}).require(cells.Space(context, assets).from_scratch(genotype)[0])

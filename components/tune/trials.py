@@ -10,7 +10,7 @@ import numpy as np
 
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
-from components.features.shelf import Shelf
+from components.features.assets import Assets
 from components.selection.judge import Judge, Marks
 from components.training import loop, retraining
 from components.training.options import Length, PrecisionOptions, RetrainOptions, TuneOptions
@@ -26,7 +26,7 @@ _STATISTICS_IMAGES = 256
 def without_guesses(problem: RetrainProblem) -> RetrainProblem:
     """A trial is too short to learn from its own guesses, so it keeps to labels or a teacher's."""
     problem = dataclasses.replace(problem, spec=dataclasses.replace(problem.spec, auxiliary_width=0))
-    if problem.way.needs_teacher:
+    if problem.method.needs_teacher:
         return problem
     return dataclasses.replace(
         problem, adaptation="none", target=(problem.target and problem.target.labeled) or None
@@ -34,7 +34,11 @@ def without_guesses(problem: RetrainProblem) -> RetrainProblem:
 
 
 def marks(
-    context: Context, shelf: Shelf, judge: Judge, specs: Sequence[ModelSpec], known: MutableMapping[str, Any]
+    context: Context,
+    assets: Assets,
+    judge: Judge,
+    specs: Sequence[ModelSpec],
+    known: MutableMapping[str, Any],
 ) -> dict[ModelSpec, Marks]:
     """Of those that the time allows. `known` has the answers of earlier trials, and gains the others."""
     settings, found, longest = context.settings, dict[ModelSpec, np.ndarray](), 0.0
@@ -47,7 +51,7 @@ def marks(
         if found and spec.cells and not context.has_time(f"row_{at}", longest):
             return None
         if (key := f"{conditions} {spec.to_dict()}") not in known:
-            known[key] = _answers(context, shelf, judge, spec).astype(float).round(5).tolist()
+            known[key] = _answers(context, assets, judge, spec).astype(float).round(5).tolist()
             release()
         found[spec], longest = np.array(known[key]), max(longest, time.monotonic() - started)
         return judge.marks(list(found.values()))[-1].score
@@ -60,14 +64,16 @@ def marks(
     return dict(zip(found, judge.marks(list(found.values())), strict=True))
 
 
-def _answers(context: Context, shelf: Shelf, judge: Judge, spec: ModelSpec) -> np.ndarray:
+def _answers(context: Context, assets: Assets, judge: Judge, spec: ModelSpec) -> np.ndarray:
     """For the judged images. A candidate that diverges gives every class the same chance."""
-    options = dataclasses.replace(context.settings[RetrainOptions], drop_path=0.0).suited_to(spec, shelf.data)
+    options = dataclasses.replace(context.settings[RetrainOptions], drop_path=0.0).suited_to(
+        spec, assets.data
+    )
     steps = context.settings[TuneOptions].steps or trial_steps(options, judge.problem)
     problem = dataclasses.replace(judge.problem, length=Length(steps, steps))
     problem = retraining.thinned(problem) if spec.backbone else problem
     with loop.explained_failures(options):
-        task = retraining.trainer_for(context, shelf, spec, options, problem, _VIEWS if spec.cells else 1)
+        task = retraining.trainer_for(context, assets, spec, options, problem, _VIEWS if spec.cells else 1)
         if probe := retraining.start(task, context.inputs.get("search"), judge.images):
             return probe.probabilities(judge.images)
         for inputs in loop.prefetched(task, range(steps)):

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import safetensors
 
-from models.layers import Tensor
+from models.layers.vocabulary import Tensor
 
 CONFIG, WEIGHTS, PROCESSOR = "config.json", "model.safetensors", "preprocessor_config.json"
 TOKENIZER = "tokenizer.json"

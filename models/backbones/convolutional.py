@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from models.backbones.backbone import Backbone, loaded
-from models.layers import NORM_EPSILON, Tensor
+from models.layers.vocabulary import NORM_EPSILON, Tensor
 
 _SMALLEST, _STEP = 32, 16  # px
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)[:, None, None]

@@ -6,7 +6,7 @@ import math
 from typing import ClassVar
 
 from models.backbones.convolutional import Convolutional, Convolutions, stage_of
-from models.layers import Tensor
+from models.layers.vocabulary import Tensor
 
 
 class _Mobile(Convolutional):
@@ -42,7 +42,8 @@ class _Mobile(Convolutional):
         return conv.add(name, x, y) if stride == 1 and x.shape == y.shape else y
 
     def _residual(self, conv: Convolutions, x: Tensor, name: str, stride: int, activation: str) -> Tensor:
-        norms, expands = (f"{name}.bn{number}" for number in (1, 2, 3)), conv.has(f"{name}.conv_pwl")
+        norms = (f"{name}.bn{number}" for number in (1, 2, 3))
+        expands = conv.has(f"{name}.conv_pwl")
         if expands:
             x = conv(x, f"{name}.conv_pw", next(norms), 1, activation)
         x = conv(x, f"{name}.conv_dw", next(norms), stride, activation)

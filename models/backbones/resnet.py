@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from models.backbones.convolutional import Convolutional, Convolutions
-from models.layers import Tensor
+from models.layers.vocabulary import Tensor
 
 _PARTS = {"convolution": ("conv", 0), "normalization": ("bn", 1)}
 

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from models.backbones.backbone import TOKENIZER
 from models.backbones.transformer import Blocks, Transformer, first_token
-from models.layers import Tensor
+from models.layers.vocabulary import Tensor
 
 _DEFAULTS = {  # which a config.json leaves out
     "hidden_size": 768,

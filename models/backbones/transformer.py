@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from models.backbones.backbone import Backbone, loaded
-from models.layers import Tensor
+from models.layers.vocabulary import Tensor
 
 _PATCHES = "embeddings.patch_embeddings.projection"
 _CUBIC = -0.75  # PyTorch's, where Pillow and TensorFlow have -0.5
@@ -170,7 +170,8 @@ class Transformer(Backbone):
         x = loaded(layer, "patches", [kernel.transpose(2, 3, 1, 0), bias], x)
         side, positions = x.shape[1], tensors["embeddings.position_embeddings"].reshape(-1, width)
         trained_side = math.isqrt(len(positions) - extra)
-        resize, grid = _bicubic(trained_side, side), positions[extra:].reshape(trained_side, -1, width)
+        resize = _bicubic(trained_side, side)
+        grid = positions[extra:].reshape(trained_side, -1, width)
         offsets = np.einsum("ai,bj,ijd->abd", resize, resize, grid, optimize=True).reshape(-1, width)
         x = layers.Reshape((side * side, width))(x)
         if extra:

@@ -12,10 +12,10 @@ from PIL import Image, ImageOps
 
 from components.core.errors import InputError
 from components.core.files import atomic_write
-from components.data import pixels
-from components.data.images import SUFFIXES, Content, in_srgb
-from components.data.rasters import Raster
-from components.data.walking import walk
+from components.data.decoding import pixels
+from components.data.decoding.images import SUFFIXES, Content, in_srgb
+from components.data.decoding.rasters import Raster
+from components.data.readers.walking import walk
 
 Where = str | os.PathLike[str]
 Data = Where | ArrayLike | tuple[ArrayLike, ArrayLike]  # a data flag's value, images, or images and labels

@@ -10,12 +10,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from components.assessment import verdict as verdicts
 from components.core.errors import InputError
 from components.core.files import plain, read_json
 from components.core.records import Card
 from components.core.text import percent, size, table
-from components.data import picks_table
+from components.data.tables import picks_table
+from components.quality import verdict as verdicts
 from pipeline.api import commands
 from pipeline.api import labels as labeling
 from pipeline.api.arrays import Data, Where, as_location

@@ -9,10 +9,10 @@ from PIL import Image
 
 from components.core.errors import InputError
 from components.core.records import Card
-from components.data import picks_table
 from components.data.classes import class_key
-from components.data.label_rounds import Finder, Row
 from components.data.store import Dataset
+from components.data.tables import picks_table
+from components.data.tables.label_rounds import Finder, Row
 from pipeline.api import commands
 from pipeline.engine.folder import RunFolder
 
@@ -29,7 +29,9 @@ def pick(folder: RunFolder, count: int) -> list[Pick]:
     before, data = len(picks_table.kept(folder.next_table)), Dataset(folder.path / "ingest")
     commands.run({"workdir": folder.path, "count": count, "output": folder.next_table}, "pipeline.label")
     places = {each.hex(): at for at, each in enumerate(data.ids("target").tolist())}
-    paths, images, picks = data.paths("target"), data.at(max(data.sizes)).everything("target").images, []
+    paths = data.paths("target")
+    images = data.at(max(data.sizes)).everything("target").images
+    picks = []
     for row in picks_table.read(folder.next_table)[before:]:
         picks.append(each := Pick(paths[places[row.picture]]))
         each.image = Image.fromarray(images[places[row.picture]])

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from components.core.errors import InputError
-from components.data.listing import Entry
-from components.data.readers import reader_for
+from components.data.readers.listing import Entry
+from components.data.readers.registry import reader_for
 from export.explain import heat_map, squares_for
 from export.inference import Inspector
 from pipeline.api.arrays import Data, Picture, Where, as_contents, as_location

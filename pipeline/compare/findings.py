@@ -21,7 +21,8 @@ def findings(
 ) -> dict[str, Any]:
     """`arms` holds each arm's runs, a seed each."""
     domain = _scored_domain(next(iter(arms.values()))[0].options, data)
-    figures, right_answers = functools.cache(measures.figures), functools.cache(measures.right_answers)
+    figures = functools.cache(measures.figures)
+    right_answers = functools.cache(measures.right_answers)
     results, tables = {}, {}
     for name, requests in arms.items():
         runs, rows = [], []

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from components.assessment.metrics import wilson_interval
+from components.quality.metrics import wilson_interval
 
 
 @dataclasses.dataclass(frozen=True)

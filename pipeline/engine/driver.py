@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from components.core import cluster, runtime
+from components.core import runtime
 from components.core.console import line, say, warn
 from components.core.deadline import Deadline, TimeOptions
 from components.core.options import each_of
@@ -110,7 +110,7 @@ def context_for(request: Request, name: str, plan: Plan) -> Context:
             **({"rounds": saved.rounds} if saved.rounds else {}),
         },
         outside=state.recipe.outside if state.recipe else {},
-        cache=request.folder.stages_cache / str(cluster.current().rank),
+        cache=request.folder.stages_cache,
         replayed=state.precedent.intact_file if state.precedent else lambda name: None,
         alone=len(request.wanted) == 1,
         reproducing=request.reproduces is not None,

@@ -10,7 +10,7 @@ from PIL import Image
 
 from components.core.errors import InputError
 from components.data.classes import folded
-from components.data.images import SUFFIXES
+from components.data.decoding.images import SUFFIXES
 from export.explain import heat_map, overlaid, squares_for
 from export.inference import Classifier
 
@@ -34,7 +34,8 @@ class HeatMaps:
         name = PurePath(path).stem if path.lower().endswith(SUFFIXES) else PurePath(path).name
         name = re.sub(r'[<>:"\\|?*]', "_", name)[-_LONGEST_NAME:]
         self._taken[key := folded(name)] += 1
-        number, side = f"-{self._taken[key]}" * (self._taken[key] > 1), max(_LEAST_SIDE, len(image))
+        number = f"-{self._taken[key]}" * (self._taken[key] > 1)
+        side = max(_LEAST_SIDE, len(image))
         picture = Image.fromarray(overlaid(image, heat_map(self._network, image, label, self._squares)))
         picture.resize((side, side), Image.Resampling.BILINEAR).save(
             self._folder / f"{name}.heat{number}.png"

@@ -287,7 +287,9 @@ def _retrain(old: Result, read: Read) -> Values:
     """0.1.0 always trained the derived cell, and kept no copy beside the model."""
     summary = read("retrain/summary.json")
     genotype = read(f"{'retrain' if 'genotype.json' in old.manifest.checksums else 'derive'}/genotype.json")
-    stem, cells, channels = summary.pop("stem", None), summary.pop("cells"), summary.pop("channels")
+    stem = summary.pop("stem", None)
+    cells = summary.pop("cells")
+    channels = summary.pop("channels")
     head = f"{cells} cell{'s' * (cells > 1)} of {channels} channels" if cells else "a linear head"
     summary["title"] = f"{stem['title']}, frozen, with {head}" if stem else f"{head}, from scratch"
     summary["model"] = _model(read, stem, genotype, cells, channels)

@@ -16,7 +16,7 @@ from components.core.options import Options, each_of, option
 from components.core.shared_options import RuntimeOptions, listed
 from components.core.stage import Settings
 from components.data.store import DOMAINS, Dataset
-from models.published import PUBLISHED
+from models.cells.published import PUBLISHED
 from pipeline.engine import stages, versions
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Recipe, Saved

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from components.core.files import atomic_write, file_digest, read_json, read_progress, write_json
 from components.core.stage import PICTURES, Round
-from components.data import label_rounds
+from components.data.tables import label_rounds
 from pipeline.engine.folder import RunFolder
 
 

@@ -16,10 +16,10 @@ from components.core.options import option
 from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
 from components.core.text import printable
-from components.data.errors import UnreadableImage
-from components.data.images import Content, Preprocessing, opened
-from components.data.listing import Entry, Location
+from components.data.decoding.errors import UnreadableImage
+from components.data.decoding.images import Content, Preprocessing, opened
 from components.data.options import ManifestOptions
+from components.data.readers.listing import Entry, Location
 from export.inference import Classifier
 from export.signature import BATCH_SIZE, STATISTICS
 from pipeline.engine.folder import RunFolder

@@ -4,10 +4,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from components.assessment import advice, promotion, verdict
 from components.core.records import Card, Choice, Metrics, Score, Summary, Trained, Tuned, Verdict
 from components.core.text import percent, printable, size, some, table
 from components.data.store import Dataset
+from components.quality import advice, promotion, verdict
 from pipeline.engine.plan import Plan, done
 from pipeline.engine.request import Request
 

@@ -9,9 +9,12 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from components.core import cluster
 from components.core.console import say
 from components.core.errors import InputError, RunError
 from components.core.files import read_json, write_json
+from components.training.options import RetrainOptions
+from components.training.search_options import SearchOptions
 from pipeline.engine import devices, entry, stages
 from pipeline.engine.driver import context_for
 from pipeline.engine.plan import Pending, Plan
@@ -21,6 +24,17 @@ from pipeline.engine.store import Result
 HEARTBEAT = ".chief.json"
 BEAT_SECONDS = 0.5
 PATIENCE_SECONDS = 120.0  # longer than a network file system caches a file
+
+
+def check(request: Request) -> None:
+    """Refuses what this many workers cannot do."""
+    if (size := cluster.current().size) == 1:
+        return
+    for flag in (x for x in ("max_minutes", "search_latency_weight") if request.options[x]):
+        raise InputError(f"--{flag} goes by a clock, and each worker has its own. Leave it out.")
+    for name, group in (("search", SearchOptions), ("retrain", RetrainOptions)):
+        if name in request.wanted:
+            group.from_flags(request.options).check_replicas(size * request.runtime.cpu_replicas)
 
 
 @contextlib.contextmanager
@@ -122,5 +136,7 @@ def _join(request: Request, name: str) -> bool:
         )
     say(f"{name}: joining the chief")
     plan: Plan = {**inputs, name: Pending(begun)}
-    stages.get(name).run(dataclasses.replace(context_for(request, name, plan), chief=False))
+    cache = folder.stages_cache / f"worker_{cluster.current().rank}"
+    with contextlib.suppress(cluster.ShareDone):
+        stages.get(name).run(dataclasses.replace(context_for(request, name, plan), chief=False, cache=cache))
     return True

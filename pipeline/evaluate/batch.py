@@ -8,15 +8,15 @@ from typing import Self
 
 import numpy as np
 
-from components.assessment import drift, looks
-from components.assessment.metrics import Predictions
 from components.core import console
 from components.core.errors import InputError
 from components.core.text import printable, some
 from components.data.classes import class_key, folded, spellings
-from components.data.label_rounds import NONE_OF_THESE
-from components.data.listing import Entry, Listing
+from components.data.readers.listing import Entry, Listing
 from components.data.store import NO_CLASS, NO_LABEL
+from components.data.tables.label_rounds import NONE_OF_THESE
+from components.quality import drift, looks
+from components.quality.metrics import Predictions
 from export.inference import Classifier, Inspector
 from export.signature import STATISTICS
 from pipeline.engine.shipped import Files, Shipped

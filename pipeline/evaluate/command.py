@@ -14,7 +14,7 @@ from components.core.console import show, warn
 from components.core.errors import InputError
 from components.core.options import option
 from components.core.text import printable
-from components.data.readers import reader_for
+from components.data.readers.registry import reader_for
 from components.data.store import SPLITS
 from pipeline.engine import entry, flags
 from pipeline.engine.shipped import ModelOptions, read_export

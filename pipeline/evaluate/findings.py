@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from components.assessment import calibration, drift
+from components.quality import calibration, drift
 from export.signature import NONE
 from pipeline.evaluate.batch import Batch, Examiner
 
@@ -36,8 +36,8 @@ def _drift(batch: Batch, reference: drift.Reference | None) -> dict[str, Any]:
         )
         return {"drift": None, "drift_reasons": [reason], "unusual": []}
     unusual = [
-        {"row": row, "path": batch.paths[row], "reason": way}
-        for row, way in reference.unusual(batch.traits, _UNUSUAL)
+        {"row": row, "path": batch.paths[row], "reason": reason}
+        for row, reason in reference.unusual(batch.traits, _UNUSUAL)
     ]
     if len(batch.paths) < drift.FEWEST_IMAGES:
         reason = f"It takes at least {drift.FEWEST_IMAGES} images."

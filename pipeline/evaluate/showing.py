@@ -53,9 +53,9 @@ def _figure(value: float, interval: tuple[float, float]) -> str:
 def write_page(
     path: Path, found: dict[str, Any], batch: Batch, examiner: Examiner, name: str, model: str
 ) -> None:
-    shelves = gallery.arrange(batch.predictions)
+    groups = gallery.arrange(batch.predictions)
     shown = found["mistakes"][:_MOST_PICTURES] + found["strangers"][:_MOST_PICTURES] + found["unusual"]
-    positions = {each["row"] for each in shown} | gallery.positions(shelves)
+    positions = {each["row"] for each in shown} | gallery.positions(groups)
     uris = {row: pictures.data_uri(pixels) for row, pixels in batch.pixels(positions, examiner).items()}
     page.write_page(
         path,
@@ -66,6 +66,6 @@ def write_page(
         found=found,
         drift=DRIFT[found["drift"]],
         pictures=uris,
-        shelves=gallery.filled(shelves, batch.predictions, lambda row: (uris[row], batch.paths[row])),
+        groups=gallery.filled(groups, batch.predictions, lambda row: (uris[row], batch.paths[row])),
         details=scores.details(found, uris.get),
     )

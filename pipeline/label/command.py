@@ -17,13 +17,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from components.assessment.advice import MOST_PICKS
 from components.core.console import show
 from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.text import printable
-from components.data import picks_table
-from components.data.label_rounds import Row
+from components.data.tables import picks_table
+from components.data.tables.label_rounds import Row
+from components.quality.advice import MOST_PICKS
 from pipeline.engine import child, entry, flags, migrate
 from pipeline.engine.folder import RunFolder
 
@@ -64,7 +64,8 @@ def main(argv: list[str] | None = None) -> None:
         raise InputError("Name the run, as in --workdir=runs/field.")
     if not options.count + options.test_count and not options.serve:
         raise InputError("There is nothing to pick. Raise --count or --test_count.")
-    folder, output = RunFolder(Path(options.workdir).expanduser()), Path(options.output).expanduser()
+    folder = RunFolder(Path(options.workdir).expanduser())
+    output = Path(options.output).expanduser()
     if folder.saved() is None or not folder.in_place("ingest") or not folder.in_place("export"):
         raise InputError(
             f"{options.workdir} holds no finished run. Check --workdir, or finish the run first."
@@ -84,10 +85,8 @@ def main(argv: list[str] | None = None) -> None:
         except InputError as error:
             mark = f"A new class needs {picks_table.NEW_CLASS!r} in the column `{picks_table.REMARK}`."
             raise InputError(f"{output}: {error} {mark}") from None
-        count, tests = (
-            desk.spare(known, options.count),
-            desk.test_picks(known, options.test_count, options.seed),
-        )
+        count = desk.spare(known, options.count)
+        tests = desk.test_picks(known, options.test_count, options.seed)
         learner = Learner(desk, options.seed, options.threads)
         if options.serve:
             rows = _serve(page, learner, rows, count, tests, options.port)

@@ -11,10 +11,10 @@ from components.core.errors import InputError
 from components.core.files import read_progress
 from components.core.randomness import generator
 from components.core.records import Card
-from components.data import label_rounds, picks_table
 from components.data.classes import class_key
-from components.data.label_rounds import Finder, Row
 from components.data.store import NO_CLASS, NO_LABEL, Dataset, ranks
+from components.data.tables import label_rounds, picks_table
+from components.data.tables.label_rounds import Finder, Row
 from pipeline.engine import versions
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.stages import NAMES
@@ -42,7 +42,8 @@ class Desk:
         own = self.data.classes_of("target") if self.data.classes_differ else self.data.classes
         self.classes = tuple(dict.fromkeys([*self.trained, *own]))
         self.paths, self.ids = self.data.paths("target"), self.data.ids("target").tolist()
-        self.places, self._finder = {x.hex(): at for at, x in enumerate(self.ids)}, Finder(self.paths)
+        self.places = {x.hex(): at for at, x in enumerate(self.ids)}
+        self._finder = Finder(self.paths)
         self._waiting = [row for table in self._later_tables() for row in table]
 
     def _later_tables(self) -> Iterator[list[Row]]:
@@ -85,10 +86,8 @@ class Desk:
         classes = (*self.classes, *self.added(rows))
         keys = {class_key(name): at for at, name in enumerate(classes)}
         labels, order = self.data.labels("target", classes), []
-        taken, tested = (
-            labels != NO_LABEL,
-            np.isin(np.arange(len(labels)), self.data.subset("target", "test").rows),
-        )
+        taken = labels != NO_LABEL
+        tested = np.isin(np.arange(len(labels)), self.data.subset("target", "test").rows)
         waiting = (x for x in self._waiting if class_key(x.label) in keys or x.has_no_class(keys))
         for row in (*waiting, *rows):
             blank = row.is_blank(keys)
@@ -110,14 +109,14 @@ class Desk:
 
     def test_picks(self, known: Known, count: int, seed: int) -> list[Row]:
         """At random, but a group gets a second label only when every other has one."""
-        rows, rng, groups = self.data.untested(), generator(seed, "label/test"), self.data.groups("target")
+        rows = self.data.untested()
+        rng = generator(seed, "label/test")
+        groups = self.data.groups("target")
         rows = rng.permutation(rows[~known.taken[rows]])
         # A large group is no likelier than a small one.
         rows = rows[np.argsort(rng.random(len(groups))[groups[rows]], kind="stable")]
-        rows, before = (
-            rows[np.argsort(~known.tested[rows], kind="stable")],
-            groups[known.taken & known.tested],
-        )
+        rows = rows[np.argsort(~known.tested[rows], kind="stable")]
+        before = groups[known.taken & known.tested]
         found = rows[np.argsort(ranks(np.concatenate([before, groups[rows]]))[len(before) :], kind="stable")]
         return [
             self.blank(at, "test") for at in found[: _at_most("test_count", count, len(found), "held-out")]

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from components.assessment import advice
-from components.assessment.metrics import name_of
 from components.core import console
 from components.core.errors import InputError
 from components.core.randomness import generator
-from components.data.label_rounds import NONE_OF_THESE, Row
 from components.data.store import NO_LABEL, Subset, relabeled
+from components.data.tables.label_rounds import NONE_OF_THESE, Row
 from components.data.teacher import Teacher
 from components.labeling import model
 from components.labeling.labeling import MOST_ANCHORS, Labeling, own_anchors
 from components.labeling.model import LabelModel, Opinions
 from components.labeling.task import Task
+from components.quality import advice
+from components.quality.metrics import name_of
 from export.inference import Inspector
 from pipeline.engine.shipped import Shipped, read_export
 from pipeline.label.desk import Desk, Known

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from components.core.text import as_cell
-from components.data import picks_table
-from components.data.errors import UnreadableImage
-from components.data.images import Preprocessing, opened
-from components.data.label_rounds import NONE_OF_THESE, Row, picture_cell
-from components.data.pictures import digest, short_digest
+from components.data.decoding.errors import UnreadableImage
+from components.data.decoding.images import Preprocessing, opened
+from components.data.decoding.pictures import digest, short_digest
 from components.data.store import DOMAINS, Dataset
+from components.data.tables import picks_table
+from components.data.tables.label_rounds import NONE_OF_THESE, Row, picture_cell
 from components.report import page, pictures
 from pipeline.label.desk import Desk
 from pipeline.label.learner import Findings

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from components.core.errors import InputError
-from components.data import picks_table
-from components.data.label_rounds import PICTURE, Row, picture_cell
-from components.data.picks_table import NEW_CLASS, REMARK
+from components.data.tables import picks_table
+from components.data.tables.label_rounds import PICTURE, Row, picture_cell
+from components.data.tables.picks_table import NEW_CLASS, REMARK
 from components.labeling.model import ROUND
 from pipeline.label.learner import Findings, Learner
 from pipeline.label.page import Address, Page
@@ -109,7 +109,8 @@ class Session:
             if revision == self._asked:  # or the next round is waiting
                 self._assess()
         except InputError as error:  # someone has mistyped in the table
-            self.findings, self._revision = Findings([f"{self._page.table}: {error}"]), self._revision + 1
+            self.findings = Findings([f"{self._page.table}: {error}"])
+            self._revision = self._revision + 1
 
     def _pick(self) -> None:
         """A second round stands by, for the time that picking the next one takes."""

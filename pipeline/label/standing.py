@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from components.assessment import verdict
-from components.assessment.stored import Stored
 from components.core.records import Card, Metrics, Verdict
 from components.data.store import NO_LABEL, Dataset, relabeled
 from components.evaluate import STAGE, evidence
+from components.quality import verdict
+from components.quality.stored import Stored
 from export.signature import NONE
 from pipeline.label.desk import Desk, Known
 

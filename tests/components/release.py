@@ -8,7 +8,7 @@ from components import evaluate, export
 from components.core.files import write_json
 from components.core.stage import Context
 from components.data.store import NO_LABEL, SPLITS
-from models.published import PUBLISHED
+from models.cells.published import PUBLISHED
 from models.spec import Cells, ModelSpec
 from pipeline.engine import stages
 

@@ -8,7 +8,7 @@ from export import Classifier, write_onnx
 from export.onnx_layers import translate
 from export.onnx_model import convert_with_tf2onnx
 from models.build import build_network
-from models.published import PUBLISHED
+from models.cells.published import PUBLISHED
 from models.spec import NetworkSpec
 from tests.export.classifiers import cell, classifier, random_images
 

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from models import PUBLISHED, Genotype, NetworkSpec, build_network, cells
+from models import PUBLISHED, Genotype, NetworkSpec, build_network
 from models.build import build
-from models.fast_layers import FastLayers
+from models.cells import stack
+from models.layers.fast import FastLayers
+from models.layers.weights import by_name, initial_vector
 from models.spec import Cells, ModelSpec
-from models.weights import by_name, initial_vector
 
 # Trainable parameters of the authors' PyTorch networks for CIFAR-10 and ImageNet.
 PARAMETERS = {
@@ -59,7 +60,7 @@ def test_the_tuned_path_equals_the_keras_model_at_any_size(size, classes, stem):
         tape.watch(vector)
         plain = list(model(images, training=True))
         fast = FastLayers(by_name(layers.weights, vector))
-        fast = cells.network(fast, images, spec, cells.genotype_nodes(EVERY_OPERATION))
+        fast = stack.network(fast, images, spec, stack.genotype_nodes(EVERY_OPERATION))
         fast = [fast.logits, fast.auxiliary_logits]
     assert np.shape(plain) == (2, 6, classes)
     np.testing.assert_allclose(fast, plain, atol=2e-3)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from models.depthwise import depthwise_conv
-from models.edges import Edge
-from models.keras_layers import KerasLayers
-from models.operations import OPERATIONS, Operation
+from models.cells.edges import Edge
+from models.cells.operations import OPERATIONS, Operation
+from models.layers.depthwise import depthwise_conv
+from models.layers.stock import KerasLayers
 from tests.models import reference
 
 CASES = [(name, stride) for name in OPERATIONS for stride in (1, 2)]

@@ -5,7 +5,7 @@ import tensorflow as tf
 from scipy.special import softmax
 
 from models import GradientReversal, NetworkSpec, Supernet
-from models.supernet import CellPath, gumbel_noise, gumbel_path, softmax_path
+from models.cells.supernet import CellPath, gumbel_noise, gumbel_path, softmax_path
 
 OPERATIONS = ("none", "skip_connect", "dil_conv_3x3")
 IMAGES = tf.constant(np.random.default_rng(0).integers(0, 256, (4, 7, 9, 3), np.uint8))

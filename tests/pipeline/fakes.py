@@ -16,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 
-from components.assessment.options import RequirementOptions
 from components.core.errors import GateError, InputError
 from components.core.files import file_digest, plain, read_json, write_json, write_text
 from components.core.records import (
@@ -40,6 +39,7 @@ from components.core.stage import Stage
 from components.data.store import DOMAINS
 from components.derive import DeriveOptions
 from components.ingest import IngestOptions
+from components.quality.options import RequirementOptions
 from components.training.options import RetrainOptions
 from components.training.search_options import SearchOptions, resolved_method
 from pipeline import run

@@ -12,10 +12,10 @@ from PIL import Image
 
 import adaptnas
 from components import evaluate, export, ingest, report
-from components.assessment import familiarity
 from components.core.errors import GateError
 from components.core.files import read_json
 from components.data.store import Dataset
+from components.quality import familiarity
 from export import Classifier, ParityError, check_parity, lite, write_onnx, write_saved_model
 from export.decision import Decision, contrast
 from pipeline import evaluate as evaluate_command
@@ -116,7 +116,7 @@ def test_among_many_features_an_odd_direction_is_strange_at_any_distance(tmp_pat
     found = familiarity.fitted([source, target], np.arange(400), fresh[:0], contrast(images), 2)
     odd = rng.normal(size=(200, 300))
     assert (found.distances(odd) < found.reach).mean() > 0.9
-    assert found.strange(images, odd).all() and found.strange(images, fresh).mean() < 0.04
+    assert found.rejected(images, odd).all() and found.rejected(images, fresh).mean() < 0.04
     model, plain = release.color_network((0, 1, 2)), Decision.plain(3, 3)
     narrow = Decision(plain.weights, plain.center, np.eye(3)[:, :1], most_left=0.6)
     write_onnx(model, tmp_path / "model.onnx", decision=narrow)

@@ -11,7 +11,7 @@ from PIL import Image
 from components import evaluate as evaluate_stage
 from components import export as export_stage
 from components import ingest
-from components.assessment.metrics import wilson_interval
+from components.quality.metrics import wilson_interval
 from pipeline import evaluate
 from tests.components import release
 from tests.components.release import COLORS

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from components.data import picks_table
+from components.data.tables import picks_table
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest, Recipe
 from pipeline.label.desk import Desk

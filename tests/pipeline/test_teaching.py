@@ -11,7 +11,7 @@ import pytest
 from components.core.errors import Unavailable
 from components.core.files import read_json
 from components.core.shared_options import COMMITTEE, SMALL_BACKBONES
-from components.data.images import Preprocessing, load_image
+from components.data.decoding.images import Preprocessing, load_image
 from components.data.store import Dataset
 from components.features import hub
 from components.features.features import Features

@@ -10,7 +10,7 @@ from components.core.errors import InputError
 from components.core.records import Architecture, ScoredPath, Searched
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
-from components.features.shelf import Shelf
+from components.features.assets import Assets
 from components.selection.judge import Judge
 from components.spaces import LEARNED, Found
 from components.spaces.blocks.genotypes import ROWS, first_of_each_band
@@ -30,24 +30,22 @@ _MOST_HEADS, _MOST_SCORED = 2, 256
 
 
 class Space:
-    def __init__(self, context: Context, shelf: Shelf) -> None:
-        self._context, self._shelf = context, shelf
-        self._backbone = shelf.mobile or next(iter(shelf.backbones.values()))
+    def __init__(self, context: Context, assets: Assets) -> None:
+        self._context, self._assets = context, assets
+        self._backbone = assets.mobile or next(iter(assets.backbones.values()))
         self._supernet: Supernet | None = None
 
     def supernet(self) -> Supernet | None:
         """It follows the default retraining, so that no --retrain flag voids a search."""
-        if not self._shelf.mobile:
+        if not self._assets.mobile:
             return None
-        settings, data, scratch = (
-            self._context.settings,
-            self._context.data,
-            self._context.scratch,
-        )
+        settings = self._context.settings
+        data = self._context.data
+        scratch = self._context.scratch
         search, seed = settings[SearchOptions], settings[SeedOptions].seed
         options = search.as_retraining(data)
         own = scratch / "labels"
-        self._judge = Judge.make(RetrainProblem.make(options, data, self._shelf.teacher), data, own)
+        self._judge = Judge.make(RetrainProblem.make(options, data, self._assets.teacher), data, own)
         sizes = self._sizes(self._backbone, search.image_size)
         sized = [feeds.backbone_feed(options, data, size, scratch) for size in sizes]
         whole = ModelSpec(sizes[len(sizes) // 2], self._backbone, self._backbone.depth)
@@ -86,7 +84,7 @@ class Space:
         """Without a search, the backbone enters whole or cut short. A given sub-network has no rival."""
         try:
             own = [
-                ModelSpec.from_dict(x | {"trainable_from": 0, "cells": None}, self._shelf.backbones)
+                ModelSpec.from_dict(x | {"trainable_from": 0, "cells": None}, self._assets.backbones)
                 for x in genotypes
             ]
         except ValueError as error:
@@ -96,31 +94,31 @@ class Space:
         if not own:
             rungs = self._ladder(self._sizes(self._backbone))[::-1]
             own = [rungs[at] for at in first_of_each_band([each.backbone_work for each in rungs], ROWS)]
-        teacher = self._shelf.teacher
+        teacher = self._assets.teacher
         assert teacher, "there are no backbones otherwise"
         networks = [
-            x for key, x in self._shelf.backbones.items() if key == "pretrained_stem" or teacher.saw_all(key)
+            x for key, x in self._assets.backbones.items() if key == "pretrained_stem" or teacher.saw_all(key)
         ]
-        heads = [ModelSpec.probe(each, self._shelf.sizes(each)[-1]) for each in networks]
+        heads = [ModelSpec.probe(each, self._assets.sizes(each)[-1]) for each in networks]
         rows = {*sorted(heads, key=lambda each: -each.backbone_work)[:_MOST_HEADS], *own}
         return sorted(rows, key=lambda each: (each.backbone_work, each.tuned, str(each.to_dict())))
 
     def ladders(self, fastest: ModelSpec) -> Iterator[list[ModelSpec]]:
-        yield self._ladder(self._shelf.sizes(self._backbone, self._sizes(self._backbone)[-1]))
-        yield cells.Space(self._context, self._shelf).from_scratch(cells.UNSEARCHED)
+        yield self._ladder(self._assets.sizes(self._backbone, self._sizes(self._backbone)[-1]))
+        yield cells.Space(self._context, self._assets).from_scratch(cells.UNSEARCHED)
 
     def _ladder(self, sizes: Sequence[int]) -> list[ModelSpec]:
         """A transformer stays frozen: a CPU would take hours to train it."""
-        backbone, frozen = self._backbone, not self._shelf.mobile
+        backbone, frozen = self._backbone, not self._assets.mobile
         rungs = (ModelSpec(size, backbone, cut, cut * frozen) for size in sizes for cut in backbone.cuts)
         return sorted(rungs, key=lambda each: each.backbone_work)
 
     def _sizes(self, backbone: Backbone, most: int | None = None) -> list[int]:
         """A size that the user gave is the only one."""
-        sizes = self._shelf.sizes(backbone, most)
-        if self._shelf.data.size_given:
+        sizes = self._assets.sizes(backbone, most)
+        if self._assets.data.size_given:
             return sizes[-1:]
-        if self._shelf.mobile:
+        if self._assets.mobile:
             sizes = [x for x in sizes if backbone.multiply_adds(x, 0, backbone.depth) <= _MOST_WORK] or sizes[
                 :1
             ]

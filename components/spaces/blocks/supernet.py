@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from components.adaptation.dann import Dann
-from components.adaptation.objective import Objective, Tensors
 from components.core.randomness import generator
 from components.data.augment import Augmentation
 from components.data.batches import Stream
@@ -15,11 +13,13 @@ from components.data.feed import Feed
 from components.data.store import Subset
 from components.training.losses import reversal_ramp
 from components.training.network import FIRST_EXIT, Vectors
+from components.training.objectives.dann import Dann
+from components.training.objectives.objective import Objective, Tensors
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 from components.training.search_options import SearchOptions
 from components.training.trainer import Trainer
-from models.layers import NORM_EPSILON
+from models.layers.vocabulary import NORM_EPSILON
 from models.spec import ModelSpec
 
 _SKIPPING = (0, 0.2, 0.5)  # a block's chance to be left out; each path draws one of them

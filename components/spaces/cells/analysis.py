@@ -16,7 +16,7 @@ from components.data.store import DOMAINS, Dataset, Subset
 from components.spaces.cells import bounds
 from components.spaces.cells.task import Search
 from components.training.search_options import ROTATIONS, BoundOptions
-from models.supernet import CellPath
+from models.cells.supernet import CellPath
 
 SAMPLES = 500  # of each domain, as in the supplement's Figure 2
 _FEWEST = 10
@@ -26,7 +26,8 @@ _CHUNK = 125
 def probe_distance(source: np.ndarray, target: np.ndarray) -> float:
     """2(1 - 2 error) of a new linear classifier, scored on features that it was not fitted to."""
     count = min(len(source), len(target))
-    features, is_target = np.concatenate([source[:count], target[:count]]), np.repeat([0, 1], count)
+    features = np.concatenate([source[:count], target[:count]])
+    is_target = np.repeat([0, 1], count)
     probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
     error = 1 - cross_val_score(probe, features, is_target, cv=StratifiedKFold(5)).mean()
     return float(np.clip(2 * (1 - 2 * error), 0, 2))
@@ -88,10 +89,8 @@ class Analysis:
         return distance, self._bound(seen, distance, options), latent
 
     def _bound(self, seen: dict[str, _Seen], distance: float, options: BoundOptions) -> dict[str, Any] | None:
-        problem, labels = (
-            self._search.problem,
-            {domain: subset.labels for domain, subset in self._subsets.items()},
-        )
+        problem = self._search.problem
+        labels = {domain: subset.labels for domain, subset in self._subsets.items()}
         if problem.task != "classes":
             turns = generator(self._search.seed, "search/bound").integers(ROTATIONS, size=self._count)
             seen, labels = self._see(turns), dict.fromkeys(DOMAINS, turns)

@@ -9,9 +9,9 @@ from components.core.randomness import generator
 from components.core.records import Architecture
 from components.spaces import Found
 from components.training.options import SEARCHED_RIVALS
-from models.genotype import Genotype
-from models.operations import COMPACT_SPACE, OPERATIONS, SKIP
-from models.published import PUBLISHED
+from models.cells.genotype import Genotype
+from models.cells.operations import COMPACT_SPACE, OPERATIONS, SKIP
+from models.cells.published import PUBLISHED
 
 _PUBLISHED = "adaptnas"
 _MOST_DRAWS = 200  # a small space runs out of new cells
@@ -22,7 +22,8 @@ Rival = tuple[str, Genotype]  # where it comes from, and the cells
 def derive(architecture: Architecture, max_skips: int, rivals: int | None, seed: int) -> list[Found]:
     if not architecture.searched:
         return []
-    logits, operations = np.array([architecture.normal, architecture.reduce]), architecture.operations
+    logits = np.array([architecture.normal, architecture.reduce])
+    operations = architecture.operations
     found = ("search", Genotype.derive(logits[0], logits[1], operations, max_skips))
     others = of_a_search(logits, operations, max_skips, generator(seed, "derive/rivals"))
     return distinct(itertools.chain([found], others), 1 + (SEARCHED_RIVALS if rivals is None else rivals))

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import entr, softmax
 
-from components.assessment.metrics import wilson_interval
+from components.quality.metrics import wilson_interval
 from components.spaces.cells.problem import SearchProblem
-from models.genotype import KINDS, Genotype
-from models.operations import OPERATIONS
+from models.cells.genotype import KINDS, Genotype
+from models.cells.operations import OPERATIONS
+from models.cells.supernet import FIRST_SPREAD
 from models.spec import NetworkSpec
-from models.supernet import FIRST_SPREAD
 
 _LEAST_LEAD = 1.2  # of an edge's best operation over a uniform draw, on average
 _LEAST_SPREAD = 2  # of the logits, over what gradients of pure noise would leave

@@ -8,8 +8,8 @@ from components.spaces.cells.task import Search
 from export.latency import measure_latency
 from export.onnx_model import write_onnx
 from models.build import build_network
-from models.genotype import Genotype
-from models.operations import NONE
+from models.cells.genotype import Genotype
+from models.cells.operations import NONE
 
 _TURNS = 3
 _CHANNELS = 16  # a final network's; at the supernet's few, every operation takes about as long

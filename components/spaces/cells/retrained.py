@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from components.adaptation.objective import Objective, Tensors
 from components.data.batches import Stream
 from components.data.feed import Draw
 from components.data.store import Dataset, Subset
@@ -16,12 +15,13 @@ from components.features.features import Features
 from components.spaces.cells.task import Search
 from components.training.muon import Muon
 from components.training.network import called
+from components.training.objectives.objective import Objective, Tensors
 from components.training.optimizers import Sgd
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 from components.training.search_options import SearchOptions
 from components.training.trainer import objectives_for
-from models.supernet import softmax_path
+from models.cells.supernet import softmax_path
 
 _SURVEYED_IMAGES = 512
 _GUESSED_SHARE = 0.5  # of the source's weight, where the method itself gives the target none
@@ -41,7 +41,8 @@ class RetrainedSearch(Search):
         teacher: Teacher | None = None,
     ) -> None:
         super().__init__(options, data, seed, strategy, dtype, features)
-        self._retrain, self._cutout = RetrainOptions(batch_size=options.batch_size), data.picks.cutout
+        self._retrain = RetrainOptions(batch_size=options.batch_size)
+        self._cutout = data.picks.cutout
         self._guessing = self._guessing_problem(data, teacher)
         self._objectives: Sequence[Objective] = objectives_for(self._guessing)[1:] if self._guessing else ()
         with strategy.scope():

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from components.core import cluster
 from components.core.errors import InputError
 from components.core.files import write_json
 from components.core.records import Architecture, Searched
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.data.resized import Resized
-from components.features.shelf import Shelf
+from components.features.assets import Assets
 from components.spaces import Found
 from components.spaces.cells import health, latency
 from components.spaces.cells.analysis import Analysis
@@ -24,8 +23,8 @@ from components.training.history import History
 from components.training.options import PrecisionOptions, RetrainOptions, TuneOptions
 from components.training.search_options import BoundOptions, SearchOptions
 from models.backbones import Backbone
-from models.genotype import Genotype
-from models.operations import COMPACT_SPACE
+from models.cells.genotype import Genotype
+from models.cells.operations import COMPACT_SPACE
 from models.spec import Cells, ModelSpec
 
 _FEWEST_CELLS, _FEWEST_CHANNELS = 2, 4
@@ -38,9 +37,9 @@ UNSEARCHED = chain(np.random.default_rng(0), 2, "conv_3x3", COMPACT_SPACE, 2)
 
 
 class Space:
-    def __init__(self, context: Context, shelf: Shelf) -> None:
-        self._context, self._shelf, self._options = context, shelf, context.settings[RetrainOptions]
-        networks = shelf.backbones if self._options.stem == "auto" else {}
+    def __init__(self, context: Context, assets: Assets) -> None:
+        self._context, self._assets, self._options = context, assets, context.settings[RetrainOptions]
+        networks = assets.backbones if self._options.stem == "auto" else {}
         self._backbone = networks.get("pretrained_stem") or next(iter(networks.values()), None)
 
     def supernet(self) -> Search:
@@ -51,10 +50,12 @@ class Space:
         elif options.image_size and options.image_size != data.image_size:
             data = Resized(data, options.image_size, self._context.scratch)
         seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
-        features = self._shelf.features(self._base) if self._base else None
+        features = self._assets.features(self._base) if self._base else None
         given = options, data, seed, distribute.strategy(options.batch_size), dtype, features
-        search = Search(*given) if options.recipe == "paper" else RetrainedSearch(*given, self._shelf.teacher)
-        if options.latency_weight and cluster.current().size == 1:  # workers would each time their own
+        search = (
+            Search(*given) if options.recipe == "paper" else RetrainedSearch(*given, self._assets.teacher)
+        )
+        if options.latency_weight:
             search.latencies[:] = self._context.clocked("latencies.json", lambda: latency.relative(search))
         self._search, self._analysis = search, Analysis(search, data)
         return search
@@ -98,8 +99,9 @@ class Space:
     def ladders(self, fastest: ModelSpec) -> Iterator[list[ModelSpec]]:
         assert fastest.cells, "every row has them"
         genotype = fastest.cells.genotype
-        if backbone := self._backbone and (self._shelf.mobile or self._backbone):
-            sizes, cuts = self._shelf.sizes(backbone, _TRAINED_SIZE), backbone.cuts[1:] or backbone.cuts
+        if backbone := self._backbone and (self._assets.mobile or self._backbone):
+            sizes = self._assets.sizes(backbone, _TRAINED_SIZE)
+            cuts = backbone.cuts[1:] or backbone.cuts
             rungs = [self._on(backbone, size, genotype, _HEADS[1], cut) for size in sizes for cut in cuts]
             smallest = self._on(backbone, sizes[0], genotype, _HEADS[2], cuts[-1])
             yield [smallest, *sorted(rungs, key=lambda each: each.backbone_work)]
@@ -108,7 +110,7 @@ class Space:
     def from_scratch(self, genotype: Genotype) -> list[ModelSpec]:
         """Ever deeper and wider, up to the options'. A cell of few nodes is wider, to cost as much."""
         options, settings = self._options, self._context.settings
-        most, size = options.channels, self._shelf.data.image_size
+        most, size = options.channels, self._assets.data.image_size
         widens = settings[TuneOptions].race and "retrain_channels" not in settings.given
         if widens and genotype.nodes < _PRESET_NODES:
             most = max(most, 4 * round(most * math.sqrt(_PRESET_NODES / genotype.nodes) / 4))
@@ -129,5 +131,5 @@ class Space:
         )
         cut = cut or backbone.cuts[1 % len(backbone.cuts)]
         return ModelSpec(
-            self._shelf.sizes(backbone, size)[-1], backbone, cut, cut, Cells(genotype, count, channels)
+            self._assets.sizes(backbone, size)[-1], backbone, cut, cut, Cells(genotype, count, channels)
         )

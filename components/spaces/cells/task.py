@@ -18,7 +18,7 @@ from components.training.feeds import feature_feed, image_feed
 from components.training.history import Line
 from components.training.optimizers import Adam, Sgd, learning_rate
 from components.training.search_options import ROTATIONS, SearchOptions
-from models.supernet import CellPath, Supernet, gumbel_noise, gumbel_path, softmax_path
+from models.cells.supernet import CellPath, Supernet, gumbel_noise, gumbel_path, softmax_path
 
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 10.0, 0.1
 _LAST_RATE = 0.04  # of the peak: DARTS goes from 0.025 to 0.001

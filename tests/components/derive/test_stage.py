@@ -8,8 +8,8 @@ from components.core.files import read_json, write_json
 from components.core.stage import Context, Settings
 from components.derive import STAGE
 from models import PUBLISHED, Genotype
-from models.genotype import candidate_edges
-from models.operations import COMPACT_SPACE
+from models.cells.genotype import candidate_edges
+from models.cells.operations import COMPACT_SPACE
 
 
 def settings(genotype, seed=0, rivals=None, **space):

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from components.core.errors import InputError, RunError
-from components.data.images import Preprocessing, load_image
+from components.data.decoding.images import Preprocessing, load_image
 from components.data.store import NO_LABEL, SPLITS, Picks
 from components.ingest import IngestOptions, checks
 from tests.components.data.samples import folder, ingest, noise, save
@@ -183,9 +183,7 @@ def test_bad_files_are_listed_until_they_are_many(tmp_path, source, capsys):
     (target / "a/\x1b[2J.jpg").touch()
     data = ingest(tmp_path / "out", source, target)
     assert counts(data) == [7, 1, 2, 0, 0, 11]
-    assert {"path": str(target / "a/\x1b[2J.jpg"), "reason": "empty file"} in data.summary["target"][
-        "skipped"
-    ]
+    assert {"path": str(target / "a/\x1b[2J.jpg"), "reason": "empty file"} in data.summary.target.skipped
     assert "a/\\x1b[2J.jpg: empty file" in capsys.readouterr().err
 
     for index in range(4):

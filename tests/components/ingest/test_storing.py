@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from components.data.images import Decoding, Preprocessing, load_image, opened
-from components.data.rasters import Raster
+from components.data.decoding.images import Decoding, Preprocessing, load_image, opened
+from components.data.decoding.rasters import Raster
 from components.ingest.storing import Storing
 
 

@@ -10,8 +10,8 @@ from components.core.errors import InputError
 from components.core.files import read_json
 from components.core.records import Trained
 from components.core.stage import PICTURES, Context, Parent, Round
-from components.data import label_rounds
 from components.data.store import NO_LABEL, SPLITS, Dataset, stored_pixels
+from components.data.tables import label_rounds
 from components.ingest import STAGE, decoding
 from tests.components.data.samples import folder, settings
 

@@ -29,7 +29,7 @@ def test_the_first_screen_has_the_verdict_and_nothing_spills_sideways(report, wi
             r"source|teacher|held-out|\btarget\b", page.locator("#verdict ul").first.inner_text()
         )
         page.locator("details").evaluate_all("all => all.forEach(x => x.open = true)")
-        widths = page.locator(".shelf img").evaluate_all("all => all.map(x => x.naturalWidth && x.width)")
+        widths = page.locator(".group img").evaluate_all("all => all.map(x => x.naturalWidth && x.width)")
         assert len(widths) == 24 and min(widths) >= 60
         spilling = "all => all.filter(x => x.scrollWidth > x.clientWidth + 1).map(x => x.textContent)"
         assert page.locator(".tiles span").evaluate_all(spilling) == []

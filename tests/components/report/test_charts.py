@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from components.report import charts
 from components.report.cells import cell_graph
-from models.published import PUBLISHED
+from models.cells.published import PUBLISHED
 
 
 def dots(figure):

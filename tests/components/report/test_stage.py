@@ -121,10 +121,10 @@ def test_every_stage_shows_and_names_stay_text(full_run):
 
 
 def test_the_gallery_shows_each_answers_surest_and_most_doubtful_images(full_run):
-    shelf = Page(full_run).source.partition("<h4>green ")[2].partition("<h4>")[0]
-    rows = [int(row) for row in re.findall(r'alt="target/(\d+).png"', shelf)]
+    group = Page(full_run).source.partition("<h4>green ")[2].partition("<h4>")[0]
+    rows = [int(row) for row in re.findall(r'alt="target/(\d+).png"', group)]
     assert rows == [30, 29, 23, 22, 9, 8, 3, 2]  # later rows are surer
-    assert shelf.count("is red") == 2
+    assert group.count("is red") == 2
 
 
 def test_small_moves_of_the_operations_look_small(full_run):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from components.adaptation import anchored
 from components.data.augment import Augmentation
 from components.data.batches import evened
 from components.data.store import Subset
 from components.training import loop
+from components.training.objectives import anchored
 from components.training.options import RetrainOptions
 from tests.components.domains import TINY_CELL, dataset, set_state, state, stripes
 from tests.components.training.scratch import from_scratch

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from components.training.muon import KERNEL_RATE, Muon, orthogonalized
 from components.training.optimizers import Sgd
-from models.weights import Weight, unpack
+from models.layers.weights import Weight, unpack
 
 # Two kernels of one shape with others between them, a depthwise and a full one, a dense matrix and a bias.
 LAYOUT = [

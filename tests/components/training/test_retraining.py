@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from components.adaptation import self_training
 from components.retrain import collapse
 from components.spaces.cells.genotypes import chain
 from components.training import loop
+from components.training.objectives import self_training
 from components.training.options import RetrainOptions
-from models.operations import COMPACT_SPACE
+from models.cells.operations import COMPACT_SPACE
 from pipeline.presets import PRESETS
 from tests.components.data.samples import ingest
 from tests.components.domains import TINY_CELL, dataset, state, stripes

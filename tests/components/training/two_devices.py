@@ -19,7 +19,7 @@ from components.training.options import RetrainOptions  # noqa: E402
 from components.training.search_options import SearchOptions  # noqa: E402
 from components.training.trainer import Trainer  # noqa: E402
 from models import backbones  # noqa: E402
-from models.fast_layers import FastLayers  # noqa: E402
+from models.layers.fast import FastLayers  # noqa: E402
 from models.spec import ModelSpec  # noqa: E402
 from models.unfolded import Unfolded  # noqa: E402
 from tests.components.domains import TINY_CELL, dataset, state  # noqa: E402

@@ -1,0 +1,116 @@
+"""Whether labels speak against an update: those that score it, or the user's own earlier ones."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from components.core.records import Update
+from components.quality.metrics import Predictions
+from components.quality.proof import RISK
+
+_MISTAKEN = 0.2  # of a careful person's labels, at most
+_SHUFFLES, _MIXED_UP_RISK = 999, 0.005
+_RIDGE = 0.3
+
+
+@dataclasses.dataclass(frozen=True)
+class Paired:
+    """Two models on the same images. A group of related images is `gained` or `lost` once."""
+
+    title: str
+    count: int
+    before: float
+    after: float
+    gained: int
+    lost: int
+
+    @classmethod
+    def of(cls, title: str, old: Predictions, new: Predictions, label: int | None = None) -> Self:
+        own = new.scored if label is None else new.labels == label
+        before, after = old.right[own], new.right[own]
+        changes = np.bincount(new.groups[own], after.astype(int) - before)
+        gained, lost = int(np.sum(changes > 0)), int(np.sum(changes < 0))
+        return cls(title, len(after), float(before.mean()), float(after.mean()), gained, lost)
+
+    def __str__(self) -> str:
+        changes = f"{self.gained:,} gained, {self.lost:,} lost, of {self.count:,} images"
+        return f"{self.title}: {self.before:.1%} before, {self.after:.1%} after ({changes})"
+
+    def fell(self, level: float = RISK) -> bool:
+        """McNemar's exact test, one-sided."""
+        return _beyond_chance(self.lost, self.gained + self.lost, 0.5, level)
+
+
+def compared(title: str, old: Predictions, new: Predictions) -> list[tuple[Paired, bool]]:
+    """Accuracy, and each recall that fell; each with whether it shows the new model to be worse."""
+    if not new.scored.any():
+        return []
+    overall, labels = Paired.of(title, old, new), np.unique(new.labels[new.scored]).tolist()
+    each = {x: Paired.of(f"Recall of {new.name(x)!r}", old, new, x) for x in labels}
+    # Only the classes with enough changes to fall beyond chance share the risk.
+    testable = [label for label, x in each.items() if 0.5 ** (x.gained + x.lost) < RISK]
+    # A model that gives one answer to everything has a recall that is worth nothing.
+    return [(overall, overall.fell())] + [
+        (each[x], each[x].fell(RISK / len(testable)) and _f1(new, x) < _f1(old, x))
+        for x in testable
+        if each[x].fell()
+    ]
+
+
+def overturned(changed: int, earlier: int) -> bool:
+    """Whether more of the earlier labels are changed than correcting slips would."""
+    return _beyond_chance(changed, earlier, _MISTAKEN, RISK)
+
+
+def mixed_up(features: np.ndarray, labels: np.ndarray, new: np.ndarray) -> np.ndarray | None:
+    """What the earlier labels make of the `new` images, if their labels use the names for other classes.
+
+    That is so if exchanging some names makes the two agree, by more than it does for shuffled labels.
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    names, own = np.unique(labels, return_inverse=True)
+    x = features - features.mean(0)
+    x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-12
+    weights = np.linalg.solve(
+        x[~new] @ x[~new].T + _RIDGE * np.eye(np.sum(~new)), np.eye(len(names))[own[~new]]
+    )
+    expected, told = (x[new] @ x[~new].T @ weights).argmax(1), np.isin(own[new], own[~new])
+
+    def gain(given: np.ndarray) -> float:
+        table = np.bincount(given * len(names) + expected[told], minlength=len(names) ** 2).reshape(
+            len(names), -1
+        )
+        # Beyond what the classes' shares give, since a round may have one class alone.
+        excess = table - np.outer(table.sum(1), table.sum(0)) / max(1, len(given))
+        return excess[linear_sum_assignment(excess, maximize=True)].sum() - excess.trace()
+
+    given, rng = own[new][told], np.random.default_rng(0)
+    by_chance = np.mean(
+        np.array([gain(rng.permutation(given)) for _ in range(_SHUFFLES)]) >= gain(given) - 1e-9
+    )
+    return names[expected] if by_chance < _MIXED_UP_RISK else None
+
+
+def _f1(predictions: Predictions, label: int) -> float:
+    own, given = predictions.labels == label, predictions.scored & (predictions.answered == label)
+    return (own & given).sum() / (own.sum() + given.sum())
+
+
+def _beyond_chance(count: int, among: int, share: float, level: float) -> bool:
+    from scipy.stats import binom  # slow to import
+
+    return bool(binom.sf(count - 1, among, share) < level)
+
+
+def headline(update: Update) -> str:
+    found = "No worse than" if update.judged_by else "No test label compares it with"
+    share, count = update.changed, update.images
+    changed = f"{round(share * count):,} of its {count:,} held-out" if count else f"{share:.0%} of its"
+    return f"{'Worse than' if update.worse else found} version {update.parent}; {changed} answers change."
+
+
+def figures(update: Update) -> Sequence[Paired]:
+    return [Paired(**each) for each in (*update.judged_by, *update.shown)]

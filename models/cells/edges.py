@@ -1,0 +1,104 @@
+"""A supernet's edge: one traced function that runs whichever operation it is told to."""
+
+import collections
+import functools
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from models.cells.operations import OPERATIONS
+from models.cells.switch import Switch
+from models.layers.depthwise import on_onednn
+from models.layers.fast import FastLayers
+from models.layers.stock import KerasLayers
+from models.layers.weights import Weight
+
+_SAMPLE_CHANNELS = 11  # odd and larger than any kernel, so that shapes which can differ do
+
+
+@functools.cache
+def _weights(operation: str, stride: int, channels: int) -> tuple[Weight, ...]:
+    layers = KerasLayers().without_affine()
+    if not OPERATIONS[operation].pooling:
+        OPERATIONS[operation].in_supernet(layers, keras.Input((4, 4, channels)), stride)
+    return tuple(layers.weights)
+
+
+class Edge:
+    """The edges of a search space.
+
+    Every operation takes its weights from one list of slots, so all have one signature and a switch can
+    choose between them. A switch serves every map size and all of `widths`, so a supernet of any depth
+    traces the operations twice, once for each stride.
+    """
+
+    def __init__(self, operations: Sequence[str], widths: Sequence[int], dtype: str = "float32") -> None:
+        self.operations, self._widths = tuple(operations), sorted(set(widths))
+        self._slots: dict[tuple[str, int], list[int]] = {}
+        self._owners: list[tuple[str, int, int]] = []  # a weight that has each slot's shape
+        known: dict[tuple[Weight, int], int] = {}
+        for name in self.operations:
+            for stride in (1, 2):
+                seen: collections.Counter[Weight] = collections.Counter()
+                self._slots[name, stride] = []
+                for position, weight in enumerate(_weights(name, stride, _SAMPLE_CHANNELS)):
+                    seen[weight] += 1
+                    if known.setdefault((weight, seen[weight]), len(known)) == len(self._owners):
+                        self._owners.append((name, stride, position))
+                    self._slots[name, stride].append(known[weight, seen[weight]])
+        on_onednn()  # asked here, as it cannot be from the graphs that a switch traces
+        self._switches = {stride: self._switch(stride, dtype) for stride in (1, 2)}
+
+    def slots(self, channels: int) -> list[Weight]:
+        return [_weights(name, stride, channels)[position] for name, stride, position in self._owners]
+
+    def identity(self, channels: int) -> np.ndarray:
+        """The slots, as one vector, with which every convolution passes its input on."""
+        parts = [np.zeros(0)]
+        for slot, (_, _, position) in zip(self.slots(channels), self._owners, strict=True):
+            side, _, inputs, outputs = slot.shape
+            kernel = np.zeros(slot.shape)
+            # A narrower kernel is one half of a factorised reduction, and passes that half of the channels.
+            offset = inputs - outputs if position else 0
+            kernel[side // 2, side // 2] = (
+                1 if side > 1 and outputs == 1 else np.eye(inputs, outputs, -offset)
+            )
+            parts.append(kernel.ravel())
+        return np.concatenate(parts).astype(np.float32)
+
+    def weights_of(self, operation: str, stride: int, slots: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
+        pairs = zip(
+            _weights(operation, stride, _SAMPLE_CHANNELS), self._slots[operation, stride], strict=True
+        )
+        return {weight.name: slots[index] for weight, index in pairs}
+
+    def __call__(
+        self, x: tf.Tensor, choice: tf.Tensor, row: tf.Tensor, stride: int, frozen: bool = False
+    ) -> tf.Tensor:
+        """Runs `operations[choice]`, and no other. `row` holds the slots; `frozen` spares its gradient."""
+        y = self._switches[stride](choice, x, row, frozen)
+        y.set_shape([x.shape[0], -(-x.shape[1] // stride), -(-x.shape[2] // stride), x.shape[3]])
+        return y
+
+    def _switch(self, stride: int, dtype: str) -> Switch:
+        def branch(name: str, x: tf.Tensor, *slots: tf.Tensor) -> tf.Tensor:
+            layers = FastLayers(self.weights_of(name, stride, slots)).without_affine()
+            return OPERATIONS[name].in_supernet(layers, x, stride)
+
+        shapes = [[slot.shape for slot in self.slots(width)] for width in self._widths]
+        table = np.moveaxis(np.array(shapes, np.int32), 0, -1)  # [slots, 4, widths]
+        signature = [tf.TensorSpec([None] * 4, dtype)]
+        signature += [tf.TensorSpec([*shape[:2], None, None]) for shape in shapes[0]]
+
+        def unpack(x: tf.Tensor, row: tf.Tensor) -> list[tf.Tensor]:
+            if not self._owners:
+                return []
+            # In arithmetic alone, which a GPU leaves to the host. After a gather it would wait for the sizes.
+            is_own = 1 - tf.minimum(1, tf.abs(self._widths - tf.shape(x)[3]))
+            sizes, own = (tf.reduce_sum(each * is_own, -1) for each in (table.prod(1, np.int32), table))
+            parts = tf.split(row, sizes, num=len(self._owners))
+            return list(map(tf.reshape, parts, tf.unstack(own)))
+
+        return Switch([functools.partial(branch, name) for name in self.operations], signature, unpack)
