@@ -125,4 +125,4 @@ def _declared(group: type[Options]) -> tuple[Option, ...]:
     return tuple(options)
 
 
-declared: Callable[[type[Options]], tuple[Option, ...]] = functools.cache(_declared)
+declared: Callable[..., tuple[Option, ...]] = functools.cache(_declared)

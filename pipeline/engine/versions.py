@@ -16,8 +16,6 @@ from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Saved
 from pipeline.engine.store import Result
 
-_HANDED_ON = ("export", "report")  # linked beside the record, for people to open
-
 
 @dataclasses.dataclass(frozen=True)
 class Version:
@@ -61,10 +59,10 @@ def keep(folder: RunFolder, saved: Saved, results: Mapping[str, Result], number:
     place = folder.versions / str(number or (known.number if known else max(of(folder), default=0) + 1))
     before = known.saved.stages if known else {}
     names = {stage: result.name for stage, result in results.items()}
-    for name in _HANDED_ON:
-        if name in results and (names[name] != before.get(name) or not (place / name).exists()):
-            results[name].copy_to(place / name)
-    kept = {name: before[name] for name in _HANDED_ON if name in before}
+    for name, result in results.items():  # links, for people to open
+        if result.name != before.get(name) or not (place / name).exists():
+            result.copy_to(place / name)
+    kept = {name: each for name, each in before.items() if name == "report"}
     replace(saved, stages=dict(sorted((kept | names).items()))).write(place)
 
 

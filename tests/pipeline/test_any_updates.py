@@ -72,7 +72,7 @@ def test_any_rounds_keep_every_label_on_its_picture(flat_run, monkeypatch, tmp_p
             )
             self.originals = {pixels_of(file): kind_of(file) for file in self.target.iterdir()}
             self.models = {}
-            self.label_and_update(["rename"], 0)
+            self.label_and_update(["rename"], 5)
 
         @stateful.rule(fatal=st.integers(0, 22))
         def label_a_week_that_then_goes_and_go_back(self, fatal):

@@ -25,8 +25,8 @@ runtime.start_tensorflow(RuntimeOptions(threads=1))
 from components.training import loop
 
 train = loop.train
-def reporting_train(task, title, *arguments):
-    history = train(task, title, *arguments)
+def reporting_train(task, title, *arguments, **named):
+    history = train(task, title, *arguments, **named)
     np.savez(f"{os.environ['REPORT']}-{title}.npz", *(variable.numpy() for variable in task.variables))
     return history
 loop.train = reporting_train

@@ -308,7 +308,7 @@ def test_a_run_of_0_3_0_takes_labels_and_then_scores_its_none_of_these(format_2,
 def test_flags_that_0_3_0_did_not_record_void_nothing_until_they_change(format_2):
     workdir = format_2 / "run"
     assert versions.main([f"--workdir={workdir}", "--restore=1"]) == 0
-    choice = str(shutil.copy(workdir / "tune/choice.json", format_2))
+    choice = str(workdir / "versions/1/tune/choice.json")
     request = resolve({"workdir": str(workdir), "stage": "tune", "tune_size_from": choice})
     assert not isinstance(Planner(request, workdir / ".cache").plan()["tune"], Result)
     assert stale(workdir) == []
