@@ -79,8 +79,8 @@ def _all(folder: RunFolder) -> dict[int, Version]:
 
 def _row(version: Version) -> tuple[str, ...]:
     results = version.stages
-    if not {"ingest", "evaluate", "export"} <= results.keys():
-        return str(version.number), "its files are gone", "", "", "", "", ""
+    if not all(x in results and not results[x].damage() for x in ("ingest", "evaluate", "export")):
+        return str(version.number), "its files are damaged", "", "", "", "", ""
     data = Dataset(results["ingest"].path)
     test = Card.read(results["export"].path).test
     judged = verdict.stored(results["evaluate"].path)

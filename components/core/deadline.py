@@ -10,7 +10,7 @@ from components.core.errors import InputError
 from components.core.options import Options, option
 
 # The teachers gain the model more than any other use of the time.
-SHARES = {"teach": 14, "search": 2, "tune": 2, "retrain": 5}
+SHARES = {"teach": 10, "search": 2, "tune": 2, "retrain": 5}
 _AFTERWARDS = 0.6  # the share of evaluate, export and report
 _LEAST_SECONDS = 30  # that loading and tracing take
 TRACED, TIMED = 2, 10  # a training's first steps, which are all taken

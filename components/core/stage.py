@@ -46,6 +46,7 @@ class Round:
     new: bool  # in this command, so all that it names must exist
     # By line, the digests of the picture that it meant at first. Its path may be another's now.
     pictures: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
+    origin: Path | None = None  # the user's own file, for messages
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Parent:
 
     number: int
     stages: Mapping[str, Path]
-    ingests: Sequence[Path] = ()  # all of the run's; a later one may hold labeled images that it lacks
+    ingests: Sequence[Path] = ()  # those that came after it, and may hold labeled images that it lacks
 
     def __getitem__(self, stage: str) -> Path:
         return self.stages[stage]
@@ -107,6 +108,10 @@ class Context:
         """Ends the work that several workers can share."""
         if not self.chief:
             raise ShareDone
+
+    def for_share(self, share: float) -> "Context":
+        """For work that may take this share of the stage's time."""
+        return dataclasses.replace(self, deadline=self.deadline and self.deadline.part(share))
 
     def has_time(self, work: str, seconds: float = 0) -> bool:
         """Whether more than so many are left to this stage."""

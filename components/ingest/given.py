@@ -95,9 +95,10 @@ class _Gallery:
         return [x.hex() for at in files for x in self._facts[["id", "file"]][at].item() if x]
 
 
-def named_in(rounds: Sequence[Round]) -> set[bytes]:
-    names = (name for each in rounds for known_as in each.pictures.values() for name in known_as)
-    return {bytes.fromhex(name) for name in names}
+def named_in(rounds: Sequence[Round], encoding: str | None) -> set[bytes]:
+    names = [name for each in rounds for known_as in each.pictures.values() for name in known_as]
+    names += [row.picture for each in rounds for row in label_rounds.read(each.file, encoding) if row.picture]
+    return set(map(bytes.fromhex, names))
 
 
 def check_readable(rounds: Sequence[Round], encoding: str | None) -> None:
@@ -116,7 +117,7 @@ def _named(each: Round) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"--target_labels_from={each.file}: {error}") from None
+        raise InputError(f"--target_labels_from={each.origin or each.file}: {error}") from None
     except FileNotFoundError:
         raise InputError(
             f"{each.file} held labels of an earlier round, and is gone. Put it back, or leave all rounds out "

@@ -168,7 +168,7 @@ def _read(
     kept = min(count, len(DOMAINS) * (options.max_images or count))
     checks.check_space(scratch, count + kept, _storing(context, size, further).most_bytes)
     domains: dict[str, Domain] = {}
-    named = given.named_in(context.rounds)
+    named = given.named_in(context.rounds, options.manifest_encoding)
     ranges = {name: dict(before.summary[name].ranges) for name in DOMAINS} if before else {}
 
     def decode(name: str) -> decoding.Decoded:

@@ -55,11 +55,12 @@ def tune(context: Context, assets: Assets, spec: ModelSpec) -> Tuned:
             dataclasses.replace(problem, length=Length(steps, steps)), assets.data, Path(scratch)
         )
         task = trainer_for(context, assets, spec, short, judge.problem)
+        paced = context.for_share(1 / own.trials)  # the others repeat the first one's steps
 
         def run(values: Values, index: int) -> np.ndarray:
             task.restart(dataclasses.replace(options, **values).suited_to(spec, assets.data))
             start(task, context.inputs.get("search"))
-            loop.train(task, f"trial {index + 1} of {own.trials}")
+            loop.train(task, f"trial {index + 1} of {own.trials}", paced, resumes=False)
             task.inference.settle()
             if not np.isfinite(found := task.inference.probabilities(judge.images)).all():
                 raise RunError("The model's answers are not finite.")

@@ -125,7 +125,10 @@ def context_for(request: Request, name: str, plan: Plan) -> Context:
 def _parent(request: Request) -> Parent | None:
     if not (version := request.parent):
         return None
-    ingests = [each.path for each in request.home.store.results("ingest")]
+    since = version.stages["ingest"].finished_at
+    ingests = [
+        x.path for x in request.home.store.results("ingest") if x.finished_at > since and not x.damage()
+    ]
     return Parent(version.number, {name: result.path for name, result in version.stages.items()}, ingests)
 
 

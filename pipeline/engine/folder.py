@@ -14,10 +14,10 @@ import filelock
 
 from components.core.console import say
 from components.core.errors import InputError
-from components.core.files import exchange, link_or_copy, plain, write_json, write_text
+from components.core.files import exchange, plain, write_json, write_text
 from pipeline.engine import stages
 from pipeline.engine.manifest import Manifest, Recipe, Saved, files_in
-from pipeline.engine.store import Result, Store
+from pipeline.engine.store import Result, Store, shared
 
 OUTDATED = "OUTDATED.txt"
 _LOCK = ".lock"
@@ -106,7 +106,7 @@ class RunFolder:
         """Takes stages into the store that were copied here without it."""
         for name in stages.NAMES:
             if (shown := Result.at(self.path / name)) and not self.store.get(shown.name):
-                self.store.add_copy(shown, _copier(name))
+                self.store.add_copy(shown, copier(name))
 
     def begin(self, recipe: Recipe, environment: dict[str, Any], attempt: Result | None) -> None:
         """Readies `<stage>.partial/`, with the files of `attempt` if there is one to resume."""
@@ -157,7 +157,7 @@ class RunFolder:
         place = self.path / result.stage
         draft = self.path / ".draft"
         self._discard(result.stage, draft)
-        result.copy_to(self.path / ".unfinished", _copier(result.stage)).path.rename(draft)
+        result.copy_to(self.path / ".unfinished", copier(result.stage)).path.rename(draft)
         if not (place.exists() and exchange(draft, place)):  # with that, there is one at every moment
             self._discard(result.stage)
             draft.rename(place)
@@ -177,9 +177,9 @@ class RunFolder:
         say(f"{name}: its folder had been changed, and is kept as {path.rename(place)}")
 
 
-def _copier(stage: str) -> Any:
+def copier(stage: str) -> Any:
     """People edit an export, which must not reach the store."""
-    return _copy_safely if stage == "export" else link_or_copy
+    return _copy_safely if stage == "export" else shared
 
 
 def _copy_safely(source: str, destination: str) -> None:

@@ -22,7 +22,7 @@ from components.core.files import file_digest, link_or_copy, read_json, write_js
 from components.core.records import Card, Member, Values
 from models import backbones
 from pipeline.engine import stages, versions
-from pipeline.engine.folder import OUTDATED, RunFolder, locked
+from pipeline.engine.folder import OUTDATED, RunFolder, copier, locked
 from pipeline.engine.manifest import FORMAT, GIVEN, Saved, digest, files_in
 from pipeline.engine.store import Result
 
@@ -106,10 +106,11 @@ class _Migration:
 
         saved, results = self._place(self.old)
         for name, result in results.items():
-            _link(self.old.path / name, place := self.new.path / name)  # with whatever was done to it
+            old_place = Result(self.old.path / name, result.manifest)
+            place = old_place.copy_to(self.new.path / name, copier(name)).path  # with whatever was done to it
             before = read_json(place / result.manifest.FILE)["checksums"]
             for file in (x for x, checksum in result.manifest.checksums.items() if checksum != before.get(x)):
-                link_or_copy(result.path / file, place / file)
+                shutil.copy2(result.path / file, place / file)
             result.manifest.write(place)
         if saved:
             self.old.save(saved, self.new.path)
@@ -152,8 +153,7 @@ class _Migration:
             return self._results[old.name]
         original = self.old.path / ".originals" / digest(old.manifest.checksums)[:16]
         source = Result(original, old.manifest) if old.stage == "export" and original.exists() else old
-        editable = source.path == self.old.path / "export"
-        new = source.copy_to(self.new.store.path / ".draft", shutil.copy2 if editable else link_or_copy)
+        new = source.copy_to(self.new.store.path / ".draft")
         (new.path / OUTDATED).unlink(missing_ok=True)
         recipe = replace(old.manifest.recipe, options=_options(old, saved))
         if old.manifest.format == 1:

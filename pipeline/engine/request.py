@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from components.core.errors import InputError
 from components.core.options import Options, each_of, option
 from components.core.shared_options import RuntimeOptions, listed
-from components.core.stage import Settings
+from components.core.stage import Round, Settings
 from components.data.store import DOMAINS, Dataset
 from models.cells.published import PUBLISHED
 from pipeline.engine import stages, versions
@@ -88,7 +88,7 @@ class Request:
     named: frozenset[str]  # by --stage
     left_out: tuple[str, ...]
     reproduces: Version | None = None  # whose clocked choices it replays
-    new_tables: tuple[Path, ...] = ()  # of labels, until the run has its own copies
+    new_tables: tuple[Round, ...] = ()  # of labels, until the run has its own copies
     adopts_data: bool = False  # other data than the folder's is no mistake
 
     @property

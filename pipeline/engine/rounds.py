@@ -1,5 +1,6 @@
 """The tables of labels that a run was given. `labels/` has a copy of each, and the pictures it meant."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,11 +14,18 @@ def name_of(table: Path) -> str:
     return file_digest(table)[:16] + table.suffix.lower()
 
 
-def files(folder: RunFolder, names: Sequence[str], new: Sequence[Path] = ()) -> list[Round]:
+def snapshot(table: Path, cache: Path) -> Round:
+    """A labeling page may go on writing the table."""
+    cache.mkdir(parents=True, exist_ok=True)
+    draft = Path(shutil.copyfile(table, cache / f"table{table.suffix}"))
+    return Round(draft.replace(cache / name_of(draft)), new=True, origin=table)
+
+
+def files(folder: RunFolder, names: Sequence[str], new: Sequence[Round] = ()) -> list[Round]:
     """`new` are the tables that the run has no copy of yet."""
-    given = {name_of(table): table for table in new}
+    given = {each.file.name: each for each in new}
     return [
-        Round(given.get(x, folder.labels / x), x in given, read_progress(folder.pictures_of(x)) or {})
+        given.get(x) or Round(folder.labels / x, False, read_progress(folder.pictures_of(x)) or {})
         for x in names
     ]
 
@@ -28,15 +36,16 @@ def waiting(folder: RunFolder) -> list[Path]:
     return [table] if table.exists() and any(label_rounds.read(table, None)) else []
 
 
-def keep(folder: RunFolder, names: Sequence[str], new: Sequence[Path], ingest: Path) -> None:
+def keep(folder: RunFolder, names: Sequence[str], new: Sequence[Round], ingest: Path) -> None:
     """The run's own copies let the user's files change or go."""
     if names and (ingest / PICTURES).exists():
         folder.labels.mkdir(exist_ok=True)
         for name, pictures in zip(names, read_json(ingest / PICTURES), strict=True):
             write_json(folder.pictures_of(name), pictures)
-    for table in new:
-        with atomic_write(folder.labels / name_of(table)) as file:
-            file.write(table.read_bytes())
+    for each in new:
+        with atomic_write(folder.labels / each.file.name) as file:
+            file.write(each.file.read_bytes())
+        each.file.unlink()
 
 
 def clear_waiting(folder: RunFolder, names: Sequence[str]) -> None:

@@ -20,6 +20,12 @@ _SPARE = (
     *("contact_sheet.png", "trials.json", "heats.json", "losses.json", "answers.json"),
 )
 _LARGE_BYTES = 32 * 2**20
+_TEXT = (".json", ".txt", ".md", ".py")
+
+
+def shared(source: str, destination: str) -> None:
+    """Text is copied, since an editor would write through a link, into every version."""
+    (shutil.copy2 if str(source).endswith(_TEXT) else link_or_copy)(source, destination)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +80,7 @@ class Result:
         found = stages.get(reader).reads[self.stage](self.path, self.manifest.checksums)
         return found if isinstance(found, str) else digest(found)
 
-    def copy_to(self, place: Path, copy: Callable[[str, str], Any] = link_or_copy) -> Self:
+    def copy_to(self, place: Path, copy: Callable[[str, str], Any] = shared) -> Self:
         shutil.rmtree(place, ignore_errors=True)
         shutil.copytree(self.path, place, copy_function=copy)
         return dataclasses.replace(self, path=place)
@@ -106,12 +112,12 @@ class Store:
         own = {checksum: result.path / name for name, checksum in result.manifest.checksums.items()}
         for other in self.results():
             for name, checksum in other.manifest.checksums.items():
-                if checksum in own and self._share(other, name, own[checksum]):
+                if checksum in own and not name.endswith(_TEXT) and self._share(other, name, own[checksum]):
                     del own[checksum]
         self._remove(place := self.path / result.name)  # a damaged one
         return Result(result.path.rename(place), result.manifest)
 
-    def add_copy(self, result: Result, copy: Callable[[str, str], Any] = link_or_copy) -> Result:
+    def add_copy(self, result: Result, copy: Callable[[str, str], Any] = shared) -> Result:
         return self.get(result.name) or self.add(result.copy_to(self.path / ".draft", copy))
 
     def sweep(self, marked: Collection[str]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from components.core.console import say
 from components.core.errors import InputError
+from components.core.stage import Round
 from pipeline.engine import flags, rounds, stages, versions
 from pipeline.engine.manifest import changed
 from pipeline.engine.plan import Planner
@@ -30,7 +31,9 @@ def settled(request: Request, given: Mapping[str, Any], cache: Path) -> Request:
 
     current = versions.in_use(folder) or request.parent  # the export may have been removed
     new = rounds.waiting(folder) + [_table(name) for name in [run.target_labels_from] if name]
-    request = _with_tables(request, current.saved.rounds if current else (), new)
+    request = _with_tables(
+        request, current.saved.rounds if current else (), [rounds.snapshot(x, cache) for x in new]
+    )
     if current is None:
         if run.update:
             raise InputError(f"{folder.path} has no export yet. Finish it with\n  {request.command}")
@@ -44,7 +47,9 @@ def settled(request: Request, given: Mapping[str, Any], cache: Path) -> Request:
     request = dataclasses.replace(request.saving(parent=current.saved.parent), adopts_data=True)
     ingest = request.recipe("ingest", Planner(request, cache).outside("ingest"), {})
     # Left to the plan, other flags would train from scratch, and replace the model unchecked.
-    trained = set(stages.CONTINUING) - {"evaluate", *request.inherited}
+    trained = set(stages.CONTINUING) - set(request.inherited)
+    if request.parent or not request.saved.parent:  # else it cannot be judged again, as its parent was freed
+        trained.discard("evaluate")
     retrains = any(_other_options(request, x) for name, x in current.stages.items() if name in trained)
     if retrains or ingest.changes_from(current.stages["ingest"].manifest.recipe):
         return request.saving(parent=current.number)
@@ -58,13 +63,13 @@ def _table(name: str) -> Path:
     return path
 
 
-def _with_tables(request: Request, in_use: Collection[str], new: Sequence[Path]) -> Request:
+def _with_tables(request: Request, in_use: Collection[str], new: Sequence[Round]) -> Request:
     """Also those that a restored version had not seen. Removing any but those `in_use` withdraws it."""
     known = dict.fromkeys([*request.saved.tables, *request.saved.rounds])
     names = [each for each in known if each in in_use or (request.folder.labels / each).exists()]
-    for name in map(rounds.name_of, new):
+    for name in (each.file.name for each in new):
         names = [*(each for each in names if each != name), name]
-    unseen = tuple(each for each in new if not (request.folder.labels / rounds.name_of(each)).exists())
+    unseen = tuple(each for each in new if not (request.folder.labels / each.file.name).exists())
     return dataclasses.replace(request.saving(rounds=names, tables=names), new_tables=unseen)
 
 

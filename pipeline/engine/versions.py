@@ -89,14 +89,15 @@ def free(folder: RunFolder, kept: int) -> list[int]:
     freed = [number for number in list(of(folder))[:-kept] if not current or number != current.number]
     for place in (folder.versions / str(number) for number in freed):
         (place / Saved.FILE).unlink()
-    for place in folder.versions.glob("[0-9]*"):
-        if not (place / Saved.FILE).exists():
+    for place in folder.versions.glob("*/"):
+        if place.name.isdecimal() and place.is_dir() and not (place / Saved.FILE).exists():
             shutil.rmtree(place)
     marked = {name for version in of(folder).values() for name in version.saved.stages.values()}
     marked |= {result.name for name in stages.NAMES if (result := folder.in_place(name))}
     # A labeled image may be in no other place.
     labeled = rounds.labeled_pictures(folder)
-    for ingest in sorted(folder.store.results("ingest"), key=lambda each: each.name not in marked):
+    ingests = (each for each in folder.store.results("ingest") if not each.damage())
+    for ingest in sorted(ingests, key=lambda each: each.name not in marked):
         if held := labeled.intersection(Dataset(ingest.path).ids("target").tolist()):
             marked.add(ingest.name)
             labeled -= held

@@ -13,6 +13,7 @@ import pytest
 from components.core.files import read_json
 from pipeline import reproduce, versions
 from pipeline.engine import manifest, store
+from pipeline.engine.folder import RunFolder
 from tests.pipeline import fakes
 from tests.pipeline.real import ROOT
 
@@ -91,9 +92,9 @@ def test_a_file_without_permission_gives_one_message(bench, monkeypatch):
 def test_a_rerun_replays_what_a_clock_decided(bench):
     """The fake choice is the time itself, so a second timing would train again."""
     bench.all("--max_latency_ms=9")
-    (bench.folder / "tune/summary.json").write_text("{}")
+    (tune := RunFolder(bench.folder).in_place("tune").path).joinpath("summary.json").unlink()
     assert bench.all("--max_latency_ms=9").ran == ["tune"]
-    (bench.folder / "tune/size.json").write_text("1")
+    (tune / "size.json").write_text("1")
     assert "retrain" in bench.all("--max_latency_ms=9").ran
     assert read_json(bench.folder / "tune/size.json") != 1
 
@@ -150,3 +151,16 @@ def test_freeing_keeps_what_the_versions_point_to_and_nothing_else(bench):
     assert bench.call(versions.main, f"--workdir={bench.folder}", "--restore=1", "--keep=1").status == 0
     assert len(list(bench.folder.glob("store/retrain-*"))) == 2
     assert [bench.all(f"--seed={seed}").ran[:1] for seed in (0, 2, 1)] == [[], [], ["search"]]
+
+
+def test_edits_and_other_files_in_the_folder_harm_no_version(bench):
+    bench.all()
+    bench.all("--seed=1")
+    for name in ("versions/1/export/labels.txt", "derive/genotype.json", "versions/1.zip"):
+        (bench.folder / name).write_text("mine")
+    for flag in ("--restore=1", "--restore=2", "--keep=1"):
+        assert bench.call(versions.main, f"--workdir={bench.folder}", flag).status == 0
+    assert (bench.folder / "export/labels.txt").read_text() == "a\nb\n"
+    assert [
+        (bench.folder / x).read_text() for x in ("versions/1.zip", "set_aside/derive-1/genotype.json")
+    ] == ["mine"] * 2

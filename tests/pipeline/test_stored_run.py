@@ -312,3 +312,10 @@ def test_flags_that_0_3_0_did_not_record_void_nothing_until_they_change(format_2
     request = resolve({"workdir": str(workdir), "stage": "tune", "tune_size_from": choice})
     assert not isinstance(Planner(request, workdir / ".cache").plan()["tune"], Result)
     assert stale(workdir) == []
+
+
+def test_an_export_that_is_edited_after_the_migration_comes_back(stored, capsys):
+    migrate.upgrade(RunFolder(workdir := stored / "run"))
+    (workdir / "export/model.onnx").write_text("another model")
+    assert versions.main([f"--workdir={workdir}", "--restore=2"]) == 0
+    assert_answers(stored, workdir, 2, capsys)

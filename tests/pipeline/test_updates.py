@@ -7,8 +7,10 @@ import signal
 import numpy as np
 import pytest
 
+import adaptnas
 from components.core.files import file_digest, read_json
 from components.data.store import Dataset, stored_pixels
+from components.ingest import stage as ingest_stage
 from pipeline import label, run, versions
 from tests.pipeline.real import (
     KILLED_IN_A_SAVE,
@@ -235,3 +237,31 @@ def test_a_dry_run_plans_an_update_and_changes_nothing(flat_run, tmp_path):
     assert "an update of version 1" in output
     assert [rows[name] for name in ("ingest", "tune", "retrain", "export")] == ["run", "skip", "run", "run"]
     assert {path: file_digest(path) for path in workdir.rglob("*") if path.is_file()} == before
+
+
+def test_a_table_that_grows_during_the_update_is_kept_as_it_was_read(flat_run, tmp_path, monkeypatch):
+    workdir, ingest = flat_run.copy(tmp_path), ingest_stage.run
+    table = fill_in(picked(workdir, "picks.csv", "--count=10"))
+
+    def growing(context):
+        fill_in(picked(workdir, "picks.csv", "--count=2"))
+        return ingest(context)
+
+    monkeypatch.setattr(ingest_stage, "run", growing)
+    for count in (10, 12):
+        assert run.main([f"--workdir={workdir}", f"--target_labels_from={table}"]) == 0
+        assert Dataset(workdir / "ingest").summary.target.given == count
+
+
+def test_new_labels_find_pictures_that_only_a_later_version_holds(flat_run, tmp_path):
+    workdir, target = flat_run.copy(tmp_path), shutil.copytree(flat_run.target, tmp_path / "target")
+    FlatRun.write(target / "week2", 8, seed=2)
+    command = [f"--workdir={workdir}", f"--target={target}", "--update"]
+    assert run.main(command) == 0
+    adaptnas.Run(workdir).label({file: file.name.partition("-")[0] for file in (target / "week2").iterdir()})
+    shutil.rmtree(target / "week2")
+    assert versions.main([f"--workdir={workdir}", "--restore=1", "--keep=1"]) == 0
+    assert run.main(command) == 0
+    assert Dataset(workdir / "ingest").summary.target.given == 8
+    assert versions.main([f"--workdir={workdir}", "--keep=1"]) == 0
+    assert run.main([*command, "--min_accuracy=0.1"]) == 0
