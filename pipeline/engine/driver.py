@@ -123,7 +123,7 @@ def context_for(request: Request, name: str, plan: Plan) -> Context:
 
 
 def _parent(request: Request) -> Parent | None:
-    if not (version := request.parent):
+    if not (version := request.parent) or "ingest" not in version.stages:
         return None
     since = version.stages["ingest"].finished_at
     ingests = [
