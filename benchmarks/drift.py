@@ -31,15 +31,13 @@ def _alarms(examiner: Examiner, pool: Subset, change: Callable[[np.ndarray], np.
     if len(pool) < _BATCH:
         return "too few"
     for start in range(0, len(pool), 32):
-        images = np.stack(list(map(change, pool.take(slice(start, start + 32), size))))
-        _, labels, traits = examiner.examine(images)
-        parts.append({"predicted": labels, **traits})
+        parts += [examiner.examine(change(each)[None]) for each in pool.take(slice(start, start + 32), size)]
     assert examiner.reference
     found, rng, alarms = drift.joined(parts), np.random.default_rng(0), 0
     for _ in range(_DRAWS):
         rows = rng.choice(len(pool), _BATCH, replace=False)
         batch = {name: values[rows] for name, values in found.items()}
-        predicted = batch.pop("predicted")
+        predicted, _ = batch.pop("predicted"), batch.pop("sure")
         alarms += bool(examiner.reference.changes(batch, predicted, examiner.classes))
     return f"{alarms / _DRAWS:.0%}"
 

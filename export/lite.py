@@ -11,13 +11,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import interpreter as litert
-from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
 
 from export.decision import Decision
-from export.head import last_dense
+from export.head import last_dense, with_features
 from export.inference import decided
 from export.saved_model import write_saved_model
-from export.signature import INPUT
+from export.serving import contrast_of
+from export.signature import INPUT, LABEL, NONE, OUTPUT
 
 
 def write_tflite(model: keras.Model, path: str | Path, decision: Decision | None = None) -> None:
@@ -26,12 +27,66 @@ def write_tflite(model: keras.Model, path: str | Path, decision: Decision | None
         model = _spelled_out(model)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         write_saved_model(model, folder, 1, decision)
-        content = bytearray(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
-    # The converter sorts the outputs by name, and programs take the first for the probabilities.
-    graph = schema.Model.GetRootAs(content).Subgraphs(0)
-    outputs = graph.OutputsAsNumpy()  # a view of the content
-    outputs[:] = sorted(outputs, key=lambda at: graph.Tensors(at).Type() != schema.TensorType.FLOAT32)
-    Path(path).write_bytes(content)
+        _write(tf.lite.TFLiteConverter.from_saved_model(folder).convert(), Path(path))
+
+
+def write_integer(
+    model: keras.Model, path: Path, images: np.ndarray, decision: Decision | None = None
+) -> None:
+    """Writes `model` without any float, with ranges from these uint8 `images`.
+
+    Without a `decision`, its only output is the features.
+    """
+    # The converter wants floats at the input, and itself turns them into uint8.
+    network = keras.models.clone_model(with_features(model), keras.Input(model.input_shape[1:]), lambda x: x)
+    head = last_dense(model).get_weights()
+
+    def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        probabilities, features = network(images, training=False)
+        if not decision:
+            return {OUTPUT: features}
+        return {OUTPUT: probabilities, LABEL: _integer_label(decision, images, features, *head)}
+
+    images = images.astype(np.float32)
+    images[0, 0, :2] = [[0], [255]]  # so that a pixel's value is its own code
+    (root := tf.Module()).weights = [each.value for each in model.weights]
+    signature = tf.function(serve, [tf.TensorSpec(images[:1].shape, name=INPUT)], autograph=False)
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        tf.saved_model.save(root, folder, signatures=signature)
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda: ([image[None]] for image in images)
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+        converter.inference_input_type = converter.inference_output_type = tf.uint8
+        _write(converter.convert(), path)
+
+
+def _integer_label(
+    decision: Decision, images: tf.Tensor, features: tf.Tensor, kernel: np.ndarray, bias: np.ndarray
+) -> tf.Tensor:
+    """In 8 bits no distance can pass the usual range, so each limit is taken off inside its product."""
+    offsets, axes = features - decision.center.astype(np.float32), decision.axes.astype(np.float32)
+    rest, width = offsets - offsets @ axes @ axes.T, len(axes)
+    limits = [
+        float(decision.most_left) ** 0.5 * offsets,
+        tf.fill((1, width), float(decision.reach / width) ** 0.5),
+    ]
+    rejected = contrast_of(images) < decision.least_contrast
+    for limit in limits if decision.center.any() else ():
+        excess = tf.matmul(tf.concat([rest, limit], 1), tf.concat([rest, limit * -1.0], 1), transpose_b=True)
+        rejected |= excess[0] >= 0
+    scores = features @ kernel + (bias + np.log(decision.weights)).astype(np.float32)
+    return tf.where(rejected, NONE, tf.argmax(scores, 1, tf.int32))
+
+
+def _write(content: bytes, path: Path) -> None:
+    """The converter numbers the outputs, and sorts them. Programs take the first for the probabilities."""
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    (signature,), graph = model.signatureDefs, model.subgraphs[0]
+    for each in (*signature.inputs, *signature.outputs):
+        graph.tensors[each.tensorIndex].name = each.name
+    graph.outputs = sorted(graph.outputs, key=lambda at: graph.tensors[at].name == LABEL.encode())
+    path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
 def _spelled_out(model: keras.Model) -> keras.Model:
@@ -64,6 +119,8 @@ def load(path: Path) -> tuple[Callable[[np.ndarray], tuple[np.ndarray, np.ndarra
 
     def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         found = [serve(**{INPUT: image[None]}) for image in images]
-        return decided({name: np.concatenate([each[name] for each in found]) for name in found[0]})
+        outputs = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
+        scale, zero = serve.get_output_details()[OUTPUT]["quantization"]
+        return decided(outputs | {OUTPUT: (scale or 1) * (outputs[OUTPUT].astype(np.float32) - zero)})
 
     return run, {op["op_name"].title() for op in ops}

@@ -23,7 +23,8 @@ def add_decision(model: onnx.ModelProto, decision: Decision) -> None:
     (_, height, width, _) = model.graph.input[0].type.tensor_type.shape.dim
     add, step = graph.add, stride_for(height.dim_value)
     offsets = add("Sub", features_of(model.graph), decision.center)
-    rest = add("Sub", offsets, add("MatMul", add("MatMul", offsets, decision.axes), decision.axes.T))
+    along = add("MatMul", offsets, axes := graph.constant(decision.axes))
+    rest = add("Sub", offsets, add("Gemm", along, axes, transB=1))
     distance = add("ReduceSum", add("Mul", rest, rest), [1], keepdims=0)
     left = add(
         "Mul", add("ReduceSum", add("Mul", offsets, offsets), [1], keepdims=0), [float(decision.most_left)]
@@ -32,11 +33,12 @@ def add_decision(model: onnx.ModelProto, decision: Decision) -> None:
     pixels = add("Transpose", add("Cast", some, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
     spread = add("Abs", add("Sub", pixels, add("ReduceMean", pixels, axes=[2, 3])))
     contrast = add("ReduceMean", spread, axes=[1, 2, 3], keepdims=0)
-    far = add("Or", add("Greater", distance, [float(decision.reach)]), add("Greater", distance, left))
-    blank = add("Less", contrast, [float(decision.least_contrast)])
+    # In arithmetic, since OpenCV 4 has no logic.
+    far = add("Sub", distance, add("Min", left, [float(decision.reach)]))
+    excess = add("Max", far, add("Sub", [float(decision.least_contrast)], contrast))
     best = add("ArgMax", add("Mul", OUTPUT, decision.weights), axis=1, keepdims=0)
-    add("Where", add("Or", far, blank), [NONE], best)
+    add("Where", add("Greater", excess, [0.0]), [NONE], best)
     graph.nodes[-1].output[0] = LABEL
     model.graph.node.extend(graph.nodes)
     model.graph.initializer.extend(graph.constants)
-    model.graph.output.append(helper.make_tensor_value_info(LABEL, TensorProto.INT64, [None]))
+    model.graph.output.append(helper.make_tensor_value_info(LABEL, TensorProto.INT64, ["batch"]))

@@ -20,11 +20,11 @@ class Graph:
     def add(self, op: str, *inputs: Any, **attributes: Any) -> str:
         """Adds a node and returns its output's name. Inputs are such names, or constants."""
         name = f"{self._prefix}{op}_{len(self.nodes)}"
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         self.nodes.append(helper.make_node(op, names, [name], name, **attributes))
         return name
 
-    def _constant(self, value: Any) -> str:
+    def constant(self, value: Any) -> str:
         array = np.asarray(value)
         array = array.astype(np.int64 if array.dtype.kind == "i" else np.float32)
         self.constants.append(numpy_helper.from_array(array, f"{self._prefix}constant_{len(self.constants)}"))

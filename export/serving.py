@@ -48,12 +48,16 @@ def serving_function(model: keras.Model, batch: int | None = None, decision: Dec
 
 def _label(decision: Decision, images: tf.Tensor, probabilities: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
     weights, center, axes = (x.astype("float32") for x in (decision.weights, decision.center, decision.axes))
-    offsets, step = features - center, stride_for(images.shape[1])
+    offsets = features - center
     distance = tf.reduce_sum(tf.square(offsets - offsets @ axes @ axes.T), 1)
-    pixels = tf.cast(images[:, ::step, ::step], tf.float32)
-    contrast = tf.reduce_mean(tf.abs(pixels - tf.reduce_mean(pixels, (1, 2), keepdims=True)), (1, 2, 3))
     limit = tf.minimum(
         float(decision.reach), float(decision.most_left) * tf.reduce_sum(tf.square(offsets), 1)
     )
-    rejected = (distance > limit) | (contrast < float(decision.least_contrast))
+    rejected = (distance > limit) | (contrast_of(images) < float(decision.least_contrast))
     return tf.where(rejected, tf.constant(NONE, tf.int64), tf.argmax(probabilities * weights, 1))
+
+
+def contrast_of(images: tf.Tensor) -> tf.Tensor:
+    step = stride_for(images.shape[1])
+    pixels = tf.cast(images[:, ::step, ::step], tf.float32)
+    return tf.reduce_mean(tf.abs(pixels - tf.reduce_mean(pixels, (1, 2), keepdims=True)), (1, 2, 3))

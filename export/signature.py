@@ -3,6 +3,5 @@
 INPUT = "images"  # uint8, [batch, height, width, channels]
 OUTPUT = "probabilities"  # float32, [batch, classes]
 LABEL, NONE = "label", -1  # int64, [batch]: the decision, a class's index or none of these
-BATCH_SIZE = 32  # in `predict`; the answers of an INT8 transformer depend a little on it
 OPSET, IR_VERSION = 17, 8  # of ONNX
 STATISTICS = "statistics.npz"  # of the target, beside the model

@@ -87,12 +87,13 @@ class Model:
         return probabilities[0], int(label[0])
 
     def check(self) -> None:
-        """The pixels are compared too, since a sure answer can hide a wrong resizer."""
-        image = self.folder / "reference.png"
+        """The resizer and the network each on their own, since a sure answer can hide wrong pixels."""
         expected = json.loads((self.folder / "reference.json").read_bytes())
-        with Image.open(self.folder / "reference_input.png") as wanted:
-            levels = np.abs(self.pixels(image).astype(int) - np.asarray(wanted)).max()
-        gap = np.abs(self.probabilities(image) - expected["probabilities"]).max()
+        with Image.open(self.folder / "reference_input.png") as opened:
+            wanted = np.asarray(opened)
+        levels = np.abs(self.pixels(self.folder / "reference.png").astype(int) - wanted).max()
+        (answer,) = self.session.run(["probabilities"], {"images": wanted[None]})
+        gap = np.abs(answer - expected["probabilities"]).max()
         found = f"pixels differ by up to {levels} levels, and probabilities by {gap:.1g}"
         if levels > expected["pixel_tolerance"] or gap > expected["tolerance"]:
             sys.exit(f"failed: {found}")

@@ -2,6 +2,7 @@
 
   run        search for a cell, train it and export the model
   predict    classify image files with an exported model
+  serve      answer HTTP requests with an exported model
   evaluate   score an exported model on any data, and check for drift
   label      pick the target images that are most worth labeling
   versions   list a run's models, and bring one back
@@ -18,14 +19,18 @@ import sys
 import pipeline
 from components.core import console
 
-COMMANDS = ("run", "predict", "evaluate", "label", "versions", "compare", "reproduce")
+COMMANDS = ("run", "predict", "serve", "evaluate", "label", "versions", "compare", "reproduce")
 
 
 def main(argv: list[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
     if name in COMMANDS:
         os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # `bazel run` starts in a folder of its own
-        return importlib.import_module(f"pipeline.{name}").main(rest)
+        try:
+            return importlib.import_module(f"pipeline.{name}").main(rest)
+        except ModuleNotFoundError as error:  # as in the small install for serving
+            console.say(f"error: This needs {error.name}, which is not installed. `pip install .` adds all.")
+            return 2
     console.ready_streams()
     if name in ("-h", "--help", "--version"):
         console.show(f"adaptnas {pipeline.__version__}" if name == "--version" else __doc__.rstrip())

@@ -14,7 +14,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -31,21 +31,13 @@ from components.data.readers.listing import Entry, Location
 from components.data.readers.walking import walk
 from pipeline.engine import flags
 from pipeline.engine.heat_maps import HeatMaps
-from pipeline.engine.shipped import ModelOptions, Shipped, read_export
+from pipeline.engine.shipped import AnswerOptions, ModelOptions, Shipped, read_export
 
 
 @dataclasses.dataclass(frozen=True)
-class PredictOptions(ModelOptions):
+class PredictOptions(AnswerOptions, ModelOptions):
     """The model, and what is printed of its answers."""
 
-    top_k: int = option(1, "Adds the runners-up, as label_2,probability_2 and so on up to this rank.", low=1)
-    all_probabilities: bool = option(False, "Adds a column for each class, named p_<class>.")
-    min_probability: float = option(
-        0.0,
-        "Leaves `label` empty where its probability is below this, but never for a class in --min_recall.",
-        low=0,
-        high=1,
-    )
     explain: str | None = option(
         None, "A folder, for each image with a heat map of what spoke for its answer."
     )
@@ -63,7 +55,7 @@ def main(argv: list[str] | None = None) -> int:
             raise InputError("Give a model and images, as in: --model=runs/field/export photos/ one.jpg")
         model = Shipped(files := read_export(options.model), options.threads)
         folder = options.explain and Path(options.explain).expanduser()
-        maps = HeatMaps(folder, paths, model.classifier, len(files.model)) if folder else None
+        maps = HeatMaps(folder, paths, files, model.threads) if folder else None
         with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
             _predict(model, list(map(Path, paths)), options, Path(scratch), maps)
     except SystemExit:  # after --help
@@ -90,40 +82,25 @@ def _predict(
         warn(printable(f"skipped {entry.path}: {reason}"))
         failed.extend([entry.path] * entry.expected)
 
-    _print_row("path", *_header(model.classes, options))
-    for files, images in model.batches(_entries(paths, options, scratch), lambda entry: entry, skip):
-        for file, image, probabilities, label in zip(
-            files, images, *model.classifier.decide(images), strict=True
-        ):
-            # With "./" in front, a path is no formula and still opens.
-            _print_row(as_cell(file.path, "./"), *_answer(probabilities, label, model, options))
+    def decided(images: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        (probabilities,), (label,) = model.classifier.decide(images)
+        return images[0], probabilities, int(label)
+
+    _print_row("path", *model.answer(np.zeros(len(model.classes)), 0, options))
+    for batch in model.batches(decided, _entries(paths, options, scratch), lambda entry: entry, skip):
+        for file, (image, probabilities, label) in batch:
+            answer = model.answer(probabilities, label, options).values()
+            cells = (f"{x:.6f}" if isinstance(x, float) else as_cell(x or "", "'") for x in answer)
+            _print_row(as_cell(file.path, "./"), *cells)  # with "./", a path is no formula and still opens
             if maps:
                 maps.write(file.path, image, label)
-        classified += len(files)
+        classified += len(batch)
         sys.stdout.flush()
     sys.stdout.flush()
     if failed:
         raise InputError(f"{len(failed)} of the named files could not be read. Mend them or leave them out.")
     if not classified:
         raise InputError("No image was found. Give image files, or folders that hold some.")
-
-
-def _header(classes: Sequence[str], options: PredictOptions) -> Iterator[str]:
-    yield from ("label", "probability")
-    for rank in range(2, min(options.top_k, len(classes)) + 1):
-        yield from (f"label_{rank}", f"probability_{rank}")
-    if options.all_probabilities:
-        yield from (f"p_{name}" for name in classes)
-
-
-def _answer(probabilities: np.ndarray, label: int, model: Shipped, options: PredictOptions) -> Iterator[str]:
-    classes, least = model.classes, 0 if label in model.required else options.min_probability
-    order = np.lexsort((-probabilities, np.arange(len(classes)) != label))
-    for rank, index in enumerate(order[: options.top_k]):
-        withheld = not rank and (index != label or probabilities[index] < least)
-        yield from ("" if withheld else as_cell(classes[index], "'"), f"{probabilities[index]:.6f}")
-    if options.all_probabilities:
-        yield from (f"{each:.6f}" for each in probabilities)
 
 
 def _entries(paths: list[Path], options: PredictOptions, scratch: Path) -> Iterator[Entry]:

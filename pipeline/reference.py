@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator
 
 from components.core.options import Option
-from pipeline import evaluate, label, predict, reproduce, run, versions
+from pipeline import evaluate, label, predict, reproduce, run, serve, versions
 from pipeline.compare.command import CompareOptions
 from pipeline.engine import flags, stages
 from pipeline.presets import PRESETS, default_presets
@@ -27,7 +27,8 @@ def markdown() -> str:
 def _blocks() -> Iterator[str]:
     yield _INTRODUCTION
     sections: flags.Sections = {**run.sections(), "compare": [CompareOptions], **reproduce.SECTIONS}
-    sections = {**sections, **predict.SECTIONS, **evaluate.SECTIONS, **label.SECTIONS, **versions.SECTIONS}
+    for command in (predict, serve, evaluate, label, versions):
+        sections = {**sections, **command.SECTIONS}
     for title, groups in sections.items():
         yield f"## {title}"
         presets = default_presets() if title in run.sections() else None

@@ -7,16 +7,18 @@
 The same command resumes an interrupted run.
 """
 
+import json
 import sys
 import time
 
 from components.core import cluster, console
-from pipeline.engine import child, entry, flags, migrate, stages, updates, workers
+from components.core.errors import GateError
+from components.core.files import plain
+from pipeline.engine import child, entry, flags, migrate, stages, summary, updates, workers
 from pipeline.engine.driver import check, drive
 from pipeline.engine.dry_run import dry_run
 from pipeline.engine.folder import locked
 from pipeline.engine.request import PresetOptions, RunOptions, resolve
-from pipeline.engine.summary import summarize
 from pipeline.presets import default_presets
 
 
@@ -29,14 +31,15 @@ def main(argv: list[str] | None = None) -> None:
     started = time.monotonic()
     child.end_with_parent()
     given = flags.parse(argv, sections(), __doc__, default_presets())
-    request = resolve(given, child.reproduced())
+    request, run = resolve(given, child.reproduced()), RunOptions.from_flags(given)
     folder = request.folder
     child.tell_parent(workdir=str(folder.path.absolute()))
     check(request, {})
     workers.check(request)
-    if RunOptions.from_flags(given).dry_run:
+    if run.dry_run:
         with migrate.view(folder) as seen:
-            console.show(dry_run(resolve(given | {"workdir": str(seen.path)}), given, folder.path))
+            text = dry_run(resolve(given | {"workdir": str(seen.path)}), given, folder.path)
+        console.show(json.dumps({"plan": text}) if run.json else text)
     elif not cluster.current().chief:
         workers.follow(request)
     else:
@@ -48,7 +51,11 @@ def main(argv: list[str] | None = None) -> None:
             else:
                 with workers.leading(request) as announce:
                     plan = drive(request, started, announce)
-            console.show(summarize(request, plan))
+            as_json = run.json and json.dumps(plain(summary.outcome(request, plan)))
+            console.show(as_json or summary.summarize(request, plan))
+            faults = [f"{name} is withheld: {why}" for name, why in summary.withheld(request, plan).items()]
+            if faults and "export" in request.wanted and not request.reproduces:
+                raise GateError("\n".join([*faults, "The other files are exported."]))
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from pathlib import Path
 from components.core.console import say, show
 from components.core.errors import InputError
 from components.core.options import Options, option
-from components.core.records import Card
-from components.core.text import percent, table
+from components.core.records import Card, Trained
+from components.core.text import percent, printable, size, table
 from components.data.store import Dataset
 from components.quality import verdict
 from pipeline.engine import entry, flags, migrate, versions
@@ -40,6 +40,10 @@ class VersionsOptions(Options):
 
 
 SECTIONS: flags.Sections = {"versions": [VersionsOptions]}
+_HEADER = (
+    *("version", "exported", "from", "target images", "labels", "verdict", "test accuracy"),
+    *("ms", "size", "network"),
+)
 
 
 @entry.command
@@ -55,8 +59,7 @@ def main(argv: list[str] | None = None) -> None:
     with migrate.view(folder) as seen:
         current = versions.in_use(seen)
         rows = [(*_row(each), "in use" * (each == current)) for each in _all(seen).values()]
-    header = ("version", "exported", "from", "target images", "labels", "verdict", "test accuracy", "")
-    show(table([header, *rows]))
+    show(table([(*_HEADER, ""), *rows]))
 
 
 def _change(folder: RunFolder, options: VersionsOptions) -> None:
@@ -79,10 +82,10 @@ def _all(folder: RunFolder) -> dict[int, Version]:
 
 def _row(version: Version) -> tuple[str, ...]:
     results = version.stages
-    if not all(x in results and not results[x].damage() for x in ("ingest", "evaluate", "export")):
-        return str(version.number), "its files are damaged", "", "", "", "", ""
+    if not all(x in results and not results[x].damage() for x in ("ingest", "retrain", "evaluate", "export")):
+        return str(version.number), "its files are damaged", *[""] * (len(_HEADER) - 2)
     data = Dataset(results["ingest"].path)
-    test = Card.read(results["export"].path).test
+    test = (card := Card.read(results["export"].path)).test
     judged = verdict.stored(results["evaluate"].path)
     return (
         str(version.number),
@@ -92,6 +95,9 @@ def _row(version: Version) -> tuple[str, ...]:
         f"{data.summary.target.labeled:,}",
         judged.verdict if judged else "",
         f"{percent(test['accuracy'])} of {test['count']:,}" if test["count"] else "",
+        f"{card.latency['median_ms']:.2f}",
+        size(card.bytes),
+        printable(Trained.read(results["retrain"].path).title),
     )
 
 

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from components.core.text import as_typed
+
 Item = TypeVar("Item")
 WATCHED = "ADAPTNAS_WATCHED"  # set where standard error is a pipe that someone watches
 
@@ -29,7 +31,7 @@ class _Stream:
         stream, ending = getattr(sys, self._name), "\n" * (self.open_line and bool(text))
         self.open_line &= not text
         try:
-            stream.write(ending + text)
+            stream.write(ending + as_typed(text))
             stream.flush()
         except OSError as error:
             discard(stream.fileno())

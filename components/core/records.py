@@ -241,6 +241,7 @@ class Metrics(Record):
     teacher: dict[str, Values] | None = None
     required: dict[str, Values] = {}
     update: Update | None = None
+    baseline: list[Values] = []  # paired with the user's own model
 
 
 class Estimate(Struct):
@@ -280,6 +281,8 @@ class Card(Record, kw_only=True):
     parity: Values
     limits: Values
     int8: Values | None
+    int8_tflite: Values | None = None
+    withheld: dict[str, str] = {}  # why, by file
     genotype: Values | None
     pretrained: Values | None = None
     provenance: Values

@@ -42,7 +42,7 @@ def start_tensorflow(options: RuntimeOptions) -> None:
         return
     set_environment()
     _keep_freed_memory()
-    with _muted_stderr(), _uncollected():
+    with muted_stderr(), _uncollected():
         import tensorflow as tf
 
         tf.get_logger().setLevel(logging.ERROR)
@@ -77,9 +77,9 @@ def _uncollected() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _muted_stderr() -> Iterator[None]:
+def muted_stderr() -> Iterator[None]:
     """Holds back what C++ writes before its log level applies, and shows it only after a failure."""
-    if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "0":
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         yield
         return
     sys.stderr.flush()

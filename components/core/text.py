@@ -1,7 +1,9 @@
 """Figures, names and tables as messages and pages show them."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 _NONE = "–"
@@ -43,6 +45,12 @@ def duration(seconds: float | None) -> str:
 def printable(text: str) -> str:
     """Keeps the control characters in a file's name from acting on the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def as_typed(text: str) -> str:
+    """Spells the commands in `text` for this installation. Stored files keep the checkout's spelling."""
+    installed = Path(__file__).parents[2].name.endswith("-packages") or Path(sys.argv[0]).stem == "adaptnas"
+    return text.replace("python -m pipeline.", "adaptnas ") if installed else text
 
 
 def as_cell(name: str, guard: str) -> str:

@@ -25,6 +25,7 @@ DOMAINS = ("source", "target")
 SPLITS = ("train", "validation", "test")
 NO_LABEL = -1
 NO_CLASS = -2  # the label "none of these", where a caller asks for it
+BASELINE, BASELINE_ODDS = "baseline.npy", "baseline_probabilities.npy"
 _FEWEST_VALIDATION = 50  # images, for the temperature and the check of drift
 
 
@@ -245,6 +246,21 @@ class Dataset:
         """For each row, a number that is larger if the image came in a later update."""
         path = self.folder / domain / "arrivals.npy"
         return np.load(path) if path.exists() else np.zeros(len(self._splits(domain)), int)
+
+    def baseline(self, names: tuple[str, ...]) -> np.ndarray | None:
+        """The answers of the user's own model for the target, as labels. One past `names` is another."""
+        if not (path := self.folder / "target" / BASELINE).exists():
+            return None
+        own = np.load(path)
+        found = relabeled(own, (*self.classes, ""), names)
+        return np.where((found == NO_LABEL) & (own >= 0), len(names), found)
+
+    def baseline_votes(self, names: tuple[str, ...], rows: np.ndarray) -> np.ndarray | None:
+        """Its probabilities, or else its labels as such. Zeros where it says nothing."""
+        if (path := self.folder / "target" / BASELINE_ODDS).exists():
+            return np.load(path, "r")[rows][:, list(map(self.classes.index, names))]
+        own = self.baseline(names)
+        return None if own is None else own[rows, None] == np.arange(len(names))
 
     def origins(self, domain: str) -> np.ndarray:
         return np.load(self.folder / domain / "origins.npy")

@@ -24,5 +24,6 @@ def of(
         warned.pop("ingest"),
         [*signs, *((verdict.CHECK, f"The {x} stage warned: {text}") for x in warned for text in warned[x])],
         arrivals := data.arrivals("target"),
-        arrivals[data.subset("target", "test").rows],
+        arrivals[rows := data.subset("target", "test").rows],
+        None if (answers := data.baseline(stored.names)) is None else answers[rows],
     )

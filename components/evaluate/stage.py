@@ -4,16 +4,18 @@ import dataclasses
 
 import numpy as np
 
+from components.core.files import plain
 from components.core.records import Calibration, Metrics, Summary
 from components.core.stage import Context
 from components.data.store import DOMAINS
 from components.data.teacher import Teacher
 from components.evaluate import before, evidence, recording, requirement, scores
 from components.evaluate.passes import Passes
-from components.quality import calibration, drift, verdict
+from components.quality import calibration, drift, promotion, verdict
 from components.quality.options import RequirementOptions
 from components.quality.stored import Stored
 from export import decision
+from export.decision import Decision
 from models.cost import multiply_adds, parameters
 
 _MOST_CALIBRATED = 2000
@@ -26,7 +28,9 @@ def run(context: Context) -> None:
     stored = Stored(context.folder, context.data.at(passes.size), tuple(trained.classes))
     required = context.settings[RequirementOptions]
     shares, sample = required.recalls(stored.head), recording.Sample.of(passes, stored)
-    decided = sample.familiar(stored.data, teacher, len(stored.head))
+    decided = Decision.plain(passes.width, len(stored.head))
+    if required.reject:
+        decided = sample.familiar(stored.data, teacher, len(stored.head))
     recording.record(passes, stored, decided)
     sample.save_examples(stored)
     calibrated = _calibrated(stored)
@@ -50,10 +54,11 @@ def run(context: Context) -> None:
         required=requirement.described(stored, fit, shares) if fit else {},
         update=before.Comparison(context.parent, stored, teacher).result(shares) if context.parent else None,
     )
+    weighed = evidence.of(stored, context.inputs, required.min_accuracy, metrics.required)
+    scored = stored.scored("target", "test")
+    metrics.baseline = plain(promotion.with_baseline(scored, weighed.baseline, metrics.required))
     metrics.write(context.folder)
-    verdict.decide(evidence.of(stored, context.inputs, required.min_accuracy, metrics.required)).write(
-        context.folder
-    )
+    verdict.decide(weighed).write(context.folder)
     Summary(warnings=scores.warnings(metrics)).write(context.folder)
 
 

@@ -19,11 +19,13 @@ class ExportOptions(Options):
     int8: bool = option(
         False, "Also writes model.int8.onnx, calibrated on the target's training images.", main=True
     )
-    tflite: bool = option(False, "Also writes model.tflite, for LiteRT on phones and boards.")
+    tflite: bool = option(
+        False, "Also writes model.tflite for LiteRT and, with --export_int8, model.int8.tflite."
+    )
     int8_tolerance: float = option(
         0.03,
-        "How far the INT8 model's validation accuracy may fall below the float model's. "
-        "Without labels, the share of images on which the two may disagree.",
+        "The share of its decisions that an INT8 file may change, and of its accuracy or a required recall "
+        "that it may lose. Past that, the file is withheld.",
         low=0,
         high=1,
     )

@@ -126,3 +126,15 @@ def checked_latency(context: Context, path: Path, multiply_adds: int) -> Latency
         f"--max_latency_ms={limit:g}. Raise the limit, or run "
         "--stage=all with it, so that tune picks a network that fits."
     )
+
+
+def int8_warnings(int8: Mapping[str, Any], exact: Latency, size: int) -> list[str]:
+    faults = {
+        f"The INT8 model passed its gate on {int8['images']} images, too few to be sure.": int8["images"]
+        < FEW_IMAGES,
+        "On this CPU the INT8 model is no faster than the float one.": int8["latency"]["median_ms"]
+        > 0.9 * exact.median_ms,
+        "The INT8 file is larger than the float one: the network is too narrow to gain.": int8["bytes"]
+        > size,
+    }
+    return [text for text, found in faults.items() if found]

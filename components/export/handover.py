@@ -20,7 +20,7 @@ from components.data.store import DOMAINS, Dataset
 from components.quality.advice import TITLES
 from export.inference import Classifier
 
-_LEAST_HEIGHT = 601
+_MOST_HEIGHT = 4000
 
 
 def write(folder: Path, card: Card, data: Dataset) -> None:
@@ -62,21 +62,21 @@ def without_paths(values: dict[str, Any]) -> dict[str, Any]:
 
 def _write_reference(folder: Path, preprocessing: Preprocessing) -> None:
     image = folder / "reference.png"
-    _rings(max(_LEAST_HEIGHT, 2 * preprocessing.resize + 1)).save(image)
+    _weave(min(_MOST_HEIGHT, round(4.3 * preprocessing.resize))).save(image)
     pixels = preprocessing.center(load_image(image, preprocessing))
     Image.fromarray(pixels).save(folder / "reference_input.png")
     [probabilities] = Classifier(folder / "model.onnx", threads=1)(pixels[None]).tolist()
     write_json(
-        folder / "reference.json", {"probabilities": probabilities, "tolerance": 0.01, "pixel_tolerance": 2}
+        folder / "reference.json", {"probabilities": probabilities, "tolerance": 0.01, "pixel_tolerance": 10}
     )
 
 
-def _rings(height: int) -> Image.Image:
-    """Ever finer rings about another point in each color. Shrunk without antialiasing, they give moiré."""
-    rows, columns = np.indices((height, 4 * height // 3), np.float32) / height
-    centers = (0.2, 0.2), (0.7, 0.5), (0.4, 1.1)
-    rings = [np.sin(height * ((rows - y) ** 2 + (columns - x) ** 2)) > 0 for y, x in centers]
-    return Image.fromarray(np.stack(rings, -1).astype(np.uint8) * 255)
+def _weave(height: int) -> Image.Image:
+    """Soft colors under a fine weave. Any resizer that antialiases removes that, and others leave moiré."""
+    width, colors = 4 * height // 3, np.random.default_rng(0).integers(64, 192, (5, 5, 3), np.uint8)
+    soft = np.asarray(Image.fromarray(colors).resize((width, height), Image.Resampling.BILINEAR))
+    rows, columns = (np.sin(0.8 * np.pi * np.arange(count, dtype=np.float32)) for count in (height, width))
+    return Image.fromarray((soft + 64 * np.outer(rows, columns)[..., None]).astype(np.uint8))
 
 
 def _as_text(name: str) -> str:

@@ -23,11 +23,14 @@ from export import parity
 from export.decision import Decision, stored_in
 from export.head import fold_temperature, last_dense
 from export.inference import Classifier
+from export.latency import measure_latency
 from export.lite import write_tflite
 from export.onnx_model import write_onnx
 from export.saved_model import write_saved_model
 from export.signature import INPUT, LABEL, NONE, OUTPUT
 from models.spec import genotype_of
+
+_INT8, _INTEGER = "model.int8.onnx", "model.int8.tflite"
 
 
 def run(context: Context) -> None:
@@ -67,17 +70,21 @@ def run(context: Context) -> None:
     np.savez_compressed(folder / "reference.npz", images=images, probabilities=probabilities, label=decided)
     latency = gates.checked_latency(context, onnx_path, metrics.multiply_adds)
 
-    int8 = None
+    quantized, withheld = dict[str, Values](), dict[str, str]()
     if options.int8:
-        from components.export.int8 import export_int8  # the quantizer is slow to import
+        from components.export.int8 import Quantizer  # slow to import
 
-        int8 = export_int8(onnx_path, data, domain, head, options.int8_tolerance, budget.latency_threads)
-        if int8["images"] < gates.FEW_IMAGES:
-            warnings.append(f"The INT8 model passed its gate on {int8['images']} images, too few to be sure.")
-        if int8["latency"]["median_ms"] > 1.1 * latency.median_ms:  # less may be noise
-            warnings.append("On this machine the INT8 model is slower than the float model.")
-        if int8["bytes"] > onnx_path.stat().st_size:
-            warnings.append("The INT8 file is larger than the float one: the network is too narrow to gain.")
+        quantizer = Quantizer(model, onnx_path, decision, data, domain, head, options.int8_tolerance)
+        writers = {_INT8: lambda path: quantizer.onnx(path, metadata)}
+        for name, write in (writers | ({_INTEGER: quantizer.tflite} if options.tflite else {})).items():
+            try:
+                quantized[name] = write(folder / name)
+            except GateError as error:
+                (folder / name).unlink(missing_ok=True)
+                withheld[name] = str(error)
+    if int8 := quantized.get(_INT8):
+        int8["latency"] = dataclasses.asdict(measure_latency(folder / _INT8, budget.latency_threads))
+        warnings += gates.int8_warnings(int8, latency, onnx_path.stat().st_size)
 
     trained = Trained.read(context.inputs["retrain"])
     named = {
@@ -112,6 +119,8 @@ def run(context: Context) -> None:
             "max_megabytes": budget.max_megabytes,
         },
         int8=int8,
+        int8_tflite=quantized.get(_INTEGER),
+        withheld=withheld,
         genotype=genotype_of(trained.model),
         **handover.without_paths(named),
     )
@@ -119,7 +128,7 @@ def run(context: Context) -> None:
     handover.write(folder, card, data)
     # A line break inside a name would shift every later class.
     write_text(folder / "labels.txt", "".join(" ".join(name.splitlines()) + "\n" for name in head))
-    gated = floor is not None or (int8 is not None and int8["judged_by"] == "accuracy")
+    gated = floor is not None or options.int8
     labels = dict.fromkeys(DOMAINS, 0) | {domain: gated * metrics.validation[domain].usable["count"]}
     Summary(labels=labels, warnings=warnings).write(folder)
 

@@ -66,6 +66,14 @@ class IngestOptions(ManifestOptions):
     target_images: str | None = option(
         None, "Likewise for the target's manifest.", flag="target_images", hashed=False, path=True
     )
+    baseline: str | None = option(
+        None,
+        "Your own model's answers for the target, to compare with: a table of path and label, or of path and "
+        "p_<class>, as `predict` writes it.",
+        flag="baseline",
+        hashed=False,
+        path=True,
+    )
     target_labels: str = option(
         "all",
         "The target's labels that the run may use: all, none, or a number for each class. The others serve "
@@ -195,6 +203,10 @@ def _digests(settings: Settings, cache: Path, stored: Mapping[str, str]) -> Mapp
     """Data that has changed since it was `stored` takes that copy's place only if it can be read."""
     options, runtime = settings[IngestOptions], settings[RuntimeOptions]
     found = {flag: data_digest(flag, options.location(flag, cache, runtime)) for flag in options.data()}
+    if options.baseline:
+        from components.ingest import baseline
+
+        found["baseline"] = baseline.digest(options)
     if stored and found != stored:
         from components.ingest.stage import try_data  # slow to import
 

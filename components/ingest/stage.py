@@ -25,6 +25,7 @@ from components.data.splits import TRAIN
 from components.data.store import DOMAINS, NO_LABEL, Dataset
 from components.ingest import (
     IngestOptions,
+    baseline,
     checks,
     contents,
     decoding,
@@ -116,6 +117,7 @@ def _ingest(context: Context, scratch: Path) -> str:
         if _preprocessing(context, size).decoding:
             warnings += (f"{name}: {text}" for text in tones.warnings(domain, ranges[name]))
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
+    warnings += baseline.write(options, Dataset(folder)) if options.baseline else ()
     doubts = list(checks.doubts(domains))
     reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
     why |= {"pretrained": tried["reason"]} if "reason" in tried else {}

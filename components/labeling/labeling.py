@@ -53,14 +53,14 @@ class Labeling:
         mends = len(task.weights) == len(task.embeddings) and task.source and task.classes > 2
         self._clusters = self._clean_clusters(vote) if mends else None
         self._settled = self._smoothed(_leaning(vote, self._joined(x), self._clusters))
-        self.opinions = self._opinions(x)
+        self.opinions = self._opinions(x, self.anchors.rows)
 
     def soft(self, model: LabelModel, rows: np.ndarray) -> Iterator[np.ndarray]:
         """The probabilities for any rows of the target, some at a time."""
         imitation = None
         for start in range(0, len(rows), _CHUNK):
-            x = self._task.rows("target", rows[start : start + _CHUNK])
-            found = model(self._opinions({key: np.nan_to_num(each) for key, each in x.items()}))
+            x = self._task.rows("target", own := rows[start : start + _CHUNK])
+            found = model(self._opinions({key: np.nan_to_num(each) for key, each in x.items()}, own))
             # For an image that a costly network has not seen, the others imitate the whole committee.
             if (unseen := ~np.all(list(map(embedded, x.values())), 0)).any():
                 imitation = imitation or Ridge(_RIDGE).fit(
@@ -77,7 +77,7 @@ class Labeling:
         theirs = task.rows(known.domain, known.rows)
         return 1 - np.sort(np.mean([self._x[key] @ theirs[key].T for key in keys], 0), 1)[:, -3:].mean(1)
 
-    def _opinions(self, x: Rows) -> Opinions:
+    def _opinions(self, x: Rows, rows: np.ndarray) -> Opinions:
         prior, joined = (self._shares, self._closer), self._joined(x)
         vote = self._vote.probabilities(self._vote.logits(x), *prior)
         near = normalize(self._links(self._joined(x, self._whole)), "l1") @ self._settled
@@ -85,7 +85,10 @@ class Labeling:
             :, None
         ]
         # Smoothing flattens the committee's vote, so it counts twice, or once beside a member's own.
-        logits = logs + np.concatenate([logs, self._vote.each(x, *prior)], 1)
+        voters = [logs, self._vote.each(x, *prior)]
+        if self._task.outsider and (own := self._task.outsider(rows)) is not None:
+            voters.append(np.log(1e-4 + own)[:, None])  # it has no say until labels bear it out
+        logits = logs + np.concatenate(voters, 1)
         return Opinions(softmax(logits, 2).astype(np.float32), joined)
 
     def _links(self, placed: np.ndarray) -> sparse.csr_array:

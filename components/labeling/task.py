@@ -1,7 +1,8 @@
 """What a committee has to go by, and its vote on the target."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -22,6 +23,7 @@ class Task:
         embeddings: by network and domain. A row that a network has not seen is not a number.
         weights: the members, by network.
         sources: which of several each row of the source is from.
+        outsider: the probabilities that the user's own model gives rows of the target, if there is one.
     """
 
     source: Subset
@@ -31,6 +33,7 @@ class Task:
     weights: Mapping[str, float]
     names: Names | None = None
     sources: np.ndarray | None = None
+    outsider: Callable[[np.ndarray], np.ndarray | None] | None = None
 
     @classmethod
     def of(cls, data: Dataset, teacher: Teacher, withheld: Sequence[int] | np.ndarray = ()) -> Self:
@@ -48,6 +51,7 @@ class Task:
             weights,
             Names(reader, normalize(np.load(teacher.folder / TEXTS))) if reader else None,
             data.sources(),
+            functools.partial(data.baseline_votes, classes),
         )
 
     def alone(self, key: str) -> Self:

@@ -29,6 +29,9 @@ class RequirementOptions(Options):
         "then decides so that this holds with the fewest other mistakes.",
         main=True,
     )
+    reject: bool = option(
+        True, "Gives blank and unfamiliar images no class. With false, every image gets one."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,14 +1,16 @@
 """Whether labels speak against an update: those that score it, or the user's own earlier ones."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
 
-from components.core.records import Update
+from components.core.records import Update, Values
+from components.data.store import NO_CLASS, NO_LABEL
 from components.quality.metrics import Predictions
 from components.quality.proof import RISK
+from export.signature import NONE
 
 _MISTAKEN = 0.2  # of a careful person's labels, at most
 _SHUFFLES, _MIXED_UP_RISK = 999, 0.005
@@ -57,6 +59,32 @@ def compared(title: str, old: Predictions, new: Predictions) -> list[tuple[Paire
         for x in testable
         if each[x].fell()
     ]
+
+
+def with_baseline(
+    ours: Predictions, answers: np.ndarray | None, required: Iterable[str] = ()
+) -> list[Paired]:
+    """Accuracy, and each required recall, on the images that the user's own model has answered."""
+    if answers is None:
+        return []
+    ours = dataclasses.replace(ours, labels=np.where(answers == NO_LABEL, NO_LABEL, ours.labels))
+    theirs = dataclasses.replace(ours, predicted=np.where(answers == NO_CLASS, NONE, answers))
+    labels = [label for label in map(ours.names.index, required) if label in ours.labels]
+    each = [Paired.of(f"Recall of {ours.name(label)!r}", theirs, ours, label) for label in labels]
+    return [Paired.of("Accuracy", theirs, ours), *each] if ours.scored.any() else []
+
+
+def against(found: Paired) -> str:
+    rose = _beyond_chance(found.gained, found.gained + found.lost, 0.5, RISK)
+    which = "this model is better" if rose else "yours is better" if found.fell() else "that may be chance"
+    return (
+        f"{found.title} is {found.after:.1%}, against {found.before:.1%} for your own model on the same "
+        f"{found.count:,} test images ({found.gained:,} gained, {found.lost:,} lost): {which}."
+    )
+
+
+def paired(stored: Iterable[Values]) -> list[Paired]:
+    return [Paired(**each) for each in stored]
 
 
 def overturned(changed: int, earlier: int) -> bool:
@@ -113,4 +141,4 @@ def headline(update: Update) -> str:
 
 
 def figures(update: Update) -> Sequence[Paired]:
-    return [Paired(**each) for each in (*update.judged_by, *update.shown)]
+    return paired([*update.judged_by, *update.shown])

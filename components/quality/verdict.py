@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from components.core.records import Estimate, Verdict
-from components.quality import recall
+from components.quality import promotion, recall
 from components.quality.metrics import Predictions
 from components.quality.proof import RISK, Tally
 
@@ -35,12 +35,13 @@ class Evidence:
     # The update in which each image of the target came, and each of `test`.
     arrivals: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
     test_arrivals: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
+    baseline: np.ndarray | None = None  # the answers of the user's own model for `test`
 
 
 def decide(evidence: Evidence) -> Verdict:
     test, tally = evidence.test, evidence.test.tally()
     findings = [*_accuracy(evidence), *(_required(test, *each) for each in evidence.required.items())]
-    findings += [*_weakest(evidence), *((CHECK, text) for text in evidence.doubts)]
+    findings += [*_baseline(evidence), *_weakest(evidence), *((CHECK, text) for text in evidence.doubts)]
     findings += () if tally.proves(evidence.bar) else evidence.warnings
     newer, untested = _untested(evidence)
     if untested:
@@ -107,6 +108,12 @@ def _accuracy(evidence: Evidence) -> Iterator[Finding]:
         )
     else:
         yield SHIP, f"It is {said(tally)}: that proves at least {math.floor(100 * tally.low + 1e-6)}%."
+
+
+def _baseline(evidence: Evidence) -> Iterator[Finding]:
+    """A required recall is bought with accuracy, so there a loss is for the user to weigh."""
+    for each in promotion.with_baseline(evidence.test, evidence.baseline, evidence.required):
+        yield (CHECK if evidence.required else DO_NOT_SHIP) if each.fell() else SHIP, promotion.against(each)
 
 
 def _commonest(evidence: Evidence) -> tuple[str, float]:

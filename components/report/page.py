@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from components.core.files import write_text
-from components.core.text import duration, number, percent, size
+from components.core.text import as_typed, duration, number, percent, size
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -25,7 +25,7 @@ def render(template: Path, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, number=number, size=size, duration=duration, short=short)
-    return environment.get_template(template.name).render(values)
+    return as_typed(environment.get_template(template.name).render(values))
 
 
 def short(name: str) -> str:

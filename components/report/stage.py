@@ -67,6 +67,7 @@ def run(context: Context) -> None:
         provenance=provenance,
         verdict=found,
         update=update and (promotion.headline(update), promotion.figures(update)),
+        baseline=list(map(promotion.against, promotion.paired(metrics.baseline))),
         titles=advice.TITLES,
         step=advice.next_step(found, data, provenance["command"], context.folder.parent),
         groups=groups,

@@ -3,7 +3,7 @@
 import functools
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,26 +39,23 @@ class Model:
 
     def predict(self, images: Picture | Iterable[Picture]) -> list[str | None]:
         """Each image's class, or None if it is unlike those that the model was made for."""
-        labels = (
-            label for pixels in self._batches(images) for label in self._shipped.classifier.decide(pixels)[1]
-        )
-        return [self.classes[label] if label >= 0 else None for label in labels]
+        found = self._each(self._shipped.classifier.decide, images)
+        return [self.classes[label] if label >= 0 else None for _, (label,) in found]
 
     def probabilities(self, images: Picture | Iterable[Picture]) -> np.ndarray:
         """Float32, [images, classes]."""
-        found = map(self._shipped.classifier, self._batches(images))
+        found = self._each(self._shipped.classifier, images)
         return np.concatenate([np.zeros((0, len(self.classes)), np.float32), *found])
 
     def embed(self, images: Picture | Iterable[Picture]) -> np.ndarray:
         """The features that enter the last layer: float32, [images, features]."""
-        batches = [self._inspector.inspect(pixels)[2] for pixels in self._batches(images)]
+        batches = [features for _, _, features in self._each(self._inspector.inspect, images)]
         return np.concatenate(batches) if batches else np.zeros((0, 0), np.float32)
 
     def explain(self, images: Picture | Iterable[Picture]) -> np.ndarray:
         """What spoke for each answer, from 0 to 1 over the model's input: [images, size, size]."""
         network, squares = self._shipped.classifier, squares_for(len(self._files.model))
-        pairs = (pair for x in self._batches(images) for pair in zip(x, network.decide(x)[1], strict=True))
-        maps = [heat_map(network, image, label, squares) for image, label in pairs]
+        maps = list(self._each(lambda x: heat_map(network, x[0], network.decide(x)[1][0], squares), images))
         return np.array(maps, np.float32).reshape(-1, *network.image_shape[:2])
 
     def evaluate(self, data: Data, split: str | None = None) -> dict[str, Any]:
@@ -78,16 +75,18 @@ class Model:
             with reader_for(None, location) as reader:
                 return findings.of(Batch.of(reader.read(location), examiner, split), examiner)
 
-    def _batches(self, images: Picture | Iterable[Picture]) -> Iterator[np.ndarray]:
+    def _each(self, work: Callable[[np.ndarray], Any], images: Picture | Iterable[Picture]) -> Iterator[Any]:
         def refuse(entry: Entry, reason: str) -> None:
             raise InputError(f"{entry.path} cannot be read: {reason}.")
 
         entries = (Entry(name, content) for name, content in as_contents(images))
-        return (pixels for _, pixels in self._shipped.batches(entries, lambda entry: entry, refuse))
+        return (
+            x for batch in self._shipped.batches(work, entries, lambda entry: entry, refuse) for _, x in batch
+        )
 
     @functools.cached_property
     def _inspector(self) -> Inspector:
-        return Inspector(self.file, self._shipped.threads, self._files.model)
+        return Inspector(self.file, 1, self._files.model)
 
 
 def load(path: Where, threads: int | None = None) -> Model:

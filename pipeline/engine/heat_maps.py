@@ -13,20 +13,22 @@ from components.data.classes import folded
 from components.data.decoding.images import SUFFIXES
 from export.explain import heat_map, overlaid, squares_for
 from export.inference import Classifier
+from pipeline.engine.shipped import Files
 
 _LEAST_SIDE = 224  # px
 _LONGEST_NAME = 60  # characters
 
 
 class HeatMaps:
-    def __init__(self, folder: Path, inputs: Sequence[str], network: Classifier, model_bytes: int) -> None:
+    def __init__(self, folder: Path, inputs: Sequence[str], files: Files, threads: int) -> None:
         if any(folder.resolve().is_relative_to(Path(each).resolve()) for each in inputs):
             raise InputError(f"--explain={folder} is among the images to classify. Give another folder.")
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"--explain={folder} cannot be made a folder: {error.strerror}.") from None
-        self._folder, self._network, self._squares = folder, network, squares_for(model_bytes)
+        self._folder, self._squares = folder, squares_for(len(files.model))
+        self._network = Classifier(files.path, threads, files.model)
         self._taken = collections.Counter[str]()
 
     def write(self, path: str, image: np.ndarray, label: int) -> None:

@@ -62,6 +62,9 @@ class RunOptions(Options):
         "Checks the data and the flags, and prints the plan with a rough time. Changes nothing.",
         main=True,
     )
+    json: bool = option(
+        False, "Prints one JSON object in place of the summary: verdict, figures, files and the next command."
+    )
     update: bool = option(
         False,
         "Continues a finished run on changed data, from its saved options and its model's weights.",

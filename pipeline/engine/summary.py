@@ -6,17 +6,56 @@ from typing import Any
 
 from components.core.records import Card, Choice, Metrics, Score, Summary, Trained, Tuned, Verdict
 from components.core.text import percent, printable, size, some, table
-from components.data.store import Dataset
+from components.data.store import DOMAINS, Dataset
 from components.quality import advice, promotion, verdict
+from pipeline.engine import versions
 from pipeline.engine.plan import Plan, done
 from pipeline.engine.request import Request
 
 Rows = list[tuple[str, str]]
 
 
+def _current(request: Request, plan: Plan) -> dict[str, Path]:
+    folder = request.folder
+    return {name: folder.path / name for name, x in done(plan).items() if folder.in_place(name) == x}
+
+
+def _warnings(current: dict[str, Path]) -> list[str]:
+    summaries = (Summary.read(path) for path in current.values() if (path / Summary.FILE).exists())
+    return list(dict.fromkeys(text for each in summaries for text in each.warnings))
+
+
+def withheld(request: Request, plan: Plan) -> dict[str, str]:
+    export = _current(request, plan).get("export")
+    return Card.read(export).withheld if export else {}
+
+
+def outcome(request: Request, plan: Plan) -> dict[str, Any]:
+    """For scripts. What a stage has yet to make is null."""
+    root, current = request.folder.path.absolute(), _current(request, plan)
+    found = verdict.stored(current["evaluate"]) if "evaluate" in current else None
+    metrics = Metrics.read(current["evaluate"]) if "evaluate" in current else None
+    card = Card.read(current["export"]) if "export" in current else None
+    scores = ("accuracy", "interval", "balanced_accuracy", "count")
+    files = [*(root / "export").glob("model.*"), root / "export/saved_model", root / "report/index.html"]
+    return {
+        "workdir": str(root),
+        "version": card and (used := versions.in_use(request.folder)) and used.number,
+        "verdict": found and found.verdict,
+        "reasons": found and found.reasons,
+        **{x: metrics and {key: getattr(metrics[x], key) for key in scores} for x in DOMAINS},
+        "baseline": metrics and metrics.baseline,
+        "network": Trained.read(current["retrain"]).title if "retrain" in current else None,
+        **{key: card and card[key] for key in ("parameters", "bytes", "latency", "int8", "withheld")},
+        "files": {file.name: str(file) for file in sorted(files) if file.parent.name in current},
+        "warnings": _warnings(current),
+        "still_to_run": [name for name in plan if name not in current],
+        "next": found and advice.next_step(found, Dataset(root / "ingest"), request.command, root),
+    }
+
+
 def summarize(request: Request, plan: Plan) -> str:
-    root = request.folder.path
-    current = {name: root / name for name, x in done(plan).items() if request.folder.in_place(name) == x}
+    root, current = request.folder.path, _current(request, plan)
     found = verdict.stored(current["evaluate"]) if "evaluate" in current else None
     rows = [("Verdict", found.verdict)] if found else []
     rows += [
@@ -26,8 +65,11 @@ def summarize(request: Request, plan: Plan) -> str:
     if "evaluate" in current:
         rows += _scores(root, found, "export" in current)
     if "export" in current:
-        time = Card.read(current["export"]).latency["median_ms"]
-        rows.append(("Model", f"{_file(current['export'] / 'model.onnx')}, {time:.2f} ms an image"))
+        card = Card.read(current["export"])
+        for title, name, own in ("Model", "model", card), ("INT8", "model.int8", card.int8):
+            if own:
+                file = _file(current["export"] / f"{name}.onnx")
+                rows.append((title, f"{file}, {own['latency']['median_ms']:.2f} ms an image"))
     elif "retrain" in current:
         rows.append(("Model", _file(current["retrain"] / "model.keras")))
     if note := request.folder.outdated("export"):
@@ -38,8 +80,7 @@ def summarize(request: Request, plan: Plan) -> str:
         if stale := [name for name in others if (root / name).exists()]:
             rows.append(("Stale", f"{', '.join(stale)} (not made from the current options and data)"))
         rows.append(("Still to run", f"--stage={','.join(others)}"))
-    summaries = (Summary.read(path) for path in current.values() if (path / Summary.FILE).exists())
-    rows += [("Warning", text) for text in dict.fromkeys(x for each in summaries for x in each.warnings)]
+    rows += [("Warning", text) for text in _warnings(current)]
     if found:
         step = advice.next_step(found, Dataset(root / "ingest"), request.command, root)
         rows += [("Next", step.advice), ("", step.command)]
@@ -63,6 +104,7 @@ def _scores(root: Path, found: Verdict | None, exported: bool) -> Rows:
     rows.append(
         ("Target accuracy", _accuracy(metrics.target, bool(found and found.labels == metrics.target.count)))
     )
+    rows += [("Your own model", printable(promotion.against(x))) for x in promotion.paired(metrics.baseline)]
     if not trained.apart:
         rows.append(("Source accuracy", _accuracy(metrics.source)))
     if trained.target_shares and not metrics.required:

@@ -39,16 +39,16 @@ class Examiner(Shipped):
         if self.reference and len(self.reference.answers) != len(self.classes):
             raise InputError(f"{statistics} belongs to another model. Restore this one's, or remove it.")
 
-    def examine(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, drift.Traits]:
-        """The probabilities, the labels, and the traits that `reference` can judge."""
-        if self.reference is None:
-            return *self.classifier.decide(images), {}
-        if not isinstance(self.classifier, Inspector):
-            return *self.classifier.decide(images), looks.measure(images)
-        probabilities, labels, features = self.classifier.inspect(images)
-        own = {"novelty": self.reference.subspace.novelty(features), "confidence": probabilities.max(1)}
-        traits = looks.measure(images) | own
-        return probabilities, labels, {name: traits[name] for name in self.reference.counts}
+    def examine(self, image: np.ndarray) -> drift.Traits:
+        """Of a batch of one: the answer, its probability, and the traits that `reference` can judge."""
+        traits = looks.measure(image) if self.reference else {}
+        if self.reference and isinstance(self.classifier, Inspector):
+            found, label, features = self.classifier.inspect(image)
+            traits |= {"novelty": self.reference.subspace.novelty(features), "confidence": found.max(1)}
+            traits = {name: traits[name] for name in self.reference.counts}
+        else:
+            found, label = self.classifier.decide(image)
+        return {"predicted": label, "sure": found.max(1) if label[0] < 0 else found[0, label], **traits}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,13 +79,9 @@ class Batch:
 
         wanted = (item for item in enumerate(listing.entries()) if split in (None, item[1].split))
         with console.progress("evaluate", listing.count, " images") as bar:
-            for items, images in examiner.batches(wanted, lambda item: item[1], skip):
-                probabilities, answers, traits = examiner.examine(images)
-                sure = np.where(
-                    answers < 0, probabilities.max(1), probabilities[np.arange(len(images)), answers]
-                )
-                parts.append({"predicted": answers, "sure": sure, **traits})
-                for place, each in items:
+            for batch in examiner.batches(examiner.examine, wanted, lambda item: item[1], skip):
+                parts.append(drift.joined([found for _, found in batch]))
+                for (place, each), _ in batch:
                     places.append(place)
                     paths.append(each.path)
                     label = index[class_key(each.label)] if each.label else NO_LABEL
@@ -93,7 +89,7 @@ class Batch:
                         (label, groups.setdefault(folded(each.group) if each.group else place, len(groups)))
                     )
                     splits.add(each.split)
-                bar.update(items[-1][0] + 1 - bar.n)
+                bar.update(places[-1] + 1 - bar.n)
         if not parts:
             raise InputError(f"it holds no readable image{f' in a {split} split' if split else ''}.")
         traits, head = drift.joined(parts), len(names)

@@ -20,7 +20,7 @@ from components.labeling.task import Task
 from components.quality import advice
 from components.quality.metrics import name_of
 from export.inference import Inspector
-from pipeline.engine.shipped import Shipped, read_export
+from pipeline.engine.shipped import read_export
 from pipeline.label.desk import Desk, Known
 from pipeline.label.standing import Standing
 
@@ -147,15 +147,17 @@ class Learner:
         embeddings = {key: dict.fromkeys(each, each["source"]) for key, each in task.embeddings.items()}
         target = dataclasses.replace(task.source[: MOST_ANCHORS // 2], domain="target")
         with threadpool_limits(1):
-            own = Labeling(dataclasses.replace(task, target=target, embeddings=embeddings), closer=1)
+            own = Labeling(
+                dataclasses.replace(task, target=target, embeddings=embeddings, outsider=None), closer=1
+            )
             fitted = LabelModel.fit(own.opinions, own.anchors.labels)
         names = (*self._teacher.summary.classes, NONE_OF_THESE)
         return _suspects(dataclasses.replace(own.anchors, domain="source"), fitted, names)
 
     def _inspected(self, images: Subset) -> list[np.ndarray]:
         folder, data = self._desk.folder.path, self._desk.data
-        network = Shipped(read_export(str(self._desk.stages["export"])), self._threads, Inspector).classifier
-        assert isinstance(network, Inspector)
+        files = read_export(str(self._desk.stages["export"]))
+        network = Inspector(files.path, self._threads, files.model)
         if (size := network.image_shape[0]) not in data.sizes:
             raise InputError(
                 f"The export in {folder} is of other images than the run holds. Finish the run first."

@@ -17,10 +17,10 @@ import waitress
 from components.core.errors import InputError
 from components.report import page as pages
 from components.report import pictures
+from pipeline.engine import sockets
 from pipeline.label.page import SMALL, TEMPLATE, Page
 from pipeline.label.session import Session
 
-_HOST = "127.0.0.1"
 _LARGEST = 4096  # px
 _MOST_BYTES = 10_000_000  # of a request
 _TEXT = {"Content-Type": "text/plain; charset=utf-8"}
@@ -34,12 +34,8 @@ class _Sent(msgspec.Struct):
 @contextlib.contextmanager
 def listening(port: int) -> Iterator[tuple[socket.socket, str]]:
     """The socket, and the page's secret address."""
-    try:
-        server = socket.create_server((_HOST, port))
-    except OSError as error:
-        raise InputError(f"--port={port} cannot be used: {error.strerror}.") from None
-    with server:
-        yield server, f"http://{_HOST}:{server.getsockname()[1]}/{secrets.token_urlsafe(24)}/"
+    with sockets.listening(sockets.LOOPBACK, port) as (server, address):
+        yield server, f"{address}/{secrets.token_urlsafe(24)}/"
 
 
 def serve(server: socket.socket, address: str, page: Page, session: Session) -> None:

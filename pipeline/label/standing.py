@@ -36,8 +36,9 @@ class Standing:
         )
         rows = (data.subset("target", "test") + data.subset("target", "validation")).rows
         answers = found.test + stored.usable("target", "validation")
+        theirs = None if (own := data.baseline(stored.names)) is None else own[rows]
         return cls(
-            dataclasses.replace(found, test=answers, test_arrivals=found.arrivals[rows]),
+            dataclasses.replace(found, test=answers, test_arrivals=found.arrivals[rows], baseline=theirs),
             np.array([desk.places.get(x.hex(), -1) for x in data.ids("target")[rows].tolist()], int),
         )
 

@@ -69,8 +69,8 @@ def write_domain(folder, table, classes):
     }
 
 
-def color_network(order):
-    images = keras.Input((SIZE, SIZE, 3), dtype="uint8", name="images")
+def color_network(order, size=SIZE):
+    images = keras.Input((size, size, 3), dtype="uint8", name="images")
     convolution, dense = layers.Conv2D(3, 1, use_bias=False), layers.Dense(len(order))
     features = layers.GlobalAveragePooling2D()(convolution(layers.Rescaling(1 / 255)(images)))
     model = keras.Model(images, layers.Softmax()(dense(features)))

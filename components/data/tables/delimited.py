@@ -24,6 +24,7 @@ _UP_TO_SUFFIX = re.compile(rf'(.*?(?:{"|".join(map(re.escape, SUFFIXES))})"?)(?=
 _NUMBER = re.compile(r"-?[\d.]+")
 _TOP_LINES = 100  # searched for the header
 WESTERN = "cp1252"
+_WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")  # how .xlsx, .ods and .xls begin
 _PADDING = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\x1a"
 
 
@@ -159,8 +160,10 @@ def encoding_of(path: Path, named: str | None) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**30} GiB. Drop the unused columns.")
     with path.open("rb") as file:
-        marked = json.detect_encoding(file.read(4))
-    if marked != "utf-8":
+        start = file.read(4)
+    if start in _WORKBOOKS:
+        raise InputError("it is a workbook, and no text. Save it as CSV.")
+    if (marked := json.detect_encoding(start)) != "utf-8":
         return marked
     if named:
         return named

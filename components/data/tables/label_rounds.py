@@ -35,6 +35,7 @@ class Row:
     purpose: str | None  # a split
     picture: str = ""  # the hash of its pixels
     others: Mapping[str, str] = dataclasses.field(default_factory=dict)  # cells, by their column
+    has_label_column: bool = True
 
     def has_no_class(self, classes: Mapping[str, int]) -> bool:
         return class_key(self.label) == class_key(NONE_OF_THESE) not in classes
@@ -61,9 +62,11 @@ def read(file: Path, encoding: str | None) -> Iterator[Row]:
     return (row for row in read_all(file, encoding) if row.label)
 
 
-def read_all(file: Path, encoding: str | None) -> Iterator[Row]:
+def read_all(file: Path, encoding: str | None, answers: bool = False) -> Iterator[Row]:
+    """A model's `answers` may have a column for each class in place of the label."""
     found = delimited.encoding_of(file, encoding)
-    rate = functools.partial(columns.rate_header, location=(location := Location(str(file), file.parent)))
+    location = Location(str(file), file.parent, labeled=not answers)
+    rate = functools.partial(columns.rate_header, location=location)
     is_json = file.suffix.lower() in json_records.SUFFIXES
     table = (
         json_records.Records(file, found)
@@ -81,8 +84,10 @@ def read_all(file: Path, encoding: str | None) -> Iterator[Row]:
         known = columns.named(header, sample, location, columns.is_image, guess=False)
     except columns.NoSuchColumn:
         known = columns.Columns({})
-    if "label" not in known.roles and not known.one_hot:
-        raise InputError("its first row must name the columns: path,label,purpose.")
+    if answers and "path" in known.roles:
+        known = columns.Columns(known.roles)
+    elif "label" not in known.roles and not known.one_hot:
+        raise InputError(f"its first row must name the columns: path,label{',purpose' * (not answers)}.")
     path_at = known.roles["path"]
     label_at = known.roles.get("label")
     labels = labeling.Labels(known, sample, True)
@@ -108,9 +113,8 @@ def read_all(file: Path, encoding: str | None) -> Iterator[Row]:
         if any(cells):
             split = names.plain_split(purpose)
             rest = {name: whole[at] for name, at in others.items()}
-            yield Row(
-                line, locating.as_file(whole[path_at]), label, split, picture[1] if picture else "", rest
-            )
+            path = locating.as_file(whole[path_at])
+            yield Row(line, path, label, split, picture[1] if picture else "", rest, label_at is not None)
 
 
 class Finder:

@@ -9,11 +9,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+import tensorflow as tf
+from PIL import ExifTags, Image, ImageOps
 
 from components import evaluate, export, ingest
-from components.core.files import read_json
+from components.core.files import read_json, write_json
+from components.data.decoding.images import Preprocessing
 from components.data.store import Dataset
+from components.export import handover
+from export import write_onnx
+from export.decision import Decision
 from export.standalone import Model
 from pipeline import predict
 from tests.components import release
@@ -92,14 +97,20 @@ def test_the_script_reads_files_as_predict_does(tmp_path, capsys):
     )
 
 
-def test_the_check_catches_a_resizer_without_antialiasing(tmp_path, monkeypatch):
-    model, resize = Model(release.make_export(tmp_path)), Image.Image.resize
-    model.check()
-    monkeypatch.setattr(
-        Image.Image, "resize", lambda image, size, _: resize(image, size, Image.Resampling.NEAREST)
-    )
-    with pytest.raises(SystemExit, match="failed"):
+@pytest.mark.parametrize("side", [16, 128, 224])
+def test_the_check_takes_any_antialiasing_and_nothing_else(tmp_path, monkeypatch, side):
+    write_onnx(release.color_network((0, 1, 2), side), tmp_path / "model.onnx", decision=Decision.plain(3, 3))
+    handover._write_reference(tmp_path, steps := Preprocessing(side, side))
+    write_json(tmp_path / "model.json", {"classes": release.COLORS, "preprocessing": steps.to_dict()})
+    model, image, ways = Model(tmp_path), Image.open(tmp_path / "reference.png"), Image.Resampling
+    for way in (ways.BILINEAR, ways.BICUBIC, ways.LANCZOS, ways.BOX):
+        monkeypatch.setattr(model, "pixels", lambda _, way=way: np.asarray(image.resize((side, side), way)))
         model.check()
+    right, aliased = model.pixels(None), tf.image.resize(np.asarray(image), (side, side)).numpy()
+    for wrong in (aliased, right[..., ::-1], right[::-1], ImageOps.fit(image, (side, side))):
+        monkeypatch.setattr(model, "pixels", lambda _, wrong=wrong: np.asarray(wrong))
+        with pytest.raises(SystemExit, match="failed"):
+            model.check()
 
 
 def test_the_card_gives_the_verdict_and_names_stay_text(tmp_path):

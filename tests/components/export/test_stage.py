@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 from components import evaluate
 from components.core.errors import GateError
@@ -140,28 +141,56 @@ def test_a_line_break_in_a_name_shifts_no_class(tmp_path):
     assert (folder / "labels.txt").read_text("utf-8") == "a b\nÄpfel\nc\n"
 
 
-@pytest.mark.parametrize(
-    ("target", "judged_by", "accuracy"),
-    [
-        (TARGET, "accuracy", 0.75),
-        (release.hidden(TARGET), "agreement", None),
-        (clean("train"), "accuracy", 1),
-    ],
-)
-def test_int8_is_judged_on_usable_labels_or_by_agreement(target, judged_by, accuracy, tmp_path):
+@pytest.mark.parametrize(("target", "accuracy"), [(TARGET, 0.75), (release.hidden(TARGET), None)])
+def test_int8_is_judged_without_hidden_labels(target, accuracy, tmp_path):
     folder = make_export(tmp_path, {"export_int8": True, "export_int8_tolerance": 0}, target=target)
     int8 = read_json(folder / "model.json")["int8"]
-    assert (int8["judged_by"], int8["accuracy"], int8["float_accuracy"]) == (judged_by, accuracy, accuracy)
+    assert (int8["accuracy"], int8["float_accuracy"]) == (accuracy, accuracy)
     assert (int8["agreement"], int8["bytes"]) == (1, (folder / "model.int8.onnx").stat().st_size)
 
 
-def test_a_poor_int8_model_is_blocked(run, tmp_path, monkeypatch):
-    wrong = release.color_network((2, 1, 0))
-    monkeypatch.setattr("components.export.int8.write_int8", lambda _, path, images: write_onnx(wrong, path))
-    with pytest.raises(GateError, match=r"loses 0\.2500 in accuracy"):
-        run_stage(STAGE, run, tmp_path, export_int8=True)
+def test_a_poor_int8_file_alone_is_withheld(run, tmp_path, monkeypatch):
+    blind = release.color_network((2, 0, 1))
+    blind.layers[2].kernel.assign(np.ones((1, 1, 3, 3)))
+    monkeypatch.setattr("components.export.int8.write_int8", lambda _, path, images: write_onnx(blind, path))
+    card = read_json(run_stage(STAGE, run, tmp_path, export_int8=True, export_tflite=True) / "model.json")
+    assert list(card["withheld"]) == ["model.int8.onnx"] and card["int8"] is None
+    assert "above --export_int8_tolerance=0.03" in card["withheld"]["model.int8.onnx"]
+    files = {x.name for x in tmp_path.glob("model.*")}
+    assert files == {"model.json", "model.onnx", "model.tflite", "model.int8.tflite"}
 
 
-def test_a_few_labels_do_not_decide_on_int8():
-    result = compare(np.array([0, -1, -1, -1]), np.array([0, 1, 1, 1]), np.array([0, 1, 0, 0]), head_size=2)
-    assert (result["judged_by"], result["drop"], result["accuracy"]) == ("agreement", 0.5, 1)
+def test_the_integer_file_has_no_float_and_names_its_outputs(run, tmp_path):
+    run_stage(STAGE, run, tmp_path, export_int8=True, export_tflite=True)
+    for name in ("model.tflite", "model.int8.tflite"):
+        interpreter = Interpreter(str(tmp_path / name))
+        assert [each["name"] for each in interpreter.get_output_details()] == ["probabilities", "label"]
+    assert {np.dtype(each["dtype"]).kind for each in interpreter.get_tensor_details()} <= set("iub")
+    images = Dataset(run / "ingest").subset("target", "test").take(size=release.SIZE)
+    (found, labels), exact = lite.load(tmp_path / name)[0](images), Classifier(tmp_path / "model.onnx")
+    assert labels.tolist() == exact.decide(images)[1].tolist()
+    np.testing.assert_allclose(found, exact(images), atol=0.03)
+
+
+def test_every_format_rejects_alike_unless_told_not_to(tmp_path):
+    many = {"source": clean("train", 12) + clean("test"), "target": clean("train", 12) + clean("test")}
+    run, strange = make_run(tmp_path, **many), np.zeros((2, release.SIZE, release.SIZE, 3), np.uint8)
+    strange[1, 1:] = 255
+    images = np.concatenate([strange, Dataset(run / "ingest").subset("target", "train").take(size=8)[6::12]])
+    for reject in (True, False):
+        run_stage(evaluate.STAGE, run, reject=reject)
+        folder = run_stage(STAGE, run, export_int8=True, export_tflite=True)
+        assert read_json(folder / "model.json")["decision"]["rejects"] == reject
+        for file in ("model.onnx", "model.int8.onnx", "model.tflite", "model.int8.tflite"):
+            decide = lite.load(folder / file)[0] if "lite" in file else Classifier(folder / file).decide
+            labels = decide(images)[1]
+            assert (labels[:2] < 0).tolist() == [reject] * 2 and labels[2:].tolist() == [1, 2, 0], file
+
+
+def test_int8_is_judged_by_its_largest_loss():
+    few = compare(np.array([0, -1, -1, -1]), np.array([0, 1, 1, 1]), np.array([0, 1, 0, 0]), {})
+    assert (few["judged_by"], few["drop"], few["accuracy"]) == ("agreement", 0.5, 1)
+    # Missing a rare class changes few answers, and no label need show it.
+    exact, int8 = np.arange(1000) < 40, np.arange(1000) < 27
+    rare = compare(np.full(1000, -1), exact.astype(int), int8.astype(int), {1: "crack"})
+    assert (rare["judged_by"], rare["drop"], rare["agreement"]) == ("answers of 'crack'", 0.3, 0.987)

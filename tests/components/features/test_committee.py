@@ -19,7 +19,7 @@ NETWORKS = {
         depth=1,
         own_size=None,
         quantizes=False,
-        sizes=lambda limit: [56, 112, 168, 224],
+        sizes=lambda limit: [56, 112, 168, 224][: max(1, limit // 56)],
         multiply_adds=lambda *_, work=work: work,
     )
     for key, work in WORK.items()

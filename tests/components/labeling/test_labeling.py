@@ -199,3 +199,14 @@ def test_each_source_loses_its_own_shift_whatever_its_mix_of_classes():
     rest = x - voting.shifts(x, labels, sources)
     np.testing.assert_allclose(rest[:, :2], x[:, :2], atol=1e-9)
     assert np.ptp(rest[:, 2:], 0).max() < 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_users_own_model_votes_as_far_as_labels_bear_it_out(seed):
+    task, truth, _ = problem([50] * 6, seed, noise=0.45)
+    each, target = np.eye(CLASSES), told(task, truth, ranks(truth) < 3)
+    good, bad = (lambda rows, x=x: each[(truth[rows] + x) % CLASSES] for x in (0, 1))
+    np.testing.assert_array_equal(soft(task, outsider=good), soft(task))
+    alone = right(task, truth, target=target).mean()
+    assert right(task, truth, target=target, outsider=good).mean() > alone + 0.1
+    assert right(task, truth, target=target, outsider=bad).mean() > alone - 0.01

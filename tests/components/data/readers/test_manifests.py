@@ -160,4 +160,6 @@ def test_bytes_that_windows_1252_lacks_are_not_taken_for_utf_16(read, padding):
 
 def test_a_named_encoding_holds_for_bytes_that_are_valid_utf_8_too(tmp_path):
     (tmp_path / "m.csv").write_bytes("path,label\na.jpg,猫\nb.jpg,路\n".encode("gbk"))
+    for name in ("a.jpg", "b.jpg"):
+        (tmp_path / name).touch()
     assert manifests.read(Location(str(tmp_path / "m.csv"), tmp_path, encoding="gbk")).labels == {"猫", "路"}
