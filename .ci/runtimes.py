@@ -1,4 +1,4 @@
-"""Runs the files in export folders in another runtime: `runtimes.py onnxruntime|opencv|litert FOLDER ...`."""
+"""Runs exported files in another runtime: `runtimes.py onnxruntime|opencv|litert FILE,FILE FOLDER ...`."""
 
 import sys
 from pathlib import Path
@@ -33,9 +33,9 @@ def litert(path: Path, images: np.ndarray) -> list[np.ndarray]:
 
 
 run = {each.__name__: each for each in (onnxruntime, opencv, litert)}[sys.argv[1]]
-for folder in map(Path, sys.argv[2:]):
+for folder in map(Path, sys.argv[3:]):
     reference = np.load(folder / "reference.npz")
-    for name in ["model.tflite"] if run is litert else ["model.onnx", "model.int8.onnx"]:
+    for name in sys.argv[2].split(","):
         probabilities, labels = run(folder / name, reference["images"])
         gap = np.abs(probabilities - reference["probabilities"]).max()
         print(f"{run.__name__}: {folder.name}/{name} differs by {gap:.1g}, and gives {labels.ravel()}")

@@ -10,6 +10,7 @@ from export.onnx_graph import Graph
 from export.signature import INPUT, LABEL, NONE, OUTPUT
 
 PREFIX = "decision_"  # of its nodes
+_OVERRULING = 1e20
 
 
 def features_of(graph: Any) -> str:
@@ -25,19 +26,16 @@ def add_decision(model: onnx.ModelProto, decision: Decision) -> None:
     offsets = add("Sub", features_of(model.graph), decision.center)
     along = add("MatMul", offsets, axes := graph.constant(decision.axes))
     rest = add("Sub", offsets, add("Gemm", along, axes, transB=1))
-    distance = add("ReduceSum", add("Mul", rest, rest), [1], keepdims=0)
-    left = add(
-        "Mul", add("ReduceSum", add("Mul", offsets, offsets), [1], keepdims=0), [float(decision.most_left)]
-    )
+    distance, whole = (add("ReduceSum", add("Mul", x, x), [1]) for x in (rest, offsets))
+    limit = add("Min", add("Mul", whole, [float(decision.most_left)]), [float(decision.reach)])
     some = add("Slice", INPUT, [0, 0], [height.dim_value, width.dim_value], [1, 2], [step, step])
     pixels = add("Transpose", add("Cast", some, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
     spread = add("Abs", add("Sub", pixels, add("ReduceMean", pixels, axes=[2, 3])))
-    contrast = add("ReduceMean", spread, axes=[1, 2, 3], keepdims=0)
-    # In arithmetic, since OpenCV 4 has no logic.
-    far = add("Sub", distance, add("Min", left, [float(decision.reach)]))
-    excess = add("Max", far, add("Sub", [float(decision.least_contrast)], contrast))
-    best = add("ArgMax", add("Mul", OUTPUT, decision.weights), axis=1, keepdims=0)
-    add("Where", add("Greater", excess, [0.0]), [NONE], best)
+    contrast = add("ReduceMean", add("Flatten", spread), axes=[1])
+    # OpenCV 4 lacks `Or`, so "none of these" is one more score. Its `ArgMax` is wrong without `keepdims`.
+    excess = add("Max", add("Sub", distance, limit), add("Sub", [float(decision.least_contrast)], contrast))
+    scores = add("Concat", add("Mul", excess, [_OVERRULING]), add("Mul", OUTPUT, decision.weights), axis=1)
+    add("Squeeze", add("Add", add("ArgMax", scores, axis=1), [NONE]), [1])
     graph.nodes[-1].output[0] = LABEL
     model.graph.node.extend(graph.nodes)
     model.graph.initializer.extend(graph.constants)

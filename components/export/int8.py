@@ -7,7 +7,6 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
 from components.core.errors import GateError
@@ -17,6 +16,7 @@ from components.data.store import NO_LABEL, Dataset
 from components.export.handover import synthetic_images
 from components.quality import recall
 from export import lite
+from export.balance import balanced
 from export.decision import Decision
 from export.head import last_dense
 from export.inference import Classifier, Inspector
@@ -43,7 +43,6 @@ class Quantizer:
         tolerance: float,
     ) -> None:
         """`path` is the float model's ONNX file."""
-        self._model = model
         self._path = path
         self._decision = decision
         self._head = head
@@ -64,6 +63,7 @@ class Quantizer:
         self._batches = [
             np.stack([*real[at : at + _BATCH], next(blurs)]) for at in range(0, len(real), _BATCH)
         ]
+        self._model = balanced(model, np.concatenate([each[:-1] for each in self._batches[:_SPANNED]]))
 
     def onnx(self, path: Path, metadata: Mapping[str, str]) -> Values:
         """Returns the file's entry in `model.json`."""
@@ -88,21 +88,21 @@ class Quantizer:
             dense.set_weights(before)
             return self._judged(path, lite.load(path)[0](self._images)[1])
 
+    @threadpool_limits.wrap(limits=1)  # so that the file does not depend on the thread count
     def _refitted(self, rounded: np.ndarray) -> tuple[np.ndarray, np.ndarray, Decision]:
         """A head and a decision that make of the `rounded` features what the float ones make of the exact."""
         kernel, bias = last_dense(self._model).get_weights()
         exact, old = self._features, self._decision
-        with threadpool_limits(1):  # so that the file does not depend on the thread count
-            fit = Ridge(rounded.var(0).sum() + 1e-9).fit(rounded, (exact - rounded) @ kernel)
-            kernel, bias, logits = kernel + fit.coef_.T, bias + fit.intercept_, exact @ kernel + bias
-            # A class with a required recall is the answer as often as before.
-            answers = (logits + np.log(old.weights)).argmax(1)
-            alarms = {int(x): int(np.sum(answers == x)) for x in np.flatnonzero(old.weights > 1)}
-            new = dataclasses.replace(old, weights=recall.weights_for_counts(rounded @ kernel + bias, alarms))
-            if not old.center.any():
-                return kernel, bias, new
-            new = dataclasses.replace(new, center=old.center + (rounded - exact).mean(0))
-            (far, along), (was_far, was_along) = _edges(new, rounded), _edges(old, exact)
+        logits, shift = exact @ kernel + bias, (rounded - exact).mean(0)
+        bias = bias - shift @ kernel
+        # A class with a required recall is the answer as often as before.
+        answers = (logits + np.log(old.weights)).argmax(1)
+        alarms = {int(x): int(np.sum(answers == x)) for x in np.flatnonzero(old.weights > 1)}
+        new = dataclasses.replace(old, weights=recall.weights_for_counts(rounded @ kernel + bias, alarms))
+        if not old.center.any():
+            return kernel, bias, new
+        new = dataclasses.replace(new, center=old.center + shift)
+        (far, along), (was_far, was_along) = _edges(new, rounded), _edges(old, exact)
         # Rounding adds the same noise to every distance, and none of it lies along the axes.
         left = 1 - (1 - old.most_left) * min(1, along / was_along)
         return kernel, bias, dataclasses.replace(new, reach=old.reach + max(0, far - was_far), most_left=left)

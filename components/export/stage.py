@@ -12,6 +12,7 @@ import numpy as np
 from components.core.errors import GateError
 from components.core.files import plain, write_text
 from components.core.records import Card, Metrics, Summary, Trained, Values, Verdict
+from components.core.runtime import muted_stderr
 from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
 from components.core.stage import Context
 from components.data.store import DOMAINS, Dataset
@@ -171,7 +172,8 @@ def _check_parity(
     model: keras.Model, images: np.ndarray, files: dict[str, Path], decision: Decision
 ) -> dict[str, Any]:
     try:
-        differences = parity.check_parity(model, images, *files.values(), decision=decision)
+        with muted_stderr():  # LiteRT announces its delegate
+            differences = parity.check_parity(model, images, *files.values(), decision=decision)
     except parity.ParityError as error:
         raise GateError(
             f"Export blocked by the parity check: {error} Try the library versions in requirements.txt."

@@ -1,7 +1,9 @@
+import keras
 import numpy as np
 import onnx
 
 from export import Classifier, write_int8, write_onnx
+from export.balance import balanced
 from models import backbones
 from models.build import build_prefix
 from models.spec import Prefix
@@ -39,3 +41,21 @@ def test_a_channel_of_huge_values_costs_less_once_it_is_spread(tmp_path, monkeyp
     assert capfd.readouterr() == ("", "") and not caplog.records
     monkeypatch.setattr("export.quantize.spread_outliers", lambda graph, products: None)
     assert 0 < spread < error() / 2
+
+
+def test_balancing_evens_out_a_sum_and_changes_no_answer():
+    keras.utils.set_random_seed(0)
+    images, layers = keras.Input((8, 8, 3), dtype="uint8"), keras.layers
+    x = layers.Conv2D(6, 1)(layers.Rescaling(1 / 255)(images))
+    total = layers.Add(name="sum")([x, (wide := layers.Conv2D(6, 3, padding="same"))(x)])
+    pooled = layers.GlobalAveragePooling2D()(layers.DepthwiseConv2D(3)(total))
+    model = keras.Model(images, layers.Dense(3)(pooled))
+    wide.kernel.assign(wide.kernel * np.float32([100, 30, 1, 1, 1, 1]))
+    pixels = np.random.default_rng(0).integers(256, size=(8, 8, 8, 3), dtype=np.uint8)
+    even = balanced(model, pixels)
+    np.testing.assert_allclose(even(pixels), model(pixels), rtol=1e-3, atol=1e-4)
+    before, after = (
+        np.abs(keras.Model(each.input, each.get_layer("sum").output)(pixels)).max((0, 1, 2))
+        for each in (model, even)
+    )
+    assert before.max() > 20 * np.median(before) and after.max() < 1.5 * np.median(after)

@@ -106,6 +106,5 @@ def test_a_script_gets_one_object_and_a_withheld_file_is_status_3(flat_run, tmp_
     assert "pipeline.label" in found["next"]["command"] and found["source"]["accuracy"] > 0.9
     assert (Dataset(workdir / "ingest").baseline(("across", "down")) != NO_LABEL).all()
     assert versions.main([f"--workdir={workdir}"]) == 0
-    assert (
-        f"{found['latency']['median_ms']:.2f}" in (out := capfd.readouterr().out) and found["network"] in out
-    )
+    out = capfd.readouterr().out
+    assert f"{found['latency']['median_ms']:.2f}" in out and found["network"] in out
