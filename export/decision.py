@@ -24,7 +24,7 @@ def stride_for(side: int) -> int:
 
 def contrast(images: np.ndarray) -> np.ndarray:
     """The mean distance of some pixels from the image's mean color, in gray levels."""
-    step = stride_for(images.shape[1])
+    step = stride_for(min(images.shape[1:3]))
     pixels = images[:, ::step, ::step].astype(np.float32)
     return np.abs(pixels - pixels.mean((1, 2), keepdims=True)).mean((1, 2, 3))
 

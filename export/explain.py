@@ -22,15 +22,15 @@ def heat_map(
 ) -> np.ndarray:
     """From 0 to 1 for each pixel. Where `label` is -1, it is of the likeliest class."""
     label = label if label >= 0 else int(network(image[None]).argmax())
-    parts, odds = np.array_split(np.arange(len(image)), min(squares, len(image))), []
-    for rows in parts:
+    (down, parts), odds = (np.array_split(np.arange(x), min(squares, x)) for x in image.shape[:2]), []
+    for rows in down:
         blanked = np.stack([image] * len(parts))
         for each, columns in zip(blanked, parts, strict=True):
             each[np.ix_(rows, columns)] = image.mean((0, 1))
         found = network(blanked).astype(float) + 1e-38
         odds.append(np.log(np.delete(found, label, 1).sum(1) / found[:, label]))
     heat = np.asarray(
-        Image.fromarray(np.array(odds, np.float32)).resize(image.shape[:2], Image.Resampling.BILINEAR)
+        Image.fromarray(np.array(odds, np.float32)).resize(image.shape[1::-1], Image.Resampling.BILINEAR)
     )
     return (heat - heat.min()) / (np.ptp(heat) or 1)
 

@@ -22,7 +22,7 @@ def features_of(graph: Any) -> str:
 def add_decision(model: onnx.ModelProto, decision: Decision) -> None:
     graph = Graph({}, PREFIX)
     (_, height, width, _) = model.graph.input[0].type.tensor_type.shape.dim
-    add, step = graph.add, stride_for(height.dim_value)
+    add, step = graph.add, stride_for(min(height.dim_value, width.dim_value))
     offsets = add("Sub", features_of(model.graph), decision.center)
     along = add("MatMul", offsets, axes := graph.constant(decision.axes))
     rest = add("Sub", offsets, add("Gemm", along, axes, transB=1))

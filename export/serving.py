@@ -58,6 +58,6 @@ def _label(decision: Decision, images: tf.Tensor, probabilities: tf.Tensor, feat
 
 
 def contrast_of(images: tf.Tensor) -> tf.Tensor:
-    step = stride_for(images.shape[1])
+    step = stride_for(min(images.shape[1:3]))
     pixels = tf.cast(images[:, ::step, ::step], tf.float32)
     return tf.reduce_mean(tf.abs(pixels - tf.reduce_mean(pixels, (1, 2), keepdims=True)), (1, 2, 3))

@@ -26,23 +26,22 @@ class Model:
 
     def pixels(self, path: Path) -> np.ndarray:
         """The model's input. Pillow antialiases as it shrinks; a resizer that does not changes answers."""
-        side = self.steps["resize"]
-        size = self.steps["size"]
+        frame, (width, height) = (tuple(np.broadcast_to(self.steps[x], 2)[::-1]) for x in ("resize", "size"))
         background = tuple(self.steps["background"])
         image = self._decoded(path)
         behind, bilinear = Image.new("RGBA", image.size, background), Image.Resampling.BILINEAR
         image = Image.alpha_composite(behind, image.convert("RGBA")).convert("RGB")
         if self.steps["fit"] == "crop":
-            image = ImageOps.fit(image, (side, side), bilinear)
+            image = ImageOps.fit(image, frame, bilinear)
         elif self.steps["fit"] == "pad":
-            width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
-            inner = image.resize((width, height), bilinear)
-            image = Image.new("RGB", (side, side), background)
-            image.paste(inner, ((side - width) // 2, (side - height) // 2))
+            excess = max(np.divide(image.size, frame))
+            inner = image.resize([max(1, round(length / excess)) for length in image.size], bilinear)
+            image = Image.new("RGB", frame, background)
+            image.paste(inner, tuple(np.subtract(frame, inner.size) // 2))
         else:
-            image = image.resize((side, side), bilinear)
-        start = (side - size) // 2
-        return np.asarray(image)[start : start + size, start : start + size]
+            image = image.resize(frame, bilinear)
+        left, top = np.subtract(frame, (width, height)) // 2
+        return np.asarray(image)[top : top + height, left : left + width]
 
     def _decoded(self, path: Path) -> Image.Image:
         decoding = self.steps.get("decoding", {"jpeg_side": None, "bands": [], "ranges": {}})

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from models.backbones import Backbone
+from models.backbones.backbone import Size, input_shape
 from models.cells import stack
 from models.cells.genotype import Genotype
 from models.layers.stock import KerasLayers
@@ -54,11 +55,11 @@ def build(
 
     `frame` gives what `spec` leaves open: the classes, the reductions, a learned stem and an auxiliary head.
     """
-    shape = features or ((spec.size, spec.size, 3) if spec.backbone else frame.input_shape)
+    shape = features or (input_shape(spec.size) if spec.backbone else frame.input_shape)
     x = inputs = keras.Input(shape, dtype="float32" if features else "uint8", name="images")
     tuned, start = None, spec.trainable_from if features else 0
     if spec.backbone and start < spec.cut:
-        x = _parts(spec.backbone, x, start, spec.cut, "map" if spec.cells else "pooled")
+        x = _parts(spec.backbone, x, start, spec.cut, "map" if spec.cells else "pooled", spec.size)
         tuned = keras.Model(inputs, x)
     frame, layers = frame.of(spec, tuple(x.shape[1:])), KerasLayers(drop_path)
     outputs = stack.network(layers, x, frame, stack.nodes_of(spec.cells))
@@ -68,8 +69,8 @@ def build(
 
 def build_prefix(prefix: Prefix) -> keras.Model:
     """From uint8 images to the features, flattened by its last layer."""
-    images = keras.Input((prefix.size, prefix.size, 3), dtype="uint8")
-    x = _parts(prefix.backbone, images, 0, prefix.stop, prefix.ending)
+    images = keras.Input(input_shape(prefix.size), dtype="uint8")
+    x = _parts(prefix.backbone, images, 0, prefix.stop, prefix.ending, prefix.size)
     return keras.Model(images, keras.layers.Flatten()(x))
 
 
@@ -80,7 +81,7 @@ def build_network(
 
     With `spec.auxiliary_width`, the outputs are [probabilities, the auxiliary head's probabilities].
     """
-    scratch = ModelSpec(spec.input_shape[0], cells=Cells(genotype, spec.cells, spec.channels))
+    scratch = ModelSpec(spec.input_shape[:2], cells=Cells(genotype, spec.cells, spec.channels))
     built = build(scratch, spec, drop_path=drop_path)
     model = built.randomized(seed)
     if built.outputs.auxiliary_logits is None:
@@ -100,8 +101,8 @@ def backbone_weights(model: keras.Model) -> dict[str, keras.Variable]:
     return {f"{layer.name}.{index}": each for layer in own for index, each in enumerate(layer.weights)}
 
 
-def _parts(backbone: Backbone, x: Tensor, start: int, stop: int, ending: str | None) -> Tensor:
+def _parts(backbone: Backbone, x: Tensor, start: int, stop: int, ending: str | None, size: Size) -> Tensor:
     if not start:
         mean, deviation = backbone.pixel_statistics
         x = keras.layers.Rescaling((1 / 255 / deviation).tolist(), (-mean / deviation).tolist())(x)
-    return backbone.layers(x, start, stop, ending)
+    return backbone.layers(x, start, stop, ending, size)

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any, Self
 
 from models.backbones import Backbone
+from models.backbones.backbone import Size, input_shape
 from models.cells.genotype import Genotype
 
 STEM_STRIDES = {"small": 1, "medium": 2, "large": 8}
@@ -32,12 +33,12 @@ class Prefix:
     """The frozen start of a model: a backbone's first `stop` parts. `ending` is as in `Backbone.layers`."""
 
     backbone: Backbone
-    size: int
+    size: Size
     stop: int
     ending: str | None
 
     @classmethod
-    def whole(cls, backbone: Backbone, size: int) -> Self:
+    def whole(cls, backbone: Backbone, size: Size) -> Self:
         """What gives an image's embedding."""
         return cls(backbone, size, backbone.depth, "pooled")
 
@@ -51,14 +52,14 @@ class ModelSpec:
     """Which model is trained.
 
     Attributes:
-        size: the side of its input.
+        size: of its input.
         backbone: None for a model from scratch, whose cells stand on a learned stem.
         cut: how many of the backbone's parts are kept.
         trainable_from: the first of those that is fine-tuned; with `cut`, all are frozen.
         cells: None for a linear head on the backbone's pooled features.
     """
 
-    size: int
+    size: Size
     backbone: Backbone | None = None
     cut: int = 0
     trainable_from: int = 0
@@ -66,16 +67,16 @@ class ModelSpec:
 
     def __post_init__(self) -> None:
         depth = self.backbone.depth if self.backbone else 0
-        numbers = (self.size, self.cut, self.trainable_from)
-        if any(type(each) is not int for each in numbers) or self.size < 1:
+        numbers = (*input_shape(self.size)[:2], self.cut, self.trainable_from)
+        if any(type(each) is not int for each in numbers) or min(numbers[:2]) < 1:
             raise ValueError(f"`size`, `cut` and `trainable_from` must be whole numbers; got {numbers}.")
         if not (min(1, depth) <= self.cut <= depth and 0 <= self.trainable_from <= self.cut):
-            raise ValueError(f"Expected `trainable_from` <= `cut` <= {depth}; got {numbers[:0:-1]}.")
+            raise ValueError(f"Expected `trainable_from` <= `cut` <= {depth}; got {numbers[:1:-1]}.")
         if not (self.backbone or self.cells):
             raise ValueError("A model needs a `backbone` or `cells`.")
 
     @classmethod
-    def probe(cls, backbone: Backbone, size: int, cut: int | None = None) -> Self:
+    def probe(cls, backbone: Backbone, size: Size, cut: int | None = None) -> Self:
         """A linear head on the frozen backbone."""
         return cls(size, backbone, cut or backbone.depth, cut or backbone.depth)
 
@@ -102,7 +103,8 @@ class ModelSpec:
         network, skipped = self.backbone, len(self.backbone.skipped)
         cut = f", {self.cut} of {network.depth} {network.parts}" * (self.cut < network.depth)
         left_out = f", {skipped} block{'s' * (skipped > 1)} left out" * bool(skipped)
-        return f"{PurePath(network.name).name.partition('@')[0]} at {self.size} px{cut}{left_out}"
+        size = "{}x{}".format(*self.size) if isinstance(self.size, tuple) else self.size
+        return f"{PurePath(network.name).name.partition('@')[0]} at {size} px{cut}{left_out}"
 
     def __str__(self) -> str:
         if not self.backbone:
@@ -117,7 +119,12 @@ class ModelSpec:
     def to_dict(self) -> dict[str, Any]:
         cells = self.cells and vars(self.cells) | {"genotype": self.cells.genotype.to_dict()}
         skipped = {"skipped": list(self.backbone.skipped)} if self.backbone and self.backbone.skipped else {}
-        return vars(self) | {"backbone": self.backbone and self.backbone.key, "cells": cells} | skipped
+        size = list(self.size) if isinstance(self.size, tuple) else self.size
+        return (
+            vars(self)
+            | {"size": size, "backbone": self.backbone and self.backbone.key, "cells": cells}
+            | skipped
+        )
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any], backbones: Mapping[str, Backbone]) -> Self:
@@ -126,7 +133,8 @@ class ModelSpec:
             raise ValueError(f"`backbone` must be null or one of {list(backbones)}; got {name!r}.")
         cells = cells and Cells(Genotype.from_dict(cells["genotype"]), cells["count"], cells["channels"])
         backbone = backbones[name].without(values.get("skipped", ())) if name else None
-        return cls(values["size"], backbone, values["cut"], values["trainable_from"], cells or None)
+        size = tuple(values["size"]) if isinstance(values["size"], list) else values["size"]
+        return cls(size, backbone, values["cut"], values["trainable_from"], cells or None)
 
 
 def genotype_of(model: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -139,8 +147,9 @@ def genotype_of(model: Mapping[str, Any]) -> dict[str, Any] | None:
 
 def checked_sub_network(genotype: Mapping[str, Any]) -> dict[str, Any]:
     """As far as that goes without its backbone."""
-    kinds = {"backbone": str, "size": int, "cut": int, "skipped": list}
     found: dict[str, Any] = {"skipped": [], **genotype}
+    pair = isinstance(found.get("size"), list) and list(map(type, found["size"])) == [int, int]
+    kinds = {"backbone": str, "size": list if pair else int, "cut": int, "skipped": list}
     if any(type(found.get(key)) is not kind for key, kind in kinds.items()):
         raise ValueError(
             "a sub-network has a `backbone`, a whole `size` and `cut`, and a list of `skipped` blocks."
@@ -165,7 +174,7 @@ class NetworkSpec:
             `image_size` is that map's, and there may be no cells. By default one cell, halfway, reduces.
     """
 
-    image_size: int | tuple[int, int]
+    image_size: Size
     classes: int
     cells: int = 5
     channels: int = 16
@@ -193,8 +202,7 @@ class NetworkSpec:
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
-        size, depth = self.image_size, self.features or 3
-        return (size, size, depth) if isinstance(size, int) else (size[0], size[1], depth)
+        return *input_shape(self.image_size)[:2], self.features or 3
 
     @property
     def reduction_cells(self) -> tuple[int, ...]:
@@ -209,12 +217,14 @@ class NetworkSpec:
         if not model.backbone:
             return dataclasses.replace(self, cells=count, channels=channels)
         kept = self.reductions and tuple(cell for cell in self.reductions if cell < count)
-        return NetworkSpec(shape[0], self.classes, count, channels, reductions=kept, features=shape[-1])
+        return NetworkSpec(
+            (shape[0], shape[1]), self.classes, count, channels, reductions=kept, features=shape[-1]
+        )
 
     def cell_channels(self, index: int) -> int:
         return self.channels * 2 ** sum(cell <= index for cell in self.reduction_cells)
 
 
-def stem_for(image_size: int) -> str:
+def stem_for(side: float) -> str:
     """The stem that leaves the first cell a map small enough for a CPU."""
-    return "small" if image_size < 24 else "medium" if image_size <= 64 else "large"
+    return "small" if side < 24 else "medium" if side <= 64 else "large"

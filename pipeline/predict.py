@@ -3,6 +3,7 @@
     python -m pipeline.predict --model=runs/field/export photos/ one.jpg
 
 It takes image files, folders, and any other data that `run` takes, whose labels it ignores.
+For boxes, it classifies each, and adds the columns x,y,width,height.
 The label is empty for an image that is unlike those that the model was made for.
 A file that cannot be read is reported on standard error, and the rest
 go on. The exit status is 2 if that file was named on the command line, or if no image was classified.
@@ -10,6 +11,7 @@ go on. The exit status is 2 if that file was named on the command line, or if no
 
 import csv
 import dataclasses
+import itertools
 import os
 import re
 import sys
@@ -24,9 +26,10 @@ from components.core.console import say, warn
 from components.core.errors import InputError, RunError
 from components.core.options import option
 from components.core.text import as_cell, printable
+from components.data.decoding import crops
 from components.data.decoding.errors import UnreadableImage
 from components.data.decoding.images import SUFFIXES
-from components.data.readers import parquet, registry
+from components.data.readers import folders, parquet, registry
 from components.data.readers.listing import Entry, Location
 from components.data.readers.walking import walk
 from pipeline.engine import flags
@@ -86,12 +89,16 @@ def _predict(
         (probabilities,), (label,) = model.classifier.decide(images)
         return images[0], probabilities, int(label)
 
-    _print_row("path", *model.answer(np.zeros(len(model.classes)), 0, options))
-    for batch in model.batches(decided, _entries(paths, options, scratch), lambda entry: entry, skip):
+    first = list(itertools.islice(entries := _entries(paths, options, scratch), 1))
+    boxed = any(crops.parsed(each.path)[1] for each in first)
+    _print_row("path", *model.answer(np.zeros(len(model.classes)), 0, options), *crops.COLUMNS * boxed)
+    for batch in model.batches(decided, itertools.chain(first, entries), lambda entry: entry, skip):
         for file, (image, probabilities, label) in batch:
             answer = model.answer(probabilities, label, options).values()
             cells = (f"{x:.6f}" if isinstance(x, float) else as_cell(x or "", "'") for x in answer)
-            _print_row(as_cell(file.path, "./"), *cells)  # with "./", a path is no formula and still opens
+            path, box = crops.parsed(file.path) if boxed else (file.path, None)
+            # With "./" in front, a path is no formula and still opens.
+            _print_row(as_cell(path, "./"), *cells, *(crops.cells(box) if box else [""] * 4 * boxed))
             if maps:
                 maps.write(file.path, image, label)
         classified += len(batch)
@@ -107,19 +114,22 @@ def _entries(paths: list[Path], options: PredictOptions, scratch: Path) -> Itera
     """Only what the user named is `expected`."""
     named = {str(path.absolute()) for path in paths}
     for path in paths:
-        if os.path.isdir(path) and not _has_shards(path):  # noqa: PTH112 (Path.is_dir may raise)
-            yield from (Entry(str(file), file, expected=False) for file in walk(path))
-        elif path.name.lower().endswith(SUFFIXES):
+        is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir may raise)
+        if path.name.lower().endswith(SUFFIXES) and not is_folder:
             yield Entry(str(path), path)
+            continue
+        location = options.location(str(path), Path(tempfile.mkdtemp(dir=scratch)))
+        location = dataclasses.replace(location, labeled=False)
+        files = (
+            [x.relative_to(path).as_posix() for x in console.counted(walk(path), "listing")]
+            if is_folder
+            else []
+        )
+        shards = parquet.shards_among(path, files, sum(x.lower().endswith(SUFFIXES) for x in files))
+        if is_folder and not shards and not folders.boxed(location, files):
+            yield from (Entry(str(path / file), path / file, expected=False) for file in files)
         else:
-            location = options.location(str(path), Path(tempfile.mkdtemp(dir=scratch)))
-            yield from _data_set(dataclasses.replace(location, labeled=False), named)
-
-
-def _has_shards(folder: Path) -> bool:
-    files = [os.path.relpath(file, folder) for file in console.counted(walk(folder), "listing")]
-    images = sum(file.lower().endswith(SUFFIXES) for file in files)
-    return bool(parquet.shards_among(folder, files, images))
+            yield from _data_set(location, named)
 
 
 def _data_set(location: Location, named: set[str]) -> Iterator[Entry]:

@@ -111,7 +111,7 @@ class Variations:
             return Probe.fit(problem, _Stored(task.embeddings[key]), options).probabilities(scored).argmax(1)
 
     def tuned(self, own: str, task: Task) -> dict[str, np.ndarray]:
-        network, found = committee.tunable(hub.recorded(self._teacher)), {}
+        network, found = committee.tunable(hub.recorded(self._teacher), self._data), {}
         assert network, "a default run has one"
         with tempfile.TemporaryDirectory() as scratch:
             if own not in self._tuned:

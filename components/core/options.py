@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import re
 import types
 import typing
 from collections.abc import Callable, Mapping
@@ -56,6 +57,7 @@ class Option:
     path: bool
     main: bool
     several: bool  # it may be given again, and is then a list
+    pair: bool  # it may be two numbers, as in 640x256
 
     @property
     def allowed(self) -> str:
@@ -64,7 +66,7 @@ class Option:
             return "one of " + ", ".join(self.choices)
         noun = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[self.kind]
         if self.low is not None and self.high is not None:
-            return f"{noun} from {self.low} to {self.high}"
+            return f"{noun} from {self.low} to {self.high}{', or two as HxW' * self.pair}"
         return noun if self.low is None else f"{noun}, at least {self.low}"
 
     def checked(self, value: Any) -> Any:
@@ -73,6 +75,13 @@ class Option:
             return None
         if self.several and isinstance(value, list):
             return [self.checked(each) for each in value]
+        if (
+            self.pair
+            and isinstance(value, str)
+            and (found := re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", value))
+        ):
+            one, other = (self.checked(int(each)) for each in found.groups())
+            return one if one == other else f"{one}x{other}"
         if self.kind is float and type(value) is int:
             value = float(value)
         good = type(value) is self.kind and (not self.choices or value in self.choices)
@@ -121,6 +130,7 @@ def _declared(group: type[Options]) -> tuple[Option, ...]:
         facts = {**field.metadata, "flag": field.metadata["flag"] or group.prefix + field.name}
         kind = typing.get_args(hint)[0] if optional else hint
         facts["several"] = list[str] in typing.get_args(hint)
+        facts["pair"] = {int, str} <= set(typing.get_args(hint))
         options.append(Option(field=field.name, kind=kind, optional=optional, default=field.default, **facts))
     return tuple(options)
 

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from components.core.files import read_json, write_json
+from components.core.sizes import Size
 
 Values = dict[str, Any]  # JSON that is only shown, or that a class of its own reads
 Interval = tuple[float, float]
@@ -62,7 +63,7 @@ class Picks:
     stem: str  # small, medium or large, to suit the image size
     flip: bool  # a mirrored image keeps its class
     color_matters: bool  # color or brightness alone tells the classes apart, so training must keep them
-    cutout: float  # side of the cut square, as a share of the image's side
+    cutout: float  # the hole's sides, as a share of the image's. With 0, nothing is cropped or warped either
 
 
 class Ingested(Summary):
@@ -70,7 +71,7 @@ class Ingested(Summary):
     preprocessing: Values
     source: DomainSummary
     target: DomainSummary
-    sizes: dict[str, int] = {}  # for pretrained networks: a larger input, and the side that it is cut from
+    sizes: dict[str, Size] = {}  # for pretrained networks: a larger input, and the size that it is cut from
     picks: Picks | None = None
     pick_reasons: dict[str, str] = {}
     fitness: dict[str, float] | None = None
@@ -81,7 +82,7 @@ class Ingested(Summary):
 class Member:
     """How one network of the committee sees the images."""
 
-    size: int
+    size: Size
     depth: int
     weight: int = 1
     int8: bool = False  # for training images
@@ -172,6 +173,7 @@ class Judged(Struct):
     images: int
     trust: float = 1
     labels: dict[str, int] = {}
+    telling: int = 0  # of the images, those outside their commonest class
 
 
 class Tuned(Summary):

@@ -4,11 +4,13 @@ So the graph holds no random op, and an image is treated alike however the batch
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
+from components.core.sizes import Size, central, shape_of, times
 from components.data.feed import Draw
 from components.data.store import Subset
 
@@ -29,7 +31,7 @@ class Augmentation:
         kind: `none`; `crop` (pad by an eighth and crop); `resized_crop` or `mild` (affine), both with color
             jitter; or `strong` (affine, blur, tone, color and clutter), which stands in for what differs
             between domains.
-        size: the side of the result.
+        size: of the result.
         view: the share of a stored image's side that the model sees at test time.
         flip: mirror half of the images.
         keep_color: leave out what would change the color or brightness that tells the classes apart.
@@ -40,7 +42,7 @@ class Augmentation:
     """
 
     kind: str
-    size: int
+    size: Size
     view: float = 1.0
     flip: bool = False
     keep_color: bool = False
@@ -54,7 +56,7 @@ class Augmentation:
         """Parameters for `count` images.
 
         Args:
-            cutout: the cut square's side, as a share of the image's.
+            cutout: the hole's sides, as a share of the image's.
             backdrops: `count` images whose backgrounds `strong` lays over these as clutter.
         """
         draw = {"warp": self._warps(rng, count)}
@@ -69,7 +71,7 @@ class Augmentation:
             if backdrops is not None and self.printed is not None:
                 chosen = rng.random((count, 1, 1, 1)) < self.printed * _have_backgrounds(backdrops)
                 draw["backdrop"] = chosen * _borders(rng, backdrops, self.size)
-        draw["cut"] = holes(rng, count, self.size, cutout)
+        draw |= holes(rng, count, self.size, cutout)
         return {name: value.astype(np.float32) for name, value in draw.items()}
 
     def read(self, batch: Subset, draw: Draw | None = None, turns: np.ndarray | None = None) -> np.ndarray:
@@ -84,8 +86,8 @@ class Augmentation:
 
     def apply(self, images: tf.Tensor, draw: dict[str, tf.Tensor]) -> tf.Tensor:
         """Stored uint8 images to augmented float32 ones, still from 0 to 255."""
-        drawn = dataclasses.replace(self, size=draw["cut"].shape[-1])  # a supernet's steps differ in size
-        x = drawn._warp(tf.cast(images, tf.float32) / 255, draw["warp"])
+        shape = [draw[name].shape[1] for name in ("rows", "columns")]  # a supernet's steps differ in size
+        x = self._warp(tf.cast(images, tf.float32) / 255, draw["warp"], shape)
         if "backdrop" in draw:
             x = tf.abs(x - draw["backdrop"])
         if "blur" in draw:
@@ -104,24 +106,18 @@ class Augmentation:
         if "clutter" in draw:
             x += draw["clutter"] * tf.math.reduce_std(x, [1, 2], keepdims=True)
         x = _stretched(x) if "tone" in draw else tf.clip_by_value(x, 0, 1)
-        return 255 * cut_out(x, draw["cut"])
+        return 255 * cut_out(x, draw)
 
     def plain(self, images: tf.Tensor) -> tf.Tensor:
         """The view that the model gets at test time."""
-        x = tf.cast(images, tf.float32)
-        start = (x.shape[1] - self.size) // 2
-        return tf.slice(x, [0, start, start, 0], [-1, self.size, self.size, -1])
+        return tf.cast(images[:, *central(self.size, images.shape[1:3])], tf.float32)
 
-    @property
-    def _side(self) -> int:
-        return round(self.size / self.view)
-
-    def _warp(self, x: tf.Tensor, warps: tf.Tensor) -> tf.Tensor:
+    def _warp(self, x: tf.Tensor, warps: tf.Tensor, shape: list[int]) -> tf.Tensor:
         def warp(x: tf.Tensor, fill: str) -> tf.Tensor:
             return tf.raw_ops.ImageProjectiveTransformV3(
                 images=x,
                 transforms=warps,
-                output_shape=[self.size] * 2,
+                output_shape=shape,
                 fill_value=0.0,
                 interpolation="BILINEAR",
                 fill_mode=fill,
@@ -130,21 +126,22 @@ class Augmentation:
         if self.kind != "strong":
             return warp(x, {"crop": "CONSTANT", "mild": "REFLECT"}.get(self.kind, "NEAREST"))
         # What comes into view takes the color of the corners, the best guess at the background.
-        corners = tf.gather(tf.gather(x, [0, self._side - 1], axis=1), [0, self._side - 1], axis=2)
+        corners = tf.gather(tf.gather(x, [0, x.shape[1] - 1], axis=1), [0, x.shape[2] - 1], axis=2)
         background = tf.reduce_mean(corners, [1, 2], keepdims=True)
         return warp(x - background, "CONSTANT") + background
 
     def _warps(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """For each image, the map from a pixel of the result to its place in the stored image."""
         linear, shift = np.tile(np.eye(2), (count, 1, 1)), np.zeros((count, 2))
+        size, stored = (np.array(shape_of(x)[::-1]) for x in (self.size, times(self.size, 1 / self.view)))
         if self.kind == "crop":
-            reach = max(1, self.size // 8)
+            reach = np.maximum(1, size // 8)
             shift += rng.integers(-reach, reach + 1, (count, 2))
         elif self.kind == "resized_crop":
             aspect = np.exp(rng.uniform(-1, 1, (count, 1)) * np.log(4 / 3) * [0.5, -0.5])
-            extent = np.minimum(1, np.sqrt(rng.uniform(0.08, 1, (count, 1))) * aspect) * self._side
-            linear = linear * extent[:, None] / self.size
-            shift = rng.uniform(-0.5, 0.5, (count, 2)) * (self._side - extent)
+            extent = np.minimum(1, np.sqrt(rng.uniform(0.08, 1, (count, 1))) * aspect) * stored
+            linear = linear * (extent / size)[:, None]
+            shift = rng.uniform(-0.5, 0.5, (count, 2)) * (stored - extent)
         elif self.kind in ("mild", "strong"):
             angle = rng.uniform(-1, 1, count) * _ROTATION * self.pose
             linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(
@@ -153,32 +150,35 @@ class Augmentation:
             linear[:, 0, 1] += rng.uniform(-1, 1, count) * _SHEAR * self.pose
             linear *= np.exp(rng.uniform(-1, 1, (count, 1, 1)) * _LOG_ZOOM * self.pose)
             linear *= np.exp(rng.uniform(-1, 1, (count, 2, 1)) * _LOG_ASPECT * self.pose)
-            shift = rng.uniform(-1, 1, (count, 2)) * self.size * _SHIFT * self.pose
+            shift = rng.uniform(-1, 1, (count, 2)) * size * _SHIFT * self.pose
         if self.flip:
             linear[:, :, 0] *= rng.choice([-1, 1], (count, 1))
-        center = (self.size - 1) / 2
-        offset = (self._side - self.size) // 2 + center + shift - linear.sum(axis=2) * center
+        center = (size - 1) / 2
+        offset = (stored - size) // 2 + center + shift - linear @ center
         return np.pad(
             np.concatenate([linear, offset[:, :, None]], axis=2).reshape(count, 6), [(0, 0), (0, 2)]
         )
 
 
-def holes(rng: np.random.Generator, count: int, size: int, cutout: float) -> np.ndarray:
-    """The rows and the columns, [count, 2, size], of a square whose side is `cutout` of the whole."""
-    side = round(cutout * size)
-    corner = rng.integers(size, size=(count, 2, 1)) - side // 2
-    return (np.arange(size) >= corner) & (np.arange(size) < corner + side)
+def holes(rng: np.random.Generator, count: int, size: Size, cutout: float) -> Draw:
+    """The rows and the columns of a hole in each image, whose sides are `cutout` of the whole."""
+    middles, found = rng.integers(shape_of(size), size=(count, 2)), {}
+    for name, length, middle in zip(("rows", "columns"), shape_of(size), middles.T, strict=True):
+        places = np.arange(length) - middle[:, None] + (side := round(cutout * length)) // 2
+        found[name] = ((places >= 0) & (places < side)).astype(np.float32)
+    return found
 
 
-def cut_out(x: tf.Tensor, holes: tf.Tensor) -> tf.Tensor:
+def cut_out(x: tf.Tensor, holes: Mapping[str, tf.Tensor]) -> tf.Tensor:
     """Fills each image's hole with its mean."""
-    rows, columns = tf.unstack(holes, axis=1)
-    cut = tf.expand_dims(tf.einsum("bh,bw->bhw", rows, columns), -1)
+    cut = tf.expand_dims(tf.einsum("bh,bw->bhw", holes["rows"], holes["columns"]), -1)
     return x + cut * (tf.reduce_mean(x, [1, 2], keepdims=True) - x)
 
 
-def rotated(images: np.ndarray, quarter_turns: np.ndarray) -> np.ndarray:
-    return np.stack([np.rot90(image, turns) for image, turns in zip(images, quarter_turns, strict=True)])
+def rotated(images: np.ndarray, quarter_turns: Iterable[int]) -> np.ndarray:
+    """Each keeps its height and width."""
+    turned = (Image.fromarray(np.rot90(x, turns)) for x, turns in zip(images, quarter_turns, strict=True))
+    return np.array([each.resize(images.shape[2:0:-1], Image.Resampling.BILINEAR) for each in turned])
 
 
 def _jitter(rng: np.random.Generator, count: int) -> Draw:
@@ -200,15 +200,13 @@ def _restyle(rng: np.random.Generator, color: np.ndarray) -> Draw:
     }
 
 
-def _clutter(rng: np.random.Generator, images: np.ndarray, size: int) -> np.ndarray:
+def _clutter(rng: np.random.Generator, images: np.ndarray, size: Size) -> np.ndarray:
     """A corner of each image, mirrored to fill the frame, in units of that image's own deviation.
 
     Corners are mostly background, so this is as busy as the backgrounds, and nothing where they are plain.
     """
     images = np.rot90(rng.permutation(images), int(rng.integers(4)), (1, 2)).astype(np.float32)
-    side = max(1, images.shape[1] // 4)
-    mirrored = np.pad(np.arange(side), (0, size), "symmetric")[:size]
-    tiles = images[:, mirrored][:, :, mirrored]
+    tiles = _tiled(images, *(max(1, each // 4) for each in images.shape[1:3]), size=size)
     tiles = (tiles - tiles.mean((1, 2), keepdims=True)) / (images.std((1, 2), keepdims=True) + 8)
     return tiles * rng.uniform(-1, 1, (len(images), 1, 1, 1)) * _CLUTTER_GAIN
 
@@ -219,11 +217,17 @@ def _have_backgrounds(images: np.ndarray) -> bool:
     return bool(np.median(np.abs(corners - np.median(corners, 0))) > _PLAIN_LEVELS)
 
 
-def _borders(rng: np.random.Generator, images: np.ndarray, size: int) -> np.ndarray:
+def _borders(rng: np.random.Generator, images: np.ndarray, size: Size) -> np.ndarray:
     """A border of each image, mirrored down the frame, from 0 to 1. It shows little of a centered object."""
     images = np.rot90(rng.permutation(images), int(rng.integers(4)), (1, 2))
-    rows = np.pad(np.arange(max(1, images.shape[1] // 5)), (0, size), "symmetric")[:size]
-    return images[:, rows, :size] / np.float32(255)
+    return _tiled(images, max(1, images.shape[1] // 5), images.shape[2], size=size) / np.float32(255)
+
+
+def _tiled(images: np.ndarray, *corner: int, size: Size) -> np.ndarray:
+    """The top left `corner`, mirrored to fill `size`."""
+    pairs = zip(corner, shape_of(size), strict=True)
+    rows, columns = (np.pad(np.arange(part), (0, whole), "symmetric")[:whole] for part, whole in pairs)
+    return images[:, rows][:, :, columns]
 
 
 def _stretched(x: tf.Tensor) -> tf.Tensor:

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from components.core.sizes import Size, shape_of, times
 from components.data.store import DOMAINS, Dataset, Subset
 
 
 class Resized(Dataset):
     """For a network whose input is `size`. Its other facts stay those of `data`."""
 
-    def __init__(self, data: Dataset, size: int, scratch: Path) -> None:
+    def __init__(self, data: Dataset, size: Size, scratch: Path) -> None:
         super().__init__(data.folder)
         scratch.mkdir(parents=True, exist_ok=True)
-        side = round(size / (data.image_size / data.stored_size))
-        self._images = {domain: _Images(data.everything(domain).images, side, scratch) for domain in DOMAINS}
+        own = times(size, 1 / data.view)
+        self._images = {domain: _Images(data.everything(domain).images, own, scratch) for domain in DOMAINS}
 
     def everything(self, domain: str) -> Subset:
         images: Any = self._images[domain]
@@ -29,8 +30,8 @@ class Resized(Dataset):
 class _Images:
     """Kept in a sparse file without a name, so rows that are never read take no room."""
 
-    def __init__(self, stored: np.ndarray, side: int, scratch: Path) -> None:
-        self._stored, self.shape = stored, (len(stored), side, side, 3)
+    def __init__(self, stored: np.ndarray, size: Size, scratch: Path) -> None:
+        self._stored, self.shape = stored, (len(stored), *shape_of(size), 3)
         self._done, self._lock = np.zeros(len(stored), bool), threading.Lock()
         with tempfile.TemporaryFile(dir=scratch) as file:
             self._kept = np.memmap(file, np.uint8, "w+", shape=self.shape)
@@ -42,6 +43,6 @@ class _Images:
         with self._lock:
             for row in np.unique(np.extract(~self._done[rows], rows)):
                 image = Image.fromarray(self._stored[row])
-                self._kept[row] = np.asarray(image.resize(self.shape[1:3], Image.Resampling.BILINEAR))
+                self._kept[row] = np.asarray(image.resize(self.shape[2:0:-1], Image.Resampling.BILINEAR))
                 self._done[row] = True
         return self._kept[rows]

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from components.core.sizes import shape_of
 from components.data.decoding.images import Preprocessing, load_image
 
 INDEX = "index.npy"
-FILES = 0  # in place of a side: the shard holds image files, end to end
+FILES = 0  # in place of a height: the shard holds image files, end to end
 
-Shard = Mapping[int, Path]  # its images fitted to squares, by their side
+Shard = Mapping[int, Path]  # its fitted images, by their height
 
 
 def whole(count: int) -> np.ndarray:
@@ -53,10 +54,10 @@ class Images:
     """Reads like one uint8 array of fitted images. A size that is not stored is made as `predict` would."""
 
     def __init__(self, shards: Sequence[Shard], index: np.ndarray, steps: Preprocessing) -> None:
-        self._shards = [np.load(each.get(steps.resize) or each[max(each)], "r") for each in shards]
+        self.shape = (len(index), *shape_of(steps.resize), 3)
+        self._shards = [np.load(each.get(self.shape[1]) or each[max(each)], "r") for each in shards]
         self._index = index
         self._steps = steps
-        self.shape = (len(index), steps.resize, steps.resize, 3)
 
     def __len__(self) -> int:
         return len(self._index)
@@ -73,7 +74,7 @@ class Images:
     def _fitted(self, stored: bytes | np.ndarray) -> np.ndarray:
         if isinstance(stored, bytes):
             return load_image(stored, self._steps)
-        return stored if len(stored) == self._steps.resize else self._steps.fitted(Image.fromarray(stored))
+        return stored if stored.shape == self.shape[1:] else self._steps.fitted(Image.fromarray(stored))
 
 
 def path_of(folder: Path, number: int, side: int) -> Path:

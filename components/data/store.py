@@ -17,6 +17,7 @@ import numpy as np
 
 from components.core.files import plain, read_json
 from components.core.records import Ingested, Picks
+from components.core.sizes import Size, central, side_of, size_of, spelled, times
 from components.data import shards
 from components.data.decoding.images import Preprocessing
 from components.data.decoding.pictures import short_digest
@@ -71,13 +72,10 @@ class Subset:
         """The classes take turns. Stored rows are in no order already."""
         return self[np.argsort(ranks(self.labels), kind="stable")[:most]]
 
-    def take(self, index: Any = slice(None), size: int | None = None) -> np.ndarray:
+    def take(self, index: Any = slice(None), size: Size | None = None) -> np.ndarray:
         """The images at `index`, as stored or cut to their central `size` pixels."""
         images = np.asarray(self.images[self.rows[index]])
-        if size is None:
-            return images
-        start = (images.shape[1] - size) // 2
-        return np.ascontiguousarray(images[:, start : start + size, start : start + size])
+        return np.ascontiguousarray(images[:, *central(size, images.shape[1:3])]) if size else images
 
     def relabeled(self, old: tuple[str, ...], new: tuple[str, ...]) -> "Subset":
         return Subset(self.images, self.rows, relabeled(self.labels, old, new), self.domain)
@@ -103,12 +101,12 @@ def stored_pixels(workdir: Path | str, domain: str) -> np.ndarray:
 class Dataset:
     """Both domains of a run."""
 
-    def __init__(self, folder: Path, size: int | None = None) -> None:
+    def __init__(self, folder: Path, size: Size | None = None) -> None:
         self.folder, self._size = folder, size
 
-    def at(self, size: int) -> "Dataset":
+    def at(self, size: Size) -> "Dataset":
         """The same data at another input size."""
-        return Dataset(self.folder, None if size == self.summary.preprocessing["size"] else size)
+        return Dataset(self.folder, None if size == size_of(self.summary.preprocessing["size"]) else size)
 
     @functools.cached_property
     def summary(self) -> Ingested:
@@ -153,22 +151,23 @@ class Dataset:
         return bool(self.summary.sizes)
 
     @property
-    def sizes(self) -> list[int]:
+    def sizes(self) -> list[Size]:
         """The run's input size and any larger that its images suffice for, the smallest first."""
-        return sorted({self.summary.preprocessing["size"], *map(int, self.summary.sizes)})
+        return sorted(
+            set(map(size_of, [self.summary.preprocessing["size"], *self.summary.sizes])), key=side_of
+        )
+
+    @property
+    def largest(self) -> "Dataset":
+        return self.at(self.sizes[-1])
 
     @property
     def preprocessing(self) -> dict[str, Any]:
         first = self.summary.preprocessing
         if self._size is None:
             return first
-        if self._size in self.sizes:
-            return first | {"size": self._size, "resize": self.summary.sizes[str(self._size)]}
-        largest = self.at(max(self.sizes))
-        return first | {
-            "size": self._size,
-            "resize": round(self._size * largest.stored_size / largest.image_size),
-        }
+        resize = self.summary.sizes.get(spelled(self._size)) or times(self._size, 1 / self.largest.view)
+        return first | {"size": self._size, "resize": resize}
 
     def preprocessing_of(self, domain: str) -> dict[str, Any]:
         """The domains differ in their ranges of values. `preprocessing` has the target's."""
@@ -178,13 +177,14 @@ class Dataset:
         return steps | {"decoding": steps["decoding"] | {"ranges": plain(self.summary.source.ranges)}}
 
     @property
-    def image_size(self) -> int:
-        """The side of the final model's input. Stored images may be larger, to leave room for crops."""
-        return self.preprocessing["size"]
+    def image_size(self) -> Size:
+        """Of the final model's input. Stored images may be larger, to leave room for crops."""
+        return size_of(self.preprocessing["size"])
 
     @property
-    def stored_size(self) -> int:
-        return self.preprocessing["resize"]
+    def view(self) -> float:
+        """The share of a stored image's side that a model sees outside training."""
+        return side_of(self.image_size) / side_of(size_of(self.preprocessing["resize"]))
 
     @property
     def picks(self) -> Picks:

@@ -11,6 +11,7 @@ import numpy as np
 
 from components.core.files import plain
 from components.core.records import Member, Taught
+from components.core.sizes import size_of
 from components.data import shards
 from components.data.store import DOMAINS, Dataset
 
@@ -77,7 +78,7 @@ class Teacher:
     def features_of(self, model: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
         """The embeddings that a model's head reads, if it is a head on a frozen member. `model` is a spec."""
         member = self.members.get(key := model["backbone"])
-        shape = model["size"], model["cut"], model["trainable_from"], model["cells"]
+        shape = size_of(model["size"]), model["cut"], model["trainable_from"], model["cells"]
         same = member and shape == (member.size, member.depth, member.depth, None) and "skipped" not in model
         return self.embeddings(key) if same and self.saw_all(key) else None
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from components.core.records import Choice, Trained
+from components.core.sizes import size_of
 from components.core.stage import Context
 from components.data import splits
 from components.data.store import Subset
@@ -23,7 +24,11 @@ class StandIn:
     def __init__(self, context: Context, trained: Trained) -> None:
         assets, model = Assets.of(context), trained.model
         features = assets.features(
-            ModelSpec.probe(assets.backbones[model["backbone"]], model["size"], model["cut"])
+            ModelSpec.probe(
+                assets.backbones[model["backbone"]],
+                size_of(model["size"]),
+                model["cut"],
+            )
         )
         assert features, "it has a backbone"
         tuned = Choice.read(context.inputs["tune"]).options

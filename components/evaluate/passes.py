@@ -9,6 +9,7 @@ import numpy as np
 
 from components.core.errors import RunError
 from components.core.records import Trained
+from components.core.sizes import side_of, size_of
 from components.data.store import Subset
 from components.data.teacher import Teacher
 from export.head import last_dense
@@ -26,8 +27,8 @@ class Passes:
     def __init__(self, model: keras.Model, stored: Mapping[str, np.ndarray] | None = None) -> None:
         self.model, dense = model, last_dense(model)
         both = keras.layers.Concatenate(name="features_and_logits")([dense.input, dense.output])
-        self.size, (self.width, self._classes) = model.input_shape[1], dense.kernel.shape
-        self.batch_size = int(np.clip(_PIXELS_A_BATCH // self.size**2, 8, 256))
+        self.size, (self.width, self._classes) = size_of(model.input_shape[1:3]), dense.kernel.shape
+        self.batch_size = int(np.clip(_PIXELS_A_BATCH // side_of(self.size) ** 2, 8, 256))
         self._serve = serving_function(keras.Model(model.input, both))
         self._plain: Callable[[Subset], Outputs] = lambda batch: self.pixels(batch.take(size=self.size))
         if stored:

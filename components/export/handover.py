@@ -14,13 +14,14 @@ from PIL import Image
 
 from components.core.files import plain, write_json, write_text
 from components.core.records import Card
+from components.core.sizes import Size, shape_of, side_of, spelled
 from components.core.text import number, percent, size
 from components.data.decoding.images import Preprocessing, load_image
 from components.data.store import DOMAINS, Dataset
 from components.quality.advice import TITLES
 from export.inference import Classifier
 
-_MOST_HEIGHT = 4000
+_MOST_SIDE = 4000
 
 
 def write(folder: Path, card: Card, data: Dataset) -> None:
@@ -29,17 +30,19 @@ def write(folder: Path, card: Card, data: Dataset) -> None:
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
-    environment.filters.update(percent=percent, number=number, size=size, text=_as_text)
+    environment.filters.update(percent=percent, number=number, size=size, px=spelled, text=_as_text)
     template = environment.from_string(Path(__file__).with_name("model_card.md").read_text("utf-8"))
     names = {domain: Path(data.summary[domain].name).name for domain in DOMAINS}
     write_text(folder / "MODEL_CARD.md", template.render(plain(card), names=names, titles=TITLES))
 
 
-def synthetic_images(count: int, side: int) -> np.ndarray:
+def synthetic_images(count: int, size: Size) -> np.ndarray:
     """Blurs of color, from coarse to fine. An export is handed to people who may not see the data."""
-    rng, grids = np.random.default_rng(0), np.geomspace(2, side, count).round().astype(int)
+    rng, grids = np.random.default_rng(0), np.geomspace(2, side_of(size), count).round().astype(int)
     small = (Image.fromarray(rng.integers(256, size=(each, each, 3), dtype=np.uint8)) for each in grids)
-    return np.stack([np.asarray(each.resize((side, side), Image.Resampling.BICUBIC)) for each in small])
+    return np.stack(
+        [np.asarray(each.resize(shape_of(size)[::-1], Image.Resampling.BICUBIC)) for each in small]
+    )
 
 
 def without_paths(values: dict[str, Any]) -> dict[str, Any]:
@@ -62,7 +65,8 @@ def without_paths(values: dict[str, Any]) -> dict[str, Any]:
 
 def _write_reference(folder: Path, preprocessing: Preprocessing) -> None:
     image = folder / "reference.png"
-    _weave(min(_MOST_HEIGHT, round(4.3 * preprocessing.resize))).save(image)
+    height, width = shape_of(preprocessing.resize)
+    _weave(min(_MOST_SIDE, round(4.3 * height)), min(_MOST_SIDE, round(5.7 * width))).save(image)
     pixels = preprocessing.center(load_image(image, preprocessing))
     Image.fromarray(pixels).save(folder / "reference_input.png")
     [probabilities] = Classifier(folder / "model.onnx", threads=1)(pixels[None]).tolist()
@@ -71,9 +75,9 @@ def _write_reference(folder: Path, preprocessing: Preprocessing) -> None:
     )
 
 
-def _weave(height: int) -> Image.Image:
+def _weave(height: int, width: int) -> Image.Image:
     """Soft colors under a fine weave. Any resizer that antialiases removes that, and others leave moiré."""
-    width, colors = 4 * height // 3, np.random.default_rng(0).integers(64, 192, (5, 5, 3), np.uint8)
+    colors = np.random.default_rng(0).integers(64, 192, (5, 5, 3), np.uint8)
     soft = np.asarray(Image.fromarray(colors).resize((width, height), Image.Resampling.BILINEAR))
     rows, columns = (np.sin(0.8 * np.pi * np.arange(count, dtype=np.float32)) for count in (height, width))
     return Image.fromarray((soft + 64 * np.outer(rows, columns)[..., None]).astype(np.uint8))

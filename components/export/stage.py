@@ -14,6 +14,7 @@ from components.core.files import plain, write_text
 from components.core.records import Card, Metrics, Summary, Trained, Values, Verdict
 from components.core.runtime import muted_stderr
 from components.core.shared_options import BudgetOptions, UpdateOptions, VerdictOptions
+from components.core.sizes import size_of
 from components.core.stage import Context
 from components.data.store import DOMAINS, Dataset
 from components.data.teacher import Teacher
@@ -52,7 +53,7 @@ def run(context: Context) -> None:
     model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
     fold_temperature(model, metrics.calibration.temperature)
     shutil.copyfile(context.inputs["evaluate"] / drift.FILE, folder / drift.FILE)
-    data = data.at(model.input_shape[1])
+    data = data.at(size_of(model.input_shape[1:3]))
     usage = {"classes": head, "preprocessing": data.preprocessing_of(domain)}
     onnx_path = folder / "model.onnx"
     decision = stored_in(context.inputs["evaluate"], *last_dense(model).kernel.shape)

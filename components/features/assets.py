@@ -6,6 +6,7 @@ from typing import Self
 
 from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
+from components.core.sizes import Size, scaled, side_of
 from components.core.stage import Context
 from components.data.store import Dataset
 from components.data.teacher import Teacher
@@ -44,11 +45,12 @@ class Assets:
         named = self.backbones.get("pretrained_stem")
         return named if isinstance(named, Convolutional) else committee.smallest(self.backbones)
 
-    def sizes(self, backbone: Backbone, most: int | None = None) -> list[int]:
-        """Up to the size at which it teaches, or would. A given --image_size is a limit too."""
+    def sizes(self, backbone: Backbone, side: float | None = None) -> list[Size]:
+        """Up to the size at which it teaches, or would. A `side` and a given --image_size are limits too."""
         member = self.teacher and self.teacher.members.get(backbone.key)
         own = member.size if member else committee.size_for(backbone, self.data)
-        return backbone.sizes(min(own, most or own, self.data.image_size if self.data.size_given else own))
+        limits = [own, *[self.data.image_size] * self.data.size_given, *([scaled(own, side)] if side else [])]
+        return committee.sizes_of(backbone, min(limits, key=side_of))
 
     def features(self, spec: ModelSpec) -> Features | None:
         """None for a model that reads images."""

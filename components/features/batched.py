@@ -5,6 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 from components.core.errors import RunError
+from components.core.sizes import spelled
 from export.serving import serving_function
 from export.signature import OUTPUT
 
@@ -23,7 +24,7 @@ class Batched:
             parts = [self._serve(each)[OUTPUT] for each in np.split(padded, len(padded) // BATCH)]
         except tf.errors.ResourceExhaustedError as error:
             raise RunError(
-                f"The GPU has too little memory for {BATCH} images of {images.shape[1]} px in a pretrained "
-                "network. Lower --image_size, or name a smaller network in --pretrained."
+                f"The GPU has too little memory for {BATCH} images of {spelled(images.shape[1:3])} px in a "
+                "pretrained network. Lower --image_size, or name a smaller network in --pretrained."
             ) from error
         return np.concatenate(parts)[: len(images)]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from components.core.records import Member, Trained
+from components.core.sizes import Size, scaled, shape_of, side_of, size_of
 from components.core.stage import Parent
 from components.data.store import DOMAINS, Dataset, Subset
 from components.data.teacher import FIRST, Teacher, repays_int8
@@ -29,11 +30,23 @@ def count(data: Dataset) -> int:
     return sum(len(data.everything(domain)) for domain in DOMAINS)
 
 
-def size_for(network: Backbone, data: Dataset) -> int:
-    """The size that it was trained at, unless --image_size asks for more than the usual."""
-    largest = max(data.sizes)
-    asked = data.size_given and data.image_size == largest > USUAL_SIZE
-    return network.sizes(largest if asked else network.own_size or largest)[-1]
+def sizes_of(network: Backbone, limit: Size) -> list[Size]:
+    """The inputs that suit it, rising to `limit` in its proportions."""
+
+    def suited(size: Size) -> Size:
+        return size_of([network.sizes(each)[-1] for each in shape_of(size)])
+
+    *sides, _ = network.sizes(round(side_of(last := suited(limit))))
+    return list(dict.fromkeys([*(suited(scaled(last, side)) for side in sides), last]))
+
+
+def size_for(network: Backbone, data: Dataset) -> Size:
+    """As many pixels as it was trained on, unless the run's images have more than the usual."""
+    largest = data.sizes[-1]
+    more = side_of(largest) > side_of(scaled(largest, USUAL_SIZE))
+    return sizes_of(network, largest if more or not network.own_size else scaled(largest, network.own_size))[
+        -1
+    ]
 
 
 def usual(networks: Mapping[str, Backbone], data: Dataset, int8: bool) -> dict[str, Member]:
@@ -95,16 +108,15 @@ def smallest(networks: Mapping[str, Backbone]) -> Convolutional | None:
     return min(found, key=lambda each: each.multiply_adds(TUNED_SIZE, 0, each.depth), default=None)
 
 
-def tunable(networks: Mapping[str, Backbone]) -> Convolutional | None:
+def tunable(networks: Mapping[str, Backbone], data: Dataset) -> Convolutional | None:
     """That one, if a few minutes suffice to tune it."""
     found = smallest(networks)
-    return (
-        found if found and Prefix.whole(found, tuned_size(found)).multiply_adds <= _MOST_TUNED_WORK else None
-    )
+    work = found and Prefix.whole(found, tuned_size(found, data)).multiply_adds
+    return found if work and work <= _MOST_TUNED_WORK else None
 
 
-def tuned_size(network: Backbone) -> int:
-    return min(TUNED_SIZE, network.own_size or TUNED_SIZE)
+def tuned_size(network: Backbone, data: Dataset) -> Size:
+    return scaled(data.sizes[-1], min(TUNED_SIZE, network.own_size or TUNED_SIZE))
 
 
 def fewest(data: Dataset) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from components.data.augment import rotated
 from components.data.store import DOMAINS, Dataset, Subset
 from components.features.batched import Batched
 from components.features.cache import Cache
@@ -49,7 +50,7 @@ class Features:
     def __init__(self, prefix: Prefix, data: Dataset, cache: Cache, threads: int, int8: bool = False) -> None:
         int8 = int8 and not device.on_gpu()  # so a GPU takes no rounded features from a CPU's cache
         self.prefix, self.cache, self._threads, self._int8 = prefix, cache, threads, int8
-        self._data, self._largest = data.at(prefix.size), data.at(max(data.sizes))
+        self._data, self._largest = data.at(prefix.size), data.largest
         self.stored: Mapping[str, np.ndarray] = {}
         self._table = repr(
             (prefix.backbone.key, prefix.backbone.skipped, prefix.size, prefix.stop, prefix.ending, int8)
@@ -91,7 +92,7 @@ class Features:
                 image = plain.take([row], self.prefix.size)[0]
                 if views and number:
                     image = views.make(image, largest.images[row], batch.domain, row, number)
-                return np.ascontiguousarray(np.rot90(image, turn))
+                return rotated(image[None], [turn])[0] if turn else image
 
             runs = [self._run_training if training[key] else self._run for key in missing]
             computed = dict(zip(missing, map(bytes, self._through(runs, pixels)), strict=True))

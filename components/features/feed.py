@@ -23,15 +23,13 @@ class FeatureFeed:
     ) -> Draw:
         draw = {"view": rng.integers(self.view_count, size=count)}
         rows, columns, _ = self.features.shape
-        if rows == columns > 2:
-            return draw | {"cut": holes(rng, count, rows, cutout).astype(np.float32)}
-        return draw
+        return draw | holes(rng, count, (rows, columns), cutout) if min(rows, columns) > 2 else draw
 
     def read(self, batch: Subset, draw: Draw | None = None, turns: np.ndarray | None = None) -> np.ndarray:
         return self.features.take(batch, self.views, draw["view"] if draw else None, turns)
 
     def apply(self, features: tf.Tensor, draw: dict[str, tf.Tensor]) -> tf.Tensor:
-        return cut_out(self.plain(features), draw["cut"]) if "cut" in draw else self.plain(features)
+        return cut_out(self.plain(features), draw) if "rows" in draw else self.plain(features)
 
     def plain(self, features: tf.Tensor) -> tf.Tensor:
         return tf.cast(features, tf.float32)

@@ -1,7 +1,7 @@
 """Whether a pretrained network knows the data, by cross-validation."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
@@ -58,3 +58,15 @@ def measure(labeled: Subset, embed: Callable[[Subset], np.ndarray]) -> Fitness |
         return Fitness(
             score(0.01, embeddings), simple, 1 / len(set(sample.labels)), len(sample), len(labeled)
         )
+
+
+def losses(samples: Sequence[Subset], embed: Callable[[Subset], np.ndarray]) -> np.ndarray:
+    """Brier's, of each image in cross-validation within its sample. Each class weighs the same."""
+    found = []
+    for sample in samples:
+        _, labels, counts = np.unique(sample.labels, return_inverse=True, return_counts=True)
+        x, head = embed(sample), probes.classifier(0.01)
+        with threadpool_limits(1):
+            answers = cross_val_predict(head, x, labels, cv=probes.FOLDS, method="predict_proba")
+        found.append(((answers - np.eye(len(counts))[labels]) ** 2).sum(1) * (counts.mean() / counts[labels]))
+    return np.concatenate(found)

@@ -25,6 +25,7 @@ class Views:
     seed: int
     flip: bool
     keep_color: bool
+    whole: bool = False  # no crops
 
     def make(self, plain: np.ndarray, largest: np.ndarray, domain: str, row: int, number: int) -> np.ndarray:
         """Crops come from `largest`, the finest stored copy, and have the size of `plain`."""
@@ -32,10 +33,11 @@ class Views:
         if number > self.flip:
             rng = generator(self.seed, f"views/{domain}/{number}", row)
             aspect = np.exp(rng.uniform(-1, 1) * np.log(4 / 3) * np.array([0.5, -0.5]))
-            extent = np.minimum(1, np.sqrt(rng.uniform(_LEAST_AREA, 1)) * aspect) * len(largest)
-            left, top = corner = rng.random(2) * (len(largest) - extent)
-            right, bottom = np.minimum(corner + extent, len(largest))
-            box = left, top, right, bottom
+            frame = np.array(largest.shape[1::-1])
+            extent = np.minimum(1, np.sqrt(rng.uniform(_LEAST_AREA, 1)) * aspect) * frame
+            left, top = corner = rng.random(2) * (frame - extent)
+            right, bottom = np.minimum(corner + extent, frame)
+            box = None if self.whole else (left, top, right, bottom)
             image = Image.fromarray(largest).resize(image.size, Image.Resampling.BILINEAR, box)
             changes = ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color
             for change in () if self.keep_color else changes:

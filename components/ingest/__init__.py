@@ -13,6 +13,7 @@ from PIL import ImageColor
 from components.core.errors import InputError
 from components.core.options import each_of, option
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.sizes import Size, shape_of, size_of, times
 from components.core.stage import Settings, Stage
 from components.data.decoding.images import FITS, Decoding, Preprocessing
 from components.data.decoding.rasters import KINDS, Range
@@ -92,18 +93,18 @@ class IngestOptions(ManifestOptions):
         "unlabeled.",
         flag="new_classes",
     )
-    image_size: int | None = option(
+    image_size: int | str | None = option(
         None,
-        "Side of the model's input in pixels, or its limit on a pretrained stem; by default from the data.",
+        "The model's input in pixels: a square's side, or height x width. By default from the data.",
         flag="image_size",
         main=True,
         low=1,
         high=4096,
     )
     seed: int = option(0, "Seeds the splits and the choice of target labels.", low=0, high=2**31 - 1)
-    fit: str = option("stretch", "How an image becomes a square.", choices=FITS)
+    fit: str = option("stretch", "How an image is brought to the input's proportions.", choices=FITS)
     crop_fraction: float = option(
-        1.0, "The central share of the square's side that the model sees outside training.", low=0.25, high=1
+        1.0, "The central share of each side that the model sees outside training.", low=0.25, high=1
     )
     background: str = option("white", "The color behind transparency and of padding: a name or #rrggbb.")
     bands: str | None = option(
@@ -169,15 +170,15 @@ class IngestOptions(ManifestOptions):
             max_unreadable=self.max_unreadable,
         )
 
-    def preprocessing(self, size: int, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
+    def preprocessing(self, size: Size, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
         """`ranges` are those found in a domain, which --ingest_range overrules."""
         red, green, blue, *_ = ImageColor.getrgb(self.background)
-        resize, decoding = round(size / self.crop_fraction), self.decoding(ranges)
+        resize, decoding = times(size, 1 / self.crop_fraction), self.decoding(ranges)
         return Preprocessing(size, resize, self.fit, background=(red, green, blue), decoding=decoding)
 
     def decoding(self, ranges: Mapping[str, Range] | None = None) -> Decoding:
         # The same for every size up to 224, so that the splits do not depend on it.
-        jpeg_side = round(2 * max(224, self.image_size or 0) / self.crop_fraction)
+        jpeg_side = round(2 * max(224, *shape_of(size_of(self.image_size or 0))) / self.crop_fraction)
         given = dict.fromkeys(KINDS, _range(self.range)) if self.range else None
         return Decoding(jpeg_side, _bands(self.bands) if self.bands else (), given or ranges or {})
 

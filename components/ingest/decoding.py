@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -54,12 +55,13 @@ class Decoded:
     labels: list[str]  # what `facts["label"]` points into, as the data spells them
     skipped: list[dict[str, str]]
     notes: dict[str, list[int]]  # the rows of which the decoder had something to say
+    shapes: np.ndarray  # the height and the width of each that was decoded
     gone: int = 0  # the last so many are known only from the version before
 
 
 class Image(NamedTuple):
     pixels: bytes
-    side: float
+    shape: tuple[float, float]  # in the file, upright
     facts: tuple[object, ...]  # those of `FACTS` up to the thumbnail
     notes: list[str]
 
@@ -90,7 +92,7 @@ def decode(
     skipped: list[dict[str, str]] = []
     labels: dict[str, int] = {}
     groups: dict[str, int] = {}
-    notes = collections.defaultdict(list)
+    notes, shapes = collections.defaultdict(list), np.zeros((len(facts), 2))
     with pixels.open("wb") as file:
         for origin, (flag, listing) in enumerate(listings.items()):
             first, faults = len(paths), []
@@ -118,18 +120,18 @@ def decode(
                     )
                     for note in image.notes:
                         notes[note].append(len(paths))
+                    shapes[len(paths)] = image.shape
                     paths.append(entry.path)
                     file.write(image.pixels)
             _check_readable(flag, len(paths) - first, faults, options)
-    return Decoded(pixels, facts[: len(paths)], paths, list(labels), skipped, notes)
+    return Decoded(pixels, facts[: len(paths)], paths, list(labels), skipped, notes, shapes)
 
 
-def first_sides(listing: Listing, options: IngestOptions, threads: int) -> list[float]:
-    """The sides of the first few images."""
+def first_shapes(listing: Listing, options: IngestOptions, threads: int) -> np.ndarray:
     results = _in_parallel(
         itertools.islice(listing.entries(), _CHUNK), Storing(options.preprocessing(1)), 0, threads
     )
-    return [image.side for _, image in results if not isinstance(image, str)]
+    return np.array([image.shape for _, image in results if not isinstance(image, str)])
 
 
 def try_sample(flag: str, listing: Listing, options: IngestOptions) -> None:
@@ -208,7 +210,8 @@ def _decode(entry: Entry, storing: Storing, seed: int, known: Known | None) -> I
                 near_copies.thumbnail(picture.rgb),
             )
             stored = fitted.tobytes() if storing.raw else storing.file(entry.content, picture)
-            return Image(stored, picture.side, facts, picture.notes)
+            scale = picture.side / math.sqrt(math.prod(size := picture.rgb.size))
+            return Image(stored, (scale * size[1], scale * size[0]), facts, picture.notes)
     except UnreadableImage as error:
         return error.reason
 

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from components.core.files import link_or_copy, write_json, write_rows
 from components.core.records import DomainSummary
+from components.core.sizes import shape_of
 from components.data import shards
 from components.data import splits as splitting
 from components.data.classes import class_key
@@ -79,7 +80,8 @@ class Domain:
 
     def _write_images(self, folder: Path, storing: Storing) -> None:
         """Links the earlier version's shards, and adds one for the images that are new."""
-        new, side = self.origins < 0, storing.own.resize if storing.raw else shards.FILES
+        new, shape = self.origins < 0, shape_of(storing.own.resize)
+        side = shape[0] if storing.raw else shards.FILES
         places, index = self.fact("bytes")[new], np.zeros((len(new), 3), np.int64)
         earlier, before = shards.images_in(self.earlier.folder) if self.earlier else ([], index)
         for number, shard in enumerate(earlier):
@@ -96,7 +98,7 @@ class Domain:
                 for start, stop in places.tolist():
                     file.seek(start)
                     stored = np.frombuffer(file.read(stop - start), np.uint8)
-                    yield stored.reshape(1, side, side, 3) if storing.raw else stored
+                    yield stored.reshape(1, *shape, 3) if storing.raw else stored
 
         in_order = storing.raw and not earlier
         if new.any():

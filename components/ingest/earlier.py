@@ -34,7 +34,7 @@ class Earlier:
         if file not in self._files:
             return None
         facts = self._facts[self._files[file]]
-        return Image(b"", facts["side"], facts.item()[: decoding.OF_IMAGE], [])
+        return Image(b"", (0, 0), facts.item()[: decoding.OF_IMAGE], [])
 
     def origins(self, facts: np.ndarray) -> np.ndarray:
         """The row that each image had, or -1. Those that are stored alike come in the same order."""
@@ -83,7 +83,7 @@ def with_stored(
         ids, paths = data.ids("target"), data.paths("target")
         rows = np.flatnonzero(np.isin(ids, list(named)) & ~np.isin(ids, decoded.facts["id"]))
         facts = decoding.facts_of_stored(ids[rows])
-        images = data.at(max(data.sizes)).everything("target")
+        images = data.largest.everything("target")
         with decoded.pixels.open("ab") as file:
             for at, row in enumerate(rows):
                 facts["bytes"][at] = (

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from components.core.files import plain
 from components.core.records import Ingested
+from components.core.sizes import spelled
 from components.core.text import printable
 from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset, ranks
 
@@ -20,7 +21,11 @@ _COLUMNS, _ROWS, _TILE, _GAP, _LINE = 10, 3, 96, 8, 18
 def table(summary: Ingested) -> str:
     """Counts by class and split, the skipped files and the picks."""
     lines = [*_counts(summary), *_skipped(summary)]
-    values = {"image_size": summary.preprocessing["size"], "pretrained": "none", **plain(summary.picks)}
+    values = {
+        "image_size": spelled(summary.preprocessing["size"]),
+        "pretrained": "none",
+        **plain(summary.picks),
+    }
     for name, reason in summary.pick_reasons.items():
         lines.append(f"picked {name}={json.dumps(values[name]).strip(chr(34))}: {reason}")
     return "\n".join(map(printable, lines))
@@ -82,11 +87,11 @@ def contact_sheet(data: Dataset) -> Image.Image:
     draw, top = ImageDraw.Draw(sheet), 0
     heading, caption = ImageFont.load_default(16), ImageFont.load_default(12)
     for domain, subset in shown.items():
-        draw.text((_GAP, top + _GAP), f"{domain}, {data.image_size} px", "black", heading)
+        draw.text((_GAP, top + _GAP), f"{domain}, {spelled(data.image_size)} px", "black", heading)
         for index, image in enumerate(subset.take(size=data.image_size)):
             x, y = _GAP + index % _COLUMNS * step_x, top + 2 * _LINE + index // _COLUMNS * step_y
-            method = Image.Resampling.NEAREST if data.image_size <= _TILE else Image.Resampling.BILINEAR
-            sheet.paste(Image.fromarray(image).resize((_TILE, _TILE), method), (x, y))
+            method = Image.Resampling.NEAREST if max(image.shape) <= _TILE else Image.Resampling.BILINEAR
+            sheet.paste(ImageOps.contain(Image.fromarray(image), (_TILE, _TILE), method), (x, y))
             name = (
                 "" if subset.labels[index] == NO_LABEL else printable(data.classes[subset.labels[index]])[:30]
             )

@@ -1,7 +1,7 @@
 """Reads from the training images what the options leave open. Each pick comes with its reason."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
@@ -9,6 +9,7 @@ from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
 from components.core.records import Picks
+from components.core.sizes import Size, scaled, shape_of, side_of, spelled
 from components.data.probes import (
     FEWEST_IMAGES,
     FOLDS,
@@ -23,23 +24,35 @@ from models.spec import stem_for
 
 PRETRAINED_SIZE = 224  # even for small images: at half that size a teacher can lose a third of its accuracy
 PHOTOGRAPH_SIDE, _TINY_SIDE = 96, 24
+_NEARLY_SQUARE, _LONGEST = 1.2, 8  # the longer side over the shorter
+_INSPECTED = 300  # px. An input with a longer side is of long parts, or needs its details
 _MOST_IMAGES = 2000
 _TELLS_MIRRORS = 0.7  # catalog photographs, whose objects tend to face one way, reach 0.65
 _PAIR_BY_COLOR, _PAIR_BY_SHAPE = 0.95, 0.7
 _COLOR_SUFFICES = 2 / 3  # of the way from chance to perfect; repeated shots of an object reach half
 
 
-def typical_side(sides: Iterable[np.ndarray | list[float]]) -> float:
-    """Of the coarser domain, given the sides of each domain's images."""
-    return min((float(np.median(each)) for each in sides if len(each)), default=0.0)
+def typical(shapes: Iterable[np.ndarray]) -> tuple[float, Size]:
+    """The side of the coarser domain, and proportions, given each domain's heights and widths.
+
+    Those are the squarest that any tenth of a domain has, so a mix of portraits and landscapes is square.
+    """
+    logs = [np.log(each) for each in shapes if len(each)] or [np.zeros((1, 2))]
+    ratios = [np.quantile(each @ (1, -1), (0.1, 0.9)) for each in logs]
+    ratio = np.exp(np.clip(0, np.min(ratios), np.max(ratios))).clip(1 / _LONGEST, _LONGEST)
+    side = round(min(np.exp(np.median(each.mean(1))) for each in logs), 3)
+    return side, (round(1000 * ratio), 1000) if max(ratio, 1 / ratio) > _NEARLY_SQUARE else 1000
 
 
-def image_size(side: float) -> tuple[int, str]:
-    size = 16 if side < _TINY_SIDE else 32 if side < PHOTOGRAPH_SIDE else 128
-    return size, f"the coarser domain's images are typically {side:.0f} px a side"
+def image_size(side: float, like: Size) -> tuple[Size, str]:
+    size = scaled(like, 16 if side < _TINY_SIDE else 32 if side < PHOTOGRAPH_SIDE else 128)
+    shape = ", and nearly all have such proportions" * isinstance(size, tuple)
+    return size, f"the coarser domain's images are typically {side:.0f} px a side{shape}"
 
 
-def pick(source: Subset, size: int, color_matters: bool | None = None) -> tuple[Picks, dict[str, str]]:
+def pick(
+    source: Subset, sizes: Sequence[Size], color_matters: bool | None = None
+) -> tuple[Picks, dict[str, str]]:
     """The picks for a source's labeled training images, and the reasons by the picks' names."""
     chosen = sample(source, _MOST_IMAGES)
     images, labels = thumbnails(chosen), chosen.labels
@@ -50,13 +63,15 @@ def pick(source: Subset, size: int, color_matters: bool | None = None) -> tuple[
             flip, color = _flip(images, labels), _color_matters(images, labels)
     if color_matters is not None:
         color = color_matters, "--ingest_color_matters says so"
-    stem = stem_for(size)
+    stem, size = stem_for(side_of(sizes[0])), spelled(sizes[0])
     reasons = {
         "stem": f"it suits {size} px",
         "flip": flip[1],
         "color_matters": color[1],
         "cutout": "the images are like photographs" if flip[0] else "a larger hole could hide a symbol",
     }
+    if max(max(shape_of(each)) for each in sizes) > _INSPECTED:
+        return Picks(stem, flip[0], color[0], 0), reasons | {"cutout": "a hole or a crop could hide a defect"}
     return Picks(stem, flip[0], color[0], 0.25 if flip[0] else 0.125), reasons
 
 

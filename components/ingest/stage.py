@@ -14,6 +14,7 @@ from components.core.files import write_json
 from components.core.records import Ingested
 from components.core.runtime import thread_count
 from components.core.shared_options import PretrainedOptions, RuntimeOptions
+from components.core.sizes import Size, scaled, side_of, size_of, spelled
 from components.core.stage import PICTURES, Context, Settings
 from components.core.text import printable
 from components.data.classes import spellings
@@ -69,27 +70,27 @@ def _ingest(context: Context, scratch: Path) -> str:
     by_data = pretrained.pretrained == "auto" and not pretrained.named and not before
     tried: dict[str, Any] = {}
 
-    def sizes_for(side: float) -> tuple[int, tuple[int, ...]]:
+    def sizes_for(side: float, like: Size) -> tuple[Size, tuple[Size, ...]]:
         if before:
-            return before.image_size, tuple(map(int, before.summary.sizes))
+            return before.image_size, tuple(map(size_of, before.summary.sizes))
         suits = (
             tried.get("suits", side >= picks.PHOTOGRAPH_SIDE) if by_data else pretrained.pretrained != "none"
         )
-        return options.image_size or picks.image_size(side)[0], (picks.PRETRAINED_SIZE,) if suits else ()
+        like = size_of(options.image_size) if options.image_size else like
+        size = like if options.image_size else picks.image_size(side, like)[0]
+        return size, (scaled(like, tried.get("side", picks.PRETRAINED_SIZE)),) if suits else ()
 
     def try_a_network() -> dict[str, Any]:
         from components.ingest import trial  # slow to import
 
-        return trial.outcome(context, Dataset(folder), threads)
+        return trial.outcome(context, Dataset(folder), threads, 0 if options.image_size else side)
 
     # The sizes follow the training images, which are known only after decoding. A guess from the first few
     # nearly always saves a second pass.
-    side = (
-        0
-        if before
-        else picks.typical_side(decoding.first_sides(listings[x], options, threads) for x in DOMAINS)
+    side, like = picks.typical(
+        decoding.first_shapes(listings[x], options, threads) for x in DOMAINS if not before
     )
-    sizes, wanted = None, sizes_for(side)
+    sizes, wanted = None, sizes_for(side, like)
     while sizes != wanted:
         size, further = sizes = wanted
         domains, names, ranges = _read(context, listings, scratch, size, further, threads)
@@ -103,13 +104,16 @@ def _ingest(context: Context, scratch: Path) -> str:
             summaries[name] = replace(domain.summary(names), **own)
         steps = _preprocessing(context, size, ranges["target"]).to_dict()
         summary = Ingested(names, steps, summaries["source"], summaries["target"])
-        summary.sizes = {str(each): options.preprocessing(each).resize for each in further}
+        summary.sizes = {spelled(each): options.preprocessing(each).resize for each in further}
         summary.write(folder)  # enough to read the images by
-        side = picks.typical_side(each.fact("side")[each.splits == TRAIN] for each in domains.values())
+        trained = (x.decoded.shapes[x.rows[x.splits == TRAIN]] for x in domains.values() if not before)
+        side, like = picks.typical(trained)
         source = Dataset(folder).subset("source", "train").labeled
-        picked, why = (before.picks, {}) if before else picks.pick(source, size, options.color_matters)
+        picked, why = (
+            (before.picks, {}) if before else picks.pick(source, (size, *further), options.color_matters)
+        )
         tried = tried or (try_a_network() if by_data else {})
-        wanted = sizes_for(side)
+        wanted = sizes_for(side, like)
 
     warnings = [f"{flag}: {text}" for flag, listing in listings.items() for text in listing.warnings]
     for name, domain in domains.items():
@@ -119,7 +123,7 @@ def _ingest(context: Context, scratch: Path) -> str:
     warnings += checks.pair_warnings(domains, names, options.labels_per_class)
     warnings += baseline.write(options, Dataset(folder)) if options.baseline else ()
     doubts = list(checks.doubts(domains))
-    reasons = {} if options.image_size else {"image_size": picks.image_size(side)[1]}
+    reasons = {} if options.image_size else {"image_size": picks.image_size(side, like)[1]}
     why |= {"pretrained": tried["reason"]} if "reason" in tried else {}
     summary.picks = picked
     summary.fitness = tried.get("fitness")
@@ -136,7 +140,7 @@ def _ingest(context: Context, scratch: Path) -> str:
     return overview.line(summary)
 
 
-def _preprocessing(context: Context, size: int, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
+def _preprocessing(context: Context, size: Size, ranges: Mapping[str, Range] | None = None) -> Preprocessing:
     """An update knows its parent's images by their pixels, so it keeps the parent's decoder."""
     steps = context.settings[IngestOptions].preprocessing(size, ranges)
     plain = context.parent and "decoding" not in Dataset(context.parent["ingest"]).preprocessing
@@ -144,11 +148,11 @@ def _preprocessing(context: Context, size: int, ranges: Mapping[str, Range] | No
 
 
 def _storing(
-    context: Context, size: int, further: Sequence[int], ranges: Mapping[str, Range] | None = None
+    context: Context, size: Size, further: Sequence[Size], ranges: Mapping[str, Range] | None = None
 ) -> Storing:
     return Storing(
         _preprocessing(context, size, ranges),
-        _preprocessing(context, max(size, *further), ranges) if further else None,
+        _preprocessing(context, max(size, *further, key=side_of), ranges) if further else None,
     )
 
 
@@ -156,8 +160,8 @@ def _read(
     context: Context,
     listings: Mapping[str, Listing],
     scratch: Path,
-    size: int,
-    further: Sequence[int],
+    size: Size,
+    further: Sequence[Size],
     threads: int,
 ) -> tuple[dict[str, Domain], list[str], dict[str, dict[str, Range]]]:
     """Both domains; their classes, the source's and then the target's own; and their ranges of values."""

@@ -1,52 +1,66 @@
-"""`--pretrained=auto`: tries the smallest network on the images, before any other is downloaded."""
+"""`--pretrained=auto`: tries small networks on the images, before any large one is downloaded."""
 
 import dataclasses
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from components.core.shared_options import COMMITTEE, SMALL_BACKBONES, SMALLEST
+from components.core.sizes import scaled
 from components.core.stage import Context
 from components.data import probes
 from components.data.store import DOMAINS, Dataset, Subset
 from components.features import fitness, hub
 from models.spec import Prefix
 
-_SIZE = 224  # px
+_SIDE, _LARGER = 224, (320, 448)  # px
+_FOR_DETAILS = "mobilenetv3"  # MobileNetV4 loses accuracy with more pixels, even where they show more
+_BEYOND_CHANCE = 2  # standard errors
 _ENOUGH_TO_APPEAL = 50  # labels of the target
 _OVERRULE = f"--pretrained={','.join(COMMITTEE.values())} overrules"
 
 
-def outcome(context: Context, data: Dataset, threads: int) -> dict[str, Any]:
-    """Whether the run is to use pretrained networks (`suits`), with any `reason` and `fitness`."""
+def outcome(context: Context, data: Dataset, threads: int, side: float) -> dict[str, Any]:
+    """Whether the run is to use pretrained networks (`suits`), with any `reason` and `fitness`.
+
+    Where they gain from more pixels, up to `side`, it has that `side` too.
+    """
     source, target = (data.subset(domain, "train").labeled for domain in DOMAINS)
     if not probes.sample(source, fitness.MOST_IMAGES):
         return {"suits": True}  # nothing can be learned from scratch on so few
-    network = hub.fetch(SMALLEST, name := SMALL_BACKBONES[SMALLEST])
-    context.start_tensorflow()
-    from components.features.features import write_prefix
-    from export.inference import Classifier
 
-    with tempfile.TemporaryDirectory() as scratch:
-        write_prefix(Prefix.whole(network, _SIZE), path := Path(scratch, "network.onnx"))
-        run = Classifier(path, threads=1)
+    def embedding(key: str, side: int) -> Callable[[Subset], np.ndarray]:
+        network, size = hub.fetch(key, SMALL_BACKBONES[key]), scaled(data.sizes[-1], side)
+        context.start_tensorflow()
+        from components.features.features import write_prefix
+        from export.inference import Classifier
 
-    def embed(subset: Subset) -> np.ndarray:
-        def one(index: int) -> np.ndarray:
-            image = Image.fromarray(subset.take(index)).resize((_SIZE, _SIZE), Image.Resampling.BILINEAR)
-            return run(np.asarray(image)[None])
+        with tempfile.TemporaryDirectory() as scratch:
+            write_prefix(Prefix.whole(network, size), path := Path(scratch, "network.onnx"))
+            run = Classifier(path, threads=1)
 
-        with ThreadPoolExecutor(threads) as pool:
-            return np.concatenate(list(pool.map(one, range(len(subset)))))
+        def embed(subset: Subset) -> np.ndarray:
+            images = data.at(size).everything(subset.domain)
+            with ThreadPoolExecutor(threads) as pool:
+                return np.concatenate(list(pool.map(lambda row: run(images.take([row], size)), subset.rows)))
 
+        return embed
+
+    name, embed = SMALL_BACKBONES[SMALLEST], embedding(SMALLEST, _SIDE)
     found = fitness.measure(source, embed)
     assert found, "there are enough images"
     # A source of tiny or odd images says little of a target whose own labels can be asked.
     appeal = not found.suits and len(target) >= _ENOUGH_TO_APPEAL and fitness.measure(target, embed)
     if found.suits or (appeal and appeal.network > appeal.simple):
-        return {"suits": True, "fitness": dataclasses.asdict(found)}
+        best, larger = _SIDE, [each for each in _LARGER if each <= side]
+        samples = list(filter(None, (probes.sample(x, fitness.MOST_IMAGES // 2) for x in (source, target))))
+        losses = {x: fitness.losses(samples, embedding(_FOR_DETAILS, x)) for x in [_SIDE, *larger] if larger}
+        for each in larger:
+            gains = losses[best] - losses[each]
+            best = each if gains.mean() > _BEYOND_CHANCE * gains.std() / len(gains) ** 0.5 else best
+        return {"suits": True, "fitness": dataclasses.asdict(found), "side": best}
     return {"suits": False, "reason": f"{name} does not seem to know such images: {found}; {_OVERRULE}"}

@@ -21,14 +21,14 @@ _FAINT = 0.002  # keeps the ratios of a flat image steady
 
 
 def measure(images: np.ndarray) -> dict[str, np.ndarray]:
-    """Of uint8 RGB images, [batch, side, side, 3]."""
+    """Of uint8 RGB images, [batch, height, width, 3]."""
     red, green, blue = np.moveaxis(images.astype(np.float32) / 255, 3, 0)
     gray, area = (red + green + blue) / 3, (1, 2)
     padded = np.pad(gray, [(0, 0), (1, 1), (1, 1)], "edge")
     down, across = np.diff(padded, axis=1)[:, :, 1:-1], np.diff(padded, axis=2)[:, 1:-1]
     slope = np.abs(down[:, 1:]) + np.abs(across[:, :, 1:])
     bend = np.abs(np.diff(down, axis=1) + np.diff(across, axis=2))
-    middle = slice(gray.shape[1] // 4, gray.shape[1] - gray.shape[1] // 4)
+    middle = (slice(each // 4, each - each // 4) for each in gray.shape[1:])
     shadows, highlights = np.quantile(gray, (0.02, 0.98), area)
     spread = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     return {
@@ -39,7 +39,7 @@ def measure(images: np.ndarray) -> dict[str, np.ndarray]:
         "saturation": spread.mean(area),
         "warmth": (red - blue).mean(area),
         "tint": (green - (red + blue) / 2).mean(area),
-        "center": gray[:, middle, middle].mean(area) - gray.mean(area),
+        "center": gray[:, *middle].mean(area) - gray.mean(area),
         "detail": slope.mean(area),
         "sharpness": bend.mean(area) / (slope.mean(area) + _FAINT),
         "plain": (slope < 0.01).mean(area),

@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 
 from components.core.files import write_text
+from components.core.sizes import spelled
 from components.core.text import as_typed, duration, number, percent, size
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -24,7 +25,8 @@ def render(template: Path, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, number=number, size=size, duration=duration, short=short)
+    environment.filters.update(percent=percent, number=number, size=size, duration=duration)
+    environment.filters.update(short=short, px=spelled)
     return as_typed(environment.get_template(template.name).render(values))
 
 

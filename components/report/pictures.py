@@ -23,7 +23,7 @@ def encoded(pixels: np.ndarray, side: int, exact: bool = False) -> tuple[str, by
     """JPEG makes photographs five times smaller, but would smear what the page enlarges."""
     image, file = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((side, side))
-    kind = "png" if exact or image.width <= _ENLARGED_SIDE else "jpeg"
+    kind = "png" if exact or max(image.size) <= _ENLARGED_SIDE else "jpeg"
     image.save(file, kind, quality=85)
     return f"image/{kind}", file.getvalue()
 

@@ -10,6 +10,7 @@ from components.core.files import plain
 from components.core.records import Card, Choice, Ingested, Metrics, Searched, Summary, Taught, Trained, Tuned
 from components.core.runtime import thread_count
 from components.core.shared_options import RuntimeOptions
+from components.core.sizes import size_of
 from components.core.stage import Context
 from components.data.store import DOMAINS, SPLITS, Dataset
 from components.quality import advice, promotion, verdict
@@ -37,7 +38,7 @@ def run(context: Context) -> None:
     choice, judge = Choice.read(inputs["tune"]), summaries["tune"].judge
     search = inputs["search"] if "search" in inputs and summaries["search"].steps else None
     model = Card.read(inputs["export"])
-    data = data.at(model.preprocessing["size"])
+    data = data.at(size_of(model.preprocessing["size"]))
     provenance, update = context.provenance, metrics.update
     searched_data = None if context.parent else data  # the search's points are rows of the first version
     stored = Stored.of(inputs["evaluate"], data)

@@ -11,6 +11,7 @@ from typing import Any
 from components.core.errors import GateError
 from components.core.files import read_progress, write_json
 from components.core.shared_options import BudgetOptions
+from components.core.sizes import side_of
 from components.core.stage import Context
 from components.core.text import size
 from export.head import plain_decision
@@ -141,7 +142,7 @@ def _shares(spec: ModelSpec, other: ModelSpec) -> tuple[float, float] | None:
         return None
     if spec.backbone and spec.cells == other.cells:
         # On a small image the late parts take more time than their arithmetic says.
-        roughly = (spec.size / other.size) ** 2 * min(1, spec.cut / other.cut)
+        roughly = (side_of(spec.size) / side_of(other.size)) ** 2 * min(1, spec.cut / other.cut)
         return min(spec.backbone_work / other.backbone_work, roughly), _NEARLY_ALL * (spec.cut == other.cut)
     if spec.cells and other.cells and not spec.backbone:
         alike = dataclasses.replace(spec.cells, channels=other.cells.channels) == other.cells

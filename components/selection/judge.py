@@ -76,6 +76,10 @@ class Judge:
         return (teacher and teacher.summary.agreement) or 1.0
 
     @property
+    def telling(self) -> int:
+        return len(self.truth) - int(np.bincount(self.truth[self.truth >= 0], minlength=1).max())
+
+    @property
     def labels(self) -> dict[str, int]:
         """How many of each domain the trials and the judge read."""
         read, domain = self.problem.labels, self.images.domain

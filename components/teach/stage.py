@@ -16,6 +16,7 @@ from components.core.errors import InputError
 from components.core.files import link_or_copy
 from components.core.records import Member, Taught
 from components.core.shared_options import PretrainedOptions
+from components.core.sizes import scaled, side_of
 from components.core.stage import Context, Parent
 from components.core.text import some
 from components.data.store import DOMAINS
@@ -131,9 +132,9 @@ def _in_time(context: Context, key: str, member: Member, features: Features, las
     count, every = context.clocked(f"pace/{key}_images.json", most), committee.count(context.data)
     if count >= min(every, member.most or every):
         return member
-    side = member.size * math.sqrt(max(0, count) / every)
-    if last and not member.most and side >= _SHRUNK * member.size:
-        return dataclasses.replace(member, size=features.prefix.backbone.sizes(int(side))[-1])
+    if last and not member.most and (share := math.sqrt(max(0, count) / every)) >= _SHRUNK:
+        smaller = scaled(member.size, int(share * side_of(member.size)))
+        return dataclasses.replace(member, size=committee.sizes_of(features.prefix.backbone, smaller)[-1])
     return dataclasses.replace(member, most=max(count, committee.fewest(context.data) // 2))
 
 
@@ -174,10 +175,10 @@ def _measure_fitness(context: Context, summary: Taught, networks: Networks) -> N
 
 def _tuned(context: Context, teacher: Teacher, networks: Networks) -> dict[str, Member]:
     """Its entry in the committee, if it joins."""
-    data, network = context.data, committee.tunable(networks)
+    data, network = context.data, committee.tunable(networks, context.data)
     if not network or not context.has_time(TUNED, _TUNING_SECONDS):
         return {}
-    member = Member(committee.tuned_size(network), network.depth)
+    member = Member(committee.tuned_size(network, data), network.depth)
 
     def tune() -> dict[str, np.ndarray]:
         task = tuning.fine_tuned(network, context)

@@ -37,12 +37,11 @@ def fine_tuned(network: Convolutional, context: Context, source: Subset | None =
     """It has to bridge the domains unaided, so its images change in pose and color as far as they may."""
     data, seed = context.data, context.settings[SeedOptions].seed
     options = OPTIONS.for_a_head(data)
-    spec = ModelSpec(tuned_size(network), network, network.depth)
+    spec = ModelSpec(tuned_size(network, data), network, network.depth)
     problem = RetrainProblem.make(options, data)
     problem = dataclasses.replace(problem, source=source, train=source) if source else problem
-    feed = dataclasses.replace(
-        feeds.backbone_feed(options, data, spec.size, context.scratch), pose=1, keep_color=False
-    )
+    feed = feeds.backbone_feed(options, data, spec.size, context.scratch)
+    feed = dataclasses.replace(feed, pose=float(feed.pose > 0), keep_color=False)
     task = Trainer(
         spec, options, data, seed, distribute.local_strategy(options.batch_size), problem=problem, feed=feed
     )

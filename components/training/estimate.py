@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from components.core.sizes import side_of
 from components.data.store import DOMAINS, Dataset
 from components.training.options import RetrainOptions, TrainingOptions
 from components.training.search_options import SearchOptions
@@ -34,8 +35,7 @@ def seconds(flags: Mapping[str, Any], data: Dataset, threads: int, parent: int |
 
 
 def _training(options: TrainingOptions, data: Dataset) -> float:
-    side = (
-        data.image_size / STEM_STRIDES[stem_for(data.image_size) if options.stem == "auto" else options.stem]
-    )
+    side = side_of(data.image_size)
+    side /= STEM_STRIDES[stem_for(side) if options.stem == "auto" else options.stem]
     work = options.batch_size / 32 * (side / 16) ** 2 * (options.channels / 12) ** 1.3 * options.cells / 3
     return options.length(len(data.subset("source", "train"))).steps * _A_STEP * (1 + work)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from components.core.errors import InputError
 from components.core.options import Options, option
+from components.core.sizes import Size, side_of, size_of
 from components.data.store import DOMAINS, Dataset
 from components.training.objectives import METHODS
 from models.spec import STEM_STRIDES, ModelSpec, NetworkSpec, stem_for
@@ -95,7 +96,7 @@ class TrainingOptions(Options):
         per_epoch = math.ceil(images / self.batch_size)
         return Length(self.steps or min(self.epochs * per_epoch, self.max_steps or 2**62), per_epoch)
 
-    def spec(self, image_size: int, classes: int, data: Dataset | None) -> NetworkSpec:
+    def spec(self, image_size: Size, classes: int, data: Dataset | None) -> NetworkSpec:
         by_data = data is not None and not data.picks.color_matters
         try:
             return NetworkSpec(
@@ -103,7 +104,7 @@ class TrainingOptions(Options):
                 classes,
                 self.cells,
                 self.channels,
-                stem=stem_for(image_size) if self.stem == "auto" else self.stem,
+                stem=stem_for(side_of(image_size)) if self.stem == "auto" else self.stem,
                 reductions=None if self.reductions is None else tuple(map(int, self.reductions.split(","))),
                 standardize=by_data if self.standardize is None else self.standardize,
             )
@@ -117,7 +118,7 @@ class TrainingOptions(Options):
         given = None if self.reductions is None else map(int, self.reductions.split(","))
         reductions = None if given is None else tuple(cell for cell in given if cell < self.cells)
         return NetworkSpec(
-            shape[0], classes, self.cells, self.channels, reductions=reductions, features=shape[-1]
+            size_of(shape[:2]), classes, self.cells, self.channels, reductions=reductions, features=shape[-1]
         )
 
     def check_replicas(self, replicas: int) -> None:

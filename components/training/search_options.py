@@ -5,6 +5,7 @@ from typing import Any
 
 from components.core.errors import InputError
 from components.core.options import Options, option
+from components.core.sizes import Size, scaled
 from components.data.store import Dataset
 from components.training.options import RetrainOptions, TrainingOptions
 from models.cells.operations import DARTS_SPACE, OPERATIONS
@@ -93,6 +94,9 @@ class SearchOptions(TrainingOptions):
     @property
     def operation_names(self) -> tuple[str, ...]:
         return tuple(name.strip() for name in self.operations.split(","))
+
+    def size_for(self, data: Dataset) -> Size:
+        return scaled(data.image_size, self.image_size) if self.image_size else data.image_size
 
     def as_retraining(self, data: Dataset) -> RetrainOptions:
         """For a supernet of sub-networks, which trains as each of them will. All of its exits count alike."""

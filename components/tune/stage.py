@@ -15,6 +15,7 @@ from components.core.errors import InputError
 from components.core.files import Progress, read_json, read_progress
 from components.core.records import Choice, Derived, Judged, Row, Tuned
 from components.core.shared_options import BudgetOptions
+from components.core.sizes import shape_of, side_of, spelled
 from components.core.stage import Context
 from components.data.store import DOMAINS
 from components.features.assets import Assets
@@ -49,9 +50,10 @@ def run(context: Context) -> str:
         summary.warnings.append(
             "No backbone fits the budget, so the model learns from scratch and is far less accurate."
         )
-    if judge and judge.images < table.FEWEST_JUDGED and not tune.choose:
+    if judge and judge.telling < table.FEWEST_TELLING and not tune.choose:
         summary.warnings.append(
-            f"Only {judge.images} images judged the table of models, too few to trust its scores."
+            f"Only {judge.images} images judged the table of models, {judge.telling} of them outside the "
+            "commonest class: too few to trust its scores."
         )
     labels = {x: max(summary.labels[x], judge.labels[x] if judge else 0) for x in DOMAINS}
     Choice(row.model, tuned, row.id, rows).write(context.folder)
@@ -75,7 +77,7 @@ def _table(context: Context, assets: Assets) -> tuple[list[Row], Judged | None]:
         with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
             judge = _judge(context, trials.without_guesses(problem), Path(scratch))
             marks = trials.marks(context, assets, judge, list(ids), answers)
-        facts = Judged(judge.name, len(judge.images), judge.trust, judge.labels)
+        facts = Judged(judge.name, len(judge.images), judge.trust, judge.labels, judge.telling)
     rows = [
         Row(
             ids[spec],
@@ -139,10 +141,9 @@ def _before(context: Context, name: str) -> Path | None:
 def _given(context: Context, assets: Assets, genotypes: Sequence[Genotype]) -> ModelSpec:
     try:
         spec = ModelSpec.from_dict(json.loads(context.outside["tune_size_from"]), assets.backbones)
-        if not (
-            spec.size <= max(assets.data.sizes) if spec.backbone else spec.size == assets.data.image_size
-        ):
-            raise ValueError(f"this run has no images of {spec.size} px")
+        fits = all(map(int.__le__, shape_of(spec.size), shape_of(assets.data.sizes[-1])))
+        if not (fits if spec.backbone else spec.size == assets.data.image_size):
+            raise ValueError(f"this run has no images of {spelled(spec.size)} px")
     except (ValueError, KeyError, TypeError) as error:
         file = context.settings[TuneOptions].size_from
         raise InputError(f"--tune_size_from={file} must be a run's tune/choice.json: {error}") from None
@@ -170,5 +171,7 @@ def check_table(context: Context) -> None:
         nodes = 1 if options["genotype"] else options["search_nodes"]
         genotype = Genotype(((SKIP, 1),) * 2 * nodes, (("max_pool_3x3", 1),) * 2 * nodes)
     if context.data.for_pretrained:  # the image size is then only an upper limit
-        frame = dataclasses.replace(frame, image_size=min(context.data.image_size, _SMALLEST_ON_A_BACKBONE))
+        frame = dataclasses.replace(
+            frame, image_size=min(frame.image_size, _SMALLEST_ON_A_BACKBONE, key=side_of)
+        )
     Budget(context, frame, {}).require(cells.Space(context, assets).from_scratch(genotype)[0])

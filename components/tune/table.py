@@ -7,7 +7,7 @@ from components.core.errors import InputError
 from components.core.records import Judged, Row
 from components.core.text import some
 
-FEWEST_JUDGED = 30  # images
+FEWEST_TELLING = 15  # images. A model that misses a rare class loses only by those of that class
 _PRICE = 0.005  # the accuracy that twice the arithmetic has to buy; by timings, two equal runs could differ
 
 
@@ -18,7 +18,7 @@ def default(rows: Sequence[Row], judge: Judged | None) -> Row:
     right elsewhere. So only the share `trust` of a lead counts. Where too few images judge to show that a
     smaller pretrained network is as good, the largest is the safe one.
     """
-    if not judge or (judge.images < FEWEST_JUDGED and not rows[0].model["cells"]):
+    if not judge or (judge.telling < FEWEST_TELLING and not rows[0].model["cells"]):
         return max(rows, key=lambda row: row.multiply_adds)
     return max(rows, key=lambda row: judge.trust * (row.score or 0) - _PRICE * math.log2(row.multiply_adds))
 

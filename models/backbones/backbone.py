@@ -17,6 +17,7 @@ from models.layers.vocabulary import Tensor
 CONFIG, WEIGHTS, PROCESSOR = "config.json", "model.safetensors", "preprocessor_config.json"
 TOKENIZER = "tokenizer.json"
 USUAL_SIZE = 224  # px
+Size = int | tuple[int, int]  # a square's side, or the height and the width
 # Settings that change no feature, or only say what the weights' shapes do.
 _HARMLESS = re.compile(
     r"_.*|architectures?|model_type|transformers_version|(torch_)?dtype|id2label|label2id|label_.*|num_labels"
@@ -88,14 +89,15 @@ class Backbone(abc.ABC):
         """The sides of the inputs that suit it, rising to `limit`. There is always one."""
 
     @abc.abstractmethod
-    def multiply_adds(self, size: int, start: int, stop: int) -> float:
+    def multiply_adds(self, size: Size, start: int, stop: int) -> float:
         """Of these parts, for one image. A rough count, from the shapes of the weights."""
 
     @abc.abstractmethod
-    def layers(self, x: Tensor, start: int, stop: int, ending: str | None) -> Tensor:
+    def layers(self, x: Tensor, start: int, stop: int, ending: str | None, size: Size) -> Tensor:
         """Applies the parts from `start` up to `stop` to normalized pixels, or to the part before's output.
 
         `ending` is `pooled` for a 1x1 map, `map` for one that cells can read, or None if a part follows.
+        `size` is the image's.
         """
 
     @property
@@ -188,6 +190,10 @@ class Backbone(abc.ABC):
     def _own_name(self, name: str) -> str:
         """A weight's PyTorch name, less the prefix that a classifier puts before it."""
         return name.removeprefix(f"{self.config.get('model_type')}.")
+
+
+def input_shape(size: Size) -> tuple[int, int, int]:
+    return (size[0], size[1], 3) if isinstance(size, Sequence) else (size, size, 3)
 
 
 def loaded(layer: Any, name: str, values: list[np.ndarray], *inputs: Tensor) -> Tensor:

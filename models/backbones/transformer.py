@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from models.backbones.backbone import Backbone, loaded
+from models.backbones.backbone import Backbone, Size, input_shape, loaded
 from models.layers.vocabulary import Tensor
 
 _PATCHES = "embeddings.patch_embeddings.projection"
@@ -134,12 +134,12 @@ class Transformer(Backbone):
         most = max(1, limit // self.stride)
         return [patches * self.stride for patches in range(min(4, most), most + 1)]
 
-    def multiply_adds(self, size: int, start: int, stop: int) -> float:
-        tokens = self.class_tokens + (size // self.stride) ** 2
+    def multiply_adds(self, size: Size, start: int, stop: int) -> float:
+        tokens = self.class_tokens + math.prod(each // self.stride for each in input_shape(size)[:2])
         weights = sum(math.prod(x) for name, x in self.shapes.items() if name.startswith("encoder.layer.0."))
         return (stop - start) * tokens * (weights + 2 * tokens * self.width)
 
-    def layers(self, x: Tensor, start: int, stop: int, ending: str | None) -> Tensor:
+    def layers(self, x: Tensor, start: int, stop: int, ending: str | None, size: Size) -> Tensor:
         from keras import layers
 
         make = Blocks(self.tensors(), self.settings(self.config))
@@ -154,8 +154,8 @@ class Transformer(Backbone):
         if ending != "map":
             x = self._pooled(make, x) if ending else x
             return layers.Reshape((x.shape[1], 1, self.width))(x)
-        side = math.isqrt(x.shape[1] - self.class_tokens)
-        return layers.Reshape((side, side, self.width))(layers.Cropping1D((self.class_tokens, 0))(x))
+        grid = (each // self.stride for each in input_shape(size)[:2])
+        return layers.Reshape((*grid, self.width))(layers.Cropping1D((self.class_tokens, 0))(x))
 
     def _pooled(self, make: Blocks, x: Tensor) -> Tensor:
         return x  # the class token, which alone is left
@@ -168,12 +168,12 @@ class Transformer(Backbone):
         kernel, bias = (tensors[f"{_PATCHES}.{each}"] for each in ("weight", "bias"))
         layer = layers.Conv2D(width, self.stride, self.stride, kernel_initializer="zeros")
         x = loaded(layer, "patches", [kernel.transpose(2, 3, 1, 0), bias], x)
-        side, positions = x.shape[1], tensors["embeddings.position_embeddings"].reshape(-1, width)
+        positions = tensors["embeddings.position_embeddings"].reshape(-1, width)
         trained_side = math.isqrt(len(positions) - extra)
-        resize = _bicubic(trained_side, side)
+        down, across = (_bicubic(trained_side, each) for each in x.shape[1:3])
         grid = positions[extra:].reshape(trained_side, -1, width)
-        offsets = np.einsum("ai,bj,ijd->abd", resize, resize, grid, optimize=True).reshape(-1, width)
-        x = layers.Reshape((side * side, width))(x)
+        offsets = np.einsum("ai,bj,ijd->abd", down, across, grid, optimize=True).reshape(-1, width)
+        x = layers.Reshape(offsets.shape)(x)
         if extra:
             offsets = np.concatenate([positions[:1] + tensors["embeddings.cls_token"][0], offsets])
             x = layers.ZeroPadding1D((1, 0))(x)

@@ -30,7 +30,7 @@ def pick(folder: RunFolder, count: int) -> list[Pick]:
     commands.run({"workdir": folder.path, "count": count, "output": folder.next_table}, "pipeline.label")
     places = {each.hex(): at for at, each in enumerate(data.ids("target").tolist())}
     paths = data.paths("target")
-    images = data.at(max(data.sizes)).everything("target").images
+    images = data.largest.everything("target").images
     picks = []
     for row in picks_table.read(folder.next_table)[before:]:
         picks.append(each := Pick(paths[places[row.picture]]))

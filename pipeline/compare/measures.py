@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from components.core.records import Card, Metrics, Searched, Summary
+from components.core.sizes import size_of
 from components.data.store import Dataset
 from export import latency
 
@@ -37,7 +38,7 @@ def right_answers(run: Path, domain: str, data: Dataset) -> np.ndarray:
 
     head = tuple(Metrics.read(run / "evaluate").classes)
     classifier = Classifier(run / "export" / "model.onnx")
-    data = data.at(classifier.image_shape[0])
+    data = data.at(size_of(classifier.image_shape[:2]))
     test = data.scoring_subset(domain, "test").labeled
     batches = (
         test.take(slice(start, start + _BATCH), data.image_size) for start in range(0, len(test), _BATCH)

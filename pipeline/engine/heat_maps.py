@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from components.core.errors import InputError
 from components.data.classes import folded
@@ -37,8 +37,8 @@ class HeatMaps:
         name = re.sub(r'[<>:"\\|?*]', "_", name)[-_LONGEST_NAME:]
         self._taken[key := folded(name)] += 1
         number = f"-{self._taken[key]}" * (self._taken[key] > 1)
-        side = max(_LEAST_SIDE, len(image))
+        scale = max(1, _LEAST_SIDE / max(image.shape[:2]))
         picture = Image.fromarray(overlaid(image, heat_map(self._network, image, label, self._squares)))
-        picture.resize((side, side), Image.Resampling.BILINEAR).save(
+        ImageOps.scale(picture, scale, Image.Resampling.BILINEAR).save(
             self._folder / f"{name}.heat{number}.png"
         )

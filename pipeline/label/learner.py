@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from components.core import console
 from components.core.errors import InputError
 from components.core.randomness import generator
+from components.core.sizes import size_of
 from components.data.store import NO_LABEL, Subset, relabeled
 from components.data.tables.label_rounds import NONE_OF_THESE, Row
 from components.data.teacher import Teacher
@@ -158,7 +159,7 @@ class Learner:
         folder, data = self._desk.folder.path, self._desk.data
         files = read_export(str(self._desk.stages["export"]))
         network = Inspector(files.path, self._threads, files.model)
-        if (size := network.image_shape[0]) not in data.sizes:
+        if (size := size_of(network.image_shape[:2])) not in data.sizes:
             raise InputError(
                 f"The export in {folder} is of other images than the run holds. Finish the run first."
             )

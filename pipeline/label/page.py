@@ -9,10 +9,12 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
+from PIL import ImageDraw
 
 from components.core.text import as_cell
+from components.data.decoding import crops
 from components.data.decoding.errors import UnreadableImage
-from components.data.decoding.images import Preprocessing, opened
+from components.data.decoding.images import Content, Preprocessing, opened
 from components.data.decoding.pictures import digest, short_digest
 from components.data.store import DOMAINS, Dataset
 from components.data.tables import picks_table
@@ -36,23 +38,43 @@ class Album:
         self._data = data
         self.paths = {domain: data.paths(domain) for domain in DOMAINS}
         self._ids = {domain: data.ids(domain) for domain in DOMAINS}
-        self._stored = {domain: data.at(max(data.sizes)).everything(domain).images for domain in DOMAINS}
+        self._stored = {domain: data.largest.everything(domain).images for domain in DOMAINS}
 
     def pixels(self, domain: str, row: int, side: int) -> np.ndarray:
-        """In its own proportions, from the file if that still holds this picture, or else as it is stored."""
+        """In its own proportions, from the file if that still holds this picture, or else as it is stored.
+
+        Unless it is to be `SMALL`, a crop has its surroundings.
+        """
         steps = Preprocessing.from_dict(self._data.preprocessing_of(domain))
         whole = dataclasses.replace(
             steps, decoding=steps.decoding and dataclasses.replace(steps.decoding, jpeg_side=side)
         )
-        file = Path(self.paths[domain][row])
+        name, box = crops.parsed(self.paths[domain][row])
+        own: Content = Path(name)
+        around = own
+        if box:
+            margin, (x, y, width, height) = (side > SMALL) * max(box[2:]), box
+            left, top = max(0, x - margin), max(0, y - margin)
+            wider = left, top, x + width + margin - left, y + height + margin - top
+            sheet = crops.Sheet(Path(name), [box, wider])
+            own, around = crops.Crop(sheet, 0), crops.Crop(sheet, 1)
         with contextlib.suppress(UnreadableImage):
-            with opened(file, steps) as found:
+            with opened(own, steps) as found:
                 names = (
                     digest(found.measured or found.rgb, 0),
                     short_digest(steps.fitted(found.rgb).tobytes()),
                 )
             if self._ids[domain][row] in (name.rstrip(b"\0") for name in names):
-                with opened(file, whole) as found:
+                with opened(around, whole) as found:
+                    if box and margin:
+                        line = 1 + int(margin) // 50
+                        corners = (
+                            x - left - line,
+                            y - top - line,
+                            x - left + width + line,
+                            y - top + height + line,
+                        )
+                        ImageDraw.Draw(found.rgb).rectangle(corners, outline="yellow", width=line)
                     found.rgb.thumbnail((side, side))
                     return np.asarray(found.rgb)
         return self._stored[domain][row]

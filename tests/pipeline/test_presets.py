@@ -54,7 +54,7 @@ def test_the_demo_uses_cutout_and_the_auxiliary_head(tmp_path):
     data = ingest(tmp_path, PRESETS["demo"]["source"], PRESETS["demo"]["target"], max_images=100)
     task = from_scratch(TINY_CELL, options, data, 0, tf.distribute.get_strategy())
     (batches,), _ = task.prepare(0)
-    assert batches["source"]["draw"]["cut"].numpy().any()
+    assert batches["source"]["draw"]["rows"].numpy().any()
     assert task.network.built.outputs.auxiliary_logits is not None
 
 

@@ -19,7 +19,7 @@ from tests.pipeline.real import ROOT, finish, start
 # Importing any of these then fails.
 SMALL = """
 import sys
-sys.modules.update(dict.fromkeys("tensorflow keras onnx scipy sklearn pyarrow h5py yaml requests".split()))
+sys.modules.update(dict.fromkeys("tensorflow keras onnx scipy sklearn pyarrow h5py requests".split()))
 from pipeline import cli
 sys.exit(cli.main())
 """

@@ -5,6 +5,7 @@ import functools
 import logging
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -53,6 +54,20 @@ def decode(
     claim(size[0] * size[1], (1 + deep) * _WORKING_BYTES * image.width * image.height)
     _load_upright(image)
     return Raster.of(np.asarray(image), pickable=False) if deep else image, size
+
+
+def upright_size(path: Path) -> tuple[tuple[int, int], int]:
+    """The width and the height, and the EXIF orientation that gives them."""
+    try:
+        with Image.open(path, formats=_formats()) as image:
+            # A PNG would be decoded to look for it, and Pillow gives a TIFF's size upright.
+            turn = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+            swapped = turn in (5, 6, 7, 8) and image.format != "TIFF"
+            return image.size[::-1] if swapped else image.size, turn
+    except Exception as error:  # each codec fails with types of its own
+        raise UnreadableImage(
+            str(getattr(error, "strerror", None) or "not an image in a known format").lower()
+        ) from None
 
 
 def decode_as_at_first(file: IO[bytes], claim: memory.Claim) -> Image.Image:

@@ -11,7 +11,9 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from components.core.sizes import Size, central, shape_of, size_of
 from components.data.decoding import formats, memory, pixels, rasters
+from components.data.decoding.crops import Crop
 from components.data.decoding.errors import UnreadableImage
 from components.data.decoding.pictures import Picture, boxes
 from components.data.decoding.rasters import Range, Raster
@@ -25,8 +27,8 @@ SUFFIXES = (
 _PLAIN = ("size", "resize", "fit", "interpolation")
 
 Color = tuple[int, int, int]
-# A file, a file's bytes, an array, or the reason why there is none.
-Content = Path | bytes | Raster | UnreadableImage
+# A file, a file's bytes, an array, a box in a file, or the reason why there is none.
+Content = Path | bytes | Raster | Crop | UnreadableImage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,10 +78,10 @@ class Decoding:
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
-    """How an image becomes an input: fitted to a square of `resize`, then cut to its central `size`."""
+    """How an image becomes an input: fitted to `resize`, then cut to its central `size`."""
 
-    size: int
-    resize: int
+    size: Size
+    resize: Size
     fit: str = "stretch"
     interpolation: str = "bilinear"
     background: Color = (255, 255, 255)  # behind transparency, and in the margins of `pad`
@@ -88,7 +90,9 @@ class Preprocessing:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         decoding = Decoding.from_dict(values["decoding"]) if "decoding" in values else None
-        plain = {key: values[key] for key in _PLAIN if key in values}
+        plain: dict[str, Any] = {
+            key: size_of(x) if "size" in key else x for key, x in values.items() if key in _PLAIN
+        }
         return cls(**plain, background=tuple(values.get("background", cls.background)), decoding=decoding)
 
     def to_dict(self) -> dict[str, Any]:
@@ -97,26 +101,28 @@ class Preprocessing:
         return {**plain, "background": list(self.background), **decoding}
 
     def fitted(self, image: Image.Image) -> np.ndarray:
-        """An RGB image as uint8 [resize, resize, 3]."""
-        side, method = self.resize, Image.Resampling[self.interpolation.upper()]
+        """An RGB image as uint8 [height, width, 3]."""
+        frame, method = shape_of(self.resize)[::-1], Image.Resampling[self.interpolation.upper()]
         if self.fit == "stretch":
-            return np.asarray(image.resize((side, side), method))
+            return np.asarray(image.resize(frame, method))
         if self.fit == "crop":
-            return np.asarray(ImageOps.fit(image, (side, side), method))
+            return np.asarray(ImageOps.fit(image, frame, method))
         # ImageOps.pad fails where a thin strip rounds to no pixels.
-        width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
-        square = Image.new("RGB", (side, side), self.background)
-        square.paste(image.resize((width, height), method), ((side - width) // 2, (side - height) // 2))
-        return np.asarray(square)
+        excess = max(image.width / frame[0], image.height / frame[1])
+        width, height = (max(1, round(length / excess)) for length in image.size)
+        whole = Image.new("RGB", frame, self.background)
+        whole.paste(
+            image.resize((width, height), method), ((frame[0] - width) // 2, (frame[1] - height) // 2)
+        )
+        return np.asarray(whole)
 
     def center(self, images: np.ndarray) -> np.ndarray:
         """Cuts one fitted image, or a batch of them, to `size`."""
-        start = (self.resize - self.size) // 2
-        return np.ascontiguousarray(images[..., start : start + self.size, start : start + self.size, :])
+        return np.ascontiguousarray(images[..., *central(self.size, images.shape[-3:-1]), :])
 
 
 def load_image(content: Content, preprocessing: Preprocessing) -> np.ndarray:
-    """An image as uint8 [resize, resize, 3]. Raises `UnreadableImage`."""
+    """An image as uint8 [height, width, 3]. Raises `UnreadableImage`."""
     with opened(content, preprocessing) as picture:
         return preprocessing.fitted(picture.rgb)
 
@@ -137,7 +143,9 @@ def opened(content: Content, preprocessing: Preprocessing) -> Iterator[Picture]:
             raise UnreadableImage("too large for the memory that is free") from None
 
 
-def _picture(content: Path | bytes | Raster, preprocessing: Preprocessing, claim: memory.Claim) -> Picture:
+def _picture(
+    content: Path | bytes | Raster | Crop, preprocessing: Preprocessing, claim: memory.Claim
+) -> Picture:
     decoding, notes = preprocessing.decoding, list[str]()
     original, size = _original(content, decoding, claim, notes)
     if isinstance(original, Image.Image):
@@ -155,8 +163,12 @@ def _picture(content: Path | bytes | Raster, preprocessing: Preprocessing, claim
 
 
 def _original(
-    content: Path | bytes | Raster, decoding: Decoding | None, claim: memory.Claim, notes: list[str]
+    content: Path | bytes | Raster | Crop, decoding: Decoding | None, claim: memory.Claim, notes: list[str]
 ) -> tuple[Image.Image | Raster, tuple[int, int]]:
+    if isinstance(content, Crop):
+        whole = decoding and dataclasses.replace(decoding, jpeg_side=memory.MAX_PIXELS)
+        cut = content.sheet.take(content.at, lambda file: _original(file, whole, claim, notes)[0])
+        return cut, cut.values.shape[1::-1] if isinstance(cut, Raster) else cut.size
     if isinstance(content, Raster):
         height, width, _ = content.values.shape
         claim(height * width, 12 * height * width)

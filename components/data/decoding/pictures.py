@@ -58,7 +58,7 @@ class Picture:
     def looks_flat(self, fitted: np.ndarray) -> bool:
         if np.ptp(fitted[..., 1]) > _FLAT and (fitted[0, 0] != fitted[-1, -1]).any():
             return False  # nor is it a flat picture between margins
-        if len(fitted) >= 8 and np.ptp(fitted, (0, 1)).max() <= _FLAT:
+        if min(fitted.shape[:2]) >= 8 and np.ptp(fitted, (0, 1)).max() <= _FLAT:
             return True
         return bool(np.ptp(self.rgb.getextrema(), 1).max() <= _FLAT)
 

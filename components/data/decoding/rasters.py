@@ -88,6 +88,12 @@ class Raster:
                 known = known[(known >= smooth.min() - reach) & (known <= smooth.max() + reach)]
         return float(known.min()), float(known.max())
 
+    def upright(self) -> Self:
+        turn = self.orientation
+        values = self.values.swapaxes(0, 1) if turn in (5, 6, 7, 8) else self.values
+        values = values[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+        return dataclasses.replace(self, values=values, orientation=1)
+
     def strips(self) -> Iterator[np.ndarray]:
         rows = max(1, _STRIP // self.values[0].size)
         return (self.values[top : top + rows] for top in range(0, len(self.values), rows))

@@ -6,12 +6,10 @@ from pathlib import PurePosixPath
 
 from components.core.text import some
 from components.data.tables import names
-from components.data.tables.columns import is_image
 
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _MASK = r"(?:masks?|seg|segmentation|gt|ground_?truth|annotation)"
 _MARKS = re.compile(rf"^{_MASK}[\W_]+|[\W_]+{_MASK}(?:[\W_]*\d+)?$", re.IGNORECASE)
-_BOXES = re.compile(r"(^|/)(labels/([^/]+/)?[^/]+\.txt|data\.ya?ml|obj\.names|annotations/[^/]+\.xml)$", re.I)
 
 
 def masks(images: Sequence[str], label_of: Callable[[str], str | None]) -> set[str]:
@@ -34,11 +32,4 @@ def unread(files: Sequence[str], tables: Sequence[str]) -> Iterator[str]:
         yield (
             f"{some(tables, most=3)} is not read. If it holds the labels, give it in place of the folder, "
             "as CSV or JSON."
-        )
-    stems = {file.rpartition(".")[0] for file in files if is_image(file)}
-    beside = (x for x in files if x.lower().endswith((".txt", ".xml")) and x.rpartition(".")[0] in stems)
-    if boxes := next(filter(_BOXES.search, files), None) or next(beside, None):
-        yield (
-            f"files such as {boxes} are not read. If they hold boxes for detection, as YOLO and Pascal VOC "
-            "do, cut the boxes out into a folder for each class."
         )

@@ -3,12 +3,15 @@
 import functools
 import itertools
 import random
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from components.core import console
 from components.core.errors import InputError
 from components.data.classes import MINUS_ONE, as_unicode, hides_labels
+from components.data.decoding import crops
+from components.data.readers import boxes
 from components.data.readers.listing import Entry, Listing, Location
 from components.data.readers.locating import Locator
 from components.data.tables import cells as labeling
@@ -22,8 +25,9 @@ _SAMPLE = 200
 
 def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
     for entry in Manifest(location).entries():
-        path = Path(entry.path)
-        yield as_unicode(path.name), digest_of(path), entry.label, entry.split, entry.group
+        file = Path(crops.parsed(entry.path)[0])
+        group = None if entry.group == str(file) else entry.group
+        yield as_unicode(Path(entry.path).name), digest_of(file), entry.label, entry.split, group
 
 
 def read(location: Location) -> Listing:
@@ -48,7 +52,8 @@ class Manifest:
             self._columns = columns.unnamed(first, sample, location, self._locator.finds)
         else:
             self._columns = columns.named(first, sample, location, self._locator.finds, guess)
-        if inside_data and "label" not in self._columns.roles and not self._columns.one_hot:
+        self.boxed = "x" in self._columns.roles
+        if inside_data and not ("label" in self._columns.roles or self._columns.one_hot or self.boxed):
             raise columns.NoSuchColumn("it has no column of labels; --manifest_label_column names one.")
         if inside_data and self._numbers_classes(sample):
             raise columns.NoSuchColumn(
@@ -63,10 +68,22 @@ class Manifest:
             self.warnings[self._western_warning()] = None
 
     def entries(self) -> Iterator[Entry]:
+        return (
+            boxes.entries(self.boxed_rows()) if self.boxed else itertools.starmap(self._entry, self._rows())
+        )
+
+    def boxed_rows(self) -> Iterator[boxes.Boxed]:
+        roles = self._columns.roles
         for line, cells in self._rows():
-            written, label, split, group = self._row(line, cells)
-            path = self._locator.locate(written, line, label, split)
-            yield Entry(str(path), path, label, split, group)
+            box = boxes.box_of([cells[roles[name]] for name in crops.COLUMNS], f"line {line}")
+            frame = [cells[roles[name]] if name in roles else "" for name in columns.FRAME]
+            width, height = (int(x[0]) if (x := re.match(r"\d+", each)) else 0 for each in frame)
+            yield boxes.Boxed(self._entry(line, cells), box, (width, height) if width and height else None)
+
+    def _entry(self, line: int, cells: list[str]) -> Entry:
+        written, label, split, group = self._row(line, cells)
+        path = self._locator.locate(written, line, label, split)
+        return Entry(str(path), path, label, split, group)
 
     def _numbers_classes(self, sample: list[list[str]]) -> bool:
         """As `0 cat` and `1 dog` in a labels.txt do, which say nothing of 0.jpg and 1.jpg."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from components.core.errors import InputError
 from components.core.text import some
+from components.data.decoding import crops
 from components.data.decoding.images import SUFFIXES
 from components.data.readers.listing import Location
 from components.data.tables.names import SPLIT_NAMES, plain_split
@@ -42,6 +43,7 @@ _FACTS = re.compile(
     r"(image|img|file)?(width|height|format|bytes|md5|sha\d*|hash)|(image|img|file)size|[wh]"
     r"|licen[cs]e(id|name)?|copyright|author|photographer|credit|source|date|time(stamp)?|.*(url|link)"
 )
+FRAME = ("imagewidth", "imageheight")  # of the picture that a box was drawn on
 ON, OFF = ("1", "1.0", "1,0", "true"), ("0", "0.0", "0,0", "false", "")
 _NAME_THEM = "Start it with a row that names the columns: path,label and, if you have them, split and group."
 
@@ -85,6 +87,8 @@ def named(
         return [at for at, name in enumerate(header) if name and at not in roles.values()]
 
     wanted, plain = location.wants_labels, list(map(_plain, header))
+    if {*crops.COLUMNS} <= {*plain}:
+        roles |= {name: plain.index(name) for name in (*crops.COLUMNS, *FRAME) if name in plain}
     # Label Studio keeps the label that was imported beside the `choice` that corrects it.
     if {"annotationid", "annotator"} & {*plain} and (corrected := {"choice", "choices"} & {*plain}):
         roles["label"] = plain.index(min(corrected))

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from components.core.errors import InputError
+from components.data.decoding import crops
 from components.data.tables import delimited
-from components.data.tables.columns import NoSuchColumn
+from components.data.tables.columns import FRAME, NoSuchColumn
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".labels")
 MAX_BYTES = 2**28  # of a file that has to be read whole
@@ -119,17 +120,8 @@ def _from_other_tools(whole: dict[str, Any]) -> list[dict[str, Any]] | None:
             given = {x: y.get("label") if isinstance(y, dict) else y for x, y in whole["labels"].items()}
             classes: dict[Any, Any] = dict(enumerate(whole["classes"] or ()))
             return [{"path": path, "label": classes.get(label, label)} for path, label in given.items()]
-        if {"images", "annotations", "categories"} <= whole.keys():
-            classes = {x["id"]: x["name"] for x in whole["categories"]}
-            labels = collections.defaultdict(set)
-            for each in whole["annotations"]:
-                labels[each["image_id"]].add(classes[each["category_id"]])
-            if max(map(len, labels.values()), default=0) > 1:
-                raise InputError(
-                    "it is a COCO file for detection, with several classes in one image. Cut its "
-                    "boxes out into a folder for each class."
-                )
-            return [{"path": x["file_name"], "label": sorted(labels[x["id"]])} for x in whole["images"]]
+        if {"images", "annotations"} <= whole.keys():
+            return list(_from_coco(whole))
         if {"version", "files"} <= whole.keys():
             return [
                 {
@@ -139,11 +131,32 @@ def _from_other_tools(whole: dict[str, Any]) -> list[dict[str, Any]] | None:
                 }
                 for x in whole["files"]
             ]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"it is not as FiftyOne, COCO or Edge Impulse write one class an image ({error!r})."
-        ) from None
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(f"it is not as FiftyOne, COCO or Edge Impulse write labels ({error!r}).") from None
     return None
+
+
+def _from_coco(whole: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A record for each box or, if there is none, for each image."""
+    classes, own = {x["id"]: x["name"] for x in whole.get("categories", ())}, collections.defaultdict(list)
+    for each in whole["annotations"]:
+        own[each["image_id"]].append(each)
+    boxed = any(each.get("bbox") for each in whole["annotations"])
+    for image in whole["images"]:
+        if not boxed:
+            yield {
+                "path": image["file_name"],
+                "label": sorted({classes[x["category_id"]] for x in own[image["id"]]}),
+            }
+        # A crowd's box holds many objects.
+        for each in (x for x in own[image["id"]] if x.get("bbox") and not x.get("iscrowd")):
+            box = zip(
+                (*crops.COLUMNS, *FRAME),
+                (*each["bbox"], image.get("width"), image.get("height")),
+                strict=True,
+            )
+            label = None if not classes or each.get("category_id") is None else classes[each["category_id"]]
+            yield {"path": image["file_name"], "label": label, **dict(box)}
 
 
 def _from_label_studio(task: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from components.core.errors import InputError
 from components.data.classes import MINUS_ONE, as_unicode, class_key, folded
-from components.data.readers import locating
+from components.data.decoding import crops
+from components.data.readers import boxes, locating
 from components.data.readers.listing import Location
 from components.data.tables import cells as labeling
 from components.data.tables import columns, delimited, json_records, names
@@ -114,6 +115,10 @@ def read_all(file: Path, encoding: str | None, answers: bool = False) -> Iterato
             split = names.plain_split(purpose)
             rest = {name: whole[at] for name, at in others.items()}
             path = locating.as_file(whole[path_at])
+            if "x" in known.roles:
+                path = crops.named(
+                    path, boxes.box_of([whole[known.roles[x]] for x in crops.COLUMNS], f"line {line}")
+                )
             yield Row(line, path, label, split, picture[1] if picture else "", rest, label_at is not None)
 
 

@@ -9,6 +9,7 @@ from safetensors.numpy import save_file
 from components.core.errors import InputError
 from components.core.records import Architecture, ScoredPath, Searched
 from components.core.shared_options import SeedOptions
+from components.core.sizes import Size, side_of
 from components.core.stage import Context
 from components.features.assets import Assets
 from components.selection.judge import Judge
@@ -22,6 +23,7 @@ from components.training.options import PrecisionOptions
 from components.training.problem import RetrainProblem
 from components.training.search_options import SearchOptions
 from models.backbones import Backbone
+from models.backbones.backbone import USUAL_SIZE
 from models.spec import ModelSpec, genotype_of
 
 _SHARES = (2 / 7, 3 / 7, 4 / 7, 5 / 7, 1)  # of the largest size: 64 to 224 px
@@ -104,22 +106,22 @@ class Space:
         return sorted(rows, key=lambda each: (each.backbone_work, each.tuned, str(each.to_dict())))
 
     def ladders(self, fastest: ModelSpec) -> Iterator[list[ModelSpec]]:
-        yield self._ladder(self._assets.sizes(self._backbone, self._sizes(self._backbone)[-1]))
+        yield self._ladder(self._assets.sizes(self._backbone, side_of(self._sizes(self._backbone)[-1])))
         yield cells.Space(self._context, self._assets).from_scratch(cells.UNSEARCHED)
 
-    def _ladder(self, sizes: Sequence[int]) -> list[ModelSpec]:
+    def _ladder(self, sizes: Sequence[Size]) -> list[ModelSpec]:
         """A transformer stays frozen: a CPU would take hours to train it."""
         backbone, frozen = self._backbone, not self._assets.mobile
         rungs = (ModelSpec(size, backbone, cut, cut * frozen) for size in sizes for cut in backbone.cuts)
         return sorted(rungs, key=lambda each: each.backbone_work)
 
-    def _sizes(self, backbone: Backbone, most: int | None = None) -> list[int]:
+    def _sizes(self, backbone: Backbone, most: int | None = None) -> list[Size]:
         """A size that the user gave is the only one."""
         sizes = self._assets.sizes(backbone, most)
         if self._assets.data.size_given:
             return sizes[-1:]
-        if self._assets.mobile:
-            sizes = [x for x in sizes if backbone.multiply_adds(x, 0, backbone.depth) <= _MOST_WORK] or sizes[
-                :1
-            ]
-        return sorted({min(sizes, key=lambda size: abs(size - share * sizes[-1])) for share in _SHARES})
+        # Images that need more pixels than the usual are worth more work.
+        limit = _MOST_WORK * max(1, side_of(sizes[-1]) / USUAL_SIZE) ** 2 if self._assets.mobile else np.inf
+        sizes = [x for x in sizes if backbone.multiply_adds(x, 0, backbone.depth) <= limit] or sizes[:1]
+        sides = np.array(list(map(side_of, sizes)))
+        return [sizes[at] for at in sorted({np.abs(sides - share * sides[-1]).argmin() for share in _SHARES})]

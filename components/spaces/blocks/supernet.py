@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from components.core.randomness import generator
+from components.core.sizes import shape_of
 from components.data.augment import Augmentation
 from components.data.batches import Stream
 from components.data.feed import Feed
@@ -84,7 +85,7 @@ class Supernet(Trainer):
             return tf.nn.softmax(tf.cast(tf.stack([*outputs.exits, outputs.logits]), tf.float32))
 
         for feed in self._feeds:
-            rng, pixels = generator(self._seed, "search/paths", feed.size), feed.served(images)
+            rng, pixels = generator(self._seed, "search/paths", shape_of(feed.size)[0]), feed.served(images)
             drawn = [np.ones(network.edges, bool), *(self.sample(rng) for _ in range(2 * _SCORED_PATHS))]
             for path in list(dict.fromkeys(map(tuple, drawn)))[:_SCORED_PATHS]:
                 gates = tf.constant(np.array(path, np.float32))

@@ -19,7 +19,7 @@ def relative(search: Search) -> list[float]:
     """For each operation, the time of a network made of it alone, over the fastest one's."""
     spec = dataclasses.replace(search.problem.spec, channels=_CHANNELS, auxiliary_width=0)
     if spec.features:  # an image of the map's size stands in for it
-        side = max(spec.input_shape[0], 2 ** len(spec.reduction_cells))
+        side = max(*spec.input_shape[:2], 2 ** len(spec.reduction_cells))
         spec = dataclasses.replace(
             spec, image_size=side, channels=4 * _CHANNELS, reductions=spec.reduction_cells, features=0
         )

@@ -89,7 +89,7 @@ class SearchProblem:
             architecture_half=architecture_half,
             spec=options.spec_on(features, classes)
             if features
-            else options.spec(options.image_size or data.image_size, classes, data),
+            else options.spec(options.size_for(data), classes, data),
             # A step reads a batch from each half, so an epoch passes over the whole.
             length=options.length(len(weight_half[first])),
         )

@@ -50,7 +50,7 @@ class RetrainedSearch(Search):
                 objective.variables = [tf.Variable(np.float32(x), trainable=False) for x in objective.state()]
                 self.variables += objective.variables
         # Clutter is cut from stored images, so they must be as large as the supernet's.
-        whole = self.problem.spec.input_shape[0] == data.image_size
+        whole = self.problem.spec.image_size == data.image_size
         self._cluttered = bool(self._guessing and self._guessing.cluttered and whole)
         self._clean_pass = called(self._clean_logits)
 

@@ -9,6 +9,7 @@ from components.core.errors import InputError
 from components.core.files import write_json
 from components.core.records import Architecture, Searched
 from components.core.shared_options import SeedOptions
+from components.core.sizes import side_of
 from components.core.stage import Context
 from components.data.resized import Resized
 from components.features.assets import Assets
@@ -47,8 +48,8 @@ class Space:
         options, self._base = settings[SearchOptions], None
         if self._backbone and options.stem == "auto":  # any cell reads the same features
             self._base = self._on(self._backbone, options.image_size or _SEARCHED_SIZE, UNSEARCHED, _HEADS[0])
-        elif options.image_size and options.image_size != data.image_size:
-            data = Resized(data, options.image_size, self._context.scratch)
+        elif (size := options.size_for(data)) != data.image_size:
+            data = Resized(data, size, self._context.scratch)
         seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
         features = self._assets.features(self._base) if self._base else None
         given = options, data, seed, distribute.strategy(options.batch_size), dtype, features
@@ -100,7 +101,7 @@ class Space:
         assert fastest.cells, "every row has them"
         genotype = fastest.cells.genotype
         if backbone := self._backbone and (self._assets.mobile or self._backbone):
-            sizes = self._assets.sizes(backbone, _TRAINED_SIZE)
+            sizes = list(map(side_of, self._assets.sizes(backbone, _TRAINED_SIZE)))
             cuts = backbone.cuts[1:] or backbone.cuts
             rungs = [self._on(backbone, size, genotype, _HEADS[1], cut) for size in sizes for cut in cuts]
             smallest = self._on(backbone, sizes[0], genotype, _HEADS[2], cuts[-1])
@@ -120,7 +121,7 @@ class Space:
         return [ModelSpec(size, cells=Cells(genotype, depth, width)) for depth in depths for width in widths]
 
     def _on(
-        self, backbone: Backbone, size: int, genotype: Genotype, head: tuple[int, int], cut: int = 0
+        self, backbone: Backbone, side: float, genotype: Genotype, head: tuple[int, int], cut: int = 0
     ) -> ModelSpec:
         """By default the cells replace its last quarter. A depth or width that was given is a limit."""
         count, channels = (
@@ -131,5 +132,5 @@ class Space:
         )
         cut = cut or backbone.cuts[1 % len(backbone.cuts)]
         return ModelSpec(
-            self._assets.sizes(backbone, size)[-1], backbone, cut, cut, Cells(genotype, count, channels)
+            self._assets.sizes(backbone, side)[-1], backbone, cut, cut, Cells(genotype, count, channels)
         )

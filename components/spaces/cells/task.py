@@ -47,7 +47,7 @@ class Search:
         self.feed: Feed = (
             feature_feed(fed, data, seed, features, _VIEWS)
             if features
-            else image_feed(fed, data, problem.spec.input_shape[0])
+            else image_feed(fed, data, problem.spec.image_size)
         )
         self._samplers = {
             phase: {

@@ -152,9 +152,8 @@ REFUSED = {
     "train split has only": lambda d: images(
         images(d, "test/{kind}/{key}.png"), "train/nut/{key}.png", [("x", ""), ("y", "")]
     ),
-    "as YOLO": lambda d: put(images(d, "images/{key}.png") / "labels/i00.txt", "0 .5 .5 1 1").parents[1],
     "labels.xlsx is not read": lambda d: put(images(d, "{key}.png") / "labels.xlsx", "").parent,
-    "COCO file for detection": lambda d: put(
+    "Give each image one class": lambda d: put(
         images(d, "{key}.png") / "coco.json",
         COCO | {"annotations": [{"image_id": "i00", "category_id": x} for x in (0, 1)]},
     ),

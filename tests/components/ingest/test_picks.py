@@ -20,7 +20,7 @@ def picked(classes, count=30):
         + random.integers(0, 40, (16, 16, 3))
         for shape, color in (classes[label] for label in labels)
     ]
-    return pick(Subset(np.array(images, np.uint8), np.arange(len(labels)), labels), 16)
+    return pick(Subset(np.array(images, np.uint8), np.arange(len(labels)), labels), [16])
 
 
 def test_symmetric_shapes_may_be_flipped():

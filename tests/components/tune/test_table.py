@@ -23,7 +23,7 @@ def rows(*scores):
     ],
 )
 def test_a_larger_model_must_earn_its_cost(scores, trust, expected):
-    assert table.chosen(rows(*scores), Judged("", 99, trust), None).id == expected
+    assert table.chosen(rows(*scores), Judged("", 99, trust, telling=50), None).id == expected
 
 
 def test_any_row_can_be_chosen_and_no_other():
@@ -33,4 +33,5 @@ def test_any_row_can_be_chosen_and_no_other():
 
 
 def test_where_few_images_judge_the_largest_pretrained_network_is_the_default():
-    assert table.default(rows(1, 1, 0.9), Judged("", 10)).id == "3"
+    assert table.default(rows(1, 1, 0.9), Judged("", 10, telling=5)).id == "3"
+    assert table.default(rows(1, 1, 0.9), Judged("", 99, telling=7)).id == "3"  # of a rare class
