@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 import adaptnas
 from benchmarks.fields import protocol
 from components.core.files import read_json
+from components.core.sizes import size_of
 from components.core.text import table
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.tables.label_rounds import NONE_OF_THESE
@@ -58,12 +59,12 @@ def none(pair: Path, run: Path, threads: int | None) -> list[float]:
 def heat(pair: Path, run: Path, threads: int | None) -> list[float]:
     """Beside scattered squares, and beside the same hot area in another place."""
     model, rng, wins = adaptnas.load(run, threads), np.random.default_rng(0), []
-    size = read_json(run / "export/model.json")["preprocessing"]["size"]
+    size = size_of(read_json(run / "export/model.json")["preprocessing"]["size"])
     images = Dataset(run / "ingest").at(size).subset("target", "test").take(slice(_EXPLAINED), size)
     for image, found in zip(images, model.explain(images), strict=True):
-        hot, places = found > np.quantile(found, 0.8), np.arange(size) * _SQUARES // size
-        squares = rng.permutation(_SQUARES**2).reshape(_SQUARES, -1)[np.ix_(places, places)] < _SQUARES**2 / 5
-        masks = np.zeros_like(hot), hot, squares, np.roll(hot, rng.integers(size, size=2), (0, 1))
+        hot, places = found > np.quantile(found, 0.8), (np.arange(x) * _SQUARES // x for x in found.shape)
+        squares = rng.permutation(_SQUARES**2).reshape(_SQUARES, -1)[np.ix_(*places)] < _SQUARES**2 / 5
+        masks = np.zeros_like(hot), hot, squares, np.roll(hot, rng.integers(found.shape), (0, 1))
         gray = image.mean((0, 1)).astype(np.uint8)
         whole, *blanked = model.probabilities([np.where(mask[..., None], gray, image) for mask in masks])
         wins.append([blanked[0][whole.argmax()] < each[whole.argmax()] for each in blanked[1:]])

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from components.core.shared_options import RuntimeOptions
 
 _ENVIRONMENT = {
-    "KERAS_BACKEND": "tensorflow",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_ENABLE_ONEDNN_OPTS": "1",  # off by default on AMD CPUs, where it still pays
     "GRPC_VERBOSITY": "NONE",

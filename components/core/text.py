@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,10 @@ def some(names: Sequence[str], spell: Callable[[str], str] = printable, most: in
     """The first names, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(spell, names[:most])) + more
+
+
+def quoted(names: Collection[str]) -> str:
+    return some(list(names), repr, 10)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

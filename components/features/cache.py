@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import math
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 
@@ -30,11 +30,6 @@ class Cache:
             with self._forgiving(table), self._open(table) as database, database:
                 database.execute("CREATE TABLE IF NOT EXISTS maps (key TEXT PRIMARY KEY, map BLOB)")
                 database.executemany("REPLACE INTO maps VALUES (?, ?)", values.items())
-
-    def remembered(self, table: str, key: str, compute: Callable[[], bytes]) -> bytes:
-        if (value := self.get(table, [key]).get(key)) is None:
-            self.put(table, {key: (value := compute())})
-        return value
 
     def keep_only(self, table: str) -> None:
         for path in set(self.folder.glob("*.sqlite")) - {self._path(table)}:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from components.core.errors import InputError, RunError
-from components.core.text import printable, size
+from components.core.text import printable, quoted, size
 from components.data.classes import MAX_CLASSES, class_key, spellings
 from components.data.readers.listing import Listing
 from components.data.splits import TEST, TRAIN
@@ -33,7 +33,7 @@ def check_source_classes(
 ) -> None:
     if len(classes := spellings(labels)) < 2:
         raise InputError(
-            f"--source={name}: it has {f'only the class {listed(classes)}' if classes else 'no labels'}, and "
+            f"--source={name}: it has {f'only the class {quoted(classes)}' if classes else 'no labels'}, and "
             "needs images of two classes or more. Put them in a folder for each class, or give labels."
             + "".join(f"\n  {printable(hint)}" for hint in hints)
         )
@@ -45,7 +45,7 @@ def check_names(flag: str, labels: frozenset[str], known: frozenset[str]) -> Non
     for variants in spellings(labels).values():
         if len(letters := [name for name in variants if len(name) == 1]) > 1:
             raise InputError(
-                f"{flag}: the labels {listed(letters)} differ only in case, which does not tell classes "
+                f"{flag}: the labels {quoted(letters)} differ only in case, which does not tell classes "
                 "apart. If they are two, rename them, as in A_upper and a_lower; if one, spell it one way."
             )
         copied = re.fullmatch(r"(.+?)(?: ?\(\d+\)|(?: -)? copy(?: \d+)?)", variants[0], re.IGNORECASE)
@@ -64,7 +64,7 @@ def check_trainable(flag: str, source: Domain, names: Sequence[str]) -> None:
         raise InputError(f"{flag}: its train split has no labels. Label some of its images.")
     if len(trained) < 2:
         raise InputError(
-            f"{flag}: its train split has only the class {listed(trained)}, and a classifier must learn from "
+            f"{flag}: its train split has only the class {quoted(trained)}, and a classifier must learn from "
             "two. Move some images of the others there, or give the class folders without splits."
         )
 
@@ -82,7 +82,7 @@ def domain_warnings(domain: Domain, names: Sequence[str]) -> Iterator[str]:
     yield from domain.warnings
     for variants in spellings(domain.decoded.labels).values():
         if len(variants) > 1:
-            yield f"the labels {listed(variants)} are read as one class."
+            yield f"the labels {quoted(variants)} are read as one class."
     if skipped := domain.decoded.skipped:
         yield f"{len(skipped)} files are skipped; ingest/summary.json lists them with the reasons."
     labeled = (domain.labels != NO_LABEL) & ~domain.given
@@ -94,7 +94,7 @@ def domain_warnings(domain: Domain, names: Sequence[str]) -> Iterator[str]:
         and trained
         and (untrained := [names[each] for each in domain.classes if each not in trained])
     ):
-        yield f"these classes have no training image: {listed(untrained)}."
+        yield f"these classes have no training image: {quoted(untrained)}."
 
 
 def pair_warnings(
@@ -109,7 +109,7 @@ def pair_warnings(
     elif target.decoded.labels:
         for name, own, other in (("source", source, target), ("target", target, source)):
             if only := sorted(set(own.classes) - set(other.classes)):
-                yield f"These classes are only in the {name}: {listed([names[each] for each in only])}."
+                yield f"These classes are only in the {name}: {quoted([names[each] for each in only])}."
 
     if source.near_copies:
         yield f"{source.near_copies} held-out source images have near copies in training."
@@ -124,7 +124,7 @@ def pair_warnings(
         if not target.classes:
             yield f"--target_labels={per_class} has no effect: the target has no labels."
         elif short := [names[each] for each in target.classes if counts[each] < per_class]:
-            yield f"These target classes have fewer than {per_class} training labels: {listed(short)}."
+            yield f"These target classes have fewer than {per_class} training labels: {quoted(short)}."
 
 
 def doubts(domains: Mapping[str, Domain]) -> Iterator[str]:
@@ -145,8 +145,3 @@ def doubts(domains: Mapping[str, Domain]) -> Iterator[str]:
         yield f"{target.near_copies} held-out target images have near copies in training, inflating accuracy."
     if target.leaked:
         yield f"{target.leaked} held-out target images were training images before, inflating accuracy."
-
-
-def listed(names: Sequence[object] | Mapping[str, object], most: int = 10) -> str:
-    shown = ", ".join(map(repr, list(names)[:most]))
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

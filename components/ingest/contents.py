@@ -7,6 +7,7 @@ from pathlib import Path
 from components.core.records import Trained
 from components.core.shared_options import RuntimeOptions
 from components.core.stage import Context
+from components.core.text import quoted
 from components.data.classes import class_key, spellings
 from components.data.options import comma_list
 from components.data.readers.listing import Entry, Listing
@@ -48,9 +49,7 @@ def of(
     # One folder of any name, such as `photos`, is how unlabeled images usually come.
     known, target = spellings(labels), spellings(listings["target"].labels)
     if classes is None and len(target) == 1 and target.keys().isdisjoint(known):
-        warning = (
-            f"its one label, {checks.listed(target)}, is no class of the source, so it counts as unlabeled."
-        )
+        warning = f"its one label, {quoted(target)}, is no class of the source, so it counts as unlabeled."
         listing = _without_labels(listings["target"], keep_splits=True)
         listings["target"] = dataclasses.replace(listing, warnings=(*listing.warnings, warning))
     if options.target_classes is not None:

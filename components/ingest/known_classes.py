@@ -5,10 +5,10 @@ import difflib
 from collections.abc import Iterator
 
 from components.core.errors import InputError
+from components.core.text import quoted
 from components.data.classes import class_key, spellings
 from components.data.options import comma_list
 from components.data.readers.listing import Entry, Listing
-from components.ingest.checks import listed
 
 
 def narrowed(
@@ -20,11 +20,11 @@ def narrowed(
     keys, known = set(map(class_key, names)), spellings(labels | usable_target_labels)
     for name in (name for name in names if class_key(name) not in known):
         near = [known[key][0] for key in difflib.get_close_matches(class_key(name), known, 1)]
-        hint = f"Did you mean {near[0]!r}?" if near else f"The classes are {listed(known)}."
+        hint = f"Did you mean {near[0]!r}?" if near else f"The classes are {quoted(known)}."
         raise InputError(f"--target_classes names {name!r}, which is no class of the data. {hint}")
     if lacking := sorted(label for label in usable_target_labels if class_key(label) not in keys):
         raise InputError(
-            f"--target_classes lacks {listed(lacking)}, which the target has labels of. Add them."
+            f"--target_classes lacks {quoted(lacking)}, which the target has labels of. Add them."
         )
     kept = frozenset(label for label in labels if class_key(label) in keys)
     if len(spellings(kept)) < 2:

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 
 from components.core.errors import InputError
+from components.core.text import quoted
 from components.data.classes import class_key
 from components.data.readers.listing import Entry, Listing
-from components.ingest.checks import listed
 
 
 def within(listing: Listing, classes: Collection[str]) -> Listing:
@@ -19,7 +19,7 @@ def within(listing: Listing, classes: Collection[str]) -> Listing:
         return (dataclasses.replace(x, label=None) if x.label in others else x for x in listing.entries())
 
     warning = (
-        f"the model has no class {listed(sorted(others))}, so new images there count as unlabeled. "
+        f"the model has no class {quoted(sorted(others))}, so new images there count as unlabeled. "
         "--new_classes adds a class."
     )
     return Listing(listing.count, listing.labels - others, entries, (*listing.warnings, warning))
@@ -30,4 +30,4 @@ def check_found(names: Collection[str], listings: Mapping[str, Listing], known: 
         class_key(label) for labels in (known, *(x.labels for x in listings.values())) for label in labels
     }
     if missing := [name for name in names if class_key(name) not in found]:
-        raise InputError(f"--new_classes names {listed(missing)}, which no folder and no label has.")
+        raise InputError(f"--new_classes names {quoted(missing)}, which no folder and no label has.")

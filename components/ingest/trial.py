@@ -19,7 +19,9 @@ from models.spec import Prefix
 
 _SIDE, _LARGER = 224, (320, 448)  # px
 _FOR_DETAILS = "mobilenetv3"  # MobileNetV4 loses accuracy with more pixels, even where they show more
-_BEYOND_CHANCE = 2  # standard errors
+# Standard errors, and a share of the loss. Everyday photographs gain up to a sixth, for twice the time.
+_BEYOND_CHANCE, _WORTH = 2, 1 / 3
+_SLIGHT = 0.02  # of Brier's loss: about one mistake in a hundred
 _ENOUGH_TO_APPEAL = 50  # labels of the target
 _OVERRULE = f"--pretrained={','.join(COMMITTEE.values())} overrules"
 
@@ -61,6 +63,9 @@ def outcome(context: Context, data: Dataset, threads: int, side: float) -> dict[
         losses = {x: fitness.losses(samples, embedding(_FOR_DETAILS, x)) for x in [_SIDE, *larger] if larger}
         for each in larger:
             gains = losses[best] - losses[each]
-            best = each if gains.mean() > _BEYOND_CHANCE * gains.std() / len(gains) ** 0.5 else best
+            least = max(
+                _BEYOND_CHANCE * gains.std() / len(gains) ** 0.5, _WORTH * losses[best].mean(), _SLIGHT
+            )
+            best = each if gains.mean() > least else best
         return {"suits": True, "fitness": dataclasses.asdict(found), "side": best}
     return {"suits": False, "reason": f"{name} does not seem to know such images: {found}; {_OVERRULE}"}

@@ -117,7 +117,7 @@ def _upright(image: Image.Image, index: int) -> Image.Image:
 
 def _raster(image: Any, index: int, tones: tuple[float, float] | None) -> Raster:
     try:
-        values = np.asarray(image)
+        values = np.array(image)  # a copy, since a camera loop fills one buffer again and again
     except ValueError:
         raise InputError(f"image {index} has rows of different lengths.") from None
     if values.ndim == 3 and values.shape[0] in _CHANNELS and values.shape[2] not in _CHANNELS:

@@ -53,7 +53,7 @@ class Model:
         return np.concatenate(batches) if batches else np.zeros((0, 0), np.float32)
 
     def explain(self, images: Picture | Iterable[Picture]) -> np.ndarray:
-        """What spoke for each answer, from 0 to 1 over the model's input: [images, size, size]."""
+        """What spoke for each answer, from 0 to 1 over the model's input: [images, height, width]."""
         network, squares = self._shipped.classifier, squares_for(len(self._files.model))
         maps = list(self._each(lambda x: heat_map(network, x[0], network.decide(x)[1][0], squares), images))
         return np.array(maps, np.float32).reshape(-1, *network.image_shape[:2])

@@ -120,3 +120,13 @@ def test_a_broken_picture_is_named():
     for broken in (Image.open(io.BytesIO(file.getvalue()[:900])), [[1, 2], [3]]):
         with pytest.raises(adaptnas.InputError, match="image 0"):
             list(as_contents([broken]))
+
+
+def test_frames_in_one_buffer_each_get_their_answer(tmp_path):
+    def camera(frame):
+        for color in np.eye(3, dtype=np.uint8)[[0, 1, 2] * 20]:
+            frame[:] = 200 * color
+            yield frame
+
+    model = adaptnas.load(release.make_export(tmp_path))
+    assert model.predict(camera(np.empty((8, 8, 3), np.uint8))) == [*release.COLORS] * 20

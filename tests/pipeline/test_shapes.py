@@ -68,7 +68,13 @@ def check_export(folder, capfd):
 @pytest.mark.slow
 @pytest.mark.parametrize("fit", ["pad", "crop"])
 def test_cells_from_scratch_take_a_given_shape(tmp_path, capfd, fit):
-    flags = [*TINY, *long_parts(tmp_path, (90, 50)), "--image_size=18x8", "--ingest_crop_fraction=0.8"]
+    flags = [
+        *TINY,
+        *long_parts(tmp_path, (90, 50)),
+        "--image_size=18x8",
+        "--retrain_channels=8",
+        "--ingest_crop_fraction=0.8",
+    ]
     own = (
         ["--search_image_size=8", "--search_task=rotation"]
         if fit == "pad"

@@ -226,3 +226,17 @@ def test_an_interrupted_embedding_goes_on_where_it_was(teach, tmp_path, monkeypa
 def test_an_impossible_budget_is_refused_before_the_teacher_or_the_search_runs(teach, tmp_path):
     assert "No network fits the budget" in teach("--stage=all", "--max_parameters=100", status=3).err
     assert not [path for stage in ("teach", "search") for path in tmp_path.glob(f"run/{stage}*")]
+
+
+@pytest.mark.parametrize(("side", "gain", "size"), [(330, 0.5, 320), (330, 0.2, 224), (300, 0.5, 224)])
+def test_more_pixels_are_taken_where_the_images_have_and_reward_them(
+    online, tmp_path, monkeypatch, side, gain, size
+):
+    losses = iter([np.ones(50), np.full(50, 1 - gain)])
+    monkeypatch.setattr("components.features.fitness.losses", lambda samples, embed: next(losses))
+    assert (
+        run.main([*write_photographs(tmp_path, 60, side), "--stage=ingest", f"--workdir={tmp_path / 'run'}"])
+        == 0
+    )
+    data = Dataset(tmp_path / "run/ingest")
+    assert (data.sizes[-1], data.picks.cutout == 0) == (size, size > 224)
