@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFilter
 
+from components.core.sizes import size_of
 from components.core.text import table
 from components.data.store import Dataset, Subset
 from components.quality import drift
@@ -27,7 +28,7 @@ def _blurred(image: np.ndarray) -> np.ndarray:
 
 
 def _alarms(examiner: Examiner, pool: Subset, change: Callable[[np.ndarray], np.ndarray]) -> str:
-    pool, size, parts = pool[:_POOL], examiner.classifier.image_shape[0], []
+    pool, size, parts = pool[:_POOL], size_of(examiner.classifier.image_shape[:2]), []
     if len(pool) < _BATCH:
         return "too few"
     for start in range(0, len(pool), 32):
@@ -48,7 +49,7 @@ def main() -> None:
     rows = [["run", "target", "its test split", "source", "blurred", "half as bright"]]
     for run in parser.parse_args().runs:
         examiner = Examiner(read_export(str(run)), threads=1)
-        data = Dataset(run / "ingest").at(examiner.classifier.image_shape[0])
+        data = Dataset(run / "ingest").at(size_of(examiner.classifier.image_shape[:2]))
         target = data.everything("target")  # its rows are in no order
         plain = target, data.subset("target", "test"), data.everything("source")
         changed = (_alarms(examiner, target, change) for change in (_blurred, lambda image: image // 2))

@@ -16,7 +16,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -126,7 +126,8 @@ def _entries(paths: list[Path], options: PredictOptions, scratch: Path) -> Itera
             else []
         )
         shards = parquet.shards_among(path, files, sum(x.lower().endswith(SUFFIXES) for x in files))
-        if is_folder and not shards and not folders.boxed(location, files):
+        if is_folder and not shards and isinstance(said := folders.boxed(location, files), tuple):
+            _pass_on(path, said)
             yield from (Entry(str(path / file), path / file, expected=False) for file in files)
         else:
             yield from _data_set(location, named)
@@ -139,11 +140,18 @@ def _data_set(location: Location, named: set[str]) -> Iterator[Entry]:
             yield Entry(str(path), path)
             return
         with registry.reader_for(None, location) as reader:
-            for entry in reader.read(location).entries():
+            listing = reader.read(location)
+            _pass_on(path, [text for text in listing.warnings if "box" in text])
+            for entry in listing.entries():
                 if entry.path not in named:  # as with `photos/*`, where a manifest lies among its images
                     yield dataclasses.replace(entry, expected=False)
     except (InputError, PermissionError) as error:
         yield Entry(str(path), UnreadableImage(str(error).removeprefix(f"{path}: ")))
+
+
+def _pass_on(path: Path, warnings: Sequence[str]) -> None:
+    for text in warnings:
+        warn(printable(f"{path}: {text}"))
 
 
 def _print_row(*cells: str) -> None:

@@ -13,11 +13,11 @@ import time
 
 from components.core import cluster, console
 from components.core.errors import GateError
-from components.core.files import plain
 from pipeline.engine import child, entry, flags, migrate, stages, summary, updates, workers
 from pipeline.engine.driver import check, drive
 from pipeline.engine.dry_run import dry_run
 from pipeline.engine.folder import locked
+from pipeline.engine.plan import Planner
 from pipeline.engine.request import PresetOptions, RunOptions, resolve
 from pipeline.presets import default_presets
 
@@ -46,13 +46,17 @@ def main(argv: list[str] | None = None) -> None:
         migrate.upgrade(folder)
         with locked(folder.path):
             request = updates.settled(resolve(given, request.reproduces), given, folder.cache)
-            if cluster.current().size == 1:
-                plan = drive(request, started)
-            else:
-                with workers.leading(request) as announce:
-                    plan = drive(request, started, announce)
-            as_json = run.json and json.dumps(plain(summary.outcome(request, plan)))
-            console.show(as_json or summary.summarize(request, plan))
+            try:
+                if cluster.current().size == 1:
+                    plan = drive(request, started)
+                else:
+                    with workers.leading(request) as announce:
+                        plan = drive(request, started, announce)
+            except GateError:
+                if run.json:  # a script wants the verdict that stopped the export
+                    console.show(summary.outcome(request, Planner(request, folder.cache).plan()))
+                raise
+            console.show((summary.outcome if run.json else summary.summarize)(request, plan))
             faults = [f"{name} is withheld: {why}" for name, why in summary.withheld(request, plan).items()]
             if faults and "export" in request.wanted and not request.reproduces:
                 raise GateError("\n".join([*faults, "The other files are exported."]))

@@ -14,11 +14,12 @@ import json
 import logging
 import sys
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import flask
 import waitress
 from werkzeug.exceptions import HTTPException
+from werkzeug.formparser import parse_form_data
 
 from components.core.console import say
 from components.core.errors import InputError
@@ -26,6 +27,8 @@ from components.core.options import option
 from components.data.decoding.errors import UnreadableImage
 from pipeline.engine import entry, flags, sockets
 from pipeline.engine.shipped import Answer, AnswerOptions, Files, Shipped, read_export
+
+_MOST_FILES = 1000  # in a form
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,9 +79,14 @@ def application(model: Shipped, files: Files, options: AnswerOptions) -> flask.F
     @app.post("/predict")
     def predict() -> Any:
         request = flask.request
-        if not (several := request.mimetype == "multipart/form-data"):
+        if several := request.mimetype == "multipart/form-data":
+            files = parse_form_data(request.environ, cls=list, max_form_parts=_MOST_FILES)[2]  # type: ignore[arg-type]
+            found = [
+                {"path": file.filename, **answer(file.read())} for _, file in cast(list, files)
+            ]  # in order
+        else:
             found = [answer(request.get_data())]
-        elif not (found := [{"path": x.filename, **answer(x.read())} for _, x in request.files.items(True)]):
+        if not found:
             flask.abort(HTTPStatus.BAD_REQUEST, "The form holds no file.")
         failed = any("error" in each for each in found)
         return found if several else found[0], HTTPStatus.UNPROCESSABLE_ENTITY if failed else HTTPStatus.OK

@@ -31,6 +31,9 @@ class ManifestOptions(Options):
         flag="class_folders",
         choices=("outer", "inner"),
     )
+    boxes: bool | None = option(
+        None, "Whether a folder's boxes are its images; by default if it has no other classes.", flag="boxes"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,6 +50,7 @@ class ManifestOptions(Options):
             paths,
             labels,
             class_folders=self.class_folders,
+            boxes=self.boxes,
         )
 
 

@@ -1,9 +1,11 @@
 """The lines that close a run. They draw only on stages that are current."""
 
+import json
 import shlex
 from pathlib import Path
 from typing import Any
 
+from components.core.files import plain
 from components.core.records import Card, Choice, Metrics, Score, Summary, Trained, Tuned, Verdict
 from components.core.text import percent, printable, size, some, table
 from components.data.store import DOMAINS, Dataset
@@ -30,15 +32,15 @@ def withheld(request: Request, plan: Plan) -> dict[str, str]:
     return Card.read(export).withheld if export else {}
 
 
-def outcome(request: Request, plan: Plan) -> dict[str, Any]:
-    """For scripts. What a stage has yet to make is null."""
+def outcome(request: Request, plan: Plan) -> str:
+    """As JSON, for scripts. What a stage has yet to make is null."""
     root, current = request.folder.path.absolute(), _current(request, plan)
     found = verdict.stored(current["evaluate"]) if "evaluate" in current else None
     metrics = Metrics.read(current["evaluate"]) if "evaluate" in current else None
     card = Card.read(current["export"]) if "export" in current else None
     scores = ("accuracy", "interval", "balanced_accuracy", "count")
     files = [*(root / "export").glob("model.*"), root / "export/saved_model", root / "report/index.html"]
-    return {
+    facts = {
         "workdir": str(root),
         "version": card and (used := versions.in_use(request.folder)) and used.number,
         "verdict": found and found.verdict,
@@ -52,6 +54,7 @@ def outcome(request: Request, plan: Plan) -> dict[str, Any]:
         "still_to_run": [name for name in plan if name not in current],
         "next": found and advice.next_step(found, Dataset(root / "ingest"), request.command, root),
     }
+    return json.dumps(plain(facts))
 
 
 def summarize(request: Request, plan: Plan) -> str:

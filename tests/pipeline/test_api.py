@@ -10,6 +10,7 @@ from PIL import Image
 import adaptnas
 from pipeline import predict
 from pipeline.api.arrays import as_contents, as_location
+from tests.components import release
 from tests.components.domains import stripes
 from tests.pipeline.real import ROOT, FlatRun, differences
 

@@ -10,6 +10,7 @@ from components import evaluate, export, ingest, report
 from components.core.errors import InputError
 from components.core.files import read_json
 from components.data.store import NO_CLASS, NO_LABEL, Dataset
+from components.ingest import baseline
 from pipeline import predict, run, versions
 from tests.components import release
 from tests.pipeline.photographs import write_photographs
@@ -25,6 +26,7 @@ def stored(tmp_path_factory):
     def stored(text, **flags):
         shutil.rmtree(root / "ingest", ignore_errors=True)
         (root / "answers.csv").write_text(text, "utf-8")
+        baseline.digest(ingest.IngestOptions(baseline=str(root / "answers.csv")))
         found = Dataset(
             release.run_stage(ingest.STAGE, root, baseline=str(root / "answers.csv"), **data, **flags)
         )
@@ -44,6 +46,7 @@ def test_labels_or_probabilities_are_read_and_the_label_holds(stored):
     answers, votes, _ = stored("file;p_red;p_blue;p_green\nblue-0.png;0,7;0,2;0,1\nred-2.png;0;0;1\n")
     assert answers == [2, NO_LABEL, 1] and votes[0] == pytest.approx([0.2, 0.1, 0.7])
     assert stored("path,label,probability,p_red,p_blue\nblue-0.png,blue,0.2,0.8,0.2\n")[0][0] == 0
+    assert stored("path,p_blue,p_red\nblue-0.png,0.1,0.2\n")[0][0] == 1  # the rest
     assert stored("path,red,green,blue\nblue-0.png,0,0,1\nred-2.png,1,0,0\n")[0] == [0, NO_LABEL, 2]
     assert stored("path,label\nblue-0.png,red\nred-2.png,green\n", target_classes="blue,green")[0][0] == 2
 
@@ -55,6 +58,8 @@ def test_labels_or_probabilities_are_read_and_the_label_holds(stored):
         ("path,label\nother.png,blue\n", "'other.png', which is no image of the target"),
         ("path,p_red,p_blue\nblue-0.png,3.1,-2\n", "line 2 has a probability that is no number from 0 to 1"),
         ("path,label\nblue-0.png,red\nblue-0.png,blue\n", "line 3 is a second, other answer"),
+        ("path,label,prediction\nblue-0.png,blue,red\n", "'prediction' seems to hold the answers"),
+        ("path,p_red,p_other\nblue-0.png,0.1,0.9\n", "'p_other' is of no class"),
         ("path,p_0,p_1\nblue-0.png,0.5,0.5\n", "gives no image a class"),
         ("blue-0.png,red\n", "first row must name the columns"),
     ],
@@ -105,6 +110,8 @@ def test_a_script_gets_one_object_and_a_withheld_file_is_status_3(flat_run, tmp_
     assert set(found["files"]) == {"model.onnx", "model.json", "saved_model", "index.html"}
     assert "pipeline.label" in found["next"]["command"] and found["source"]["accuracy"] > 0.9
     assert (Dataset(workdir / "ingest").baseline(("across", "down")) != NO_LABEL).all()
+    assert run.main([f"--workdir={workdir}", "--stage=export", "--require_verdict=ship", "--json"]) == 3
+    assert json.loads(capfd.readouterr().out)["verdict"] == "check"
     assert versions.main([f"--workdir={workdir}"]) == 0
     out = capfd.readouterr().out
     assert f"{found['latency']['median_ms']:.2f}" in out and found["network"] in out

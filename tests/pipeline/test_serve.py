@@ -69,7 +69,7 @@ def test_many_clients_get_the_answers_of_predict(export, post, capsys):
     with ThreadPoolExecutor(16) as pool:
         found = list(pool.map(lambda file: post(data=file.read_bytes()), files * 16))
     assert found == [(200, each) for each in printed] * 16
-    form = post(files=[("image", (file.name, file.read_bytes())) for file in files])
+    form = post(files=[("ab"[at % 2], (x.name, x.read_bytes())) for at, x in enumerate(files)])
     assert form == (200, [{"path": file.name} | each for file, each in zip(files, printed, strict=True)])
 
 

@@ -1,5 +1,6 @@
 """The boxes of one picture, which is decoded once for all of them."""
 
+import collections
 import dataclasses
 import re
 import threading
@@ -14,6 +15,8 @@ from components.data.decoding.rasters import Raster
 Box = tuple[float, float, float, float]  # x, y, width and height, in pixels of the upright picture
 Original = Image.Image | Raster
 COLUMNS = ("x", "y", "width", "height")
+_MOST_WAITING = 16  # pictures, since a reader may pass over some of their boxes
+_waiting = collections.deque[dict]()
 
 
 def cells(box: Box) -> list[str]:
@@ -39,19 +42,23 @@ class Sheet:
 
     def __init__(self, file: Path, boxes: Sequence[Box]) -> None:
         self._file, self._boxes, self._lock = file, boxes, threading.Lock()
-        self._waiting: dict[int, Original | UnreadableImage] = {}
+        self._cuts: dict[int, Original | UnreadableImage] = {}
 
     def take(self, at: int, decode: Callable[[Path], Original]) -> Original:
         with self._lock:
-            if at not in self._waiting:
+            if (found := self._cuts.pop(at, None)) is None:
                 try:
                     whole = decode(self._file)
-                    self._waiting = {number: _cut(whole, box) for number, box in enumerate(self._boxes)}
+                    cuts = {number: _cut(whole, box) for number, box in enumerate(self._boxes)}
                 except UnreadableImage as error:
-                    self._waiting = dict.fromkeys(range(len(self._boxes)), UnreadableImage(error.reason))
-            if isinstance(found := self._waiting.pop(at), UnreadableImage):
-                raise found
-            return found
+                    cuts = dict.fromkeys(range(len(self._boxes)), UnreadableImage(error.reason))
+                found, self._cuts = cuts.pop(at), cuts
+                _waiting.append(cuts)
+                if len(_waiting) > _MOST_WAITING:
+                    _waiting.popleft().clear()
+        if isinstance(found, UnreadableImage):
+            raise found
+        return found
 
 
 @dataclasses.dataclass(frozen=True)

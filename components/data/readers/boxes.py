@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
@@ -15,11 +14,12 @@ from components.data.decoding import formats
 from components.data.decoding.crops import Box, Crop, Sheet, named
 from components.data.decoding.errors import UnreadableImage
 from components.data.readers.listing import Entry, Location
-from components.data.tables import delimited
+from components.data.tables import delimited, names
 
-NAMES = re.compile(r"(^|/)(data(set)?\.ya?ml|classes\.txt|obj\.names)$")  # YOLO's classes
-_MASKS = re.compile(r"(^|/)(segmentation\w*|masks?)/", re.IGNORECASE)
-_NUMBERS = re.compile(r"\s*([-+\d.eE]+\s+){3,}[-+\d.eE]+\s*")
+_NAMES = re.compile(r"(\.ya?ml|\.names|(^|/)(classes\.txt|_darknet\.labels))$")  # of YOLO's classes
+_NUMBER = r"[-+]?[\d.]+([eE][-+]?\d+)?"
+_LINE = re.compile(rf"\s*-?\d+(\.0*)?([ \t]+{_NUMBER}){{4,}}\s*")
+_CLASSLESS = re.compile(r"(\s*[01]?\.\d+){4}\s*")
 
 
 class Boxed(NamedTuple):
@@ -33,9 +33,7 @@ def box_of(cells: Sequence[Any], where: str) -> Box:
         x, y, width, height = found = [float(str(each).replace(",", ".")) for each in cells]
         if all(abs(each) < 1e9 for each in found):
             return x, y, width, height
-    raise InputError(
-        f"{where} has the box {list(cells)}. Give four numbers of pixels: x, y, width and height."
-    )
+    raise InputError(f"{where} has the box {list(cells)}. Give four numbers of pixels.")
 
 
 def entries(rows: Iterable[Boxed]) -> Iterator[Entry]:
@@ -71,77 +69,91 @@ def _upright(file: Path, boxes: Sequence[Box], frame: tuple[float, float]) -> li
     ]
 
 
-def annotated(images: Sequence[str], files: Sequence[str]) -> dict[str, str]:
-    """The text and XML files that are named like an image, each with that. All are paths below one folder."""
+def annotated(images: Sequence[str], files: Sequence[str], root: Path) -> dict[str, str]:
+    """The text and XML files that are named like an image, each with that, if any of them has a box."""
     by_stem = collections.defaultdict(list)
-    for file in (each for each in images if not _MASKS.search(each)):
+    for file in images:
         by_stem[PurePath(file).stem].append(file)
-    own = (x for x in files if x.lower().endswith((".txt", ".xml")) and PurePath(x).stem in by_stem)
-    # `labels/val/7.txt` is of `images/val/7.jpg`, and not of `images/train/7.jpg`.
+    own = [x for x in files if x.lower().endswith((".txt", ".xml")) and PurePath(x).stem in by_stem]
+    if not any(_has_boxes(root, file) for file in own):
+        return {}
     return {x: max(by_stem[PurePath(x).stem], key=functools.partial(_nearness, x)) for x in own}
 
 
-def beside(images: Mapping[str, str], files: Sequence[str], location: Location) -> list[Boxed]:
-    """Of the `annotated` images."""
-    found, settings = list[Boxed](), _settings([x for x in files if images and NAMES.search(x)], location)
+def _has_boxes(root: Path, file: str) -> bool:
+    with contextlib.suppress(OSError), (root / file).open(encoding="utf-8-sig", errors="replace") as text:
+        line, *_ = (start := text.read(2**16)).strip().partition("\n")
+        classless = "labels" in PurePath(file).parts and _CLASSLESS.fullmatch(line)
+        return bool("<bndbox" in start or _LINE.fullmatch(line) or classless)
+    return False
+
+
+def _nearness(file: str, image: str) -> tuple[int, bool, int]:
+    """`labels/val/7.txt` is of `images/val/7.jpg`, and not of `images/train/7.jpg` or `depth/val/7.png`."""
+    own, others = ({*PurePath(each).parent.parts} for each in (image, file))
+    return len(own & others), any(map(names.is_main, own)), -len(own)
+
+
+def beside(images: Mapping[str, str], files: Sequence[str], location: Location) -> Iterator[Boxed]:
+    """Of the `annotated` images. A list such as `val.txt` holds its images out."""
+
+    def text(file: str) -> str:
+        path = location.path / file
+        with delimited.opened(path, delimited.encoding_of(path, location.encoding)) as opened:
+            return opened.read().removeprefix("\N{BYTE ORDER MARK}")
+
+    splits, settings = dict[str, str | None](), dict[str, Any]()
+    for file in sorted(files, key=lambda x: (x[-2:] != "ml", len(x))):
+        if (split := names.plain_split(PurePath(file).stem)) not in (None, "train") and file.endswith(".txt"):
+            splits |= {PurePath(line.strip()).stem: split for line in text(file).splitlines()}
+        if not settings and _NAMES.search(file):
+            settings = _settings(text(file), file[-2:] == "ml")
     for file, image in images.items():
+        picture, split = location.path / image, splits.get(PurePath(image).stem)
         try:
-            path, picture = location.path / file, location.path / image
-            rows = _voc(path) if file.lower().endswith(".xml") else _yolo(path, settings)
-            found += [Boxed(Entry(str(picture), picture, label), *rest) for label, *rest in rows]
-        except (ValueError, LookupError, TypeError, ElementTree.ParseError) as error:
-            if found or "labels" in PurePath(file).parts:  # else it may be any other note on that image
-                raise InputError(f"{file} is not as YOLO or Pascal VOC write boxes: {error!r}.") from None
-            return []
-    return found
+            rows = _voc(text(file)) if file.lower().endswith(".xml") else _yolo(text(file), settings)
+            yield from [Boxed(Entry(str(picture), picture, label, split), *rest) for label, *rest in rows]
+        except (InputError, ValueError, ElementTree.ParseError) as error:
+            raise InputError(f"{file} is not as YOLO or Pascal VOC write boxes: {error}") from None
 
 
-def _nearness(other: str, one: str) -> tuple[int, int]:
-    own, others = ({*PurePath(each).parent.parts} for each in (one, other))
-    return len(own & others), -len(own)
-
-
-def _settings(files: Sequence[str], location: Location) -> dict[str, Any]:
+def _settings(text: str, is_yaml: bool) -> dict[str, Any]:
     import yaml  # slow to import
 
-    for path in (location.path / file for file in sorted(files, key=lambda x: (x[-2:] != "ml", len(x)))):
-        with delimited.opened(path, delimited.encoding_of(path, location.encoding)) as file:
-            try:
-                found = (
-                    yaml.load(file, yaml.BaseLoader) if path.suffix[-2:] == "ml" else {"names": list(file)}
-                )
-            except yaml.YAMLError as error:
-                raise InputError(f"{path.name} cannot be read: {' '.join(str(error).split())}") from None
-        if isinstance(found, dict) and isinstance(names := found.get("names"), list | dict):
-            pairs = names.items() if isinstance(names, dict) else enumerate(names)
+    with contextlib.suppress(yaml.YAMLError):  # it may be about anything
+        found = yaml.load(text, yaml.BaseLoader) if is_yaml else {"names": text.splitlines()}
+        if isinstance(found, dict) and isinstance(given := found.get("names"), list | dict):
+            pairs = given.items() if isinstance(given, dict) else enumerate(given)
             return found | {"names": {str(number): str(name).strip() for number, name in pairs}}
     return {}
 
 
-def _yolo(path: Path, settings: Mapping[str, Any]) -> Iterator[tuple[str | None, Box, tuple[int, int]]]:
+def _yolo(text: str, settings: Mapping[str, Any]) -> Iterator[tuple[str | None, Box, tuple[int, int]]]:
     """A line is a class, and a box's middle and sides as shares of the picture's; or a polygon."""
-    for line in filter(str.strip, path.read_text("utf-8-sig").splitlines()):
-        if not _NUMBERS.fullmatch(line):
-            raise ValueError(line[:80])
-        number, *values = [-1.0] * (len(line.split()) == 4) + list(map(float, line.split()))
-        x, y, width, height = values[:4]
-        box = x - width / 2, y - height / 2, width, height
-        if len(values) > 5 and "kpt_shape" not in settings:
-            across, down = values[:-1:2], values[1::2]
+    for line in filter(str.strip, text.splitlines()):
+        number, *words = (line := "-1 " * bool(_CLASSLESS.fullmatch(line)) + line).split()
+        if not _LINE.fullmatch(line) or max(values := list(map(float, words))[:4]) > 2:
+            raise ValueError(f"{line[:80]!r} is no class with four shares of the picture.")
+        x, y, width, height = values
+        box, values = (x - width / 2, y - height / 2, width, height), list(map(float, words))
+        # Else the rest are key points, or a tracker's confidence and whole id.
+        tracked = len(words) == 6 and words[-1].isdecimal()
+        if len(words) > 5 and not (len(words) % 2 or tracked or max(values) > 1.5 or "kpt_shape" in settings):
+            across, down = values[::2], values[1::2]
             box = min(across), min(down), max(across) - min(across), max(down) - min(down)
-        if not (number.is_integer() and math.fsum(map(abs, values[:4])) <= 5):
-            raise ValueError(line[:80])
-        label = str(int(number)) if number >= 0 else None
+        label = None if number.startswith("-") else number.partition(".")[0]
+        if label and settings and label not in settings["names"]:
+            raise ValueError(f"it has the class {label}, and {len(settings['names'])} classes have names.")
         yield label and (settings["names"][label] if settings else label), box, (1, 1)
 
 
-def _voc(path: Path) -> Iterator[tuple[str | None, Box, tuple[float, float] | None]]:
+def _voc(text: str) -> Iterator[tuple[str | None, Box, tuple[float, float] | None]]:
     """Its pixels count from 1, and a box includes both corners."""
-    root = ElementTree.parse(path).getroot()
+    root = ElementTree.fromstring(text)
     width, height = (float(root.findtext(f"size/{each}") or 0) for each in ("width", "height"))
     for each in root.iterfind("object[bndbox]"):
         corners = [each.findtext(f"bndbox/{x}") for x in ("xmin", "ymin", "xmax", "ymax")]
-        left, top, right, bottom = box_of(corners, path.name)
+        left, top, right, bottom = box_of(corners, "it")
         box = left - 1, top - 1, right - left + 1, bottom - top + 1
         yield (
             (each.findtext("name") or "").strip() or None,

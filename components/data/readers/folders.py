@@ -16,6 +16,7 @@ from components.data.readers import boxes, kinds, label_files, parquet
 from components.data.readers.layout import Layout, Parts
 from components.data.readers.listing import Entry, Listing, Location
 from components.data.readers.walking import walk
+from components.data.tables import names
 
 _OUTSIDE = UnreadableImage("outside the train, validation and test folders")
 _MASK = UnreadableImage("the mask of another image")
@@ -42,7 +43,7 @@ def read(location: Location) -> Listing:
         raise InputError(
             f"it holds no images, but the shards {some(archives, most=3)}. Unpack them into one folder."
         )
-    if found := boxed(location, files):
+    if isinstance(found := boxed(location, files), Listing):
         return found
     # The layout is read from the folders that hold images, so one of scripts or notes changes nothing.
     homes = set(map(_folders, images or files))
@@ -65,34 +66,41 @@ def read(location: Location) -> Listing:
             yield Entry(str(path), reason or path, place.label, place.split, place.group, expected)
 
     labels = frozenset(label for home in homes if (label := place_of(home).label))
-    listing = Listing(len(files), labels, entries, (*layout.warnings, *warnings))
+    listing = Listing(len(files), labels, entries, (*layout.warnings, *warnings, *found))
     if not location.wants_labels:
         return listing
     return label_files.applied(listing, files, location)
 
 
-def boxed(location: Location, files: Sequence[str]) -> Listing | None:
-    """The crops of a folder for detection. Where the boxed pictures lie in class folders, those hold."""
-    images = [file for file in files if file.lower().endswith(SUFFIXES)]
-    rows, beside = list(label_files.boxed(files, location)), boxes.annotated(images, files)
-    own = {os.path.relpath(row.picture.path, location.path) for row in rows} or set(beside.values())
-    homes = {os.path.normpath(location.path / x): _folders(Path(x).as_posix()) for x in own}
-    place_of = functools.cache(Layout(set(homes.values()), labeled=True).place)
-    if len({place_of(x).label for x in homes.values()} - {None}) > 1 and not any(
-        map(boxes.NAMES.search, files)
-    ):
-        return None
-    if not (rows := rows or boxes.beside(beside, files, location)):
-        return None
-    for at, row in enumerate(rows):
-        split = row.picture.split or place_of(homes[os.path.normpath(row.picture.path)]).split
-        rows[at] = row._replace(picture=dataclasses.replace(row.picture, split=split))
-    labels, bare = (
-        frozenset(filter(None, (x.picture.label for x in rows))),
-        len(images) - len({x.picture.path for x in rows}),
+def boxed(location: Location, files: Sequence[str]) -> Listing | tuple[str, ...]:
+    """The crops of a folder for detection, or else warnings. Classes of whole pictures come first."""
+    if location.boxes is False:
+        return ()
+    root, images = location.path, [file for file in files if file.lower().endswith(SUFFIXES)]
+    tables = dict(label_files.tables_in(files, location))
+    own, beside = {x: y for x, y in tables.items() if y.boxed}, boxes.annotated(images, files, root)
+    if not (own or beside):
+        return ()
+    # Beside `JPEGImages/`, a folder of masks is no class.
+    pictures = [file for file in images if any(map(names.is_main, _folders(file)))] or images
+    place_of = functools.cache(Layout(set(map(_folders, pictures)), labeled=True).place)
+    classes = len({place_of(_folders(file)).label for file in pictures} - {None}) > 1 or len(own) < len(
+        tables
     )
+    strays = 2 * len(beside) < len(pictures) and all(_folders(x) == _folders(y) for x, y in beside.items())
+    if not location.boxes and (classes or (strays and not own)):
+        return (f"its pictures are read whole. To classify the boxes in {min(own or beside)}, add --boxes.",)
+    rows = [(x, row) for x, table in own.items() for row in table.boxed_rows()]
+    rows, found = rows or [("", row) for row in boxes.beside(beside, files, location)], []
+    for file, row in rows:
+        # A split that a table's name mentions, or else the picture's folders.
+        parts = (file, *reversed(_folders(Path(os.path.relpath(row.picture.path, root)).as_posix())))
+        split = row.picture.split or next(filter(None, map(names.split_in, parts)), None)
+        found.append(row._replace(picture=dataclasses.replace(row.picture, split=split)))
+    labels = frozenset(filter(None, (x.picture.label for x in found)))
+    bare = len(pictures) - len({x.picture.path for x in found})
     warnings = (f"{bare:,} of its pictures have no box, and are left out.",) * (bare > 0)
-    return Listing(len(rows), labels, lambda: boxes.entries(rows), warnings)
+    return Listing(len(found), labels, lambda: boxes.entries(found), warnings)
 
 
 def _folders(file: str) -> Parts:

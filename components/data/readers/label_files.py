@@ -1,6 +1,7 @@
 """Applies the label files that lie inside a data folder, such as `metadata.csv`."""
 
 import collections
+import contextlib
 import dataclasses
 import os
 import re
@@ -12,7 +13,6 @@ from components.core.text import some
 from components.data.classes import class_key
 from components.data.decoding.errors import UnreadableImage
 from components.data.readers import kinds, sidecars
-from components.data.readers.boxes import Boxed
 from components.data.readers.listing import Entry, Listing, Location
 from components.data.readers.locating import NoImages
 from components.data.readers.manifests import SUFFIXES, Manifest
@@ -21,7 +21,7 @@ from components.data.tables.columns import NoSuchColumn, UnknownLabel
 
 # Only these are read unasked: a table of any other name may hold predictions.
 _STEMS = re.compile(r"_classes|default|(\w*_)?(metadata|labels|annotations)|(train|val|valid|test)labels")
-_COCO = re.compile(r"(coco|(^|/)instances[^/]*)\.json$")
+_COCO = re.compile(r"(^|/)(_?annotations\.coco|coco|instances[^/]*)\.json$")
 _ABSENT = UnreadableImage("in a label file, but not in the folder")
 
 
@@ -67,20 +67,12 @@ def applied(listing: Listing, files: Sequence[str], location: Location) -> Listi
     return _joined(listing, rows, used, warnings)
 
 
-def boxed(files: Sequence[str], location: Location) -> Iterator[Boxed]:
-    """The boxes in a folder's label files. A split that a file's name or folder mentions is theirs."""
-    for file in (x for x in files if x.lower().endswith(SUFFIXES) and (_is_label_file(x) or _COCO.search(x))):
-        try:
-            manifest = Manifest(
-                dataclasses.replace(location, name=str(location.path / file)), inside_data=True
-            )
-        except InputError as error:
-            if _COCO.search(file) and not isinstance(error, NoImages | NoSuchColumn):
-                raise InputError(f"{file}: {error}") from None
-            continue  # `applied` tells of it
-        split = next(filter(None, map(names.split_in, reversed(Path(file).parts))), None)
-        for row in manifest.boxed_rows() if manifest.boxed else ():
-            yield row._replace(picture=dataclasses.replace(row.picture, split=row.picture.split or split))
+def tables_in(files: Sequence[str], location: Location) -> Iterator[tuple[str, Manifest]]:
+    """The label files that could have boxes, as far as they can be read. `applied` tells of the others."""
+    for file in (x for x in files if x.lower().endswith(SUFFIXES) and not x.lower().endswith(".txt")):
+        if _is_label_file(file) or _COCO.search(file):
+            with contextlib.suppress(NoImages, NoSuchColumn, *[InputError] * (not _COCO.search(file))):
+                yield file, Manifest(dataclasses.replace(location, name=str(location.path / file)), True)
 
 
 def _check_agreement(found: dict[str, Entry], earlier: dict[str, Entry]) -> None:
@@ -105,7 +97,7 @@ def _rows(path: Path, location: Location, by_class: bool) -> tuple[dict[str, Ent
     manifest = Manifest(dataclasses.replace(location, name=str(path)), inside_data=True, guess=not by_class)
     rows: dict[str, Entry] = {}
     if manifest.boxed:
-        raise InputError("it has boxes. To classify those, give it in place of the folder.")
+        raise InputError("it has boxes, which --boxes would classify.")
     for entry in manifest.entries():
         entry = dataclasses.replace(entry, path=os.path.normpath(entry.path))
         earlier = rows.setdefault(entry.path, entry)

@@ -23,6 +23,7 @@ class Location:
     images_flag: str = "image_folder"  # which names that
     ignores_labels: bool = False  # but not the splits
     class_folders: str | None = None  # outer or inner, where the layout leaves it open
+    boxes: bool | None = None  # whether a folder's are read, where the user says
     max_unreadable: float = 1.0
 
     @property

@@ -38,6 +38,8 @@ class Locator:
         self._folder = (
             Path(location.images).expanduser().absolute() if location.images else location.path.parent
         )
+        if not location.images and re.search(r"/annotations/[^/]+\.json$", location.path.as_posix()):
+            self._folder = self._folder.parent  # COCO keeps the images beside that folder
         if not self._folder.is_dir():
             raise InputError(f"--{location.images_flag}={location.images} is no folder.")
         self._base: Path | None = self._folder  # None once files are searched

@@ -57,6 +57,7 @@ def coco(root, name="a.json", boxes=BOXES, frame=(WIDTH, HEIGHT)):
         "annotations": [*own, own[0] | {"iscrowd": 1}],
         "categories": [{"id": 3, "name": "ant"}, {"id": 4, "name": "bee"}],
     }
+    (root / name).parent.mkdir(exist_ok=True)
     (root / name).write_text(json.dumps(whole))
     return root / name
 
@@ -88,14 +89,15 @@ FORMATS = {
     "table in a folder": lambda root: table(root, "labels.csv").parent,
     "coco": coco,
     "coco in a folder": lambda root: coco(root, "images/_annotations.coco.json").parents[1],
+    "coco as published": lambda root: coco(root, "annotations/instances_val2017.json").parents[1],
     "yolo": yolo,
     "yolo in an archive": lambda root: shutil.make_archive(root.with_name("packed"), "zip", yolo(root)),
     "voc": voc,
 }
 
 
-def listed(path, scratch):
-    with reader_for(None, location := Location(str(path), scratch)) as reader:
+def listed(path, scratch, **options):
+    with reader_for(None, location := Location(str(path), scratch, **options)) as reader:
         return list(reader.read(location).entries())
 
 
@@ -123,7 +125,7 @@ def test_boxes_and_deep_pictures_follow_the_orientation(tmp_path, turn):
         np.testing.assert_array_equal(load_image(entry.content, STEPS), STEPS.fitted(crop))
 
 
-def test_faults_are_named_and_class_folders_hold(tmp_path):
+def test_faults_are_named(tmp_path):
     picture(tmp_path / "images/a.jpg")
     assert "another size" in listed(coco(tmp_path, frame=(160, 120)), tmp_path)[0].content.reason
     (tmp_path / "t.csv").write_text("path,x,y,width,height\nimages/a.jpg,1,2,3,nan\n")
@@ -132,10 +134,54 @@ def test_faults_are_named_and_class_folders_hold(tmp_path):
     (yolo(tmp_path) / "labels/a.txt").write_text("0 40 30 20 10\n")
     with pytest.raises(InputError, match=r"labels/a\.txt is not as YOLO"):
         listed(tmp_path, tmp_path)
-    for name in ("cat", "dog"):
-        picture(voc_folder := tmp_path / "pets" / name / "a.jpg")
-        voc(voc_folder.parent).joinpath("SegmentationClass/a.png").unlink()
-    assert {x.label for x in listed(tmp_path / "pets", tmp_path) if x.expected} == {"cat", "dog"}
+    (tmp_path / "labels/a.txt").write_text("2 0.5 0.5 0.2 0.2\n")
+    with pytest.raises(InputError, match="the class 2, and 2 classes have names"):
+        listed(tmp_path, tmp_path)
+
+
+BOX = "0 0.5 0.5 0.5 0.5\n"
+
+
+@pytest.mark.parametrize(
+    ("pictures", "files", "labels"),
+    [
+        ("cat/a dog/b", {"cat/a.txt": BOX, "dog/b.txt": BOX, "cat/classes.txt": "head"}, ["cat", "dog"]),
+        ("crack/a good/a", {"crack/a.txt": BOX}, ["crack", "good"]),
+        ("a b", {"a.txt": BOX, "b.txt": BOX, "labels.csv": "path,label\na.jpg,x\nb.jpg,y"}, ["x", "y"]),
+        ("a b c", {"a.txt": BOX}, [None] * 3),
+        ("a b", {"a.txt": "0.1 0.2 0.3 0.4", "b.txt": "a red part"}, [None] * 2),
+        ("a b", {"labels/a.txt": "cat", "labels/b.txt": "3"}, [None] * 2),
+    ],
+)
+def test_side_files_do_not_take_over_a_folder(tmp_path, pictures, files, labels):
+    for seed, name in enumerate(pictures.split()):
+        picture(tmp_path / f"{name}.jpg", seed)
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert [x.label for x in listed(tmp_path, tmp_path) if x.path.endswith(".jpg")] == labels
+    asked = [x for x in listed(tmp_path, tmp_path, boxes=True) if "#xywh=20,15,40,30" in x.path]
+    assert len(asked) == list(files.values()).count(BOX)
+
+
+def test_yolos_other_lines_names_and_lists(tmp_path):
+    upright = picture(tmp_path / "images/a.jpg")
+    picture(tmp_path / "depth/a.png", seed=1)
+    lines = (
+        "0 .5 .5 .5 .5 0.9 1",
+        "1 .25 .25 .75 .25 .75 .75 .3 .6",
+        "0 .5 .5 .5 .5 .1 .1 2 .2 .2 2",
+        ".5 .5 .5 .5",
+    )
+    (yolo(tmp_path) / "labels/a.txt").write_text("\n".join(lines))
+    (tmp_path / "data.yaml").rename(tmp_path / "parts.yaml")
+    (tmp_path / "val.txt").write_text("./images/a.jpg\n")
+    entries = listed(tmp_path, tmp_path)
+    assert [(x.label, x.split) for x in entries] == [(x, "validation") for x in ("ant", "bee", "ant", None)]
+    for entry in entries:
+        np.testing.assert_array_equal(
+            load_image(entry.content, STEPS), STEPS.fitted(upright.crop((20, 15, 60, 45)))
+        )
 
 
 def test_predict_answers_as_for_the_crops_and_reports_an_empty_box(tmp_path, capsys):
