@@ -105,4 +105,5 @@ def _parts(backbone: Backbone, x: Tensor, start: int, stop: int, ending: str | N
     if not start:
         mean, deviation = backbone.pixel_statistics
         x = keras.layers.Rescaling((1 / 255 / deviation).tolist(), (-mean / deviation).tolist())(x)
-    return backbone.layers(x, start, stop, ending, size)
+    x = backbone.layers(x, start, stop, ending)
+    return backbone.as_map(x, size) if ending == "map" else x

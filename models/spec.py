@@ -1,6 +1,7 @@
 """Names a model, and the frame of what is learned in it. No TensorFlow here."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any, Self
@@ -44,7 +45,8 @@ class Prefix:
 
     @property
     def multiply_adds(self) -> float:
-        return self.backbone.multiply_adds(self.size, 0, self.stop)
+        side = math.isqrt(math.prod(input_shape(self.size)[:2]))
+        return self.backbone.multiply_adds(side, 0, self.stop)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +97,7 @@ class ModelSpec:
     @property
     def backbone_work(self) -> float:
         """The multiply-adds of its backbone, roughly."""
-        return self.backbone.multiply_adds(self.size, 0, self.cut) if self.backbone else 0
+        return Prefix(self.backbone, self.size, self.cut, None).multiply_adds if self.backbone else 0
 
     @property
     def backbone_title(self) -> str:

@@ -78,8 +78,6 @@ class Quantizer:
         }
 
     def tflite(self, path: Path) -> Values:
-        if is_transformer(self._path):
-            raise GateError("a transformer cannot be fully integer. Take a convolutional row with --choose.")
         calibrated, dense = np.concatenate(self._batches[:_SPANNED]), last_dense(self._model)
         before = dense.get_weights()
         with _withheld_if_it_fails(), muted_stderr():

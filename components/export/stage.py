@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -74,11 +75,15 @@ def run(context: Context) -> None:
 
     quantized, withheld = dict[str, Values](), dict[str, str]()
     if options.int8:
-        from components.export.int8 import Quantizer  # slow to import
+        from components.export.int8 import Quantizer, is_transformer  # slow to import
 
         quantizer = Quantizer(model, onnx_path, decision, data, domain, head, options.int8_tolerance)
-        writers = {_INT8: lambda path: quantizer.onnx(path, metadata)}
-        for name, write in (writers | ({_INTEGER: quantizer.tflite} if options.tflite else {})).items():
+        writers: dict[str, Callable[[Path], Values]] = {_INT8: lambda path: quantizer.onnx(path, metadata)}
+        if options.tflite and is_transformer(onnx_path):
+            warnings.append(f"A transformer has no {_INTEGER}. Take a convolutional row with --choose.")
+        elif options.tflite:
+            writers[_INTEGER] = quantizer.tflite
+        for name, write in writers.items():
             try:
                 quantized[name] = write(folder / name)
             except GateError as error:

@@ -16,10 +16,13 @@ def default(rows: Sequence[Row], judge: Judged | None) -> Row:
 
     A score is agreement with a judge that errs too, and of two models that differ from it the one may be
     right elsewhere. So only the share `trust` of a lead counts. Where too few images judge to show that a
-    smaller pretrained network is as good, the largest is the safe one.
+    smaller pretrained network is as good, the largest is the safe one, unless even they show it to be worse.
     """
     if not judge or (judge.telling < FEWEST_TELLING and not rows[0].model["cells"]):
-        return max(rows, key=lambda row: row.multiply_adds)
+        least = max(row.score or 0 for row in rows) - (
+            judge.images**-0.5 if judge else 1
+        )  # 2 standard errors
+        return max(rows, key=lambda row: ((row.score or 0) >= least, row.multiply_adds))
     return max(rows, key=lambda row: judge.trust * (row.score or 0) - _PRICE * math.log2(row.multiply_adds))
 
 

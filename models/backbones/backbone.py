@@ -89,16 +89,19 @@ class Backbone(abc.ABC):
         """The sides of the inputs that suit it, rising to `limit`. There is always one."""
 
     @abc.abstractmethod
-    def multiply_adds(self, size: Size, start: int, stop: int) -> float:
-        """Of these parts, for one image. A rough count, from the shapes of the weights."""
+    def multiply_adds(self, size: int, start: int, stop: int) -> float:
+        """Of these parts, for one square image. A rough count, from the shapes of the weights."""
 
     @abc.abstractmethod
-    def layers(self, x: Tensor, start: int, stop: int, ending: str | None, size: Size) -> Tensor:
+    def layers(self, x: Tensor, start: int, stop: int, ending: str | None) -> Tensor:
         """Applies the parts from `start` up to `stop` to normalized pixels, or to the part before's output.
 
         `ending` is `pooled` for a 1x1 map, `map` for one that cells can read, or None if a part follows.
-        `size` is the image's.
         """
+
+    def as_map(self, x: Tensor, size: Size) -> Tensor:
+        """What `layers` ends in for cells, in the proportions of an image of this size."""
+        return x
 
     @property
     def reads_text(self) -> bool:

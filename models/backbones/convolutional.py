@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from models.backbones.backbone import Backbone, Size, input_shape, loaded
+from models.backbones.backbone import Backbone, loaded
 from models.layers.vocabulary import NORM_EPSILON, Tensor
 
 _SMALLEST, _STEP = 32, 16  # px
@@ -91,15 +91,15 @@ class Convolutional(Backbone):
     def sizes(self, limit: int) -> list[int]:
         return [*range(_SMALLEST, limit, _STEP), limit]
 
-    def multiply_adds(self, size: Size, start: int, stop: int) -> float:
+    def multiply_adds(self, size: int, start: int, stop: int) -> float:
         return sum(
-            math.prod(shape) * (math.prod(input_shape(size)[:2]) / stride**2)
+            math.prod(shape) * (size / stride) ** 2
             for name, shape in self.shapes.items()
             if len(shape) == 4 and (stride := self.stride_at(name)) and start <= stage_of(stride) < stop
             if not name.startswith(tuple(f"{block}." for block in self.skipped))
         )
 
-    def layers(self, x: Tensor, start: int, stop: int, ending: str | None, size: Size) -> Tensor:
+    def layers(self, x: Tensor, start: int, stop: int, ending: str | None) -> Tensor:
         from keras import layers
 
         conv = Convolutions(self.tensors())

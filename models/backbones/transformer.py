@@ -134,12 +134,12 @@ class Transformer(Backbone):
         most = max(1, limit // self.stride)
         return [patches * self.stride for patches in range(min(4, most), most + 1)]
 
-    def multiply_adds(self, size: Size, start: int, stop: int) -> float:
-        tokens = self.class_tokens + math.prod(each // self.stride for each in input_shape(size)[:2])
+    def multiply_adds(self, size: int, start: int, stop: int) -> float:
+        tokens = self.class_tokens + (size // self.stride) ** 2
         weights = sum(math.prod(x) for name, x in self.shapes.items() if name.startswith("encoder.layer.0."))
         return (stop - start) * tokens * (weights + 2 * tokens * self.width)
 
-    def layers(self, x: Tensor, start: int, stop: int, ending: str | None, size: Size) -> Tensor:
+    def layers(self, x: Tensor, start: int, stop: int, ending: str | None) -> Tensor:
         from keras import layers
 
         make = Blocks(self.tensors(), self.settings(self.config))
@@ -154,8 +154,12 @@ class Transformer(Backbone):
         if ending != "map":
             x = self._pooled(make, x) if ending else x
             return layers.Reshape((x.shape[1], 1, self.width))(x)
-        grid = (each // self.stride for each in input_shape(size)[:2])
-        return layers.Reshape((*grid, self.width))(layers.Cropping1D((self.class_tokens, 0))(x))
+        return layers.Cropping1D((self.class_tokens, 0))(x)
+
+    def as_map(self, x: Tensor, size: Size) -> Tensor:
+        from keras import layers
+
+        return layers.Reshape((*(each // self.stride for each in input_shape(size)[:2]), self.width))(x)
 
     def _pooled(self, make: Blocks, x: Tensor) -> Tensor:
         return x  # the class token, which alone is left

@@ -85,7 +85,7 @@ def test_two_workers_end_with_equal_weights_and_one_export(whole):
     for title in ("search", "retrain"):
         with np.load(folder / f"0-{title}.npz") as chief, np.load(folder / f"1-{title}.npz") as other:
             np.testing.assert_equal(dict(chief), dict(other))
-    assert list(folder.glob("run/[!.]*/**/*.onnx")) == [folder / "run/export/model.onnx"]
+    assert len(list(folder.glob("run/store/*/*.onnx"))) == 1 and (folder / "run/export/model.onnx").exists()
     assert ["export: running" in output for output in outputs] == [True, False]
 
 

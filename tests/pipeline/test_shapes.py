@@ -13,9 +13,9 @@ from components.core.files import read_json
 from components.data.store import stored_pixels
 from components.ingest import IngestOptions, picks
 from export import Classifier
-from pipeline import predict, run
+from pipeline import run
 from tests.models.pretrained import write_mobilenet, write_transformer
-from tests.pipeline.photographs import accuracy, write_photographs
+from tests.pipeline.photographs import write_photographs
 from tests.pipeline.real import TINY
 
 
@@ -49,13 +49,12 @@ def long_parts(folder, shape):
     return [*data, f"--workdir={folder / 'run'}", "--threads=1"]
 
 
-def check_export(folder, capfd):
+def check_export(folder):
     """Returns the input's shape."""
     export, image = folder / "run/export", folder / "target/red-2.png"
     shape = tuple(read_json(export / "model.json")["input"]["shape"][1:])
-    capfd.readouterr()
-    assert predict.main([f"--model={export}", str(folder / "target")]) == 0
-    assert accuracy(capfd.readouterr().out) > 0.8
+    files = sorted(folder.glob("source/*/*"))
+    assert np.mean(np.equal(adaptnas.load(export).predict(files), [x.parent.name for x in files])) > 0.8
     assert Classifier(export / "model.onnx").image_shape == shape
     assert (model := adaptnas.load(export)).explain(image).shape == (1, *shape[:2])
     script = [sys.executable, export / "predict.py"]
@@ -67,7 +66,7 @@ def check_export(folder, capfd):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fit", ["pad", "crop"])
-def test_cells_from_scratch_take_a_given_shape(tmp_path, capfd, fit):
+def test_cells_from_scratch_take_a_given_shape(tmp_path, fit):
     flags = [
         *TINY,
         *long_parts(tmp_path, (90, 50)),
@@ -81,12 +80,12 @@ def test_cells_from_scratch_take_a_given_shape(tmp_path, capfd, fit):
         else ["--export_int8", "--export_tflite"]
     )
     assert run.main([*flags, *own, f"--ingest_fit={fit}", "--export_int8_tolerance=1", "--reject=false"]) == 0
-    assert check_export(tmp_path, capfd) == stored_pixels(tmp_path / "run", "target").shape[1:] == (18, 8, 3)
+    assert check_export(tmp_path) == stored_pixels(tmp_path / "run", "target").shape[1:] == (18, 8, 3)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("own", [[], ["--cell_search=always", "--search_cells=1", "--retrain_cells=1"]])
-def test_pretrained_networks_take_the_datas_shape_through_an_update(tmp_path, capfd, own):
+def test_pretrained_networks_take_the_datas_shape_through_an_update(tmp_path, own):
     networks = (
         f"--pretrained={write_transformer(tmp_path / 'teacher')},{write_mobilenet(tmp_path / 'mobile')}"
     )
@@ -98,5 +97,5 @@ def test_pretrained_networks_take_the_datas_shape_through_an_update(tmp_path, ca
     assert all(2 * row["model"]["size"][0] <= row["model"]["size"][1] for row in rows)
     (tmp_path / "picks.csv").write_text("path,label,purpose\nred-2.png,red,train\n")
     assert run.main([flags[2], f"--target_labels_from={tmp_path / 'picks.csv'}"]) == 0
-    height, width, _ = check_export(tmp_path, capfd)
+    height, width, _ = check_export(tmp_path)
     assert 2 * height <= width

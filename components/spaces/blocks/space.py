@@ -122,6 +122,6 @@ class Space:
             return sizes[-1:]
         # Images that need more pixels than the usual are worth more work.
         limit = _MOST_WORK * max(1, side_of(sizes[-1]) / USUAL_SIZE) ** 2 if self._assets.mobile else np.inf
-        sizes = [x for x in sizes if backbone.multiply_adds(x, 0, backbone.depth) <= limit] or sizes[:1]
+        sizes = [x for x in sizes if ModelSpec.probe(backbone, x).backbone_work <= limit] or sizes[:1]
         sides = np.array(list(map(side_of, sizes)))
         return [sizes[at] for at in sorted({np.abs(sides - share * sides[-1]).argmin() for share in _SHARES})]

@@ -35,3 +35,4 @@ def test_any_row_can_be_chosen_and_no_other():
 def test_where_few_images_judge_the_largest_pretrained_network_is_the_default():
     assert table.default(rows(1, 1, 0.9), Judged("", 10, telling=5)).id == "3"
     assert table.default(rows(1, 1, 0.9), Judged("", 99, telling=7)).id == "3"  # of a rare class
+    assert table.default(rows(1, 1, 0.3), Judged("", 18, telling=12)).id == "2"
