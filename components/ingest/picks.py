@@ -71,7 +71,9 @@ def pick(
         "cutout": "the images are like photographs" if flip[0] else "a larger hole could hide a symbol",
     }
     if max(max(shape_of(each)) for each in sizes) > _INSPECTED:
-        return Picks(stem, flip[0], color[0], 0), reasons | {"cutout": "a hole or a crop could hide a defect"}
+        return Picks(stem, flip[0], color[0], 0.0), reasons | {
+            "cutout": "a hole or a crop could hide a defect"
+        }
     return Picks(stem, flip[0], color[0], 0.25 if flip[0] else 0.125), reasons
 
 

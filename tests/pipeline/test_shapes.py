@@ -49,12 +49,13 @@ def long_parts(folder, shape):
     return [*data, f"--workdir={folder / 'run'}", "--threads=1"]
 
 
-def check_export(folder):
+def check_export(folder, pictures):
     """Returns the input's shape."""
     export, image = folder / "run/export", folder / "target/red-2.png"
     shape = tuple(read_json(export / "model.json")["input"]["shape"][1:])
-    files = sorted(folder.glob("source/*/*"))
-    assert np.mean(np.equal(adaptnas.load(export).predict(files), [x.parent.name for x in files])) > 0.8
+    files = sorted(folder.glob(pictures))
+    answers = zip(adaptnas.load(export).predict(files), files, strict=True)
+    assert np.mean([name in str(file.relative_to(folder)) for name, file in answers]) > 0.8
     assert Classifier(export / "model.onnx").image_shape == shape
     assert (model := adaptnas.load(export)).explain(image).shape == (1, *shape[:2])
     script = [sys.executable, export / "predict.py"]
@@ -80,7 +81,11 @@ def test_cells_from_scratch_take_a_given_shape(tmp_path, fit):
         else ["--export_int8", "--export_tflite"]
     )
     assert run.main([*flags, *own, f"--ingest_fit={fit}", "--export_int8_tolerance=1", "--reject=false"]) == 0
-    assert check_export(tmp_path) == stored_pixels(tmp_path / "run", "target").shape[1:] == (18, 8, 3)
+    assert (
+        check_export(tmp_path, "source/*/*")
+        == stored_pixels(tmp_path / "run", "target").shape[1:]
+        == (18, 8, 3)
+    )
 
 
 @pytest.mark.slow
@@ -97,5 +102,5 @@ def test_pretrained_networks_take_the_datas_shape_through_an_update(tmp_path, ow
     assert all(2 * row["model"]["size"][0] <= row["model"]["size"][1] for row in rows)
     (tmp_path / "picks.csv").write_text("path,label,purpose\nred-2.png,red,train\n")
     assert run.main([flags[2], f"--target_labels_from={tmp_path / 'picks.csv'}"]) == 0
-    height, width, _ = check_export(tmp_path)
+    height, width, _ = check_export(tmp_path, "target/*")
     assert 2 * height <= width
