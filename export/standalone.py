@@ -34,8 +34,8 @@ class Model:
         if self.steps["fit"] == "crop":
             image = ImageOps.fit(image, frame, bilinear)
         elif self.steps["fit"] == "pad":
-            excess = max(np.divide(image.size, frame))
-            inner = image.resize([max(1, round(length / excess)) for length in image.size], bilinear)
+            own, wanted = max(zip(image.size, frame, strict=True), key=lambda sides: sides[0] / sides[1])
+            inner = image.resize([max(1, round(length * wanted / own)) for length in image.size], bilinear)
             image = Image.new("RGB", frame, background)
             image.paste(inner, tuple(np.subtract(frame, inner.size) // 2))
         else:

@@ -10,6 +10,7 @@ from PIL import Image
 import adaptnas
 from components.core.errors import InputError
 from components.core.files import read_json
+from components.data.decoding.images import Preprocessing
 from components.data.store import stored_pixels
 from components.ingest import IngestOptions, picks
 from export import Classifier
@@ -104,3 +105,8 @@ def test_pretrained_networks_take_the_datas_shape_through_an_update(tmp_path, ow
     assert run.main([flags[2], f"--target_labels_from={tmp_path / 'picks.csv'}"]) == 0
     height, width, _ = check_export(tmp_path, "target/*")
     assert 2 * height <= width
+
+
+def test_padding_rounds_a_tie_as_stored_exports_do():
+    fitted = Preprocessing(224, 224, "pad").fitted(Image.new("RGB", (576, 81)))
+    assert np.sum(fitted[:, 0, 0] == 0) == 32  # of 31.5

@@ -108,8 +108,8 @@ class Preprocessing:
         if self.fit == "crop":
             return np.asarray(ImageOps.fit(image, frame, method))
         # ImageOps.pad fails where a thin strip rounds to no pixels.
-        excess = max(image.width / frame[0], image.height / frame[1])
-        width, height = (max(1, round(length / excess)) for length in image.size)
+        own, wanted = max(zip(image.size, frame, strict=True), key=lambda sides: sides[0] / sides[1])
+        width, height = (max(1, round(length * wanted / own)) for length in image.size)
         whole = Image.new("RGB", frame, self.background)
         whole.paste(
             image.resize((width, height), method), ((frame[0] - width) // 2, (frame[1] - height) // 2)
