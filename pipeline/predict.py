@@ -30,7 +30,7 @@ from components.data.decoding import crops
 from components.data.decoding.errors import UnreadableImage
 from components.data.decoding.images import SUFFIXES
 from components.data.readers import folders, parquet, registry
-from components.data.readers.listing import Entry, Location
+from components.data.readers.listing import Entry, Listing, Location
 from components.data.readers.walking import walk
 from pipeline.engine import flags
 from pipeline.engine.heat_maps import HeatMaps
@@ -126,11 +126,13 @@ def _entries(paths: list[Path], options: PredictOptions, scratch: Path) -> Itera
             else []
         )
         shards = parquet.shards_among(path, files, sum(x.lower().endswith(SUFFIXES) for x in files))
-        if is_folder and not shards and isinstance(said := folders.boxed(location, files), tuple):
-            _pass_on(path, said)
-            yield from (Entry(str(path / file), path / file, expected=False) for file in files)
-        else:
+        if not is_folder or shards:
             yield from _data_set(location, named)
+        elif isinstance(found := folders.boxed(location, files), Listing):
+            yield from _listed(path, found, named)
+        else:
+            _pass_on(path, found)
+            yield from (Entry(str(path / file), path / file, expected=False) for file in files)
 
 
 def _data_set(location: Location, named: set[str]) -> Iterator[Entry]:
@@ -140,13 +142,16 @@ def _data_set(location: Location, named: set[str]) -> Iterator[Entry]:
             yield Entry(str(path), path)
             return
         with registry.reader_for(None, location) as reader:
-            listing = reader.read(location)
-            _pass_on(path, [text for text in listing.warnings if "box" in text])
-            for entry in listing.entries():
-                if entry.path not in named:  # as with `photos/*`, where a manifest lies among its images
-                    yield dataclasses.replace(entry, expected=False)
+            yield from _listed(path, reader.read(location), named)
     except (InputError, PermissionError) as error:
         yield Entry(str(path), UnreadableImage(str(error).removeprefix(f"{path}: ")))
+
+
+def _listed(path: Path, listing: Listing, named: set[str]) -> Iterator[Entry]:
+    _pass_on(path, [text for text in listing.warnings if "box" in text])
+    for entry in listing.entries():
+        if entry.path not in named:  # as with `photos/*`, where a manifest lies among its images
+            yield dataclasses.replace(entry, expected=False)
 
 
 def _pass_on(path: Path, warnings: Sequence[str]) -> None:

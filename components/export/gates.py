@@ -1,7 +1,7 @@
 """The limits that a model must meet to be exported."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -128,13 +128,10 @@ def checked_latency(context: Context, path: Path, multiply_adds: int) -> Latency
     )
 
 
-def int8_warnings(int8: Mapping[str, Any], exact: Latency, size: int) -> list[str]:
-    faults = {
-        f"The INT8 model passed its gate on {int8['images']} images, too few to be sure.": int8["images"]
-        < FEW_IMAGES,
-        "On this CPU the INT8 model is no faster than the float one.": int8["latency"]["median_ms"]
-        > 0.9 * exact.median_ms,
-        "The INT8 file is larger than the float one: the network is too narrow to gain.": int8["bytes"]
-        > size,
-    }
-    return [text for text, found in faults.items() if found]
+def int8_warnings(int8: Mapping[str, Any], exact: Latency, size: int) -> Iterator[str]:
+    if int8["images"] < FEW_IMAGES:
+        yield f"The INT8 model passed its gate on {int8['images']} images, too few to be sure."
+    if int8["latency"]["median_ms"] > 0.9 * exact.median_ms:
+        yield "On this CPU the INT8 model is no faster than the float one."
+    if int8["bytes"] > size:
+        yield "The INT8 file is larger than the float one: the network is too narrow to gain."

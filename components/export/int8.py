@@ -45,7 +45,7 @@ class Quantizer:
         tolerance: float,
     ) -> None:
         """`path` is the float model's ONNX file."""
-        self._path = path
+        self.has_tokens = is_transformer(path)
         self._decision = decision
         self._head = head
         self._tolerance = tolerance
@@ -73,9 +73,7 @@ class Quantizer:
         write_int8(path, path, self._batches)
         set_head(path, *self._refitted(_each(Inspector(path, threads=1).inspect, self._train)[2]))
         found = self._judged(path, _each(Classifier(path, threads=1).decide, self._images)[1])
-        return found | {
-            "calibration_images": 0 if is_transformer(self._path) else len(self._train[:_CALIBRATED])
-        }
+        return found | {"calibration_images": 0 if self.has_tokens else len(self._train[:_CALIBRATED])}
 
     def tflite(self, path: Path) -> Values:
         calibrated, dense = np.concatenate(self._batches[:_SPANNED]), last_dense(self._model)

@@ -75,11 +75,11 @@ def run(context: Context) -> None:
 
     quantized, withheld = dict[str, Values](), dict[str, str]()
     if options.int8:
-        from components.export.int8 import Quantizer, is_transformer  # slow to import
+        from components.export.int8 import Quantizer  # slow to import
 
         quantizer = Quantizer(model, onnx_path, decision, data, domain, head, options.int8_tolerance)
         writers: dict[str, Callable[[Path], Values]] = {_INT8: lambda path: quantizer.onnx(path, metadata)}
-        if options.tflite and is_transformer(onnx_path):
+        if options.tflite and quantizer.has_tokens:
             warnings.append(f"A transformer has no {_INTEGER}. Take a convolutional row with --choose.")
         elif options.tflite:
             writers[_INTEGER] = quantizer.tflite

@@ -1,7 +1,6 @@
 """Stores what the user's own model says of the target's images."""
 
 import contextlib
-import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from components.core.errors import InputError
+from components.core.files import file_digest
 from components.data.classes import class_key
 from components.data.store import BASELINE, BASELINE_ODDS, NO_CLASS, NO_LABEL, Dataset
 from components.data.tables import label_rounds
@@ -20,12 +20,12 @@ _ANSWERS = re.compile(r"(y_?)?(pred(icted|iction)?|answer)s?([\W_]?(label|class)
 
 def digest(options: IngestOptions) -> str:
     """Also refuses what is no table, before any image is decoded."""
-    with _rows(options) as rows, Path(options.baseline or "").open("rb") as file:
+    with _rows(options) as rows:
         if not (row := next((each for each in rows if each.label or each.others), None)):
             raise InputError("it has no answer. Give the columns path and label, or path and p_<class>.")
         for name in filter(_ANSWERS.fullmatch, row.others):
             raise InputError(f"its column {name!r} seems to hold the answers. Name that one alone `label`.")
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_digest(Path(options.baseline or ""))
 
 
 def write(options: IngestOptions, data: Dataset) -> Iterator[str]:

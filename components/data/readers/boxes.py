@@ -132,10 +132,10 @@ def _yolo(text: str, settings: Mapping[str, Any]) -> Iterator[tuple[str | None, 
     """A line is a class, and a box's middle and sides as shares of the picture's; or a polygon."""
     for line in filter(str.strip, text.splitlines()):
         number, *words = (line := "-1 " * bool(_CLASSLESS.fullmatch(line)) + line).split()
-        if not _LINE.fullmatch(line) or max(values := list(map(float, words))[:4]) > 2:
+        if not _LINE.fullmatch(line) or max((values := list(map(float, words)))[:4]) > 2:
             raise ValueError(f"{line[:80]!r} is no class with four shares of the picture.")
-        x, y, width, height = values
-        box, values = (x - width / 2, y - height / 2, width, height), list(map(float, words))
+        x, y, width, height = values[:4]
+        box = x - width / 2, y - height / 2, width, height
         # Else the rest are key points, or a tracker's confidence and whole id.
         tracked = len(words) == 6 and words[-1].isdecimal()
         if len(words) > 5 and not (len(words) % 2 or tracked or max(values) > 1.5 or "kpt_shape" in settings):

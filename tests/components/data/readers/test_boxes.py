@@ -202,6 +202,11 @@ def test_predict_answers_as_for_the_crops_and_reports_an_empty_box(tmp_path, cap
         *(list(map(str, x[1:])) for x in BOXES),
     ]
     assert printed[0][1][0] == str(tmp_path / "images/a.jpg")
+    picture(tmp_path / "d/images/a.jpg")
+    assert predict.main([f"--model={export}", str(yolo(tmp_path / "d"))]) == 0
+    assert [row[1:] for row in csv.reader(capsys.readouterr().out.splitlines())] == [
+        x[1:] for x in printed[0]
+    ]
 
 
 def test_a_pictures_crops_share_a_split_and_are_shown_in_it(tmp_path):
