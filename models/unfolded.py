@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import tensorflow as tf
 
+from models import device
 from models.backbones.convolutional import Convolutional, Convolutions, folded
 from models.layers.depthwise import depthwise_conv
-from models.layers.fast import pointwise
+from models.layers.fast import max_pool, pointwise
 from models.layers.vocabulary import NORM_EPSILON, Tensor
 
 
@@ -72,18 +73,21 @@ class Unfolded(Convolutions):
     def add(self, block: str, x: Tensor, residual: Tensor) -> Tensor:
         return x + (residual * tf.cast(self._gates[block], x.dtype) if block in self._gates else residual)
 
+    def halved(self, x: Tensor) -> Tensor:
+        return max_pool(x)[:, ::2, ::2] if device.on_gpu() else super().halved(x)
+
     def excited(self, x: Tensor, gate: Callable[[Tensor], Tensor]) -> Tensor:
         return x * gate(tf.reduce_mean(x, (1, 2), keepdims=True))
 
     def __call__(self, x: Tensor, conv: str, norm: str = "", stride: int = 1, activation: str = "") -> Tensor:
         self.read[conv] = norm
         kernel = tf.cast(self._tensors[f"{conv}.weight"], x.dtype)
-        filters, inputs, side, _ = kernel.shape
+        _, inputs, side, _ = kernel.shape
         if inputs == 1 < x.shape[-1]:
             x = depthwise_conv(x, tf.transpose(kernel, (2, 3, 0, 1)), stride, 1)
         elif side == 1:  # with a stride and few channels, oneDNN's own gradient corrupts the heap
             x = tf.nn.avg_pool2d(x, 1, stride, "VALID") if stride > 1 else x
-            x = pointwise(x, tf.transpose(kernel, (2, 3, 1, 0)), filters)
+            x = pointwise(x, kernel, transposed=True)
         else:
             x = tf.pad(x, [[0, 0], *[[side // 2] * 2] * 2, [0, 0]])
             x = tf.nn.conv2d(x, tf.transpose(kernel, (2, 3, 1, 0)), stride, "VALID")

@@ -47,6 +47,7 @@ def start_tensorflow(options: RuntimeOptions) -> None:
         tf.get_logger().setLevel(logging.ERROR)
         tf.config.threading.set_intra_op_parallelism_threads(thread_count(options))
         tf.config.threading.set_inter_op_parallelism_threads(thread_count(options))
+        tf.config.experimental.enable_tensor_float_32_execution(False)  # a training step allows it for itself
         if options.deterministic:
             tf.config.experimental.enable_op_determinism()
         for gpu in tf.config.list_physical_devices("GPU"):

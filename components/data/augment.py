@@ -13,6 +13,7 @@ from PIL import Image
 from components.core.sizes import Size, central, shape_of, times
 from components.data.feed import Draw
 from components.data.store import Subset
+from components.data.warping import warped
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 _BLUR = np.outer([1, 2, 1], [1, 2, 1]) / 16
@@ -113,22 +114,12 @@ class Augmentation:
         return tf.cast(images[:, *central(self.size, images.shape[1:3])], tf.float32)
 
     def _warp(self, x: tf.Tensor, warps: tf.Tensor, shape: list[int]) -> tf.Tensor:
-        def warp(x: tf.Tensor, fill: str) -> tf.Tensor:
-            return tf.raw_ops.ImageProjectiveTransformV3(
-                images=x,
-                transforms=warps,
-                output_shape=shape,
-                fill_value=0.0,
-                interpolation="BILINEAR",
-                fill_mode=fill,
-            )
-
         if self.kind != "strong":
-            return warp(x, {"crop": "CONSTANT", "mild": "REFLECT"}.get(self.kind, "NEAREST"))
+            return warped(x, warps, shape, {"crop": "CONSTANT", "mild": "REFLECT"}.get(self.kind, "NEAREST"))
         # What comes into view takes the color of the corners, the best guess at the background.
         corners = tf.gather(tf.gather(x, [0, x.shape[1] - 1], axis=1), [0, x.shape[2] - 1], axis=2)
         background = tf.reduce_mean(corners, [1, 2], keepdims=True)
-        return warp(x - background, "CONSTANT") + background
+        return warped(x - background, warps, shape, "CONSTANT") + background
 
     def _warps(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """For each image, the map from a pixel of the result to its place in the stored image."""

@@ -1,4 +1,4 @@
-"""A frozen prefix on the GPU."""
+"""A frozen prefix on the GPU, compiled, in full float32."""
 
 import keras
 import numpy as np
@@ -6,8 +6,7 @@ import tensorflow as tf
 
 from components.core.errors import RunError
 from components.core.sizes import spelled
-from export.serving import serving_function
-from export.signature import OUTPUT
+from models import device
 
 BATCH = 32
 
@@ -16,12 +15,12 @@ class Batched:
     """Every batch is padded to one size, so that an image meets the same kernels in any company."""
 
     def __init__(self, model: keras.Model) -> None:
-        self._serve = serving_function(model, BATCH)
+        self._run = device.tf32(False)(device.called(lambda x: model(x, training=False)))
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         padded = np.pad(images, [(0, -len(images) % BATCH), *[(0, 0)] * 3])
         try:
-            parts = [self._serve(each)[OUTPUT] for each in np.split(padded, len(padded) // BATCH)]
+            parts = [self._run(each) for each in np.split(padded, len(padded) // BATCH)]
         except tf.errors.ResourceExhaustedError as error:
             raise RunError(
                 f"The GPU has too little memory for {BATCH} images of {spelled(images.shape[1:3])} px in a "

@@ -120,11 +120,12 @@ def compile_step(
     def replica_step(inputs: Any, common: Any) -> dict[str, tf.Tensor]:
         return total(step(inputs, common))
 
-    @tf.function(autograph=False)
+    # XLA cannot add over replicas. With several, it compiles what each of them calls: the gradient.
+    @tf.function(autograph=False, jit_compile=device.on_gpu() and strategy.num_replicas_in_sync == 1)
     def run(inputs: Sequence[Any], common: Any) -> dict[str, tf.Tensor]:
         mine = strategy.experimental_distribute_values_from_function(
             lambda context: inputs[context.replica_id_in_sync_group % local]
         )
         return strategy.experimental_local_results(strategy.run(replica_step, (mine, common)))[0]
 
-    return run
+    return device.tf32(True)(run)

@@ -1,8 +1,7 @@
 """The network under training, in its two forms: tuned kernels for the steps, and stock layers to ship."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import keras
 import numpy as np
@@ -13,6 +12,7 @@ from components.features.feed import FeatureFeed
 from components.training.bodies import body_of
 from models.build import build
 from models.cells import stack
+from models.device import called
 from models.layers.fast import FastLayers
 from models.layers.vocabulary import Layers, Tensor
 from models.layers.weights import Weight, by_name
@@ -21,11 +21,6 @@ from models.spec import ModelSpec, NetworkSpec
 FIRST_EXIT = 2  # stages; one alone has too few channels for a head
 
 Vectors = Sequence[tf.Tensor]  # the new weights and, if a backbone is fine-tuned, its own
-
-
-def called(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Traced once and left as a call, however often a step uses it."""
-    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
 
 
 class Network:

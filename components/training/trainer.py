@@ -18,12 +18,13 @@ from components.training.history import Line
 from components.training.inference import Inference
 from components.training.losses import accuracy, averaged, summed
 from components.training.muon import Muon
-from components.training.network import Network, Vectors, called
+from components.training.network import Network, Vectors
 from components.training.objectives.objective import Objective, Tensors
 from components.training.objectives.supervised import Supervised
 from components.training.optimizers import Adam, Sgd, learning_rate
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
+from models.device import called
 from models.layers.weights import initial_vector, overlaid
 from models.spec import ModelSpec
 
@@ -94,7 +95,7 @@ class Trainer:
         self._blank = [variable.numpy() for variable in self.variables[len(self.weights) :]]
 
         self._shards = distribute.shards(strategy)
-        self._step = distribute.compile_step(strategy, self._replica_step)
+        self.update = distribute.compile_step(strategy, self._replica_step)
         self._gradient = called(self._pass_gradient)
         size = options.batch_size // strategy.num_replicas_in_sync
         self.inference = Inference(network, self.weights, problem, seed, size)
@@ -175,7 +176,7 @@ class Trainer:
         return learning_rate(step - wait, steps, peak, warmup=_BACKBONE_WARMUP) if step >= wait else 0.0
 
     def step(self, inputs: tuple[list[Any], dict[str, Any]]) -> dict[str, tf.Tensor]:
-        metrics = self._step(*inputs)
+        metrics = self.update(*inputs)
         if inputs[1]["survey_ends"]:
             images, probabilities = self.inference.survey()
             for objective in self._objectives:

@@ -39,6 +39,12 @@ class Convolutions:
 
         return layers.Add()([x, residual])
 
+    def halved(self, x: Tensor) -> Tensor:
+        """By 3x3 max pooling, of a map without negative values."""
+        from keras import layers
+
+        return layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
+
     def excited(self, x: Tensor, gate: Callable[[Tensor], Tensor]) -> Tensor:
         """Scales each channel by a `gate` on the map's mean."""
         from keras import layers

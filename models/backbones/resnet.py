@@ -38,7 +38,7 @@ class ResNet(Convolutional):
             return layers.ReLU()(conv.add(name, x, y))
 
         if not index:
-            x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(conv(x, "conv1", "bn1", 2, "relu")))
+            x = conv.halved(conv(x, "conv1", "bn1", 2, "relu"))
         x = block(x, f"layer{index + 1}.0", 2 if index else 1)
         names = (f"layer{index + 1}.{number}" for number in itertools.count(1))
         for name in itertools.takewhile(lambda name: conv.has(f"{name}.conv1"), names):

@@ -82,23 +82,21 @@ class Edge:
         y.set_shape([x.shape[0], -(-x.shape[1] // stride), -(-x.shape[2] // stride), x.shape[3]])
         return y
 
-    def _switch(self, stride: int, dtype: str) -> Switch:
-        def branch(name: str, x: tf.Tensor, *slots: tf.Tensor) -> tf.Tensor:
-            layers = FastLayers(self.weights_of(name, stride, slots)).without_affine()
-            return OPERATIONS[name].in_supernet(layers, x, stride)
+    def apply(self, operation: str, stride: int, x: tf.Tensor, *slots: tf.Tensor) -> tf.Tensor:
+        layers = FastLayers(self.weights_of(operation, stride, slots)).without_affine()
+        return OPERATIONS[operation].in_supernet(layers, x, stride)
 
+    def _switch(self, stride: int, dtype: str) -> Switch:
         shapes = [[slot.shape for slot in self.slots(width)] for width in self._widths]
-        table = np.moveaxis(np.array(shapes, np.int32), 0, -1)  # [slots, 4, widths]
+        table = np.array(shapes, np.int32)  # [widths, slots, 4]
         signature = [tf.TensorSpec([None] * 4, dtype)]
         signature += [tf.TensorSpec([*shape[:2], None, None]) for shape in shapes[0]]
 
         def unpack(x: tf.Tensor, row: tf.Tensor) -> list[tf.Tensor]:
             if not self._owners:
                 return []
-            # In arithmetic alone, which a GPU leaves to the host. After a gather it would wait for the sizes.
-            is_own = 1 - tf.minimum(1, tf.abs(self._widths - tf.shape(x)[3]))
-            sizes, own = (tf.reduce_sum(each * is_own, -1) for each in (table.prod(1, np.int32), table))
-            parts = tf.split(row, sizes, num=len(self._owners))
+            own = tf.gather(table, tf.argmax(tf.equal(self._widths, tf.shape(x)[3])))
+            parts = tf.split(row, tf.reduce_prod(own, 1), num=len(self._owners))
             return list(map(tf.reshape, parts, tf.unstack(own)))
 
-        return Switch([functools.partial(branch, name) for name in self.operations], signature, unpack)
+        return Switch([functools.partial(self.apply, x, stride) for x in self.operations], signature, unpack)

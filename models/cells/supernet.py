@@ -8,9 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from models import device
 from models.cells import stack
 from models.cells.edges import Edge
 from models.cells.genotype import KINDS, Genotype, candidate_edges
+from models.cells.looped import Looped
 from models.cells.operations import DARTS_SPACE, NONE, OPERATIONS
 from models.discriminator import discriminator, reverse_gradient
 from models.layers.fast import FastLayers
@@ -82,6 +84,7 @@ class Supernet(keras.Model):
         self.nodes = nodes
         self.seed = seed
         self.edge = Edge(operations, list(map(spec.cell_channels, range(spec.cells))), self.compute_dtype)
+        self._looped = Looped(self.edge, nodes)
         self._shared_weights = tuple(_shared_weights(self.spec, nodes))
 
         def variable(name: str, value: np.ndarray) -> keras.Variable:
@@ -162,8 +165,15 @@ class Supernet(keras.Model):
         edges, width = candidate_edges(self.nodes), path.choices.shape[-1]
         first_rows = np.arange(len(edges), dtype=np.int32)[:, None] * len(self.edge.operations)
         rows = tf.unstack(tf.reshape(path.choices + first_rows, [len(KINDS), -1]))
-        choices = _scalars(path.choices)
-        gates = None if path.gates is None else _scalars(tf.cast(path.gates, self.compute_dtype))
+        factors = tf.cast(
+            tf.ones_like(path.choices) if path.gates is None else path.gates, self.compute_dtype
+        )
+        choices, gates = _scalars(path.choices), None if path.gates is None else _scalars(factors)
+
+        def looped(layers: Layers, index: int, reduces: bool, inputs: list[Tensor]) -> list[Tensor]:
+            own, scales = (tf.reshape(each[int(reduces)], [-1]) for each in (path.choices, factors))
+            weights = tf.gather(self.banks[index].value, rows[reduces])
+            return self._looped(inputs, own, weights, scales, 1 + reduces, frozen)
 
         def nodes(layers: Layers, index: int, reduces: bool, inputs: list[Tensor]) -> list[Tensor]:
             weights = tf.unstack(tf.gather(self.banks[index].value, rows[reduces]))
@@ -177,7 +187,7 @@ class Supernet(keras.Model):
                 states.append(layers.add(terms))
             return states[2:]
 
-        return nodes
+        return looped if device.on_gpu() else nodes
 
 
 def _scalars(values: tf.Tensor) -> list[list[tf.Tensor]]:

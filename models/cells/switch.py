@@ -1,4 +1,4 @@
-"""A differentiable switch that is cheap to trace.
+"""A differentiable switch for a CPU, which is cheap to trace and computes nothing twice.
 
 `tf.switch_case` pads each branch with a placeholder for every other branch's intermediate tensors, and does
 so again for the gradient. Here each branch is traced once together with its gradient, and that graph is cut
@@ -143,12 +143,7 @@ def _trace(branch: Branch, signature: Sequence[tf.TensorSpec]) -> _Traced:
         dy = tf.compat.v1.placeholder(y.dtype, y.shape)
         gradients = tf.gradients(y, inputs, dy)
     later = {x.name for op in graph.get_operations()[len(forward) :] for x in op.inputs}
-    computed = []
-    for op in reversed(forward):
-        if all(x.dtype.is_integer for x in op.outputs):  # shapes stay on the host, so they are found again
-            later |= {x.name for x in op.inputs if later & {each.name for each in op.outputs}}
-        elif op.type not in ("Const", "Placeholder"):
-            computed += op.outputs
+    computed = [x for op in forward if op.type not in ("Const", "Placeholder") for x in op.outputs]
     return _Traced(
         graph=graph.as_graph_def(),
         inputs=[x.name for x in inputs],

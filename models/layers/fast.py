@@ -62,7 +62,7 @@ class FastLayers(Names):
         return tf.cast(maps, self._dtype)
 
     def channels(self, x: tf.Tensor) -> Any:
-        return x.shape[-1] or tf.gather(tf.shape(x), x.shape.rank - 1)
+        return x.shape[-1] or tf.shape(x)[-1]
 
     def relu(self, x: tf.Tensor) -> tf.Tensor:
         # The edges that leave a node share its ReLU, and so the ReLU's gradient.
@@ -73,7 +73,7 @@ class FastLayers(Names):
     def conv(self, x: tf.Tensor, filters: int, kernel: int = 1, stride: int = 1) -> tf.Tensor:
         weight = self._weight(self._name("conv"), "kernel", x.dtype)
         if kernel == 1 and stride == 1:
-            return pointwise(x, weight, filters)
+            return pointwise(x, weight)
         return tf.nn.conv2d(
             tf.pad(x, [[0, 0], [kernel // 2] * 2, [kernel // 2] * 2, [0, 0]]), weight, stride, "VALID"
         )
@@ -81,8 +81,7 @@ class FastLayers(Names):
     def separable(self, x: tf.Tensor, kernel: int, stride: int = 1, dilation: int = 1) -> tf.Tensor:
         name = self._name("separable")
         y = depthwise_conv(x, self._weight(name, "depthwise_kernel", x.dtype), stride, dilation)
-        channels = self.channels(x)
-        return pointwise(y, self._weight(name, "pointwise_kernel", x.dtype), channels)
+        return pointwise(y, self._weight(name, "pointwise_kernel", x.dtype))
 
     def norm(self, x: tf.Tensor) -> tf.Tensor:
         name, channels, maps = self._name("norm"), self.channels(x), x.shape.rank == 4
@@ -102,14 +101,14 @@ class FastLayers(Names):
     def pool(self, x: tf.Tensor, kind: str) -> tf.Tensor:
         if kind != "max":
             return tf.nn.avg_pool2d(x, 3, 1, "SAME")
-        return tf.nn.max_pool2d(x, 3, 1, "SAME") if device.on_gpu() else _max_pool(x)
+        return max_pool(x)
 
     def subsample(self, x: tf.Tensor, odd: bool = False) -> tf.Tensor:
+        if device.on_gpu():
+            return tf.pad(x, [[0, 0], [0, 1], [0, 1], [0, 0]])[:, 1::2, 1::2] if odd else x[:, ::2, ::2]
         # On a CPU, a strided slice takes ten times as long as either of these.
         if not odd:
             return tf.nn.avg_pool2d(x, 1, 2, "VALID")
-        if device.on_gpu():
-            return self.subsample(tf.pad(x, [[0, 0], [0, 1], [0, 1], [0, 0]])[:, 1:, 1:])
         corner = tf.tile(tf.constant([0, 0, 0, 1], x.dtype, [2, 2, 1, 1]), [1, 1, self.channels(x), 1])
         return tf.nn.depthwise_conv2d(x, corner, [1, 2, 2, 1], "SAME")
 
@@ -137,12 +136,22 @@ class FastLayers(Names):
         return tf.cast(self._weights[f"{layer}.{role}"], dtype)
 
 
-def pointwise(x: tf.Tensor, weight: tf.Tensor, filters: int) -> tf.Tensor:
+def pointwise(x: tf.Tensor, weight: tf.Tensor, transposed: bool = False) -> tf.Tensor:
+    """The weight is [1, 1, inputs, outputs] or, if `transposed`, PyTorch's [outputs, inputs, 1, 1]."""
     if device.on_gpu():
-        return tf.nn.conv2d(x, weight, 1, "VALID")
+        return tf.nn.conv2d(x, tf.transpose(weight, (2, 3, 1, 0)) if transposed else weight, 1, "VALID")
     *pixels, channels = dimensions(x)
-    y = tf.matmul(tf.reshape(x, [-1, channels]), tf.squeeze(weight, [0, 1]))
-    return tf.reshape(y, [*pixels, filters])
+    matrix = tf.squeeze(weight, [2, 3] if transposed else [0, 1])
+    return tf.reshape(tf.matmul(tf.reshape(x, [-1, channels]), matrix, transpose_b=transposed), [*pixels, -1])
+
+
+def max_pool(x: tf.Tensor) -> tf.Tensor:
+    """3x3, at stride 1. XLA's own gradient is not deterministic. Of equal values, the first gets it."""
+    if not device.on_gpu():
+        return _max_pool(x)
+    x = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], constant_values=x.dtype.min)
+    x = tf.maximum(tf.maximum(x[:, :, :-2], x[:, :, 1:-1]), x[:, :, 2:])
+    return tf.maximum(tf.maximum(x[:, :-2], x[:, 1:-1]), x[:, 2:])
 
 
 @tf.custom_gradient

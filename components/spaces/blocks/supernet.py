@@ -20,6 +20,7 @@ from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 from components.training.search_options import SearchOptions
 from components.training.trainer import Trainer
+from models.device import called
 from models.layers.vocabulary import NORM_EPSILON
 from models.spec import ModelSpec
 
@@ -79,7 +80,7 @@ class Supernet(Trainer):
         order = generator(self._seed, "search/scored").permutation(len(images))
         batches = np.resize(order, (count, -(-len(images) // count)))
 
-        @tf.function(autograph=False)
+        @called
         def exits(weights: Vectors, inputs: tf.Tensor, gates: tf.Tensor) -> tf.Tensor:
             _, outputs = network.run(weights, inputs, tf.unstack(gates))
             return tf.nn.softmax(tf.cast(tf.stack([*outputs.exits, outputs.logits]), tf.float32))

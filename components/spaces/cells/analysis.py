@@ -17,6 +17,7 @@ from components.spaces.cells import bounds
 from components.spaces.cells.task import Search
 from components.training.search_options import ROTATIONS, BoundOptions
 from models.cells.supernet import CellPath
+from models.device import called
 
 SAMPLES = 500  # of each domain, as in the supplement's Figure 2
 _FEWEST = 10
@@ -52,7 +53,7 @@ class Analysis:
         self._chunks = max(1, -(-count // _CHUNK))
         self._count = count - count % self._chunks
         self._subsets = {domain: subset[: self._count] for domain, subset in held_out.items()}
-        self._forward = tf.function(self._run, autograph=False)
+        self._forward = called(self._run)
 
     @property
     def possible(self) -> bool:

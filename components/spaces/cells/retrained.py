@@ -14,7 +14,6 @@ from components.data.teacher import Teacher
 from components.features.features import Features
 from components.spaces.cells.task import Search
 from components.training.muon import Muon
-from components.training.network import called
 from components.training.objectives.objective import Objective, Tensors
 from components.training.optimizers import Sgd
 from components.training.options import RetrainOptions
@@ -22,6 +21,7 @@ from components.training.problem import RetrainProblem
 from components.training.search_options import SearchOptions
 from components.training.trainer import objectives_for
 from models.cells.supernet import softmax_path
+from models.device import called
 
 _SURVEYED_IMAGES = 512
 _GUESSED_SHARE = 0.5  # of the source's weight, where the method itself gives the target none

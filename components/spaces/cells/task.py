@@ -18,6 +18,7 @@ from components.training.feeds import feature_feed, image_feed
 from components.training.history import Line
 from components.training.optimizers import Adam, Sgd, learning_rate
 from components.training.search_options import ROTATIONS, SearchOptions
+from models import device
 from models.cells.supernet import CellPath, Supernet, gumbel_noise, gumbel_path, softmax_path
 
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 10.0, 0.1
@@ -70,6 +71,10 @@ class Search:
         # Of the operations, over the fastest one's. Set before the first step.
         self.latencies = np.ones(len(options.operation_names), np.float32)
         self._shards = distribute.shards(strategy)
+        gradients = {"weights": self._weight_gradients, "architecture": self._architecture_gradient}
+        self._gradients = {
+            phase: device.called(x) if device.on_gpu() else x for phase, x in gradients.items()
+        }
         self._steps = {
             "weights": distribute.compile_step(strategy, self._weight_step),
             "architecture": distribute.compile_step(strategy, self._architecture_step),
@@ -191,20 +196,28 @@ class Search:
         return task_loss, domain_loss, metrics
 
     def _weight_step(self, batch: dict[str, Any], common: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        gradients, metrics = self._gradients["weights"](self._annotated(batch, common, "weights"), common)
+        norm = self._sgd.apply(gradients, common["rate"], self.options.weight_decay)
+        return metrics | {"gradient_norm": losses.averaged(norm)}
+
+    def _weight_gradients(self, batch: dict[str, Any], common: dict[str, tf.Tensor]) -> tuple[Any, Any]:
         path = self.path(common["noise"], common["temperature"])
         if self.options.relaxation == "gumbel":
             path = CellPath(path.choices)
-        batch = self._annotated(batch, common, "weights")
         task_loss, domain_loss, metrics = self.losses(batch, path, common["reversal"])
         loss = (task_loss + self.problem.alpha * domain_loss) * self._sgd.scale
         gradients = tf.gradients(loss, self._weights, unconnected_gradients="zero")
-        norm = self._sgd.apply(gradients, common["rate"], self.options.weight_decay)
-        return {"loss": losses.summed(task_loss), "gradient_norm": losses.averaged(norm), **metrics}
+        return gradients, {"loss": losses.summed(task_loss), **metrics}
 
     def _architecture_step(self, batch: dict[str, Any], common: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        batch = self._annotated(batch, common, "architecture")
+        gradient, metrics = self._gradients["architecture"](batch, common)
+        norm = self._adam.apply(gradient, self.options.architecture_rate, self.options.architecture_decay)
+        return metrics | {"architecture_gradient_norm": losses.averaged(norm)}
+
+    def _architecture_gradient(self, batch: dict[str, Any], common: dict[str, tf.Tensor]) -> tuple[Any, Any]:
         options, logits = self.options, self.supernet.architecture.value
         path = self.path(common["noise"], common["temperature"])
-        batch = self._annotated(batch, common, "architecture")
         task_loss, domain_loss, metrics = self.losses(batch, path, common["reversal"], frozen=True)
         priors = options.beta_decay * tf.reduce_mean(tf.reduce_logsumexp(logits, -1)) / self._replicas
         if options.latency_weight:
@@ -213,10 +226,7 @@ class Search:
         loss = task_loss + priors
         if options.architecture_sees_domain:
             loss += self.problem.alpha * domain_loss
-        (gradient,) = tf.gradients(loss * self._adam.scale, [logits])
-        norm = self._adam.apply(gradient, options.architecture_rate, options.architecture_decay)
-        return {
+        return tf.gradients(loss * self._adam.scale, logits)[0], {
             "validation_loss": losses.summed(task_loss),
             "validation_accuracy": metrics[f"{self.problem.judged}_accuracy"],
-            "architecture_gradient_norm": losses.averaged(norm),
         }

@@ -97,6 +97,6 @@ def test_a_full_gpu_names_the_flags_to_lower(monkeypatch):
     def full(images):
         raise tf.errors.ResourceExhaustedError(None, None, "OOM")
 
-    monkeypatch.setattr("components.features.batched.serving_function", lambda *_: full)
+    monkeypatch.setattr("models.device.called", lambda *_: full)
     with pytest.raises(RunError, match=r"518 px.*--image_size"):
         Batched(None)(np.zeros((1, 518, 518, 3), np.uint8))

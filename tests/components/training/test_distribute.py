@@ -8,8 +8,9 @@ from tests.pipeline.real import TINY, finish, start, write_domains
 pytestmark = pytest.mark.slow
 
 
-def test_two_devices_give_one_devices_update(tmp_path):
-    finish(start(tmp_path / "results.npz", module="tests.components.training.two_devices"))
+@pytest.mark.parametrize("form", ["tuned", "compiled"])
+def test_two_devices_give_one_devices_update(tmp_path, form):
+    finish(start(tmp_path / "results.npz", form, module="tests.components.training.two_devices"))
     with np.load(tmp_path / "results.npz") as results:
         for task in ("search", "sgd", "muon", "tuned"):
             one, two = results[f"{task}/one/move"], results[f"{task}/two/move"]

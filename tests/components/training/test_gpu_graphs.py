@@ -1,33 +1,39 @@
 """What a GPU would be given, checked without one."""
 
 import dataclasses
+import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow.python.framework import kernels
 
 from components.core.files import write_json
 from components.data.resized import Resized
 from components.data.teacher import Teacher
+from components.data.warping import warped
+from components.features.batched import Batched
+from components.spaces.blocks.supernet import Supernet
 from components.spaces.cells.retrained import RetrainedSearch
 from components.spaces.cells.task import Search
 from components.training import distribute
+from components.training.feeds import backbone_feed
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 from components.training.search_options import SearchOptions
 from components.training.trainer import Trainer
 from models import PUBLISHED, backbones, device
-from models.spec import Cells, ModelSpec
+from models.build import build_prefix
+from models.spec import Cells, ModelSpec, Prefix
 from tests.components.domains import TINY_CELL, dataset, state, stripes
 from tests.components.training.scratch import feed_of, from_scratch
-from tests.models.pretrained import write_mobilenet, write_resnet
+from tests.models.pretrained import write_mobilenet, write_resnet, write_transformer
 
 SMALL = {"cells": 2, "reductions": "1", "channels": 4, "batch_size": 8, "steps": 10}
-SEARCH = SearchOptions(**SMALL, nodes=1, warmup=0, method="adaptnas_s")
+SEARCH = SearchOptions(**SMALL, nodes=2, warmup=0, method="adaptnas_s")
 RETRAIN = RetrainOptions(**SMALL, survey=0)
 ONE = tf.distribute.get_strategy()
 TASKS = {
@@ -44,7 +50,6 @@ TASKS = {
         data,
         0,
         ONE,
-        "float16",
     ),
     "adaptation": lambda data: from_scratch(
         TINY_CELL, dataclasses.replace(RETRAIN, optimizer="muon"), data, 0, ONE
@@ -53,17 +58,21 @@ TASKS = {
         TINY_CELL, dataclasses.replace(RETRAIN, adaptation="dann"), data, 0, ONE
     ),
     "a student of the teacher": lambda data: student(data, write_resnet, 1, Cells(TINY_CELL, 2, 4)),
-    "fine-tuning": lambda data: student(data, write_mobilenet, 0, None),
+    "fine-tuning": lambda data: student(data, write_resnet, 0, None),
+    "a pretrained supernet": lambda data: student(data, write_mobilenet, 0, None, SEARCH),
 }
 
 
-def student(data, write, trainable_from, cells):
-    (folder := data.folder / f"teach{trainable_from}").mkdir()
+def student(data, write, trainable_from, cells, search=None):
+    folder = Path(tempfile.mkdtemp(dir=data.folder))
     write_json(folder / "summary.json", {"classes": data.classes})
-    np.save(folder / "soft_labels.npy", np.ones((100, 2)))
+    np.save(folder / "soft_labels.npy", np.tile([0.7, 0.3], (100, 1)))
     spec = ModelSpec(12, backbones.load(write(folder / "net")), 1 if cells else 4, trainable_from, cells)
     problem = RetrainProblem.make(RETRAIN, data, Teacher(folder))
     assert problem.adaptation == "distillation"
+    if search:
+        given = {"spec": spec, "options": RETRAIN, "data": data, "problem": problem}
+        return Supernet([backbone_feed(RETRAIN, data, 12, folder)], search, **given, seed=0, strategy=ONE)
     return Trainer(spec, RETRAIN, data, 0, ONE, problem=problem, feed=feed_of(spec, RETRAIN, data, folder))
 
 
@@ -74,53 +83,70 @@ def data(tmp_path_factory):
     )
 
 
-def nodes_of(task):
-    inputs = task.prepare(5)
-    steps = (
-        {"": (task._step, inputs)}
-        if isinstance(task, Trainer)
-        else {k: (task._steps[k], inputs[k]) for k in inputs}
+def stepped(task):
+    before, metrics = state(task), task.step(task.prepare(5))
+    return float(metrics["loss"][0]), np.concatenate(
+        [np.ravel(a - b) for a, b in zip(state(task), before, strict=True)]
     )
-    for step, arguments in steps.values():
-        graph = step.get_concrete_function(*arguments).graph.as_graph_def()
-        yield from graph.node
-        for function in graph.library.function:
-            yield from function.node_def
-
-
-def runs_on_a_gpu(node):
-    def fits(constraint):
-        given = node.attr[constraint.name]
-        return set(given.list.type or [given.type]) - {0} <= set(constraint.allowed_values.list.type)
-
-    found = kernels.get_registered_kernels_for_op(node.op).kernel
-    return any(each.device_type in ("GPU", "DEFAULT") and all(map(fits, each.constraint)) for each in found)
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build registers no GPU kernels")
 @pytest.mark.parametrize("name", TASKS)
-def test_every_op_of_a_step_has_a_gpu_kernel_and_none_scatters(data, name, monkeypatch):
+def test_a_step_compiles_whole_and_is_the_cpus(data, name, monkeypatch):
+    loss, move = stepped(TASKS[name](data))
     monkeypatch.setattr(device, "on_gpu", lambda: True)
-    nodes = list(nodes_of(TASKS[name](data)))
-    assert len(nodes) > 300
-    assert {(node.op, node.attr["T"].type) for node in nodes if not runs_on_a_gpu(node)} == set()
-    assert not [node.op for node in nodes if "Scatter" in node.op or "Segment" in node.op]
-    kept = [node.attr["Toutput_types"].list.type for node in nodes if node.op == "OptionalFromValue"]
-    assert not any(tf.as_dtype(each).is_integer for types in kept for each in types)  # a GPU would wait
-    assert not runs_on_a_gpu(tf.compat.v1.NodeDef(op="ScaleAndTranslate"))
+    compiled_loss, compiled_move = stepped(task := TASKS[name](data))
+    assert compiled_loss == pytest.approx(loss, rel=1e-4)
+    assert np.linalg.norm(compiled_move - move) < 0.02 * np.linalg.norm(move)
+    step, inputs = (
+        (task.update, task.prepare(5))
+        if isinstance(task, Trainer)
+        else (task._steps["weights"], task.prepare(5)["weights"])
+    )
+    assert_weights_are_arguments(step.__wrapped__.experimental_get_compiler_ir(*inputs)("stablehlo", "CPU:0"))
 
 
-@pytest.mark.slow
-def test_the_gpus_arrangement_takes_the_cpus_steps(data, monkeypatch):
-    found = []
-    for on_gpu in (False, True):
-        monkeypatch.setattr(device, "on_gpu", lambda on_gpu=on_gpu: on_gpu)
-        task = Search(SEARCH, data, 0, ONE)
-        task.step(task.prepare(0))
-        found.append(state(task)[1 : 2 + 2 * SEARCH.cells])
-    for plain, tuned in zip(*found, strict=True):
-        np.testing.assert_allclose(plain, tuned, atol=1e-4)
+def assert_weights_are_arguments(program):
+    """Long constants are written in hexadecimal. Those of the augmentation hold few different values."""
+    for digits in re.findall(r'dense<"0x(\w+)"> : tensor<[\dx]+f32>', program):
+        assert len(np.unique(np.frombuffer(bytes.fromhex(digits), np.float32))) < 50
+
+
+def test_a_weight_in_a_constant_would_be_noticed():
+    weight = np.random.default_rng(0).random(200, np.float32)
+    program = tf.function(lambda x: x * weight, jit_compile=True).experimental_get_compiler_ir(tf.ones(200))
+    with pytest.raises(AssertionError):
+        assert_weights_are_arguments(program("stablehlo", "CPU:0"))
+
+
+def test_the_teachers_pass_compiles_in_full_float32(tmp_path, monkeypatch):
+    monkeypatch.setattr(device, "on_gpu", lambda: True)
+    model = build_prefix(Prefix.whole(backbones.load(write_transformer(tmp_path)), 28))
+    run, allowed = Batched(model)._run, []
+    assert_weights_are_arguments(
+        run.__wrapped__.experimental_get_compiler_ir(tf.zeros((32, 28, 28, 3), tf.uint8))(
+            "stablehlo", "CPU:0"
+        )
+    )
+    tf.config.experimental.enable_tensor_float_32_execution(True)
+    Batched(
+        lambda x, training: allowed.append(tf.config.experimental.tensor_float_32_execution_enabled()) or x
+    )(np.zeros((1, 2, 2, 3)))
+    assert allowed == [False]
+
+
+@pytest.mark.parametrize("fill", ["CONSTANT", "NEAREST", "REFLECT"])
+def test_the_gathers_warp_as_tensorflows_op_does(fill, monkeypatch):
+    rng = np.random.default_rng(0)
+    given = (
+        tf.constant(rng.random((6, 9, 7, 3), np.float32)),
+        np.pad(rng.uniform(-2, 2, (6, 6)), [(0, 0), (0, 2)]).astype(np.float32),
+        [8, 5],
+        fill,
+    )
+    expected = warped(*given)
+    monkeypatch.setattr(device, "on_gpu", lambda: True)
+    np.testing.assert_allclose(warped(*given), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from components.training import distribute  # noqa: E402
 from components.training.options import RetrainOptions  # noqa: E402
 from components.training.search_options import SearchOptions  # noqa: E402
 from components.training.trainer import Trainer  # noqa: E402
-from models import backbones  # noqa: E402
+from models import backbones, device  # noqa: E402
 from models.layers.fast import FastLayers  # noqa: E402
 from models.spec import ModelSpec  # noqa: E402
 from models.unfolded import Unfolded  # noqa: E402
@@ -41,6 +41,7 @@ def backbone_norm_without_the_batch(self, x, norm):
     return x * self._tensors[f"{norm}.weight"] + self._tensors[f"{norm}.bias"]
 
 
+device.on_gpu = lambda: sys.argv[2] == "compiled"
 FastLayers.norm, Unfolded._normalized = norm_without_the_batch, backbone_norm_without_the_batch
 common = {"cells": 2, "reductions": "1", "channels": 4, "batch_size": 8, "steps": 4}
 search = SearchOptions(nodes=1, operations="skip_connect,dil_conv_3x3", beta=0.25, beta_decay=0.1, **common)
