@@ -53,8 +53,10 @@ class Unfolded(Convolutions):
         self.moments: dict[str, tuple[tf.Tensor, tf.Tensor]] = {}
         self.read: dict[str, str] = {}
         if not stages.start:
-            mean, deviation = backbone.pixel_statistics
-            x = (tf.cast(x, tf.float32) - 255 * mean) * (1 / 255 / deviation)
+            # By whole rows: a CPU is slow to broadcast along three channels.
+            mean, deviation = (np.tile(each, x.shape[2]) for each in backbone.pixel_statistics)
+            rows = tf.reshape(tf.cast(x, tf.float32), [-1, len(mean)])
+            x = tf.reshape((rows - 255 * mean) * (1 / 255 / deviation), x.shape)
         x = tf.cast(x, dtype)
         for index in stages:
             self.maps.append(x := backbone.stage(self, x, index))

@@ -16,8 +16,6 @@ import torch
 import transformers
 from torch.nn import functional
 
-_BATCH, _MARGIN, _STEPS_A_SCORE = 32, 20, 10
-
 
 def normalized(images: np.ndarray) -> torch.Tensor:
     mean, deviation = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
@@ -47,39 +45,22 @@ def teacher(setup: dict[str, Any], batch: int) -> dict[str, float]:
     return {"seconds": time.perf_counter() - start}
 
 
-def student(setup: dict[str, Any], request: dict[str, float]) -> dict[str, float]:
-    """Trains all weights by Adam at a steady rate, the new head at ten times that, until it gets there."""
-    data, rng = dict(np.load(Path(setup["scratch"], "student.npz"))), np.random.default_rng(setup["seed"])
-    torch.manual_seed(setup["seed"])
-    model, side = from_timm(setup["network"], data["soft_labels"].shape[1]), data["images"].shape[1]
-    head = [torch.nn.init.zeros_(each) for each in model.get_classifier().parameters()]
-    body = [each for each in model.parameters() if not any(each is own for own in head)]
-    groups = [{"params": body}, {"params": head, "lr": 10 * request["rate"]}]
-    adam, seconds, accuracy, steps = torch.optim.Adam(groups, request["rate"], fused=True), 0.0, 0.0, 0
-    padded = np.pad(data["images"], [(0, 0), (_MARGIN,) * 2, (_MARGIN,) * 2, (0, 0)], "reflect")
-    while accuracy < request["accuracy"] and seconds < request["most_seconds"]:
+def supernet(setup: dict[str, Any], sizes: list[int]) -> dict[str, float]:
+    """A step at each size: a pass for each domain, and Adam. It reads and augments nothing."""
+    model = from_timm(setup["network"], 10).train()
+    adam = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    batches = [normalized(np.random.randint(256, size=(setup["batch"], x, x, 3))) for x in sizes]
+    for _ in range(2):  # the first warms up
         start = time.perf_counter()
-        for _ in range(_STEPS_A_SCORE):
-            rows, (top, left) = (
-                rng.choice(len(padded), _BATCH, replace=False),
-                rng.integers(2 * _MARGIN, size=2),
-            )
-            images = padded[rows, top : top + side, left : left + side]
-            images[::2] = images[::2, :, ::-1]
+        for images in batches:
             adam.zero_grad()
-            logits = model.train()(normalized(images))
-            functional.cross_entropy(logits, torch.tensor(data["soft_labels"][rows])).backward()
+            for _ in range(2):
+                functional.cross_entropy(model(images), torch.zeros(len(images), dtype=int)).backward()
             adam.step()
-        seconds, steps = seconds + time.perf_counter() - start, steps + _STEPS_A_SCORE
-        with torch.no_grad():
-            answers = model.eval()(normalized(data["held_out"])).argmax(1).numpy()
-        accuracy = float(np.mean(answers == data["labels"]))
-    return {"seconds": seconds, "steps": steps, "accuracy": accuracy}
+    return {"seconds": time.perf_counter() - start}
 
 
 if __name__ == "__main__":
     for line in sys.stdin:
-        arguments = json.loads(sys.argv[2]), json.loads(line)
-        print(
-            json.dumps(teacher(*arguments) if sys.argv[1] == "teacher" else student(*arguments)), flush=True
-        )
+        work = teacher if sys.argv[1] == "teacher" else supernet
+        print(json.dumps(work(json.loads(sys.argv[2]), json.loads(line))), flush=True)

@@ -1,16 +1,15 @@
-"""Each teacher's images a second, and a student's time to an accuracy, beside PyTorch. It needs Linux.
+"""Each teacher's images a second, and the pretrained supernet's step, beside PyTorch. It needs Linux.
 
-    python -m benchmarks.speed.photographs --workdir=RUN [--accuracy=0.88]
+    python -m benchmarks.speed.photographs --workdir=RUN
 
-RUN has finished `teach` with the default networks, and its target has labels, hidden or not. Both students
-stand on MobileNetV4 at 224 px, learn the teachers' labels, and are scored on the target's validation images.
-Ours, as in a run, also learns the source, whose passes count in its time.
+RUN has finished `teach` with the default networks.
 """
 
 import argparse
 import statistics
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +20,10 @@ from components.core.shared_options import SMALLEST, RuntimeOptions
 from components.data.store import Dataset
 from components.data.teacher import Teacher
 from components.features import hub
-from models.spec import Prefix
+from models.spec import ModelSpec, Prefix
+from pipeline.presets import PRESETS, WITH_DATA
 
-_SIZE, _EMBEDDED_IMAGES, _TURNS = 224, 32, 3
-_PEER_RATES, _PATIENCE = (3e-4, 1e-3), 5  # the peer gets so many times our time
+_SIZES, _EMBEDDED_IMAGES, _TURNS = (64, 96, 128, 160, 224), 32, 3
 
 
 def teacher_pace(teacher: Teacher, key: str, data: Dataset, peer: list[str], scratch: Path) -> None:
@@ -55,66 +54,34 @@ def teacher_pace(teacher: Teacher, key: str, data: Dataset, peer: list[str], scr
         print(f"{prefix.backbone.name}, {name}: {pace:.1f} images a second; over the peer's: {ratios}")
 
 
-def our_student(teacher: Teacher, data: Dataset, wanted: float, seed: int, scratch: Path) -> float:
-    """A linear probe, on ever more views of each image until it gets there. Loading is not timed."""
-    from components.features.cache import Cache
-    from components.features.features import Features
-    from components.features.views import Views
-    from components.training.options import RetrainOptions
-    from components.training.probe import Probe
+def supernet_pace(teacher: Teacher, data: Dataset, peer: list[str], scratch: Path) -> None:
+    """Ours also augments its images, and trains the earlier exits and the discriminator."""
+    from components.spaces.blocks.supernet import Supernet
+    from components.training import distribute, feeds
     from components.training.problem import RetrainProblem
+    from components.training.search_options import SearchOptions
 
-    validation, threads = data.scoring_subset("target", "validation"), runtime.thread_count(RuntimeOptions())
-    prefix, options = Prefix.whole(hub.recorded(teacher)[SMALLEST], _SIZE), RetrainOptions()
-    features, seconds = Features(prefix, data, Cache(scratch / f"maps-{seed}"), threads), 0.0
-    features.take(validation)
-    for count in (1, 2):
-        start, views = time.perf_counter(), Views(seed, data.picks.flip, data.picks.color_matters)
-        probe = Probe.fit(RetrainProblem.make(options, data, teacher), features, options, views, count)
-        seconds += time.perf_counter() - start
-        accuracy = np.mean(probe.probabilities(validation).argmax(1) == validation.labels)
-        print(f"ours, seed {seed}: {accuracy:.1%} with {count} views, after {seconds:.0f} s", flush=True)
-        if accuracy >= wanted:
-            return seconds
-    raise SystemExit(f"Our student does not reach {wanted:.0%}. Lower --accuracy.")
-
-
-def peer_student(
-    teacher: Teacher, data: Dataset, wanted: float, seed: int, peer: list[str], scratch: Path, most: float
-) -> float:
-    """The sooner of two learning rates."""
-    from components.training.objectives.distillation import sharpened
-    from components.training.options import RetrainOptions
-    from components.training.problem import RetrainProblem
-
-    train, validation = (data.at(_SIZE).scoring_subset("target", split) for split in ("train", "validation"))
-    np.savez(
-        scratch / "student.npz",
-        images=train.take(size=_SIZE),
-        soft_labels=sharpened(RetrainProblem.make(RetrainOptions(), data, teacher), train).astype(np.float32),
-        held_out=validation.take(size=_SIZE),
-        labels=validation.labels,
+    search, network = SearchOptions.from_flags(PRESETS[WITH_DATA]), hub.recorded(teacher)[SMALLEST]
+    options = search.as_retraining(data)
+    sized = [feeds.backbone_feed(options, data, size, scratch) for size in _SIZES]
+    given = {"options": options, "data": data, "problem": RetrainProblem.make(options, data, teacher)}
+    whole = ModelSpec(_SIZES[len(_SIZES) // 2], network, network.depth)
+    task = Supernet(sized, search, spec=whole, seed=0, strategy=distribute.strategy(), **given)
+    inputs, setup = (
+        list(map(task.prepare, range(len(_SIZES)))),
+        {"network": str(network.folder), "batch": options.batch_size},
     )
-    setup = {
-        "network": str(hub.recorded(teacher)[SMALLEST].folder),
-        "scratch": str(scratch),
-        "seed": seed,
-    }
-    best = np.inf
-    for rate in _PEER_RATES:
-        request = {"rate": rate, "accuracy": wanted, "most_seconds": min(best, most)}
-        (reply,) = take_turn([*peer, "student"], setup, [request])
-        result = "{accuracy:.1%} after {steps} steps and {seconds:.0f} s".format(**reply)
-        print(f"peer, seed {seed}, rate {rate}: {result}", flush=True)
-        best = min(best, reply["seconds"]) if reply["accuracy"] >= wanted else best
-    return best
+    for _ in range(_TURNS):
+        ours = timeit.repeat(lambda: [task.step(x)["loss"].numpy() for x in inputs], number=1, repeat=2)[1]
+        theirs = take_turn([*peer, "supernet"], setup, [_SIZES])[0]["seconds"]
+        print(
+            f"supernet: {1000 * ours / len(_SIZES):.0f} ms a step; the peer's over ours: {theirs / ours:.2f}"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--workdir", type=Path, required=True)
-    parser.add_argument("--accuracy", type=float, default=0.88)
-    parser.add_argument("--seeds", type=int, default=3, help="of the students")
     parser.add_argument("--peer_env", type=Path, default=Path(".venv-peer"), help="the peer's environment")
     flags = parser.parse_args()
     runtime.start_tensorflow(RuntimeOptions())
@@ -124,11 +91,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for key in teacher.members.keys() & hub.recorded(teacher):
             teacher_pace(teacher, key, data, peer, Path(scratch))
-        for seed in range(flags.seeds):
-            ours = our_student(teacher, data, flags.accuracy, seed, Path(scratch))
-            theirs = peer_student(teacher, data, flags.accuracy, seed, peer, Path(scratch), _PATIENCE * ours)
-            ratio = f"{theirs / ours:.2f}" if np.isfinite(theirs) else f"over {_PATIENCE}"
-            print(f"seed {seed}: the peer's time over ours is {ratio}")
+        supernet_pace(teacher, data, peer, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from components.core.options import Options, option
 SHARES = {"teach": 10, "search": 2, "tune": 2, "retrain": 5}
 _AFTERWARDS = 0.6  # the share of evaluate, export and report
 _LEAST_SECONDS = 30  # that loading and tracing take
-TRACED, TIMED = 2, 10  # a training's first steps, which are all taken
+# A training's first steps, which are all taken. A supernet is traced, and on a GPU compiled, at five sizes.
+TRACED, TIMED = 5, 12
 _CLOSING_STEPS = 40  # what follows a training takes about as long as these and its tracing
 
 

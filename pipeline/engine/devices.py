@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import subprocess
 import sys
 
@@ -43,11 +44,11 @@ def installed_gpu() -> str | None:
 def unused_gpu() -> str | None:
     if not (name := installed_gpu()):
         return None
-    cure = (
-        "TensorFlow has no GPU support on Windows itself: run under WSL2"
-        if sys.platform == "win32"
-        else "Install the CUDA libraries with `pip install 'tensorflow[and-cuda]'`, or update the driver"
-    )
+    cure = "Install the CUDA libraries with `pip install 'tensorflow[and-cuda]'`, or update the driver"
+    if sys.platform == "win32":
+        cure = "TensorFlow has no GPU support on Windows itself: run under WSL2"
+    elif platform.machine() != "x86_64":
+        cure = "TensorFlow's wheels for ARM have no GPU support: use NVIDIA's build of it, or its container"
     return (
         f"This machine has a GPU ({name}) that TensorFlow cannot use, so the "
         f"run trains on the CPU. {cure}. CUDA_VISIBLE_DEVICES=-1 silences this."

@@ -19,6 +19,9 @@ def smi(tmp_path, monkeypatch):
 
 def test_an_idle_gpu_is_named_with_the_cure_unless_it_is_hidden(smi, monkeypatch):
     smi("echo Tesla T4")
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    assert "and-cuda" not in devices.unused_gpu()
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
     assert all(text in devices.unused_gpu() for text in ("Tesla T4", "tensorflow[and-cuda]"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     assert devices.unused_gpu() is None

@@ -1,8 +1,6 @@
 """Checks training and the teachers on this machine's GPUs against its CPU, and prints a table to send us.
 
-    python -m benchmarks.gpu [--steps=20]
-
-It downloads the teachers, takes a few minutes on built-in digits, and exits with 1 if a check fails.
+It downloads the teachers, takes a few minutes on built-in digits.
 """
 
 import argparse
@@ -130,19 +128,14 @@ def _cosine(one: list[float], other: list[float]) -> float:
     return float(np.dot(one, other) / (np.linalg.norm(one) * np.linalg.norm(other) or 1))
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--steps", type=int, default=20, help="timed steps")
-    parser.add_argument("--without_gpu", action="store_true", help="try the benchmark itself on a CPU")
-    parser.add_argument("--way", nargs=2, help=argparse.SUPPRESS)
-    given = parser.parse_args()
+def main(given: argparse.Namespace) -> int:
     if given.way:
         print(json.dumps(_measure(_WAYS[given.way[0]], Path(given.way[1]), given.steps)))
         return 0
     runtime.start_tensorflow(RuntimeOptions())
     machine = environment.describe(RuntimeOptions())
     if not machine["gpus"] and not given.without_gpu:
-        sys.exit("TensorFlow finds no GPU. Install its libraries: pip install 'tensorflow[and-cuda]'.")
+        sys.exit("TensorFlow finds no GPU. With JAX alone, use --lower and --run.")
     with tempfile.TemporaryDirectory() as scratch:
         if not _run(**_DATA, preset="digits", stage="ingest", workdir=scratch):
             return 1
@@ -184,7 +177,3 @@ def main() -> int:
     print(json.dumps(machine), table(rows), sep="\n\n", end="\n\n")
     print(table([("passed" if passed else "FAILED", text) for text, passed in checks.items()]))
     return int(not all(checks.values()))
-
-
-if __name__ == "__main__":
-    sys.exit(main())
