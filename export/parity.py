@@ -14,6 +14,7 @@ from export import lite
 from export.decision import Decision
 from export.head import with_features
 from export.inference import Classifier, decided
+from export.saved_model import read_saved_model
 from export.signature import INPUT
 
 BATCH_SIZES = (1, 17)
@@ -102,7 +103,7 @@ def _onnx_ops(graph: Any) -> Iterator[str]:
 
 
 def _load_saved_model(path: Path) -> Loaded:
-    serve = tf.saved_model.load(str(path)).signatures["serving_default"]
+    serve = read_saved_model(path)
     graph = (
         saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def
     )

@@ -1,23 +1,162 @@
 """Classifies images with the model in this folder. It needs only onnxruntime, Pillow and NumPy.
 
-python predict.py one.jpg two.png    prints CSV: path,label,probability. No label means none of the classes
+python predict.py one.jpg photos/    prints CSV: path,label,probability. No label means none of the classes
 python predict.py --check            tests this installation on reference.png
 """
 
+# AdaptNAS itself finds, opens and resizes images with the functions above `Model`.
+
 import argparse
+import contextlib
 import csv
+import errno
+import functools
+import io
 import json
+import os
 import re
 import sys
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+MAX_PIXELS, MAX_DEPTH = 250_000_000, 100
+_STRIP = 1 << 20  # pixels
+_JUNK = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠].", re.DOTALL)
+_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+class TooDeep(Exception):
+    pass
+
+
+def is_litter(name: str) -> bool:
+    """A name such as `.22 caliber` is no hidden file."""
+    return (name.startswith(".") and not re.match(r"\.\d+( |$)", name)) or name.casefold() in _JUNK
+
+
+def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The files below a folder in sorted order, without hidden files, system litter and symlink loops.
+
+    A dead link, or a folder that cannot be listed, is yielded too: reading it gives the reason.
+    """
+    if len(above) > MAX_DEPTH:
+        raise TooDeep(f"the folders in {above[0]} are nested more than {MAX_DEPTH} deep. Flatten them.")
+    real = folder.resolve()
+    if any(each.is_relative_to(real) for each in above):
+        return
+    try:
+        names = sorted(os.listdir(folder))  # noqa: PTH208 (names are far smaller than paths)
+    except OSError:
+        yield folder
+        return
+    for path in (folder / name for name in names if not is_litter(name)):
+        try:
+            if path.is_file():
+                yield path
+            elif path.is_dir():
+                yield from walk(path, (*above, real))
+            else:
+                path.stat()  # raises for a dead link; pipes and devices are passed over
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                yield path
+
+
+@functools.cache
+def formats() -> tuple[str, ...]:
+    """Sets Pillow up, and names the formats to try. Some of its others, such as EPS, would run a program."""
+    with contextlib.suppress(ImportError):
+        import pi_heif
+
+        pi_heif.register_heif_opener()
+    Image.init()
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # what matters of them is given as a file's reason
+    wanted = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
+    return tuple(name for name in wanted if name in Image.OPEN)
+
+
+def load_upright(image: Image.Image) -> None:
+    image.load()
+    try:
+        ImageOps.exif_transpose(image, in_place=True)
+    except MemoryError:
+        raise
+    except Exception:  # damaged EXIF data should not cost the picture
+        return
+
+
+def strips(image: Image.Image) -> Iterator[tuple[int, int, int, int]]:
+    """So that work on a large image makes no copy of it."""
+    rows = max(1, _STRIP // image.width)
+    return ((0, top, image.width, min(top + rows, image.height)) for top in range(0, image.height, rows))
+
+
+def to_rgb(image: Image.Image, background: tuple[int, ...] = (255, 255, 255)) -> Image.Image:
+    if image.has_transparency_data:
+        rgb = Image.new("RGB", image.size)
+        for box in strips(image):
+            strip = image.crop(box).convert("RGBA")
+            rgb.paste(
+                Image.alpha_composite(Image.new("RGBA", strip.size, background), strip).convert("RGB"), box
+            )
+        return rgb
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        with contextlib.suppress(ImageCms.PyCMSError):  # a broken profile leaves the plain formula
+            srgb = ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def fitted(image: Image.Image, frame: tuple[int, int], fit: str, background: tuple[int, ...]) -> np.ndarray:
+    """To a width and a height. Pillow antialiases as it shrinks; a resizer that does not changes answers."""
+    if fit == "stretch":
+        return np.asarray(image.resize(frame, Image.Resampling.BILINEAR))
+    if fit == "crop":
+        return np.asarray(ImageOps.fit(image, frame, Image.Resampling.BILINEAR))
+    # ImageOps.pad fails where a thin strip rounds to no pixels.
+    own, wanted = max(zip(image.size, frame, strict=True), key=lambda sides: sides[0] / sides[1])
+    width, height = (max(1, round(length * wanted / own)) for length in image.size)
+    whole, inner = (
+        Image.new("RGB", frame, background),
+        image.resize((width, height), Image.Resampling.BILINEAR),
+    )
+    whole.paste(inner, ((frame[0] - width) // 2, (frame[1] - height) // 2))
+    return np.asarray(whole)
+
+
+def as_cell(name: str, guard: str) -> str:
+    """Puts `guard` before what a spreadsheet would run as a formula. Numbers such as -1 are left alone."""
+    return guard + name if _FORMULA.match(name) and not _NUMBER.fullmatch(name) else name
+
+
+def print_row(*cells: str) -> None:
+    # Spreadsheets may also split at these, which would let a formula start in the middle of a name.
+    dialect = "unix" if re.search(r"[;\t\r]", "".join(cells)) else "excel"  # the first quotes every cell
+    csv.writer(sys.stdout, dialect, lineterminator="\n").writerow(cells)
+
+
+def fault(failed: int, classified: int) -> str | None:
+    """Why to exit with 2, if so many of the files that must be read were not."""
+    if failed:
+        return f"{failed} of the named files could not be read. Mend them or leave them out."
+    return None if classified else "No image was found. Give image files, or folders that hold some."
+
+
+class Unsupported(ValueError):
+    def __init__(self) -> None:
+        super().__init__("this kind of file needs `adaptnas predict`")
 
 
 class Model:
     def __init__(self, folder: Path = Path(__file__).parent, threads: int = 0) -> None:
+        import onnxruntime
+
         card = json.loads((folder / "model.json").read_text("utf-8"))
         self.folder, self.classes, self.steps = folder, card["classes"], card["preprocessing"]
         options = onnxruntime.SessionOptions()
@@ -25,32 +164,28 @@ class Model:
         self.session = onnxruntime.InferenceSession((folder / "model.onnx").read_bytes(), options)
 
     def pixels(self, path: Path) -> np.ndarray:
-        """The model's input. Pillow antialiases as it shrinks; a resizer that does not changes answers."""
+        """The model's input."""
         frame, (width, height) = (tuple(np.broadcast_to(self.steps[x], 2)[::-1]) for x in ("resize", "size"))
         background = tuple(self.steps["background"])
-        image = self._decoded(path)
-        behind, bilinear = Image.new("RGBA", image.size, background), Image.Resampling.BILINEAR
-        image = Image.alpha_composite(behind, image.convert("RGBA")).convert("RGB")
-        if self.steps["fit"] == "crop":
-            image = ImageOps.fit(image, frame, bilinear)
-        elif self.steps["fit"] == "pad":
-            own, wanted = max(zip(image.size, frame, strict=True), key=lambda sides: sides[0] / sides[1])
-            inner = image.resize([max(1, round(length * wanted / own)) for length in image.size], bilinear)
-            image = Image.new("RGB", frame, background)
-            image.paste(inner, tuple(np.subtract(frame, inner.size) // 2))
-        else:
-            image = image.resize(frame, bilinear)
+        image = fitted(to_rgb(self._decoded(path), background), frame, self.steps["fit"], background)
         left, top = np.subtract(frame, (width, height)) // 2
-        return np.asarray(image)[top : top + height, left : left + width]
+        return image[top : top + height, left : left + width]
 
     def _decoded(self, path: Path) -> Image.Image:
         decoding = self.steps.get("decoding", {"jpeg_side": None, "bands": [], "ranges": {}})
-        with Image.open(path) as opened:
+        with Path(path).open("rb") as file:
+            try:
+                image = Image.open(file, formats=formats())
+            except UnidentifiedImageError:
+                if re.search(r"(?i)\.(tiff?|hei[cf]|avif)$", str(path)) and file.seek(0, os.SEEK_END):
+                    raise Unsupported from None
+                raise ValueError("not an image in a known format") from None
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"more than the limit of {MAX_PIXELS:,} pixels")
             if decoding["jpeg_side"]:
-                opened.draft(None, (decoding["jpeg_side"],) * 2)
-            tags = dict(getattr(opened, "tag_v2", {}))
-            layout = str([tile[3] for tile in opened.tile])
-            image = ImageOps.exif_transpose(opened)
+                image.draft(None, (decoding["jpeg_side"],) * 2)
+            tags, layout = dict(getattr(image, "tag_v2", {})), str([tile[3] for tile in image.tile])
+            load_upright(image)
         gray = image.mode.startswith(("I", "F"))
         deep = gray or ";16" in layout or max(tags.get(258, [8])) > 8
         usual = [0, 65535] if image.mode.startswith("I;16") or not gray else None
@@ -58,15 +193,13 @@ class Model:
         # Pillow scrambles planes, inverted grays and big-endian values, and keeps 8 bits of a color.
         odd = tags.get(262) == 0 or tags.get(284) == 2 or ("BF" in layout or "BS" in layout)
         stacked = tags and (decoding["bands"] or "channels=" in str(tags.get(270)))
-        managed = image.mode == "CMYK" and "icc_profile" in image.info
         signed = not deep and 2 in tags.get(339, ())
         if (
             stacked
-            or managed
             or signed
             or (deep and (odd or not isinstance(tones, list) or not (gray or tones == usual)))
         ):
-            raise ValueError("this kind of image needs `adaptnas predict`")
+            raise Unsupported
         if not gray:
             return image
         values, (black, white) = np.asarray(image, float), tones
@@ -99,49 +232,45 @@ class Model:
         print(f"passed: {found}")
 
 
-def as_text(name: str, guard: str) -> str:
-    """Keeps a spreadsheet from running a name as a formula."""
-    return guard + name if re.match(r"\s*[-=+@－＝＋＠](?![\d.]*$)", name) else name
+def _classify(model: Model, named: Sequence[Path], all_probabilities: bool) -> str | None:
+    failed = classified = 0
+    print_row("path", "label", "probability", *[f"p_{name}" for name in model.classes] * all_probabilities)
+    for path in (file for each in named for file in (walk(each) if os.path.isdir(each) else [each])):  # noqa: PTH112
+        try:
+            found, label = model.decide(path)
+        except Exception as error:  # each codec fails with types of its own
+            print(f"skipped {str(path)!r}: {error}", file=sys.stderr)
+            failed += path in named or isinstance(error, Unsupported)
+            continue
+        name, probability = (model.classes[label], found[label]) if label >= 0 else ("", found.max())
+        figures = (f"{each:.6f}" for each in (probability, *found[: None if all_probabilities else 0]))
+        print_row(as_cell(str(path), "./"), as_cell(name, "'"), *figures)
+        classified += 1
+    sys.stdout.flush()
+    return fault(failed, classified)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--check", action="store_true")
     parser.add_argument("images", nargs="*", type=Path)
     parser.add_argument("--threads", type=int, default=0, help="by default one for each core")
     parser.add_argument("--all_probabilities", action="store_true", help="adds a column for each class")
     given = parser.parse_intermixed_args()
-    model, status = Model(threads=max(0, given.threads)), 0
-    if given.check:
-        model.check()
-        return 0
-    if not given.images:
+    if not (given.check or given.images):
         parser.error("give image files, or --check")
+    model = Model(threads=max(0, given.threads))
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
-    _print_row(
-        "path", "label", "probability", *[f"p_{name}" for name in model.classes] * given.all_probabilities
-    )
-    for path in (file for each in given.images for file in _files(each)):
-        try:
-            found, label = model.decide(path)
-        except (OSError, ValueError) as error:
-            print(f"skipped {str(path)!r}: {error}", file=sys.stderr)
-            status = 2 if path in given.images else status
-            continue
-        name, probability = (model.classes[label], found[label]) if label >= 0 else ("", found.max())
-        figures = (f"{each:.6f}" for each in (probability, *found[: None if given.all_probabilities else 0]))
-        _print_row(as_text(str(path), "./"), as_text(name, "'"), *figures)
-    return status
-
-
-def _print_row(*cells: str) -> None:
-    dialect = "unix" if re.search(r"[;\t\r]", "".join(cells)) else "excel"  # the first quotes every cell
-    csv.writer(sys.stdout, dialect, lineterminator="\n").writerow(cells)
-
-
-def _files(path: Path) -> list[Path]:
-    return sorted(filter(Path.is_file, path.rglob("[!.]*"))) if path.is_dir() else [path]
+    try:
+        if given.check:
+            model.check()
+        elif found := _classify(model, given.images, given.all_probabilities):
+            parser.exit(2, f"error: {found}\n")
+    except TooDeep as error:
+        parser.exit(2, f"error: {error}\n")
+    except BrokenPipeError:  # a reader such as `head` has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

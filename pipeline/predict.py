@@ -9,11 +9,9 @@ A file that cannot be read is reported on standard error, and the rest
 go on. The exit status is 2 if that file was named on the command line, or if no image was classified.
 """
 
-import csv
 import dataclasses
 import itertools
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -25,13 +23,14 @@ from components.core import console
 from components.core.console import say, warn
 from components.core.errors import InputError, RunError
 from components.core.options import option
-from components.core.text import as_cell, printable
+from components.core.text import printable
 from components.data.decoding import crops
 from components.data.decoding.errors import UnreadableImage
 from components.data.decoding.images import SUFFIXES
 from components.data.readers import folders, parquet, registry
 from components.data.readers.listing import Entry, Listing, Location
 from components.data.readers.walking import walk
+from export.standalone import as_cell, fault, print_row
 from pipeline.engine import flags
 from pipeline.engine.heat_maps import HeatMaps
 from pipeline.engine.shipped import AnswerOptions, ModelOptions, Shipped, read_export
@@ -91,23 +90,21 @@ def _predict(
 
     first = list(itertools.islice(entries := _entries(paths, options, scratch), 1))
     boxed = any(crops.parsed(each.path)[1] for each in first)
-    _print_row("path", *model.answer(np.zeros(len(model.classes)), 0, options), *crops.COLUMNS * boxed)
+    print_row("path", *model.answer(np.zeros(len(model.classes)), 0, options), *crops.COLUMNS * boxed)
     for batch in model.batches(decided, itertools.chain(first, entries), lambda entry: entry, skip):
         for file, (image, probabilities, label) in batch:
             answer = model.answer(probabilities, label, options).values()
             cells = (f"{x:.6f}" if isinstance(x, float) else as_cell(x or "", "'") for x in answer)
             path, box = crops.parsed(file.path) if boxed else (file.path, None)
             # With "./" in front, a path is no formula and still opens.
-            _print_row(as_cell(path, "./"), *cells, *(crops.cells(box) if box else [""] * 4 * boxed))
+            print_row(as_cell(path, "./"), *cells, *(crops.cells(box) if box else [""] * 4 * boxed))
             if maps:
                 maps.write(file.path, image, label)
         classified += len(batch)
         sys.stdout.flush()
     sys.stdout.flush()
-    if failed:
-        raise InputError(f"{len(failed)} of the named files could not be read. Mend them or leave them out.")
-    if not classified:
-        raise InputError("No image was found. Give image files, or folders that hold some.")
+    if found := fault(len(failed), classified):
+        raise InputError(found)
 
 
 def _entries(paths: list[Path], options: PredictOptions, scratch: Path) -> Iterator[Entry]:
@@ -157,13 +154,6 @@ def _listed(path: Path, listing: Listing, named: set[str]) -> Iterator[Entry]:
 def _pass_on(path: Path, warnings: Sequence[str]) -> None:
     for text in warnings:
         warn(printable(f"{path}: {text}"))
-
-
-def _print_row(*cells: str) -> None:
-    # Spreadsheets may also split at these, which would let a formula start in the middle of a name.
-    splits = re.search(r"[;\t\r]", "".join(cells))
-    dialect = "unix" if splits else "excel"  # the first quotes every cell
-    csv.writer(sys.stdout, dialect, lineterminator="\n").writerow(cells)
 
 
 if __name__ == "__main__":

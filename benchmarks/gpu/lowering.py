@@ -20,7 +20,7 @@ from models.cells.published import PUBLISHED
 # The paper's for CIFAR-10: normal cells between two reductions, channels and images in a batch.
 _PAPER = {"search": (2, 16, 128), "retrain": (6, 36, 96)}
 _SMALL = {"search": (1, 4, 16), "retrain": (1, 4, 16)}
-_RATE = 0.001  # at the paper's, two roundings of the same steps soon part ways
+_RATE = 0.0001  # at the paper's, two roundings of the same steps soon part ways
 
 
 def write(folder: Path, steps: int, dtype: str, small: bool) -> int:
@@ -29,7 +29,13 @@ def write(folder: Path, steps: int, dtype: str, small: bool) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         start.ingest(Path(scratch))
         for name, (stack, channels, batch) in (_SMALL if small else _PAPER).items():
-            work = {"size": 32, "stack": stack, "channels": channels, "batch": batch, "auxiliary": True}
+            work: dict[str, Any] = {
+                "size": 32,
+                "stack": stack,
+                "channels": channels,
+                "batch": batch,
+                "auxiliary": True,
+            }
             given = name, work, Dataset(Path(scratch, "ingest"))
             with mock.patch("models.device.on_gpu", lambda: True):
                 program, state = _lowered(_task(*given, dtype))

@@ -57,7 +57,7 @@ def stepper(
         with torch.autocast(device, torch.bfloat16, half, cache_enabled=False):
             heads = network(images)[1]
             heads = heads if isinstance(heads, list) else [heads]
-            loss = sum(torch.nn.functional.cross_entropy(each, labels) for each in heads)
+            loss = torch.stack([torch.nn.functional.cross_entropy(each, labels) for each in heads]).sum()
         loss.backward()
 
     def step(paths: Any = None) -> None:

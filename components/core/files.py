@@ -3,20 +3,25 @@
 import collections
 import contextlib
 import ctypes
+import errno
 import hashlib
 import json
+import math
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import filelock
 import msgspec
 import numpy as np
 
 from components.core.console import warn
+from components.core.errors import InputError
 
 _AT_FDCWD, _EXCHANGE = -100, 2
+LEASE_SECONDS = 25.0
 
 
 @contextlib.contextmanager
@@ -64,7 +69,38 @@ def link_or_copy(source: str | Path, destination: str | Path) -> None:
     try:
         os.link(source, destination)
     except OSError:
-        shutil.copy2(source, destination)
+        shutil.copyfile(source, destination)
+
+
+def copy_tree(source: Path, destination: Path, copy: Callable[..., Any] = shutil.copyfile) -> None:
+    """Of the content alone: a network share refuses modes and times, and shutil.copytree insists on them."""
+    destination.mkdir(parents=True, exist_ok=True)
+    for path in source.iterdir():
+        if path.is_dir():
+            copy_tree(path, destination / path.name, copy)
+        else:
+            copy(path, destination / path.name)
+
+
+def free_bytes(folder: Path) -> float:
+    """A mounted bucket may report no size at all."""
+    usage = shutil.disk_usage(folder)
+    return usage.free if usage.total else math.inf
+
+
+def exclusively(path: Path, refusal: str) -> filelock.AcquireReturnProxy:
+    """A lock that ends with its process. Where the disk has none, a lease runs out soon after that."""
+    try:
+        try:
+            return filelock.FileLock(path, timeout=0, fallback_to_soft=False).acquire()
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+        return filelock.SoftFileLease(
+            f"{path}.lease", timeout=LEASE_SECONDS + 5, lease_duration=LEASE_SECONDS
+        ).acquire()
+    except filelock.Timeout:
+        raise InputError(refusal) from None
 
 
 def exchange(one: Path, other: Path) -> bool:

@@ -17,6 +17,13 @@ _ENVIRONMENT = {
     "GRPC_VERBOSITY": "NONE",
     "ORT_DISABLE_TELEMETRY": "1",
 }
+# What is set up for other projects. Keras imports matplotlib, and reads keras.json from its home.
+_OVERRULED = {
+    "KERAS_BACKEND": "tensorflow",
+    "KERAS_HOME": os.devnull,
+    "TF_USE_LEGACY_KERAS": "0",
+    "MPLBACKEND": "agg",
+}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
@@ -29,10 +36,10 @@ def thread_count(options: RuntimeOptions) -> int:
 
 
 def set_environment() -> None:
-    """Sets the variables that libraries read on import. The user's own values win."""
+    """Sets the variables that libraries read on import. The user's own tuning wins."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.update(_OVERRULED)
 
 
 def start_tensorflow(options: RuntimeOptions) -> None:

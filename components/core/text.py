@@ -1,14 +1,13 @@
 """Figures, names and tables as messages and pages show them."""
 
 import re
+import shlex
 import sys
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 _NONE = "–"
-_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠].", re.DOTALL)
-_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def percent(share: float | None) -> str:
@@ -26,7 +25,7 @@ def number(value: Any) -> str:
     return f"{value:,.0f}" if type(value) is int or abs(value) >= 100 else f"{value:.3g}"
 
 
-def size(count: int) -> str:
+def size(count: float) -> str:
     if count >= 1e9:
         return f"{count / 1e9:,.1f} GB"
     if count >= 1e6:
@@ -53,9 +52,21 @@ def as_typed(text: str) -> str:
     return text.replace("python -m pipeline.", "adaptnas ") if installed else text
 
 
-def as_cell(name: str, guard: str) -> str:
-    """Puts `guard` before what a spreadsheet would run as a formula. Numbers such as -1 are left alone."""
-    return guard + name if _FORMULA.match(name) and not _NUMBER.fullmatch(name) else name
+def command(module: str, *words: str) -> str:
+    """One of ours, for this system's shell."""
+    return " ".join(
+        map(
+            _for_windows if sys.platform == "win32" else shlex.quote,
+            ["python", "-m", f"pipeline.{module}", *words],
+        )
+    )
+
+
+def _for_windows(word: str) -> str:
+    """Double quotes suit cmd and PowerShell alike. What either would expand in them is for PowerShell."""
+    if re.search(r'[$`%!"“”„]|\\$', word):
+        return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"
+    return word if re.fullmatch(r"-m|\w[\w.]*|--\w+=\w*", word) else f'"{word}"'
 
 
 def some(names: Sequence[str], spell: Callable[[str], str] = printable, most: int = 12) -> str:

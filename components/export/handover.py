@@ -15,7 +15,7 @@ from PIL import Image
 from components.core.files import plain, write_json, write_text
 from components.core.records import Card
 from components.core.sizes import Size, shape_of, side_of, spelled
-from components.core.text import number, percent, size
+from components.core.text import command, number, percent, size
 from components.data.decoding.images import Preprocessing, load_image
 from components.data.store import DOMAINS, Dataset
 from components.quality.advice import TITLES
@@ -60,7 +60,7 @@ def without_paths(values: dict[str, Any]) -> dict[str, Any]:
         return list(map(cleaned, value)) if isinstance(value, list) else value
 
     found = cleaned(values)
-    return found | {"provenance": found["provenance"] | {"command": shlex.join(cleaned(words))}}
+    return found | {"provenance": found["provenance"] | {"command": command("run", *cleaned(words[3:]))}}
 
 
 def _write_reference(folder: Path, preprocessing: Preprocessing) -> None:

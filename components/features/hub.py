@@ -142,6 +142,11 @@ def _reachable(key: str, name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub's errors and its HTTP client's have no common base
+        if isinstance(error, OSError) and error.filename:  # of the disk, where the network names none
+            raise Unavailable(
+                f"{name} cannot be kept in {error.filename}: {error.strerror}. Set HF_HOME to a folder that "
+                "can be written."
+            ) from error
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         status = getattr(getattr(error, "response", None), "status_code", None)
         if isinstance(error, hf.errors.GatedRepoError):

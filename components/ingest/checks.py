@@ -2,13 +2,13 @@
 
 import collections
 import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 
 import numpy as np
 
 from components.core.errors import InputError, RunError
+from components.core.files import free_bytes
 from components.core.text import printable, quoted, size
 from components.data.classes import MAX_CLASSES, class_key, spellings
 from components.data.readers.listing import Listing
@@ -71,7 +71,7 @@ def check_trainable(flag: str, source: Domain, names: Sequence[str]) -> None:
 
 def check_space(folder: Path, images: int, each: int) -> None:
     """`images` counts those that are decoded, and again those that are kept."""
-    if (needed := images * each) > (free := shutil.disk_usage(folder).free):
+    if (needed := images * each) > (free := free_bytes(folder)):
         raise RunError(
             f"Storing the images may need {size(needed)} for a while, and the disk has {size(free)} free. "
             "Make room, give another --workdir, or lower --image_size or --ingest_max_images."
@@ -95,6 +95,11 @@ def domain_warnings(domain: Domain, names: Sequence[str]) -> Iterator[str]:
         and (untrained := [names[each] for each in domain.classes if each not in trained])
     ):
         yield f"these classes have no training image: {quoted(untrained)}."
+    tested = set(domain.labels[labeled & (domain.splits == TEST)].tolist())
+    if tested and (
+        untested := [names[each] for each in sorted(set(domain.labels[labeled].tolist()) - tested)]
+    ):
+        yield f"these classes have no test image, so no score says anything of them: {quoted(untested)}."
 
 
 def pair_warnings(

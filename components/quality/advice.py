@@ -4,9 +4,10 @@ It is worked out when it is shown, since a run folder may move.
 """
 
 import dataclasses
-import shlex
+import re
 from pathlib import Path
 
+from components.core import text
 from components.core.records import Verdict
 from components.data.store import Dataset
 from components.quality.proof import Tally
@@ -34,16 +35,14 @@ def next_step(verdict: Verdict, data: Dataset, command: str, workdir: Path) -> S
     """`command` makes the whole run."""
 
     def step(advice: str, module: str, *words: str) -> Step:
-        return Step(advice, shlex.join(["python", "-m", f"pipeline.{module}", *words]))
+        return Step(advice, text.command(module, *words))
 
     if verdict.verdict == SHIP:
         advice = "Hand over the export. To see when the field changes, give this command each new batch:"
         return step(advice, "evaluate", f"--model={workdir}", data.summary.target.name)
     if data.classes_differ and not data.subset("target", "train").labeled:
-        kept = [word for word in shlex.split(command)[3:] if not word.startswith("--target_labels=")]
-        return step(
-            "If the labels of your images are no classes, say so.", "run", *kept, "--target_labels=ignore"
-        )
+        kept = re.sub(r" --target_labels=\w+", "", command)
+        return Step("If the labels of your images are no classes, say so.", f"{kept} --target_labels=ignore")
 
     train, needed = data.subset("target", "train"), tests_for(verdict)
     count, spare = min(_TO_LEARN, len(train) - len(train.labeled)), len(data.untested())

@@ -26,8 +26,13 @@ def render(template: Path, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, number=number, size=size, duration=duration)
-    environment.filters.update(short=short, px=spelled)
+    environment.filters.update(short=short, below=below, px=spelled)
     return as_typed(environment.get_template(template.name).render(values))
+
+
+def below(path: str, root: str | None) -> str:
+    """A picture's name for its caption, with the folders that tell it from the others below `root`."""
+    return short(path) if root is None else path.removeprefix(root)
 
 
 def short(name: str) -> str:

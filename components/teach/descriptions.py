@@ -1,5 +1,9 @@
 """The words that stand for each class: its name, or what --class_descriptions gives."""
 
+import collections
+import re
+import string
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,6 +12,7 @@ from components.data.classes import MAX_CLASSES, class_key, folded
 from components.data.tables import delimited
 
 _COLUMNS = ("class", "description")
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 
 
 def read(file: str | None) -> dict[str, str]:
@@ -49,8 +54,16 @@ def without_images(
 
 
 def prompts(descriptions: Mapping[str, str], classes: Sequence[str]) -> list[str]:
+    """The tokenizer drops punctuation, so where nothing else tells two classes apart it is spelled out."""
     given = {class_key(name): text for name, text in descriptions.items()}
-    return [
-        f"a photo of {given.get(class_key(name)) or ' '.join(name.replace('_', ' ').split())}"
-        for name in classes
-    ]
+    texts = [given.get(class_key(name)) or name.replace("_", " ") for name in classes]
+    bare = [folded(_PUNCTUATION.sub("", text)) for text in texts]
+    counts = collections.Counter(bare)
+    spelled = (
+        _PUNCTUATION.sub(_spoken, x) if counts[key] > 1 else x for x, key in zip(texts, bare, strict=True)
+    )
+    return [f"a photo of {' '.join(text.split())}" for text in spelled]
+
+
+def _spoken(mark: re.Match[str]) -> str:
+    return f" {unicodedata.name(mark[0]).lower().removesuffix(' sign').rpartition('-')[2]} "

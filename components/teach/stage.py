@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from components.core.errors import InputError
-from components.core.files import link_or_copy
+from components.core.files import copy_tree, link_or_copy
 from components.core.records import Member, Taught
 from components.core.shared_options import PretrainedOptions
 from components.core.sizes import scaled, side_of
@@ -88,7 +88,7 @@ def _continued(context: Context, parent: Parent) -> Taught:
         embedding.write(context, key, member, domain, embedding.features(context, networks[key], member))
     context.go_on_alone()
     for own in filter(Path.is_dir, earlier.folder.iterdir()):
-        shutil.copytree(own, context.folder / own.name, copy_function=link_or_copy, dirs_exist_ok=True)
+        copy_tree(own, context.folder / own.name, link_or_copy)
     if TUNED in summary.committee:
         _embed_tuned(context, summary.committee[TUNED])
     _name_classes(context, summary, networks)

@@ -18,7 +18,7 @@ _DEFAULTS = {  # which a config.json leaves out
     "layer_norm_eps": 1e-6,
 }
 _PROJECTIONS = {"q_proj": "query", "k_proj": "key", "v_proj": "value"}
-_END = 1  # the token that ends and pads a text
+_END = 1  # the token that ends a text
 _TEXTS_AT_ONCE = 16
 
 
@@ -66,10 +66,11 @@ class SigLIP(Transformer):
         tensors = {name.removeprefix("text_model."): x for name, x in super().tensors("text_model.").items()}
         length = len(tensors["embeddings.position_embeddings"])
         tokenizer = tokenizers.Tokenizer.from_str((self.folder / TOKENIZER).read_text("utf-8")).compile()
-        tokens = np.full((len(texts), length), _END)
+        # SigLIP pads with that token too. SigLIP 2 has Gemma's vocabulary, and pads with its own.
+        tokens = np.full((len(texts), length), 0 if tokenizer.token_to_id("<eos>") == _END else _END)
         for row, text in zip(tokens, texts, strict=True):
             ids = tokenizer.encode(text.lower(), add_special_tokens=False).ids[: length - 1]
-            row[: len(ids)] = ids
+            row[: len(ids) + 1] = [*ids, _END]
         settings = _DEFAULTS | self.config.get("text_config", {})
         chunks = np.split(tokens, range(_TEXTS_AT_ONCE, len(tokens), _TEXTS_AT_ONCE))
         return np.concatenate([_encode(chunk, tensors, settings) for chunk in chunks])

@@ -1,5 +1,6 @@
 """Turns what a notebook holds into what the readers and the decoder take."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
@@ -13,9 +14,11 @@ from PIL import Image, ImageOps
 from components.core.errors import InputError
 from components.core.files import atomic_write
 from components.data.decoding import pixels
-from components.data.decoding.images import SUFFIXES, Content, in_srgb
+from components.data.decoding.images import SUFFIXES, Content
 from components.data.decoding.rasters import Raster
 from components.data.readers.walking import walk
+from components.data.tables.names import MISSING
+from export.standalone import to_rgb
 
 Where = str | os.PathLike[str]
 Data = Where | ArrayLike | tuple[ArrayLike, ArrayLike]  # a data flag's value, images, or images and labels
@@ -60,14 +63,18 @@ def _plain(values: Any, name: str) -> np.ndarray:
         raise InputError(f"The images of {name} differ in size. Resize them, or give their folder.") from None
     if array.dtype != object:
         return array
-    # As a data frame holds names, with None or NaN for no label.
-    if array.ndim == 1 and all(each is None or isinstance(each, str | int | float) for each in array):
-        return np.array(["" if each is None or each != each else str(each) for each in array])
+    # As a data frame holds labels, where None, NaN and NA stand for none.
+    absent = [not isinstance(x, str) and (x is None or str(x) in MISSING) for x in array]
+    if all(gone or np.isscalar(x) for x, gone in zip(array, absent, strict=True)):
+        return np.where(absent, "", array).astype(str)
     raise InputError(f"{name} must be a path, an array of images, or a tuple of images and labels.")
 
 
 def as_contents(images: Picture | Iterable[Picture]) -> Iterator[tuple[str, Content]]:
     """Each image with a name for messages."""
+    if isinstance(images, list | tuple) and images and isinstance(images[0], list | tuple):
+        with contextlib.suppress(ValueError):  # nested lists are an array, unless they differ in size
+            images = np.array(images)
     shape: tuple[int, ...] = tuple(getattr(images, "shape", ()))
     _refuse_channels_first(shape)
     if len(shape) == 2 and (side := pixels.flattened_side(np.asarray(images))):
@@ -112,7 +119,7 @@ def _upright(image: Image.Image, index: int) -> Image.Image:
     except (OSError, ValueError) as error:  # Pillow reads the file only now
         raise InputError(f"image {index} cannot be read: {error}.") from None
     deep = image.mode.startswith(("I", "F"))
-    return image if deep else image.convert("RGBA") if image.has_transparency_data else in_srgb(image)
+    return image if deep else image.convert("RGBA") if image.has_transparency_data else to_rgb(image)
 
 
 def _raster(image: Any, index: int, tones: tuple[float, float] | None) -> Raster:

@@ -34,6 +34,10 @@ class Model:
         self._shipped = Shipped(files, threads)
         self.classes: list[str] = self._shipped.classes
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The file's bytes travel, so the other process needs no shared disk."""
+        return Model, (self._files, self._threads)
+
     def __repr__(self) -> str:
         return f"<adaptnas.Model of {len(self.classes):,} classes, from {self.file}>"
 

@@ -6,7 +6,6 @@ It writes comparison.json and comparison.html. The same command resumes, and ret
 """
 
 import dataclasses
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from components.core.console import say, show, warn
 from components.core.errors import InputError
 from components.core.files import write_json
 from components.core.options import Options, each_of, option
+from components.core.text import command
 from components.data.store import DOMAINS, Dataset
 from pipeline.compare import page
 from pipeline.compare.arms import ARMS, flags_for, matched, suited
@@ -72,7 +72,7 @@ def sections() -> flags.Sections:
 @entry.command
 def main(argv: list[str] | None = None) -> None:
     given = flags.parse(argv, sections(), __doc__, default_presets())
-    command = shlex.join(["python", "-m", "pipeline.compare", *flags.arguments(given)])
+    typed = command("compare", *flags.arguments(given))
     options, base = CompareOptions.from_flags(given), resolve(given)
     if base.options["search_method"] in ("source", "target"):
         raise InputError(
@@ -104,7 +104,7 @@ def main(argv: list[str] | None = None) -> None:
         jobs.run(_runs(arms), "export")
         comparison = {
             "format": 2,
-            "command": command,
+            "command": typed,
             **{domain: " + ".join(each_of(base.options[domain])) for domain in DOMAINS},
             "seeds": [request.options["seed"] for request in next(iter(arms.values()))],
             "jobs": options.jobs,

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import shutil
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from subprocess import Popen
 
 from components.core.console import say
 from components.core.errors import InputError
+from components.core.files import copy_tree
 from components.core.text import duration
 from pipeline.engine import child, migrate
 from pipeline.engine.folder import RunFolder, locked
@@ -84,7 +84,7 @@ class Jobs:
             if not result.path.is_relative_to(folder.path):
                 say(f"{folder.path.name}: {name} is reused from {result.path.parents[1]}")
                 folder.store.add_copy(result)
-        shutil.copytree(cache, folder.cache, dirs_exist_ok=True)  # or each run would read all the data again
+        copy_tree(cache, folder.cache)  # or each run would read all the data again
         return all(name in results and results[name] == folder.in_place(name) for name in names)
 
     def _donors(self) -> Iterable[RunFolder]:

@@ -25,9 +25,9 @@ def dry_run(request: Request, given: Mapping[str, Any], workdir: Path) -> str:
     started = time.monotonic()
     with _scratch(workdir) as name:
         scratch = Path(name)
-        if request.folder.cache.is_dir():
-            large = shutil.ignore_patterns(request.folder.stages_cache.name)
-            shutil.copytree(request.folder.cache, scratch / "cache", ignore=large)
+        (scratch / "cache").mkdir()
+        for file in filter(Path.is_file, request.folder.cache.glob("*")):  # its folders may be large
+            shutil.copyfile(file, scratch / "cache" / file.name)
         request = updates.settled(request, given, scratch / "cache")
         planner = Planner(request, scratch / "cache")
         plan = planner.accepted_plan()

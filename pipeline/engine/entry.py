@@ -4,7 +4,9 @@ import errno
 import functools
 import os
 import signal
+import sys
 import threading
+import warnings
 from collections.abc import Callable
 
 from components.core import console, runtime
@@ -26,7 +28,9 @@ def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
         in_main_thread = threading.current_thread() is threading.main_thread()
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
         try:
-            work(argv)
+            # A library's warning is for its programmers, who can ask for it with -W.
+            with warnings.catch_warnings(action=None if sys.warnoptions else "ignore"):
+                work(argv)
         except SystemExit as stop:
             return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
         except KeyboardInterrupt:

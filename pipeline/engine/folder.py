@@ -10,11 +10,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from components.core.console import say
 from components.core.errors import InputError
-from components.core.files import exchange, plain, write_json, write_text
+from components.core.files import exchange, exclusively, plain, write_json, write_text
 from pipeline.engine import stages
 from pipeline.engine.manifest import Manifest, Recipe, Saved, files_in
 from pipeline.engine.store import Result, Store, shared
@@ -182,35 +180,32 @@ def copier(stage: str) -> Any:
     return _copy_safely if stage == "export" else shared
 
 
-def _copy_safely(source: str, destination: str) -> None:
-    with Path(shutil.copy2(source, destination)).open("ab") as file:
+def _copy_safely(source: Path, destination: Path) -> None:
+    with Path(shutil.copyfile(source, destination)).open("ab") as file:
         os.fsync(file.fileno())
 
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Makes the folder and keeps other processes out. The system drops the lock when its holder dies."""
+    """Makes the folder and keeps other processes out."""
     new_folders = [each for each in (path, *path.parents) if not each.exists()]
-    lock = filelock.FileLock(path / _LOCK, timeout=0)
     try:
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()  # an old lock file opens even where nothing new can be made
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(
-            f"Another run is using {path}. Wait for it to end, or choose another --workdir."
-        ) from None
+        lock = exclusively(
+            path / _LOCK, f"Another run is using {path}. Wait for it to end, or choose another --workdir."
+        )
     except OSError as error:
         raise InputError(
             f"Cannot write to {path}: {error.strerror}. Allow it, or choose another --workdir."
         ) from error
-    try:
-        yield
-    finally:
-        # A command that was refused leaves no empty folders behind.
-        with contextlib.suppress(OSError):
-            if new_folders and {each.name for each in path.iterdir()} <= {_LOCK, _CACHE}:
-                shutil.rmtree(path)
-                for parent in new_folders[1:]:
-                    parent.rmdir()
-        lock.release()
+    with lock:
+        try:
+            yield
+        finally:
+            # A command that was refused leaves no empty folders behind.
+            with contextlib.suppress(OSError):
+                if new_folders and all(each.name.startswith((_LOCK, _CACHE)) for each in path.iterdir()):
+                    shutil.rmtree(path)
+                    for parent in new_folders[1:]:
+                        parent.rmdir()

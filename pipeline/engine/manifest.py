@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shlex
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +14,7 @@ import pipeline
 from components.core.errors import InputError
 from components.core.files import file_digest, plain, read_json, write_json
 from components.core.records import Record, Values
+from components.core.text import command
 from components.data.store import DOMAINS
 from pipeline.engine import flags
 
@@ -56,7 +56,7 @@ class Saved(Versioned):
         """The one that makes this whole run."""
         data = {domain: self.options[domain] for domain in DOMAINS}
         values = {"stage": "all", "preset": self.preset, **data, **self.flags, "workdir": workdir}
-        return shlex.join(["python", "-m", "pipeline.run", *flags.arguments(values)])
+        return command("run", *flags.arguments(values))
 
 
 class Recipe(msgspec.Struct):

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from components.core.console import say
 from components.core.errors import RunError
-from components.core.files import file_digest, link_or_copy, read_json, write_json
+from components.core.files import copy_tree, file_digest, link_or_copy, read_json, write_json
 from components.core.records import Card, Member, Values
 from models import backbones
 from pipeline.engine import stages, versions
@@ -110,7 +110,7 @@ class _Migration:
             place = old_place.copy_to(self.new.path / name, copier(name)).path  # with whatever was done to it
             before = read_json(place / result.manifest.FILE)["checksums"]
             for file in (x for x, checksum in result.manifest.checksums.items() if checksum != before.get(x)):
-                shutil.copy2(result.path / file, place / file)
+                shutil.copyfile(result.path / file, place / file)
             result.manifest.write(place)
         if saved:
             self.old.save(saved, self.new.path)
@@ -184,7 +184,7 @@ class _Migration:
 
 def _link(source: Path, destination: Path) -> None:
     if source.is_dir():
-        shutil.copytree(source, destination, copy_function=link_or_copy)
+        copy_tree(source, destination, link_or_copy)
     else:
         link_or_copy(source, destination)
 

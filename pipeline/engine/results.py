@@ -9,43 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from components.core.files import read_json
+from components.core.files import file_digest, read_json
 from components.data.store import DOMAINS
 from pipeline.engine import stages
-from pipeline.engine.manifest import Manifest
 
 Values = Iterator[tuple[str, Any]]
-
-_CHUNK = 2**24
+_DECISIVE = ("architecture.json", "genotype.json", "rivals.json")
 
 
 def first_difference(name: str, one: Path, other: Path) -> str | None:
     """Compares two copies of a stage bit for bit, and names the first value that differs."""
     read = _READERS.get(name, _all_but_the_summary)
-    for (key, value), (other_key, other_value) in itertools.zip_longest(
-        read(one), read(other), fillvalue=("", None)
-    ):
-        if key != other_key or not _same(value, other_value):
-            return key or other_key
-    return None
-
-
-def _same(one: Any, other: Any) -> bool:
-    if not isinstance(one, np.ndarray):
-        return one == other
-    if (one.shape, one.dtype) != (other.shape, other.dtype):
-        return False
-    one, other = one.reshape(-1), other.reshape(-1)
-    return all(
-        one[at : at + _CHUNK].tobytes() == other[at : at + _CHUNK].tobytes()
-        for at in range(0, one.size, _CHUNK)
-    )
-
-
-def _json(file: str) -> Callable[[Path], Values]:
-    return lambda folder: (
-        (f"{file}: {key}", value) for key, value in sorted(read_json(folder / file).items())
-    )
+    pairs = itertools.zip_longest(read(one), read(other))
+    return next(((own or others)[0] for own, others in pairs if own != others), None)
 
 
 def _choice(folder: Path) -> Values:
@@ -54,26 +30,13 @@ def _choice(folder: Path) -> Values:
     return ((f"choice.json: {key}", value) for key, value in sorted((choice | {"frontier": scores}).items()))
 
 
-def _data(folder: Path) -> Values:
-    yield "the class names", read_json(folder / "summary.json")["classes"]
-    yield from _arrays(folder)
-
-
-def _teaching(folder: Path) -> Values:
-    yield "whether a pretrained network is used", read_json(folder / "summary.json")["used"]
-    yield from _arrays(folder)
-
-
-def _arrays(folder: Path) -> Values:
-    for path in sorted(folder.rglob("*.npy")):
-        yield path.relative_to(folder).as_posix(), np.load(path, mmap_mode="r")
-
-
 def _all_but_the_summary(folder: Path) -> Values:
-    for path in sorted(folder.glob("*.json")):
-        if path.name not in ("summary.json", Manifest.FILE):
-            yield path.name, read_json(path)
-    yield from _arrays(folder)
+    """The rest of a summary is timings and remarks."""
+    yield from (
+        (f"summary.json: {key}", read_json(folder / "summary.json").get(key)) for key in ("classes", "used")
+    )
+    for path in sorted([*folder.rglob("*.npy"), *filter(Path.exists, map(folder.joinpath, _DECISIVE))]):
+        yield path.relative_to(folder).as_posix(), file_digest(path)
 
 
 def _weights(folder: Path) -> Values:
@@ -86,7 +49,7 @@ def _weights(folder: Path) -> Values:
         file.visit(names.append)
         for name in names:
             if isinstance(file[name], h5py.Dataset):
-                yield f"model.keras: {name}", np.asarray(file[name])
+                yield f"model.keras: {name}", np.asarray(file[name]).tobytes()
 
 
 def _scores(folder: Path) -> Values:
@@ -99,13 +62,10 @@ def _outputs(folder: Path) -> Values:
     yield "labels.txt", (folder / "labels.txt").read_bytes()
     with np.load(folder / "reference.npz") as reference:
         for key in sorted(reference):
-            yield f"reference.npz: {key}", reference[key]
+            yield f"reference.npz: {key}", reference[key].tobytes()
 
 
 _READERS: dict[str, Callable[[Path], Values]] = {
-    "ingest": _data,
-    "teach": _teaching,
-    "search": _json("architecture.json"),
     "tune": _choice,
     "retrain": _weights,
     "evaluate": _scores,

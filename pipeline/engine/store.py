@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Self
 
-from components.core.files import file_digest, link_or_copy
+from components.core.files import copy_tree, file_digest, link_or_copy
 from pipeline.engine import stages
 from pipeline.engine.manifest import Manifest, digest
 
@@ -23,9 +23,9 @@ _LARGE_BYTES = 32 * 2**20
 _TEXT = (".json", ".txt", ".md", ".py")
 
 
-def shared(source: str, destination: str) -> None:
+def shared(source: Path, destination: Path) -> None:
     """Text is copied, since an editor would write through a link, into every version."""
-    (shutil.copy2 if str(source).endswith(_TEXT) else link_or_copy)(source, destination)
+    (shutil.copyfile if str(source).endswith(_TEXT) else link_or_copy)(source, destination)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,9 +80,9 @@ class Result:
         found = stages.get(reader).reads[self.stage](self.path, self.manifest.checksums)
         return found if isinstance(found, str) else digest(found)
 
-    def copy_to(self, place: Path, copy: Callable[[str, str], Any] = shared) -> Self:
+    def copy_to(self, place: Path, copy: Callable[[Path, Path], Any] = shared) -> Self:
         shutil.rmtree(place, ignore_errors=True)
-        shutil.copytree(self.path, place, copy_function=copy)
+        copy_tree(self.path, place, copy)
         return dataclasses.replace(self, path=place)
 
 
@@ -117,7 +117,7 @@ class Store:
         self._remove(place := self.path / result.name)  # a damaged one
         return Result(result.path.rename(place), result.manifest)
 
-    def add_copy(self, result: Result, copy: Callable[[str, str], Any] = shared) -> Result:
+    def add_copy(self, result: Result, copy: Callable[[Path, Path], Any] = shared) -> Result:
         return self.get(result.name) or self.add(result.copy_to(self.path / ".draft", copy))
 
     def sweep(self, marked: Collection[str]) -> None:

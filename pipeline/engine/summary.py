@@ -1,13 +1,12 @@
 """The lines that close a run. They draw only on stages that are current."""
 
 import json
-import shlex
 from pathlib import Path
 from typing import Any
 
 from components.core.files import plain
 from components.core.records import Card, Choice, Metrics, Score, Summary, Trained, Tuned, Verdict
-from components.core.text import percent, printable, size, some, table
+from components.core.text import command, percent, printable, size, some, table
 from components.data.store import DOMAINS, Dataset
 from components.quality import advice, promotion, verdict
 from pipeline.engine import versions
@@ -102,8 +101,9 @@ def _scores(root: Path, found: Verdict | None, exported: bool) -> Rows:
             classes = f"; the classes {some(added['classes'], repr)}" * bool(added["classes"])
             rows.append(("Added", f"{added['images']:,} images; {added['labels']:,} labels{classes}"))
         if exported:
-            words = ["pipeline.versions", f"--workdir={root}", f"--restore={update.parent}"]
-            rows.append(("To go back", shlex.join(["python", "-m", *words])))
+            rows.append(
+                ("To go back", command("versions", f"--workdir={root}", f"--restore={update.parent}"))
+            )
     rows.append(
         ("Target accuracy", _accuracy(metrics.target, bool(found and found.labels == metrics.target.count)))
     )

@@ -1,6 +1,7 @@
 """The findings as a table for the terminal, and as a page."""
 
 import datetime
+import os
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,7 @@ def write_page(
         path,
         Path(__file__).with_name("evaluation.html"),
         name=name,
+        root="".join(os.path.commonprefix(batch.paths).rpartition(os.sep)[:2]),  # noqa: RUF071
         model=model,
         today=datetime.date.today(),
         found=found,

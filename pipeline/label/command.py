@@ -9,7 +9,6 @@ import csv
 import dataclasses
 import io
 import os
-import shlex
 import sys
 import threading
 import webbrowser
@@ -20,12 +19,13 @@ from typing import TYPE_CHECKING
 from components.core.console import show
 from components.core.errors import InputError
 from components.core.options import Options, option
-from components.core.text import printable
+from components.core.text import command, printable
 from components.data.tables import picks_table
 from components.data.tables.label_rounds import Row
 from components.quality.advice import MOST_PICKS
 from pipeline.engine import child, entry, flags, migrate
 from pipeline.engine.folder import RunFolder
+from pipeline.label.sitting import Sitting
 
 if TYPE_CHECKING:
     from pipeline.label.learner import Learner
@@ -75,25 +75,26 @@ def main(argv: list[str] | None = None) -> None:
     from pipeline.label.learner import Learner
     from pipeline.label.page import Page
 
-    words = ["python", "-m", "pipeline.run", f"--workdir={options.workdir}", f"--target_labels_from={output}"]
+    words = [f"--workdir={options.workdir}", f"--target_labels_from={output}"]
     with picks_table.locked(output), migrate.view(folder) as seen:
         rows = picks_table.kept(output)
         desk = Desk(seen)
-        page, rows = Page(desk, output, shlex.join(words)), desk.pinned(rows)
+        page, rows = Page(desk, output, command("run", *words)), desk.pinned(rows)
         try:
             known = desk.known(rows)
         except InputError as error:
             mark = f"A new class needs {picks_table.NEW_CLASS!r} in the column `{picks_table.REMARK}`."
             raise InputError(f"{output}: {error} {mark}") from None
-        count = desk.spare(known, options.count)
-        tests = desk.test_picks(known, options.test_count, options.seed)
+        sitting = Sitting.of(output) if options.serve else Sitting()
+        count, test_count = sitting.remaining(rows, [options.count, options.test_count])
+        count, tests = desk.spare(known, count), desk.test_picks(known, test_count, options.seed)
         learner = Learner(desk, options.seed, options.threads)
         if options.serve:
-            rows = _serve(page, learner, rows, count, tests, options.port)
+            rows = _serve(page, learner, rows, count, tests, options.port, sitting)
         else:
             rows = _write(page, learner, rows, count, tests)
         csv.writer(listed := io.StringIO(), lineterminator="").writerow(added := desk.added(rows))
-        show("  " + shlex.join(words + [f"--new_classes={listed.getvalue()}"] * bool(added)))
+        show("  " + command("run", *words, *[f"--new_classes={listed.getvalue()}"] * bool(added)))
 
 
 def _write(page: "Page", learner: "Learner", rows: list[Row], count: int, tests: Sequence[Row]) -> list[Row]:
@@ -121,22 +122,29 @@ def _write(page: "Page", learner: "Learner", rows: list[Row], count: int, tests:
 
 
 def _serve(
-    page: "Page", learner: "Learner", rows: list[Row], count: int, tests: Sequence[Row], port: int
+    page: "Page",
+    learner: "Learner",
+    rows: list[Row],
+    count: int,
+    tests: Sequence[Row],
+    port: int,
+    sitting: Sitting,
 ) -> list[Row]:
     from pipeline.label.server import listening, serve
     from pipeline.label.session import Session
 
-    with listening(port) as (socket, address):
+    with listening(port, sitting) as door:
+        sitting.keep(page.table)
         picks_table.write(page.table, rows)
         session = Session(page, learner, count, tests)
         with contextlib.suppress(KeyboardInterrupt):
-            show(f"Label at {address}\nEvery answer goes into {page.table} at once. Ctrl-C ends this.")
+            show(f"Label at {door.address}\nEvery answer goes into {page.table} at once. Ctrl-C ends this.")
             # Without a screen, a browser for text would take over the terminal.
             if sys.stdout.isatty() and (
                 sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
             ):
-                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-            serve(socket, address, page, session)
+                threading.Thread(target=webbrowser.open, args=[door.address], daemon=True).start()
+            serve(door, page, session)
     rows = session.rows()
     last = f"{page.table} has {sum(bool(row.label) for row in rows):,} labels. Update the model:"
     show("\n".join(map(printable, (*session.findings.outlook, last))))

@@ -10,12 +10,15 @@ function inBrowser(changed) {
     Object.keys(localStorage)
       .filter((key) => key.startsWith(task.key))
       .map((key) => ({ key, ...JSON.parse(localStorage.getItem(key)) }));
+  // An answer stands over the labels that came before it. The table has the last word where it has any other,
+  // and on the answers of a save that was put in its place.
   const read = () => {
-    // The table has the last word where its label has changed since, and on a save that was put in its place.
-    const inPlace = stored().some(({ row, saved, over }) => saved && row.label !== over && row.label === tabled.get(row.fingerprint));
-    for (const { key, row, over, saved } of stored()) {
-      if (saved && inPlace && tabled.has(row.fingerprint)) localStorage.removeItem(key);
-      else if ((tabled.get(row.fingerprint) || over) === over) own.set(row.fingerprint, row);
+    const all = stored().map((each) => ({ ...each, over: [each.over].flat(), label: tabled.get(each.row.fingerprint) }));
+    const arrived = all.filter(({ row, over, label }) => row.label === label && !over.includes(label));
+    const inPlace = Math.max(0, ...arrived.map(({ saved }) => saved ?? 0));
+    for (const { key, row, over, saved, label } of all) {
+      if (label !== undefined && saved <= inPlace) localStorage.removeItem(key);
+      else if (!label || over.includes(label)) own.set(row.fingerprint, row);
     }
   };
   const tried = (work) => {
@@ -27,11 +30,15 @@ function inBrowser(changed) {
   };
   keeper.keep = (row) => {
     own.set(row.fingerprint, row);
-    const over = tabled.get(row.fingerprint) ?? "";
-    tried(() => localStorage.setItem(task.key + row.fingerprint, JSON.stringify({ row, over })));
+    tried(() => {
+      const key = task.key + row.fingerprint;
+      const before = JSON.parse(localStorage.getItem(key));
+      const over = new Set([tabled.get(row.fingerprint) ?? "", ...(before ? [before.over, before.row.label].flat() : [])]);
+      localStorage.setItem(key, JSON.stringify({ row, over: [...over] }));
+    });
   };
-  keeper.saved = () =>
-    tried(() => stored().forEach(({ key, ...rest }) => localStorage.setItem(key, JSON.stringify({ ...rest, saved: true }))));
+  keeper.saved = (now = Date.now()) =>
+    tried(() => stored().forEach(({ key, ...rest }) => localStorage.setItem(key, JSON.stringify({ saved: now, ...rest }))));
   tried(read);
   addEventListener("storage", () => (tried(read), changed()));
   return keeper;
@@ -43,11 +50,21 @@ function onServer(changed) {
   const keeper = { state: task.state, trouble: "", answers: () => unsent };
   let refused = [];
   let last = Promise.resolve();
+  let moved = false;
+  // A server that has started again has a new address, which only its own pages can work out.
+  const follow = async (start) => {
+    const hash = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(`${task.secret} ${start} ${location.port}`));
+    const token = [...new Uint8Array(hash, 0, 16)].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+    history.replaceState(null, "", `/${token}/`);
+    moved = true;
+  };
   const exchange = async (more) => {
     const answers = [...unsent.values()];
-    const before = [keeper.state.revision, keeper.trouble].join();
+    const before = [keeper.state.revision, keeper.trouble, unsent.size].join();
     try {
-      const response = await fetch("state", { method: "POST", body: JSON.stringify({ answers, more }) });
+      const send = () => fetch("state", { method: "POST", body: JSON.stringify({ answers, more }) });
+      let response = await send();
+      if (response.status === 403) response = await follow(response.headers.get("X-Start")).then(send);
       const text = await response.text();
       keeper.trouble = response.ok ? "" : `Not saved: ${text}`;
       if (response.ok) {
@@ -55,11 +72,12 @@ function onServer(changed) {
         if (answers.length) refused = keeper.state.refused;
         if (refused.length) keeper.trouble = `${refused.length} not saved. ${refused[0]}`;
         for (const row of answers) if (unsent.get(row.fingerprint) === row) unsent.delete(row.fingerprint);
+        if (moved && !unsent.size && !refused.length) location.reload(); // the run may have been updated meanwhile
       }
     } catch {
-      keeper.trouble = `The server has stopped. ${unsent.size ? "Save the CSV, to keep your last answers." : "It has every answer."}`;
+      keeper.trouble = `The server has stopped. ${unsent.size ? `${unsent.size} not saved: start it again, or save the CSV.` : "Start it again to go on."}`;
     }
-    if (before !== [keeper.state.revision, keeper.trouble].join()) changed();
+    if (before !== [keeper.state.revision, keeper.trouble, unsent.size].join()) changed();
   };
   const sync = (more = null) => (last = last.then(() => exchange(more)));
   const poll = () => sync().then(() => setTimeout(poll, keeper.state.busy ? 200 : 1000));

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 from typing import Any
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 from PIL import ImageDraw
 
-from components.core.text import as_cell
 from components.data.decoding import crops
 from components.data.decoding.errors import UnreadableImage
 from components.data.decoding.images import Content, Preprocessing, opened
@@ -20,6 +20,7 @@ from components.data.store import DOMAINS, Dataset
 from components.data.tables import picks_table
 from components.data.tables.label_rounds import NONE_OF_THESE, Row, picture_cell
 from components.report import page, pictures
+from export.standalone import as_cell
 from pipeline.label.desk import Desk
 from pipeline.label.learner import Findings
 
@@ -114,6 +115,8 @@ class Page:
             "file": self.table.name,
             "command": self.command,
             "served": served,
+            "windows": sys.platform == "win32",
+            "pictures": " ".join(each.hex()[:8] for each in self.desk.ids),  # to tell another run's table
             "words": {"none": NONE_OF_THESE, "fresh": picks_table.NEW_CLASS, "skipped": picks_table.SKIPPED},
             "classes": [
                 {"name": name, "cell": as_cell(name, "'"), "examples": own}

@@ -21,6 +21,9 @@ let rows = []; // the table, with the answers
 let items = []; // those of its rows that have a picture
 let shown; // the item on display, which stays there whatever the server picks meanwhile
 let notice = "";
+let doubted = ""; // a typed name that Enter has asked about once
+let differing = []; // loaded rows that would change an answer
+let next = []; // pictures that load ahead
 
 function gather() {
   const { state } = keeper;
@@ -54,10 +57,23 @@ function choices() {
     const key = digits ? known.has(name) && name : KEYS[place];
     return { name, key: hotkeys && !typed && name !== NONE && key };
   });
-  return typed && !found.some((name) => rank(name) < 0) ? [...offered, { name: typed, fresh: true }] : offered;
+  const similar = found.length ? [] : names.filter((name) => alike(name.toLowerCase(), typed.toLowerCase())).map((name) => ({ name, similar: true }));
+  return typed && !found.some((name) => rank(name) < 0) ? [...offered, ...similar, { name: typed, fresh: true }] : offered;
 }
 
-function hint() {
+// Whether two names differ in one place, by two letters at most.
+function alike(one, other) {
+  const shortest = Math.min(one.length, other.length);
+  let same = 0;
+  while (same < shortest && one[same] === other[same]) same++;
+  for (let back = 1; same < shortest && one.at(-back) === other.at(-back); back++) same++;
+  return same > 0 && Math.max(one.length, other.length) - same <= 2;
+}
+
+function hint([first]) {
+  const typed = get("filter").value.trim();
+  if (first.similar) return `Did you mean ${first.name}? Esc clears; Enter ${doubted === typed ? "again" : "twice"} adds “${typed}”.`;
+  if (typed) return first.fresh ? `Enter adds the new class “${typed}”. Esc clears.` : `Enter chooses ${first.name}.`;
   if (shown.row.label) return `Your answer: ${asName(shown.row.label)}.`;
   if (shown.row.suggestion) return `Suggestion: ${asName(shown.row.suggestion)}. Enter accepts it.`;
   return shown.row.purpose === "test" ? "This image will score the model, so there is no suggestion." : "";
@@ -65,7 +81,9 @@ function hint() {
 
 function command() {
   const listed = newClasses().map((name) => (/[,"]/.test(name) ? `"${name.replaceAll('"', '""')}"` : name));
-  return task.command + (listed.length ? ` '--new_classes=${listed.join(",").replaceAll("'", `'"'"'`)}'` : "");
+  const word = `--new_classes=${listed.join(",")}`;
+  const quoted = !task.windows ? `'${word.replaceAll("'", `'"'"'`)}'` : /[$`%!"“”„]|\\$/.test(word) ? `'${word.replace(/['‘’‚‛]/g, "$&$&")}'` : `"${word}"`;
+  return listed.length ? `${task.command} ${quoted}` : task.command;
 }
 
 // The second click of a double click would answer for the next picture.
@@ -97,16 +115,18 @@ function draw() {
   get("command").textContent = command();
   get("ending").textContent = open
     ? "Picking the next images."
-    : task.served
-      ? `That was the last one, and every answer is in ${task.file}. Update the model:`
-      : `That was the last one. Save the CSV, put it in place of ${task.file}, and update the model for its verdict:`;
+    : task.served && (keeper.trouble || keeper.answers().size)
+      ? `That was the last one, but not every answer is known to be in ${task.file}. Keep this tab open, or save the CSV.`
+      : task.served
+        ? `That was the last one, and every answer is in ${task.file}. Update the model:`
+        : `That was the last one. Save the CSV, put it in place of ${task.file}, and update the model for its verdict:`;
   if (shown) {
     if (get("picture").getAttribute("src") !== shown.picture) get("picture").src = shown.picture;
     get("name").textContent = get("name").title = shown.name;
-    get("hint").textContent = hint();
     drawChoices();
   }
-  new Image().src = items.find((item) => item !== shown && isOpen(item))?.picture ?? "data:,";
+  next = items.filter(isOpen).slice(0, 4).map((item) => make("img", { src: item.picture }));
+  Object.assign(get("overrule"), { hidden: !differing.length, textContent: `Take the file's ${differing.length}` });
   const answered = items.filter((item) => !isOpen(item));
   get("overview").replaceChildren(...answered.map((item) => tile(task.served ? `${item.picture}/small` : item.picture, asName(item.row.label) || SKIPPED, item)));
   const suspects = state.suspects.flatMap((each) => {
@@ -121,15 +141,17 @@ function draw() {
 }
 
 function drawChoices() {
+  if (!shown) return;
   const offered = choices();
+  get("hint").textContent = hint(offered);
   const current = asName(shown.row.label);
   // A button that is replaced between press and release takes no click.
   const drawn = JSON.stringify([offered, current]);
   if (get("classes").dataset.drawn === drawn) return;
   get("classes").dataset.drawn = drawn;
   const buttons = offered.map(({ name, key, fresh }) => {
-    const example = known.get(name)?.examples[0];
-    const parts = [key && make("kbd", {}, key), example && make("img", { src: example, alt: "" }), fresh ? `New class: ${name}` : name];
+    const examples = known.get(name)?.examples.slice(0, known.size > 4 ? 1 : 2) ?? [];
+    const parts = [key && make("kbd", {}, key), ...examples.map((src) => make("img", { src, alt: "" })), fresh ? `New class: ${name}` : name];
     return make("button", { onclick: once(() => answer(name)), ariaCurrent: String(name === current) }, ...parts.filter(Boolean));
   });
   get("classes").replaceChildren(...buttons);
@@ -137,7 +159,7 @@ function drawChoices() {
 
 function show(item) {
   shown = item;
-  get("filter").value = get("picture").className = "";
+  get("filter").value = get("picture").className = doubted = "";
   document.activeElement.blur(); // or Enter would press the last button again
   draw();
 }
@@ -146,8 +168,8 @@ function show(item) {
 function answer(name) {
   if (!shown) return;
   const remark = !name ? SKIPPED : known.has(name) || name === NONE ? "" : NEW;
+  notice = remark === NEW && !newClasses().includes(name) ? `Added the class “${name}”. Back changes that.` : "";
   keeper.keep({ ...shown.row, label: name && asCell(name), remark });
-  notice = "";
   show(undefined);
 }
 
@@ -162,11 +184,22 @@ function save() {
   draw();
 }
 
+// A file may be older than this page's answers, so it only fills in.
 async function load({ target }) {
   if (!target.files.length) return;
-  const loaded = fromCsv(await target.files[0].text()).filter((row) => row.label && row.fingerprint);
-  for (const row of loaded) keeper.keep({ remark: "", ...row });
-  notice = loaded.length ? `Loaded ${loaded.length} labels.` : "That file has no labels from this page.";
+  const loaded = fromCsv(await target.files[0].text()).filter((row) => row.label && row.fingerprint).map((row) => ({ remark: "", ...row }));
+  const pictures = new Set(task.pictures.split(" "));
+  const names = new Set([...known.keys(), ...newClasses(), NONE].map((name) => name.toLowerCase()));
+  const own = loaded.filter((row) => pictures.has(row.fingerprint.slice(3, 11)) && (row.remark === NEW || names.has(asName(row.label).toLowerCase())));
+  const given = new Map(rows.map((row) => [row.fingerprint, row.label]));
+  const fresh = own.filter((row) => !given.get(row.fingerprint));
+  fresh.forEach(keeper.keep);
+  differing = own.filter((row) => (given.get(row.fingerprint) || row.label) !== row.label);
+  notice = [
+    loaded.length ? `Loaded ${fresh.length} labels.` : "That file has no labels from this page.",
+    differing.length && `${differing.length} differ from your answers, which stay.`,
+    loaded.length > own.length && `Left out ${loaded.length - own.length} of another run's images or classes.`,
+  ].filter(Boolean).join(" ");
   target.value = "";
   show(undefined);
   scrollTo(0, 0);
@@ -179,21 +212,39 @@ function zoom({ offsetX, offsetY, target }) {
   if (target.classList.toggle("zoomed")) frame.scrollTo(offsetX * (factor - 1), offsetY * (factor - 1));
 }
 
+// While a picture loads, the browser goes on showing the one before.
+function inSight() {
+  const { top, height } = get("frame").getBoundingClientRect();
+  const middle = top + height / 2;
+  if (middle < 0 || middle > innerHeight) return void scrollTo(0, 0);
+  return !task.served || (get("picture").complete && get("picture").naturalWidth > 0);
+}
+
+function enter(typed) {
+  if (!typed) {
+    const name = asName(shown.row.label || (shown.row.suggestion ?? ""));
+    return name && answer(name);
+  }
+  const offered = choices();
+  if (!offered[0].similar) return answer(offered[0].name);
+  if (doubted === typed) return answer(offered.at(-1).name);
+  doubted = typed;
+  drawChoices();
+}
+
 // No letter is a command, so that a name can be typed at any time.
 function press(event) {
   const { key, target } = event;
   const typed = get("filter").value.trim();
-  if (event.ctrlKey || event.metaKey || event.altKey || (event.repeat && !typed)) return;
+  if (event.isComposing || event.keyCode === 229) return; // the key is an input method's
+  if (event.ctrlKey || event.metaKey || event.altKey || (event.repeat && (!typed || key === "Enter"))) return;
   if (["Enter", " "].includes(key) && target !== document.body && target !== get("filter")) return;
   const named = choices().find((each) => each.key === key);
-  if (named) answer(named.name);
+  const answers = named ? () => answer(named.name) : { Enter: () => enter(typed), ArrowRight: !typed && forward }[key];
+  if (answers) shown && inSight() && answers();
   else if (key === "Escape") show(shown);
-  else if (key === "Enter") {
-    const first = typed ? choices().find((each) => !each.fresh)?.name : shown && asName(shown.row.label || (shown.row.suggestion ?? ""));
-    if (first) answer(first);
-  } else if (!typed && key === "ArrowLeft") step(-1);
-  else if (!typed && key === "ArrowRight") forward();
-  else return void (key.trim().length === 1 && get("filter").focus());
+  else if (!typed && key === "ArrowLeft") step(-1), scrollTo(0, 0);
+  else return void ((key.trim().length === 1 || ["Backspace", "Delete"].includes(key)) && get("filter").focus());
   event.preventDefault();
 }
 
@@ -204,6 +255,7 @@ get("more").onclick = once(() => keeper.more("train"));
 get("test").onclick = once(() => keeper.more("test"));
 get("review").onclick = () => get("doubts").scrollIntoView();
 get("load").onchange = load;
+get("overrule").onclick = () => (differing.splice(0).forEach(keeper.keep), (notice = "Took the file's labels."), draw());
 get("picture").onclick = zoom;
 get("filter").oninput = drawChoices;
 document.onkeydown = press;

@@ -1,6 +1,8 @@
 """Serves the labeling page on this machine alone, to whoever has its address."""
 
 import contextlib
+import dataclasses
+import hashlib
 import hmac
 import logging
 import secrets
@@ -20,10 +22,12 @@ from components.report import pictures
 from pipeline.engine import sockets
 from pipeline.label.page import SMALL, TEMPLATE, Page
 from pipeline.label.session import Session
+from pipeline.label.sitting import Sitting
 
 _LARGEST = 4096  # px
 _MOST_BYTES = 10_000_000  # of a request
 _TEXT = {"Content-Type": "text/plain; charset=utf-8"}
+_ELSEWHERE = "The page has a new address each time that the command starts. Open the one that it printed."
 
 
 class _Sent(msgspec.Struct):
@@ -31,28 +35,50 @@ class _Sent(msgspec.Struct):
     more: str | bool | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class Door:
+    """Each start has an address of its own, since whoever takes the port meanwhile hears the old one."""
+
+    server: socket.socket
+    key: str
+    start: str = dataclasses.field(default_factory=secrets.token_hex)
+
+    @property
+    def address(self) -> str:
+        host, port = self.server.getsockname()
+        token = hashlib.sha256(f"{self.key} {self.start} {port}".encode()).hexdigest()[:32]
+        return f"http://{host}:{port}/{token}/"
+
+
 @contextlib.contextmanager
-def listening(port: int) -> Iterator[tuple[socket.socket, str]]:
-    """The socket, and the page's secret address."""
-    with sockets.listening(sockets.LOOPBACK, port) as (server, address):
-        yield server, f"{address}/{secrets.token_urlsafe(24)}/"
+def listening(port: int, sitting: Sitting) -> Iterator[Door]:
+    """Without a `port`, on the last one if that is free."""
+    with contextlib.ExitStack() as stack:
+        try:
+            server, _ = stack.enter_context(sockets.listening(sockets.LOOPBACK, port or sitting.port))
+        except InputError:
+            server, _ = stack.enter_context(sockets.listening(sockets.LOOPBACK, port))
+        sitting.port = server.getsockname()[1]
+        yield Door(server, sitting.key)
 
 
-def serve(server: socket.socket, address: str, page: Page, session: Session) -> None:
+def serve(door: Door, page: Page, session: Session) -> None:
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page asks for all its pictures at once
     with contextlib.closing(session):
-        app = application(urlsplit(address).path, page, session)
-        waitress.serve(app, sockets=[server], max_request_body_size=_MOST_BYTES, _quiet=True)
+        app = application(door, page, session)
+        waitress.serve(app, sockets=[door.server], max_request_body_size=_MOST_BYTES, _quiet=True)
 
 
-def application(root: str, page: Page, session: Session) -> flask.Flask:
+def application(door: Door, page: Page, session: Session) -> flask.Flask:
+    root = urlsplit(door.address).path
     app = flask.Flask(__name__)
     app.json.sort_keys = False  # type: ignore[attr-defined]
 
     @app.before_request
-    def guard() -> None:
+    def guard() -> Any:
         if not hmac.compare_digest(flask.request.path[: len(root)].encode(), root.encode()):
-            flask.abort(HTTPStatus.FORBIDDEN, "Open the whole address that the command printed.")
+            return _ELSEWHERE, HTTPStatus.FORBIDDEN, _TEXT | {"X-Start": door.start}
+        return None
 
     @app.after_request
     def headers(response: flask.Response) -> flask.Response:
@@ -62,7 +88,7 @@ def application(root: str, page: Page, session: Session) -> flask.Flask:
 
     @app.get(root)
     def index() -> bytes:
-        task = page.task(session.state(_address), _address, served=True)
+        task = page.task(session.state(_address), _address, served=True) | {"secret": door.key}
         return pages.render(TEMPLATE, task=task).encode(errors="replace")
 
     @app.get(root + "<any(source, target):domain>/<int:row>", defaults={"side": _LARGEST})

@@ -1,13 +1,17 @@
 import io
 import os
+import pickle
 import subprocess
 import sys
 
 import numpy as np
+import pandas
 import pytest
 from PIL import Image
 
 import adaptnas
+from components.data.readers import npz
+from components.data.readers.listing import Location
 from pipeline import predict
 from pipeline.api.arrays import as_contents, as_location
 from tests.components import release
@@ -131,3 +135,22 @@ def test_frames_in_one_buffer_each_get_their_answer(tmp_path):
 
     model = adaptnas.load(release.make_export(tmp_path))
     assert model.predict(camera(np.empty((8, 8, 3), np.uint8))) == [*release.COLORS] * 20
+
+
+def test_nested_lists_are_arrays_and_a_model_can_be_pickled(tmp_path):
+    model = adaptnas.load(release.make_export(tmp_path))
+    images = np.random.default_rng(0).integers(256, size=(2, 9, 7, 3), dtype=np.uint8)
+    expected = model.probabilities(images)
+    np.testing.assert_array_equal(model.probabilities(images.tolist()), expected)
+    np.testing.assert_array_equal(model.probabilities(images[0].tolist()), expected[:1])
+    assert len(model.predict([images[0].tolist(), images[1, :5].tolist()])) == 2
+    sent = pickle.dumps(model)
+    model.file.unlink()
+    np.testing.assert_array_equal(pickle.loads(sent).probabilities(images), expected)
+
+
+@pytest.mark.parametrize("kind", ["string", "category", "object", "Int64"])
+def test_a_column_of_labels_may_lack_some(tmp_path, kind):
+    labels = pandas.Series([3, None, 4] if kind == "Int64" else ["3", pandas.NA, "4"], dtype=kind)
+    file = as_location((np.zeros((3, 8, 8), np.uint8), labels), tmp_path, "target")
+    assert [x.label for x in npz.read(Location(file, tmp_path)).entries()] == ["3", None, "4"]

@@ -161,7 +161,8 @@ def test_a_batch_with_a_fifth_of_strangers_has_drifted_and_every_mistake_is_list
     ][0]
     assert len(found["mistakes"]) == 50 - found["correct"] > 40
     assert all(
-        text in page.read_text() for text in (str(run), ">049.png<", f"All {len(found['mistakes'])} mistakes")
+        text in page.read_text()
+        for text in (str(run), f">{COLORS[49 % 3]}/049.png<", f"All {len(found['mistakes'])} mistakes")
     )
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -102,6 +103,7 @@ def test_the_page_shows_the_unusual_images_and_names_stay_text(command):
     Image.new("RGB", (16, 16), "white").save("data/red/<script>.png")
     assert command("--json", "--page=page.html", "data")["unusual"][0]["path"].endswith("<script>.png")
     page = Path("page.html").read_text("utf-8")
+    assert re.search(r">(red|green|blue)/\d+\.png</span>", page)
     assert "<script" not in page and page.index("&lt;script&gt;.png") < page.index("What it answers")
 
 

@@ -146,6 +146,7 @@ def test_the_whole_way_from_the_served_page_to_the_report(flat_run, tmp_path):
     with served(workdir, output, "--count=25", "--test_count=5") as address, opened(address, 1200) as page:
         for count in range(1, 31):
             page.wait_for_selector("#name")
+            page.wait_for_function("() => picture.complete")
             seen.append(page.inner_text("#name"))
             if count == 5:
                 page.keyboard.type("diagonal")
@@ -162,7 +163,7 @@ def test_the_whole_way_from_the_served_page_to_the_report(flat_run, tmp_path):
             "path,label,purpose,fingerprint\na.png,down,,px-" + "0" * 32
         )
         page.set_input_files("#load", other)
-        page.wait_for_selector("text=1 not saved. a.png: is no image of this run.")
+        page.wait_for_selector("text=Left out 1 of another run")
         page.click("#more")
         page.wait_for_selector("text=30 labeled, 0 skipped, 10 to go.")
     assert len(set(seen)) == 30
@@ -192,3 +193,31 @@ def test_the_page_asks_for_the_test_labels_that_are_missing_and_ends_with_ship(f
         answer(4)
         page.wait_for_selector("text=The exported model: ship.")
         assert "right on 16 of 16" in page.inner_text("#outlook") and page.is_hidden("#test")
+
+
+@pytest.mark.slow
+@needs_browser
+def test_a_tab_outlives_its_server_and_the_count_goes_on(flat_run, tmp_path):
+    given = flat_run.workdir, tmp_path / "picks.csv", "--count=3"
+
+    def answer():
+        page.wait_for_function("() => picture.complete")
+        page.click("#classes button >> nth=0")
+
+    with opened("data:,", 1200) as first:
+        page = first.context.new_page()  # whose failed requests are no fault
+        with served(*given) as old:
+            page.goto(old)
+            answer()
+            page.wait_for_function("() => !keeper.answers().size")
+        for _ in range(2):
+            answer()
+        page.wait_for_selector("text=2 not saved")
+        assert "not every answer" in page.inner_text("#ending")
+        with served(*given) as new:
+            page.wait_for_url(new)
+            page.wait_for_selector("text=every answer is in")
+            assert page.inner_text("#progress") == "3 labeled, 0 skipped, 0 to go."
+            assert status(old) == 403
+    assert len(read_table(tmp_path / "picks.csv")) == 3
+    assert not (tmp_path / ".picks.csv.sitting").stat().st_mode & 0o077

@@ -94,8 +94,7 @@ def test_a_double_click_answers_once_and_a_name_can_be_typed_at_any_time(tmp_pat
         page.click("#filter")
         page.keyboard.press("Enter")
         page.dblclick("#classes button >> nth=1")
-        page.keyboard.type("sun s\nnone\nIt's, odd\n")  # a new class takes a click
-        page.click("text=New class: It's, odd")
+        page.keyboard.type("sun s\nnone\nIt's, odd\n")
         page.keyboard.type("odd\n")
         assert labels(page, tmp_path) == ["sun u", "sun b", "sun s", "none of these", *["It's, odd"] * 2]
         assert page.inner_text("#command") == """update '--new_classes="It'"'"'s, odd"'"""
@@ -158,3 +157,75 @@ def test_test_picks_take_one_frame_of_each_scene_first(tmp_path):
     first = desk.test_picks(desk.known([]), 2, seed=0)
     rows = first + desk.test_picks(desk.known(first), 1, seed=0)
     assert sorted(groups[list(map(desk.place, rows))]) == [0, 1, 2]
+
+
+def test_a_loaded_file_keeps_newer_answers_and_another_runs_is_left_out(tmp_path):
+    desk = desk_of(tmp_path, ["dog", "horse"])
+    with opened(written(desk), 1200) as page:
+        page.keyboard.type("11")
+        saved(page, old := tmp_path / "old.csv")
+        page.click("#overview button >> nth=0")
+        page.keyboard.type("2")
+        page.set_input_files("#load", old)
+        page.wait_for_selector("text=1 differ from your answers")
+        assert labels(page, tmp_path) == ["horse", "dog", "", ""]
+        page.click("#overrule")
+        (other := tmp_path / "other.csv").write_text(
+            f"path,label,fingerprint\na.png,dog,px-{'0' * 32}\nb.png,yak,px-{desk.ids[2].hex()}"
+        )
+        page.set_input_files("#load", other)
+        page.wait_for_selector("text=Left out 2 of another run's")
+        assert labels(page, tmp_path) == ["dog", "dog", "", ""]
+
+
+@pytest.mark.parametrize("saves_again", [False, True])
+def test_a_correction_after_a_save_outlives_the_next_page(tmp_path, saves_again):
+    desk = desk_of(tmp_path, ["dog", "horse"])
+    with opened(written(desk), 1200) as page:
+        page.keyboard.type("11")
+        saved(page, table := tmp_path / "picks.csv")
+        page.click("#overview button >> nth=0")
+        page.keyboard.type("2")
+        if saves_again:
+            saved(page, tmp_path / "never put in place.csv")
+        for _ in range(2):
+            Page(desk, table, "update").write(picks_table.read(table), Findings())
+            page.reload()
+            assert labels(page, tmp_path) == ["horse", "dog", "", ""]
+
+
+def test_keys_answer_neither_out_of_sight_nor_for_an_input_method(tmp_path):
+    desk = desk_of(tmp_path, ["dog", "horse"])
+    with opened(written(desk), 1200, 500) as page:
+        page.evaluate("scrollTo(0, 600)")
+        page.keyboard.press("1")
+        assert page.evaluate("scrollY") == 0
+        for key in ("Enter", "1"):
+            page.dispatch_event("#filter", "keydown", {"key": key, "isComposing": True})
+        assert page.inner_text("#progress").startswith("0 labeled")
+        page.keyboard.press("1")
+        assert page.inner_text("#progress").startswith("1 labeled")
+
+
+def test_a_slip_is_questioned_and_enter_adds_a_class(tmp_path):
+    desk = desk_of(tmp_path, ["dog", "horse"])
+    with opened(written(desk), 1200) as page:
+        page.keyboard.type("hrose\n")
+        assert page.inner_text("#hint").startswith("Did you mean horse?")
+        page.click("#classes >> text=horse >> nth=0")
+        page.keyboard.type("x")
+        page.click("h1")
+        page.keyboard.press("Backspace")
+        page.keyboard.type("1zebra\ndoe\n\n")
+        assert labels(page, tmp_path) == ["horse", "dog", "zebra", "doe"]
+
+
+def test_on_a_phone_no_button_moves_between_pictures(tmp_path):
+    desk = desk_of(tmp_path, ["dog", "a horse of a kind that has a long name"])
+    with opened(written(desk, suspects=(Suspect("target", 0, "dog", "horse"),)), 360, 640) as page:
+        places = []
+        for _ in range(4):
+            places.append([x.bounding_box() for x in page.locator("#classes button, #back, #save").all()])
+            page.click("#classes >> text=dog")
+        assert all(each == places[0] for each in places)
+        assert page.locator(".example").first.bounding_box()["y"] < 800

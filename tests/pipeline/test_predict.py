@@ -148,3 +148,18 @@ def test_it_reads_what_run_reads(run, export):
     for data in (["packed.zip"], ["photos/list.csv"], ["photos/a.jpg", "photos/list.csv"]):
         status, rows, _ = run(f"--model={export}", *data)
         assert (status, [row[1:] for row in rows]) == (0, expected)
+
+
+@pytest.mark.parametrize("given", [["photos"], ["empty"], ["photos/a.jpg", "absent.jpg"], ["photos/b.ico"]])
+def test_the_exports_script_finds_opens_and_exits_alike(export, run, given):
+    for name in ("photos/.checkpoints/a.png", "photos/__MACOSX/a.png", "photos/b.ico", "elsewhere/c.png"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (32, 32), "blue").save(name)
+    Path("photos/more").symlink_to("../elsewhere")
+    Path("empty").mkdir()
+    done = subprocess.run(
+        [sys.executable, export / "predict.py", *given], capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, list(csv.reader(io.StringIO(done.stdout)))) == run(f"--model={export}", *given)[
+        :2
+    ]

@@ -1,26 +1,27 @@
 """From a file's bytes to an 8-bit image, or to a raster where it holds more than that."""
 
 import contextlib
-import functools
 import logging
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from components.data.decoding import memory, pixels
 from components.data.decoding.errors import UnreadableImage
 from components.data.decoding.rasters import Raster
+from export.standalone import formats, load_upright
 
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _WORKING_BYTES = 8  # a pixel takes four in Pillow, and there may be one copy
 
+for _library in ("PIL", "tifffile", "imagecodecs"):  # what matters of their complaints is a file's reason
+    logging.getLogger(_library).setLevel(logging.CRITICAL)
+
 
 def is_tiff(file: IO[bytes]) -> bool:
-    _formats()
     mark = file.read(4)
     if not mark:
         raise UnreadableImage("empty file")
@@ -39,7 +40,7 @@ def decode(
         if isinstance(found := tiffs.read(file, bands, claim, notes), Raster):
             return found, found.values.shape[1::-1]
         page = found
-    image = Image.open(file, formats=_formats())
+    image = Image.open(file, formats=formats())
     if page:
         image.seek(page)
     size = image.size
@@ -52,14 +53,14 @@ def decode(
         return Raster.of(values, orientation=exif.get(ExifTags.Base.Orientation, 1), pickable=False), size
     deep = image.mode.startswith(("I", "F"))
     claim(size[0] * size[1], (1 + deep) * _WORKING_BYTES * image.width * image.height)
-    _load_upright(image)
+    load_upright(image)
     return Raster.of(np.asarray(image), pickable=False) if deep else image, size
 
 
 def upright_size(path: Path) -> tuple[tuple[int, int], int]:
     """The width and the height, and the EXIF orientation that gives them."""
     try:
-        with Image.open(path, formats=_formats()) as image:
+        with Image.open(path, formats=formats()) as image:
             # A PNG would be decoded to look for it, and Pillow gives a TIFF's size upright.
             turn = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
             swapped = turn in (5, 6, 7, 8) and image.format != "TIFF"
@@ -74,13 +75,13 @@ def decode_as_at_first(file: IO[bytes], claim: memory.Claim) -> Image.Image:
     """As AdaptNAS 0.1.0 did, which its exports and their updates rely on."""
     tiff = is_tiff(file)
     try:
-        image: Image.Image = Image.open(file, formats=_formats())
+        image: Image.Image = Image.open(file, formats=formats())
         claim(image.width * image.height, _WORKING_BYTES * image.width * image.height)
     except UnidentifiedImageError:
         if not tiff:
             raise
         image = _first_tiff(file, claim)
-    _load_upright(image)
+    load_upright(image)
     if not image.mode.startswith(("I", "F")):
         return image
     values = np.asarray(image)
@@ -100,16 +101,6 @@ def _first_tiff(file: IO[bytes], claim: memory.Claim) -> Image.Image:
         image = pixels.to_image(values, *pixels.tone_range(*pixels.value_range(values)))
         image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
         return image
-
-
-def _load_upright(image: Image.Image) -> None:
-    image.load()
-    try:
-        ImageOps.exif_transpose(image, in_place=True)
-    except MemoryError:
-        raise
-    except Exception:  # damaged EXIF data should not cost the picture
-        return
 
 
 def _beyond_pillow(image: ImageFile.ImageFile, file: IO[bytes], claim: memory.Claim) -> np.ndarray | None:
@@ -134,19 +125,3 @@ def _beyond_pillow(image: ImageFile.ImageFile, file: IO[bytes], claim: memory.Cl
     claim(count, (_WORKING_BYTES + (2 if png else 6) * bands) * count)
     file.seek(0)
     return (imagecodecs.png_decode if png else imagecodecs.jpeg2k_decode)(file.read())
-
-
-@functools.cache
-def _formats() -> tuple[str, ...]:
-    """Sets Pillow up, and names the formats to try. Some of its others, such as EPS, would run a program."""
-    import pi_heif
-
-    pi_heif.register_heif_opener()
-    Image.init()
-    Image.MAX_IMAGE_PIXELS = memory.MAX_PIXELS
-    # What matters in the libraries' complaints is reported as a file's reason.
-    warnings.filterwarnings("ignore", module=r"PIL\.")
-    for library in ("PIL", "tifffile", "imagecodecs"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
-    wanted = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
-    return tuple(name for name in wanted if name in Image.OPEN)

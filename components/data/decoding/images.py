@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from components.core.sizes import Size, central, shape_of, size_of
 from components.data.decoding import formats, memory, pixels, rasters
 from components.data.decoding.crops import Crop
 from components.data.decoding.errors import UnreadableImage
-from components.data.decoding.pictures import Picture, boxes
+from components.data.decoding.pictures import Picture
 from components.data.decoding.rasters import Range, Raster
+from export import standalone
 
 FITS = ("stretch", "crop", "pad")
 # Content alone decides how a file is read. These only tell which files were meant as images.
@@ -102,19 +103,7 @@ class Preprocessing:
 
     def fitted(self, image: Image.Image) -> np.ndarray:
         """An RGB image as uint8 [height, width, 3]."""
-        frame, method = shape_of(self.resize)[::-1], Image.Resampling[self.interpolation.upper()]
-        if self.fit == "stretch":
-            return np.asarray(image.resize(frame, method))
-        if self.fit == "crop":
-            return np.asarray(ImageOps.fit(image, frame, method))
-        # ImageOps.pad fails where a thin strip rounds to no pixels.
-        own, wanted = max(zip(image.size, frame, strict=True), key=lambda sides: sides[0] / sides[1])
-        width, height = (max(1, round(length * wanted / own)) for length in image.size)
-        whole = Image.new("RGB", frame, self.background)
-        whole.paste(
-            image.resize((width, height), method), ((frame[0] - width) // 2, (frame[1] - height) // 2)
-        )
-        return np.asarray(whole)
+        return standalone.fitted(image, shape_of(self.resize)[::-1], self.fit, self.background)
 
     def center(self, images: np.ndarray) -> np.ndarray:
         """Cuts one fitted image, or a batch of them, to `size`."""
@@ -159,14 +148,16 @@ def _picture(
         image = original.image(*decoding.range_of(original))
         if original.pickable and original.alpha and _mostly_transparent(image):
             notes.append("most pixels are transparent; if the last band is no alpha, see --ingest_bands")
-    return Picture(_to_rgb(image, preprocessing.background), original, math.sqrt(size[0] * size[1]), notes)
+    return Picture(
+        standalone.to_rgb(image, preprocessing.background), original, math.sqrt(size[0] * size[1]), notes
+    )
 
 
 def _original(
     content: Path | bytes | Raster | Crop, decoding: Decoding | None, claim: memory.Claim, notes: list[str]
 ) -> tuple[Image.Image | Raster, tuple[int, int]]:
     if isinstance(content, Crop):
-        whole = decoding and dataclasses.replace(decoding, jpeg_side=memory.MAX_PIXELS)
+        whole = decoding and dataclasses.replace(decoding, jpeg_side=standalone.MAX_PIXELS)
         cut = content.sheet.take(content.at, lambda file: _original(file, whole, claim, notes)[0])
         return cut, cut.values.shape[1::-1] if isinstance(cut, Raster) else cut.size
     if isinstance(content, Raster):
@@ -195,23 +186,3 @@ def _original(
 
 def _mostly_transparent(image: Image.Image) -> bool:
     return sum(image.getchannel("A").histogram()[:250]) > image.width * image.height / 2
-
-
-def _to_rgb(image: Image.Image, background: Color) -> Image.Image:
-    if image.has_transparency_data:
-        rgb = Image.new("RGB", image.size)
-        for box in boxes(image):
-            strip = image.crop(box).convert("RGBA")
-            rgb.paste(
-                Image.alpha_composite(Image.new("RGBA", strip.size, background), strip).convert("RGB"), box
-            )
-        return rgb
-    return in_srgb(image)
-
-
-def in_srgb(image: Image.Image) -> Image.Image:
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        with contextlib.suppress(ImageCms.PyCMSError):  # a broken profile leaves the plain formula
-            srgb = ImageCms.createProfile("sRGB")
-            return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
-    return image if image.mode == "RGB" else image.convert("RGB")

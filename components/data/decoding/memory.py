@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 from components.core.text import size
 from components.data.decoding.errors import UnreadableImage
+from export.standalone import MAX_PIXELS
 
-MAX_PIXELS = 250_000_000
 MAX_BYTES = 2_000_000_000  # the same on every machine, so that the same files are skipped
 TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels"
 

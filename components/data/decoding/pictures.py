@@ -2,22 +2,15 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
 
 from components.data.decoding.rasters import Raster
+from export.standalone import strips
 
 _FLAT = 2  # gray levels
 _VISIBLE = 32
-_STRIP = 1 << 20  # pixels
-
-
-def boxes(image: Image.Image) -> Iterator[tuple[int, int, int, int]]:
-    """Strips, so that work on a large image makes no copy of it."""
-    rows = max(1, _STRIP // image.width)
-    return ((0, top, image.width, min(top + rows, image.height)) for top in range(0, image.height, rows))
 
 
 def short_digest(content: bytes) -> bytes:
@@ -31,7 +24,7 @@ def digest(content: Image.Image | Raster, seed: int) -> bytes:
             whole.update(strip.astype("<f8").tobytes())
     else:
         whole = hashlib.sha256(f"{seed} {content.size}".encode())
-        for box in boxes(content):
+        for box in strips(content):
             whole.update(content.crop(box).tobytes())
     return whole.digest()[:16]
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
 from components.data.decoding import pixels
 from components.data.decoding.errors import UnreadableImage
@@ -100,6 +100,8 @@ class Raster:
 
     def image(self, black: float, white: float) -> Image.Image:
         """No data is black. Two bands without alpha are red and green."""
+        if self.orientation != 1:
+            return self.upright().image(black, white)
         height, width, count = self.values.shape
         if self.kind is None and (black, white) == (0, 255):
             levels = self.values
@@ -115,11 +117,7 @@ class Raster:
             levels = np.pad(levels, [(0, 0), (0, 0), (0, 1)])
         mode = ("L" if self.colors.shape[2] == 1 else "RGB") + self.alpha
         image = Image.frombuffer(mode, (width, height), np.ascontiguousarray(levels), "raw", mode, 0, 1)
-        if self.alpha == "a":
-            image = image.convert(mode.upper())
-        image.getexif()[ExifTags.Base.Orientation] = self.orientation
-        ImageOps.exif_transpose(image, in_place=True)
-        return image
+        return image.convert(mode.upper()) if self.alpha == "a" else image
 
     @functools.cached_property
     def _opaque(self) -> float:

@@ -17,10 +17,11 @@ from typing import IO, NamedTuple
 
 from components.core import console
 from components.core.errors import InputError, RunError
+from components.core.files import free_bytes
 from components.core.text import size, some
 from components.data.readers import folders
 from components.data.readers.listing import Entry, Listing, Location
-from components.data.readers.walking import MAX_DEPTH, is_litter
+from export.standalone import MAX_DEPTH, is_litter
 
 MAX_BYTES = 50_000_000_000
 MAX_MEMBERS = 2_000_000
@@ -82,7 +83,7 @@ def _members(location: Location) -> Iterator[list[_Member]]:
                         f"it unpacks to more than the limit of {size(MAX_BYTES)} or {MAX_MEMBERS:,} files. "
                         f"{_UNPACK}"
                     )
-            if total > (free := shutil.disk_usage(location.scratch).free):
+            if total > (free := free_bytes(location.scratch)):
                 raise RunError(
                     f"Unpacking {location.name} needs {size(total)}, and the disk has {size(free)} free."
                 )

@@ -14,8 +14,8 @@ from components.core.errors import InputError
 from components.data.classes import as_unicode, class_key, folded, number_key
 from components.data.decoding.images import SUFFIXES
 from components.data.readers.listing import Location
-from components.data.readers.walking import is_litter
 from components.data.tables import names
+from export.standalone import is_litter
 
 _MOST_SEARCHED = 1_000_000  # files and folders beside a manifest, which may lie in a home folder
 _MOST_LEVELS = 6

@@ -3,17 +3,15 @@
 import contextlib
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import filelock
-
 from components.core.errors import InputError
-from components.core.files import write_text
-from components.core.text import as_cell
+from components.core.files import exclusively, write_text
 from components.data.classes import as_unicode
 from components.data.tables import label_rounds
 from components.data.tables.label_rounds import PICTURE, Row, picture_cell
+from export.standalone import as_cell
 
 SUGGESTION, REMARK = "suggestion", "remark"  # columns
 NEW_CLASS, SKIPPED = "new class", "skipped"  # remarks
@@ -24,16 +22,10 @@ def blank(path: str, picture: bytes, purpose: str | None, suggestion: str = "") 
     return Row(0, text, "", purpose, picture.hex(), {SUGGESTION: suggestion})
 
 
-@contextlib.contextmanager
-def locked(table: Path) -> Iterator[None]:
+def locked(table: Path) -> contextlib.AbstractContextManager[object]:
     """Two writers would each drop the other's answers."""
-    try:
-        with filelock.FileLock(table.with_name(f".{table.name}.lock"), timeout=0):
-            yield
-    except filelock.Timeout:
-        raise InputError(
-            f"{table} is in use by another labeling command. End that, or choose another --output."
-        ) from None
+    refusal = f"{table} is in use by another labeling command. End that, or choose another --output."
+    return exclusively(table.with_name(f".{table.name}.lock"), refusal)
 
 
 def read(table: Path) -> list[Row]:

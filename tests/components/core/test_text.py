@@ -1,7 +1,7 @@
 import pytest
 
 from components.core import console
-from components.core.text import as_cell
+from export.standalone import as_cell
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+A1", "-2+3", "@SUM(1)", " =1", "\t1", "\r1", "＝1", "-1\n=2"])

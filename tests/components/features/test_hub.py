@@ -15,7 +15,7 @@ from components.data.teacher import Teacher
 from components.features import hub
 from models.build import build_prefix
 from models.spec import Prefix
-from tests.models.pretrained import write_transformer
+from tests.models.pretrained import write_siglip, write_transformer
 
 
 @pytest.mark.parametrize(
@@ -133,3 +133,21 @@ def test_the_digest_follows_the_weights_and_not_their_place(tmp_path):
     folders = [write_transformer(tmp_path / name, seed) for name, seed in (("a", 0), ("b", 0), ("c", 1))]
     a, b, c = (hub.digest(hub.fetch("pretrained", str(folder))) for folder in folders)
     assert a == b != c
+
+
+def test_a_cache_that_cannot_be_written_is_not_blamed_on_the_network(monkeypatch):
+    monkeypatch.setattr(hub, "_size", lambda *_: 1)
+    monkeypatch.setattr(hub.hf, "hf_hub_download", mock.Mock(side_effect=OSError(30, "Read-only", "/cache")))
+    with pytest.raises(InputError, match=r"cannot be kept in /cache: Read-only\. Set HF_HOME"):
+        hub.fetch("pretrained", "someone/network")
+
+
+@pytest.mark.parametrize(("end", "padding"), [("</s>", 1), ("<eos>", 0)])
+def test_each_siglip_pads_its_text_with_its_own_token(tmp_path, monkeypatch, end, padding):
+    file = write_siglip(tmp_path) / "tokenizer.json"
+    tokenizer = json.loads(file.read_text())
+    tokenizer["model"]["vocab"] = {"<pad>": 0, end: 1, "<unk>": 2, "cat": 3}
+    file.write_text(json.dumps(tokenizer))
+    monkeypatch.setattr("models.backbones.siglip._encode", lambda tokens, *_: tokens)
+    (tokens,) = hub.fetch("pretrained", str(tmp_path)).embed_texts(["cat"]).tolist()
+    assert tokens[:2] == [3, 1] and set(tokens[2:]) == {padding}

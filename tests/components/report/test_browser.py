@@ -34,3 +34,7 @@ def test_the_first_screen_has_the_verdict_and_nothing_spills_sideways(report, wi
         spilling = "all => all.filter(x => x.scrollWidth > x.clientWidth + 1).map(x => x.textContent)"
         assert page.locator(".tiles span").evaluate_all(spilling) == []
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        squeezed = (
+            "all => all.filter(x => x.clientWidth < 40 && x.innerText.length > 5).map(x => x.innerText)"
+        )
+        assert page.locator("table:not(.matrix) td").evaluate_all(squeezed) == []

@@ -32,3 +32,8 @@ def test_a_table_in_doubt_is_refused(tmp_path, text, message):
         (tmp_path / "words.csv").write_text(text)
     with pytest.raises(InputError, match=f"--class_descriptions=.*{message}"):
         descriptions.read(str(tmp_path / "words.csv"))
+
+
+def test_punctuation_is_spelled_out_where_it_alone_tells_classes_apart():
+    found = descriptions.prompts({}, ["A+", "A-", "A", "t-shirt"])
+    assert [x.removeprefix("a photo of ") for x in found] == ["A plus", "A minus", "A", "t-shirt"]

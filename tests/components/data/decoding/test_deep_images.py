@@ -12,7 +12,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from components.data.decoding import images, memory
+from components.data.decoding import memory
 from components.data.decoding.errors import UnreadableImage
 from components.data.decoding.images import Decoding, Preprocessing, opened
 from components.data.decoding.rasters import Raster, range_of_many
@@ -210,7 +210,7 @@ def test_what_does_not_fit_is_skipped_with_the_reason(monkeypatch):
     monkeypatch.setattr(memory, "MAX_BYTES", 1000)
     with pytest.raises(UnreadableImage, match="decoding takes 5 kB, and the limit is 1 kB"):
         decoded(tiff(COLOR / 255, photometric="rgb"))
-    monkeypatch.setattr(images, "_to_rgb", exhausted)
+    monkeypatch.setattr("export.standalone.to_rgb", exhausted)
     with pytest.raises(UnreadableImage, match="too large for the memory"):
         decoded(tiff(COLOR))
 
