@@ -19,16 +19,7 @@ _MODULES = {
     "write_saved_model": "saved_model",
     "write_tflite": "lite",
 }
-__all__ = [
-    "Classifier",
-    "ParityError",
-    "check_parity",
-    "measure_latency",
-    "write_int8",
-    "write_onnx",
-    "write_saved_model",
-    "write_tflite",
-]
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

@@ -36,7 +36,6 @@ from pipeline.engine.heat_maps import HeatMaps
 from pipeline.engine.shipped import AnswerOptions, ModelOptions, Shipped, read_export
 
 
-@dataclasses.dataclass(frozen=True)
 class PredictOptions(AnswerOptions, ModelOptions):
     """The model, and what is printed of its answers."""
 

@@ -6,7 +6,6 @@ Exits with 0 if it is, and with 3 if a stage differs or a file of the run is alt
 """
 
 import contextlib
-import dataclasses
 import itertools
 import sys
 import tempfile
@@ -28,7 +27,6 @@ from pipeline.engine.store import Result
 from pipeline.engine.versions import Version
 
 
-@dataclasses.dataclass(frozen=True)
 class ReproduceOptions(Options):
     """Which run to repeat, and where."""
 

@@ -8,7 +8,6 @@ The answers are those of `predict`, as JSON. GET /health and /model tell that it
 """
 
 import contextlib
-import dataclasses
 import hashlib
 import json
 import logging
@@ -31,7 +30,6 @@ from pipeline.engine.shipped import Answer, AnswerOptions, Files, Shipped, read_
 _MOST_FILES = 1000  # in a form
 
 
-@dataclasses.dataclass(frozen=True)
 class ServeOptions(AnswerOptions):
     """The model, its answers, and where they are served."""
 

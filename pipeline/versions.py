@@ -5,7 +5,6 @@ python -m pipeline.versions --workdir=runs/field --restore=1
 python -m pipeline.versions --workdir=runs/field --keep=2
 """
 
-import dataclasses
 import sys
 import time
 from pathlib import Path
@@ -22,7 +21,6 @@ from pipeline.engine.folder import RunFolder, locked
 from pipeline.engine.versions import Version
 
 
-@dataclasses.dataclass(frozen=True)
 class VersionsOptions(Options):
     """The run, and the version to bring back."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from components.core import runtime
+from components.core.chunks import ahead
 from components.core.shared_options import RuntimeOptions
 from components.data.store import Dataset
 
@@ -16,7 +17,7 @@ from components.data.store import Dataset
 def main(work: str, method: str, setup: dict[str, Any]) -> None:
     runtime.start_tensorflow(RuntimeOptions())
     from components.spaces.cells.task import Search
-    from components.training import distribute, loop
+    from components.training import distribute
     from components.training.options import RetrainOptions
     from components.training.search_options import SearchOptions
     from components.training.trainer import Trainer
@@ -43,7 +44,7 @@ def main(work: str, method: str, setup: dict[str, Any]) -> None:
         if json.loads(line) == "waiting_share":
             # Steps back to back, as in the loop, where the next batch is prepared during a step.
             working = 0.0
-            for inputs in loop.prefetched(task, range(step, step + setup["stretch"])):
+            for inputs in ahead(task.prepare, range(step, step + setup["stretch"])):
                 began = time.perf_counter()
                 task.step(inputs)["loss"].numpy()
                 working += time.perf_counter() - began

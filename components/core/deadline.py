@@ -18,7 +18,6 @@ TRACED, TIMED = 5, 12
 _CLOSING_STEPS = 40  # what follows a training takes about as long as these and its tracing
 
 
-@dataclasses.dataclass(frozen=True)
 class TimeOptions(Options):
     """How long a run may take."""
 

@@ -93,6 +93,7 @@ class Option:
         return value
 
 
+@typing.dataclass_transform(frozen_default=True)
 @dataclasses.dataclass(frozen=True)
 class Options:
     """A group of options. Subclasses set `prefix`, and extend `__post_init__` to check combinations."""
@@ -100,6 +101,9 @@ class Options:
     prefix: ClassVar[str] = ""
     fixed: ClassVar[tuple[str, ...]] = ()  # patterns of the flags that an update cannot change
     limits: ClassVar[tuple[str, ...]] = ()  # flags that mean more from the user than from a preset
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True)
 
     def __post_init__(self) -> None:
         for each in declared(type(self)):

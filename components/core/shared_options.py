@@ -1,6 +1,5 @@
 """Options that more than one stage reads."""
 
-import dataclasses
 import math
 import os
 from typing import Any
@@ -27,14 +26,12 @@ def listed(networks: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-@dataclasses.dataclass(frozen=True)
 class SeedOptions(Options):
     """Randomness."""
 
     seed: int = option(0, "Seeds everything random except the splits.", low=0, high=2**31 - 1, main=True)
 
 
-@dataclasses.dataclass(frozen=True)
 class PretrainedOptions(Options):
     """The frozen networks that label the target, and that the model may stand on."""
 
@@ -109,7 +106,6 @@ class PretrainedOptions(Options):
         return {"pretrained": "named" if self.named else "auto"} | fewer
 
 
-@dataclasses.dataclass(frozen=True)
 class BudgetOptions(Options):
     """Limits of the device that will run the model."""
 
@@ -137,18 +133,14 @@ class BudgetOptions(Options):
         return math.inf if self.max_megabytes is None else 1e6 * self.max_megabytes
 
 
-@dataclasses.dataclass(frozen=True)
 class VerdictOptions(Options):
     """Whether to ship."""
 
     require_verdict: str | None = option(
-        None,
-        "Blocks the export of a model with a worse verdict than this.",
-        choices=("ship", "check"),
+        None, "Blocks the export of a model with a worse verdict than this.", choices=("ship", "check")
     )
 
 
-@dataclasses.dataclass(frozen=True)
 class UpdateOptions(Options):
     """Updates."""
 
@@ -160,7 +152,6 @@ class UpdateOptions(Options):
     )
 
 
-@dataclasses.dataclass(frozen=True)
 class RuntimeOptions(Options):
     """How the machine is used. These are recorded, but changing them reruns nothing."""
 

@@ -185,10 +185,7 @@ def _restyle(rng: np.random.Generator, color: np.ndarray) -> Draw:
     inverted = (rng.random((count, 1, 1)) < _INVERTED_IMAGES) ^ (
         rng.random((count, 1, 3)) < _INVERTED_CHANNELS
     )
-    return {
-        "tone": rng.uniform(-1, 1, (count, 1, 1, 1)),
-        "color": np.where(inverted, -color, color),
-    }
+    return {"tone": rng.uniform(-1, 1, (count, 1, 1, 1)), "color": np.where(inverted, -color, color)}
 
 
 def _clutter(rng: np.random.Generator, images: np.ndarray, size: Size) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The flags that every command which reads manifests has."""
 
 import csv
-import dataclasses
 from pathlib import Path
 
 from components.core.options import Options, option
@@ -10,7 +9,6 @@ from components.data.readers.listing import Location
 from components.data.tables.delimited import check_encoding
 
 
-@dataclasses.dataclass(frozen=True)
 class ManifestOptions(Options):
     """How manifests and folders are read."""
 

@@ -1,6 +1,5 @@
 """Turns the searched architecture into a genotype, or passes on the one that `--genotype` names."""
 
-import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
@@ -20,7 +19,6 @@ from models.spec import checked_sub_network
 RANDOM = "random"
 
 
-@dataclasses.dataclass(frozen=True)
 class DeriveOptions(Options):
     """Which networks enter the table."""
 

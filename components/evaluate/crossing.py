@@ -24,11 +24,7 @@ class StandIn:
     def __init__(self, context: Context, trained: Trained) -> None:
         assets, model = Assets.of(context), trained.model
         features = assets.features(
-            ModelSpec.probe(
-                assets.backbones[model["backbone"]],
-                size_of(model["size"]),
-                model["cut"],
-            )
+            ModelSpec.probe(assets.backbones[model["backbone"]], size_of(model["size"]), model["cut"])
         )
         assert features, "it has a backbone"
         tuned = Choice.read(context.inputs["tune"]).options

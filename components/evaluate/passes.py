@@ -1,12 +1,13 @@
 """Passes stored images through the final network, a batch at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
 import keras
 import numpy as np
 
+from components.core.chunks import chunks
 from components.core.errors import RunError
 from components.core.records import Trained
 from components.core.sizes import side_of, size_of
@@ -42,8 +43,8 @@ class Passes:
         trained = Trained.read(retrain)
         return cls(model, teacher.features_of(trained.model) if teacher else None), trained
 
-    def batches(self, subset: Subset) -> Iterator[Subset]:
-        return (subset[start : start + self.batch_size] for start in range(0, len(subset), self.batch_size))
+    def batches(self, subset: Subset) -> list[Subset]:
+        return chunks(subset, self.batch_size)
 
     def plain(self, batch: Subset) -> Outputs:
         return self._plain(batch)

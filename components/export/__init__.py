@@ -1,7 +1,5 @@
 """Writes the final network as ONNX and SavedModel, behind the release gates."""
 
-import dataclasses
-
 from components.core.options import Options, option
 from components.core.shared_options import BudgetOptions, VerdictOptions
 from components.core.stage import Stage, one_file, whole
@@ -10,7 +8,6 @@ from components.data.teacher import taught_part
 from components.quality.options import RequirementOptions
 
 
-@dataclasses.dataclass(frozen=True)
 class ExportOptions(Options):
     """What is exported."""
 

@@ -11,6 +11,7 @@ import numpy as np
 from tensorflow.lite.python.convert_phase import ConverterError
 from threadpoolctl import threadpool_limits
 
+from components.core.chunks import chunks
 from components.core.errors import GateError
 from components.core.records import Values
 from components.core.runtime import muted_stderr
@@ -62,9 +63,7 @@ class Quantizer:
         self._features = features[: len(train)]
         # With a blur in each batch, the ranges hold what is strange in an image, and it is still rejected.
         real, blurs = self._train[:_CALIBRATED], itertools.cycle(synthetic_images(8, data.image_size)[1::3])
-        self._batches = [
-            np.stack([*real[at : at + _BATCH], next(blurs)]) for at in range(0, len(real), _BATCH)
-        ]
+        self._batches = [np.stack([*each, next(blurs)]) for each in chunks(real, _BATCH)]
         self._model = balanced(model, np.concatenate([each[:-1] for each in self._batches[:_SPANNED]]))
 
     def onnx(self, path: Path, metadata: Mapping[str, str]) -> Values:

@@ -24,7 +24,6 @@ from components.data.readers.listing import Location
 _KINDS = "a folder, an archive, a manifest, a .parquet or .npz file, builtin:NAME or tfds:NAME"
 
 
-@dataclasses.dataclass(frozen=True)
 class IngestOptions(ManifestOptions):
     """The data, and how its images are prepared."""
 
@@ -108,8 +107,7 @@ class IngestOptions(ManifestOptions):
     )
     background: str = option("white", "The color behind transparency and of padding: a name or #rrggbb.")
     bands: str | None = option(
-        None,
-        "The bands of TIFFs and arrays to use, from 1: one for gray, or three for red, green and blue.",
+        None, "The bands of TIFFs and arrays to use, from 1: one for gray, or three for red, green and blue."
     )
     range: str | None = option(
         None,
@@ -117,8 +115,7 @@ class IngestOptions(ManifestOptions):
         "stretches every image on its own. By default from each domain's training images.",
     )
     color_matters: bool | None = option(
-        None,
-        "Color or brightness tells classes apart, so training keeps them; by default from the data.",
+        None, "Color or brightness tells classes apart, so training keeps them; by default from the data."
     )
     max_images: int | None = option(None, "Keeps at most this many images of each domain.", low=1)
     max_unreadable: float = option(

@@ -14,12 +14,7 @@ from components.data.readers.listing import Entry, Listing
 from components.data.readers.registry import reader_for
 from components.data.store import Dataset
 from components.data.tables import label_rounds
-from components.ingest import (
-    IngestOptions,
-    checks,
-    known_classes,
-    new_classes,
-)
+from components.ingest import IngestOptions, checks, known_classes, new_classes
 
 
 def of(

@@ -6,13 +6,13 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from components.core import console
+from components.core.chunks import ahead
 from components.core.errors import InputError
 from components.core.files import file_digest
 from components.data.classes import folded
@@ -110,14 +110,8 @@ def decode(
                     label = labels.setdefault(entry.label, len(labels)) if entry.label else NO_LABEL
                     group = groups.setdefault(folded(entry.group), len(groups)) if entry.group else NO_GROUP
                     place = file.tell(), file.tell() + len(image.pixels)
-                    facts[len(paths)] = (
-                        *image.facts,
-                        label,
-                        SPLITS.index(entry.split or "train"),
-                        group,
-                        origin,
-                        place,
-                    )
+                    split = SPLITS.index(entry.split or "train")
+                    facts[len(paths)] = (*image.facts, label, split, group, origin, place)
                     for note in image.notes:
                         notes[note].append(len(paths))
                     shapes[len(paths)] = image.shape
@@ -156,28 +150,15 @@ def _check_readable(flag: str, readable: int, faults: list[dict[str, str]], opti
 
 
 def _in_parallel(
-    entries: Iterator[Entry],
-    storing: Storing,
-    seed: int,
-    threads: int,
-    known: Known | None = None,
+    entries: Iterator[Entry], storing: Storing, seed: int, threads: int, known: Known | None = None
 ) -> Iterator[tuple[Entry, Image | str]]:
     """Each entry with its image or the reason for none, in order. Pillow works outside the GIL."""
 
     def task(chunk: list[Entry]) -> list[tuple[Entry, Image | str]]:
         return [(entry, _decode(entry, storing, seed, known)) for entry in chunk]
 
-    pool = ThreadPoolExecutor(threads)
-    pending: collections.deque[Future] = collections.deque()
-    try:
-        while chunk := list(itertools.islice(entries, _CHUNK)):
-            pending.append(pool.submit(task, chunk))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for done in ahead(task, iter(lambda: list(itertools.islice(entries, _CHUNK)), []), threads):
+        yield from done
 
 
 def _decode(entry: Entry, storing: Storing, seed: int, known: Known | None) -> Image | str:

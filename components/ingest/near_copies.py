@@ -9,6 +9,7 @@ from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from components.core.chunks import chunks
 from components.data.classes import class_key
 from components.data.splits import TRAIN
 from components.data.store import SPLITS
@@ -63,19 +64,15 @@ def by_pixels(thumbnails: np.ndarray, sides: np.ndarray) -> np.ndarray:
     mean, links = thumbnails.mean(0, np.float32), []
     for _ in range(_HASHES):
         planes = rng.standard_normal((len(mean), 64), np.float32)
-        bits = np.concatenate([(thumbnails[each] - mean) @ planes > 0 for each in _chunks(rows)])
+        bits = np.concatenate([(thumbnails[each] - mean) @ planes > 0 for each in chunks(rows, _CHUNK)])
         order = rows[np.argsort(np.packbits(bits, 1).view(">u8")[:, 0], kind="stable")]
-        for pairs in _chunks(np.stack([order[:-1], order[1:]], 1)):
+        for pairs in chunks(np.stack([order[:-1], order[1:]], 1), _CHUNK):
             one, other = thumbnails[pairs.T].reshape(2, len(pairs), -1, 3).astype(np.float32)
             close = ((one - other) ** 2).mean((1, 2)) < _MOST_DIFFERENCE**2 * one.var(1).mean(1)
             links.append(pairs[close])
     starts, ends = np.concatenate(links).T
     graph = coo_array((np.ones(len(starts)), (starts, ends)), (len(sides),) * 2)
     return unless_large(connected_components(graph, directed=False)[1], _MOST_IN_A_SCENE)
-
-
-def _chunks(values: np.ndarray) -> list[np.ndarray]:
-    return np.split(values, range(_CHUNK, len(values), _CHUNK))
 
 
 def unless_large(groups: np.ndarray, share: float) -> np.ndarray:

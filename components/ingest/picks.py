@@ -10,15 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from components.core.records import Picks
 from components.core.sizes import Size, scaled, shape_of, side_of, spelled
-from components.data.probes import (
-    FEWEST_IMAGES,
-    FOLDS,
-    classifier,
-    colors,
-    edges,
-    sample,
-    thumbnails,
-)
+from components.data.probes import FEWEST_IMAGES, FOLDS, classifier, colors, edges, sample, thumbnails
 from components.data.store import Subset
 from models.spec import stem_for
 

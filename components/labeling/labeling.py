@@ -16,6 +16,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
+from components.core.chunks import chunks
 from components.core.files import write_rows
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import embedded
@@ -58,8 +59,8 @@ class Labeling:
     def soft(self, model: LabelModel, rows: np.ndarray) -> Iterator[np.ndarray]:
         """The probabilities for any rows of the target, some at a time."""
         imitation = None
-        for start in range(0, len(rows), _CHUNK):
-            x = self._task.rows("target", own := rows[start : start + _CHUNK])
+        for own in chunks(rows, _CHUNK):
+            x = self._task.rows("target", own)
             found = model(self._opinions({key: np.nan_to_num(each) for key, each in x.items()}, own))
             # For an image that a costly network has not seen, the others imitate the whole committee.
             if (unseen := ~np.all(list(map(embedded, x.values())), 0)).any():
@@ -140,18 +141,16 @@ def write(path: Path, task: Task) -> Labeling:
     labels = np.full(len(task.target.images), NO_LABEL)
     labels[task.target.rows] = task.target.labels
 
-    def chunks() -> Iterator[np.ndarray]:
-        soft = labeling.soft(
-            LabelModel.fit(labeling.opinions, labeling.anchors.labels), np.arange(len(labels))
-        )
-        for found, given in zip(soft, np.split(labels, range(_CHUNK, len(labels), _CHUNK)), strict=True):
-            yield np.where(given[:, None] == NO_LABEL, found, one_hot(given, task.classes))[:, :-1].astype(
-                np.float32
-            )
+    def parts() -> Iterator[np.ndarray]:
+        model = LabelModel.fit(labeling.opinions, labeling.anchors.labels)
+        soft = labeling.soft(model, np.arange(len(labels)))
+        for found, given in zip(soft, chunks(labels, _CHUNK), strict=True):
+            found = np.where(given[:, None] == NO_LABEL, found, one_hot(given, task.classes))
+            yield found[:, :-1].astype(np.float32)
 
     with threadpool_limits(1):  # so that the labels do not depend on the thread count
         labeling = Labeling(task)
-        write_rows(path, len(labels), chunks())
+        write_rows(path, len(labels), parts())
     return labeling
 
 

@@ -1,6 +1,5 @@
 """What the user requires of the model."""
 
-import dataclasses
 import re
 from collections.abc import Sequence
 
@@ -11,7 +10,6 @@ from components.data.classes import class_key
 from components.data.options import comma_list
 
 
-@dataclasses.dataclass(frozen=True)
 class RequirementOptions(Options):
     """What the model must achieve. Changing it takes no training."""
 

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from components.core.chunks import chunks
 from components.core.files import write_rows
 from components.core.records import Taught, Trained
 from components.data.store import Dataset, Subset
@@ -24,7 +25,7 @@ def teacher(earlier: Path, data: Dataset, classes: tuple[str, ...], folder: Path
     names = tuple(dict.fromkeys([*Trained.read(earlier).classes, *classes]))
 
     def passed(images: Subset) -> list[np.ndarray]:
-        parts = (both.predict_on_batch(x.take(size=data.image_size)) for x in _batches(images))
+        parts = (both.predict_on_batch(x.take(size=data.image_size)) for x in chunks(images, _BATCH))
         return list(map(np.concatenate, zip(*parts, strict=True)))
 
     probabilities, features = passed(anchors := own_anchors(data))
@@ -33,11 +34,7 @@ def teacher(earlier: Path, data: Dataset, classes: tuple[str, ...], folder: Path
     with threadpool_limits(1, "blas"):  # so that the labels do not depend on the thread count
         opinions = Opinions.of_model(center, probabilities, features).widened(len(names))
         fitted = LabelModel.fit(opinions, data.labels("target", names)[anchors.rows])
-        soft = (fitted(Opinions.of_model(center, *passed(x)))[:, :-1] for x in _batches(everything))
+        soft = (fitted(Opinions.of_model(center, *passed(x)))[:, :-1] for x in chunks(everything, _BATCH))
         write_rows(folder / SOFT_LABELS, len(everything), soft)
     Taught(classes=list(names)).write(folder)
     return Teacher(folder)
-
-
-def _batches(images: Subset) -> list[Subset]:
-    return [images[start : start + _BATCH] for start in range(0, len(images), _BATCH)]

@@ -1,6 +1,5 @@
 """Labels the target by a committee of pretrained networks."""
 
-import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
@@ -14,7 +13,6 @@ from components.data.store import usable_part
 from components.data.teacher import FIRST
 
 
-@dataclasses.dataclass(frozen=True)
 class TeachOptions(Options):
     """The teachers."""
 

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from components.core.chunks import chunks
 from components.data.batches import Stream
 from components.data.store import Subset
 from components.training.history import Line
@@ -84,10 +85,8 @@ class Inference:
 
     def probabilities(self, subset: Subset) -> np.ndarray:
         """What it predicted when it last settled."""
-        size, feed = self._batch_size, self._network.feed
-        return np.concatenate(
-            [self._predict(feed.served(subset[i : i + size])) for i in range(0, len(subset), size)]
-        )
+        served = map(self._network.feed.served, chunks(subset, self._batch_size))
+        return np.concatenate(list(map(self._predict, served)))
 
     def accuracies(self, subset: Subset, most: int) -> tuple[float, float]:
         """On the same labeled images, with their own batches' statistics and with the settled ones."""

@@ -1,18 +1,17 @@
 """The one training loop. Search and retraining differ only in their `Task`."""
 
-import collections
 import contextlib
 import itertools
 import math
 import time
-from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
 import tensorflow as tf
 
 from components.core import console
+from components.core.chunks import ahead
 from components.core.deadline import TIMED, TRACED, Pace
 from components.core.errors import RunError
 from components.core.shared_options import RuntimeOptions
@@ -22,7 +21,6 @@ from components.training.history import History, Line, TensorBoard
 from components.training.options import Length, TrainingOptions
 
 CURVE_POINTS = 25
-_PREFETCHED = 2
 
 
 class Task(Protocol):
@@ -115,18 +113,7 @@ def _remaining(task: Task, history: History, pace: Pace | None, ends: set[int]) 
         )
         rest = chosen[history.step - passed :]
         passed += len(chosen)
-        yield from zip(rest, prefetched(task, rest), strict=True)
-
-
-def prefetched(task: Task, steps: Iterable[int]) -> Iterator[Any]:
-    with ThreadPoolExecutor(1) as pool:
-        ahead: collections.deque[Future[Any]] = collections.deque()
-        for step in steps:
-            ahead.append(pool.submit(task.prepare, step))
-            if len(ahead) > _PREFETCHED:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+        yield from zip(rest, ahead(task.prepare, rest), strict=True)
 
 
 @contextlib.contextmanager

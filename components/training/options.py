@@ -24,7 +24,6 @@ def supernet_part(folder: Path, checksums: Mapping[str, str]) -> str:
     return " ".join(checksums[name] for name in checksums if name.endswith(".safetensors"))
 
 
-@dataclasses.dataclass(frozen=True)
 class PrecisionOptions(Options):
     """Number formats in search and retraining."""
 
@@ -39,7 +38,6 @@ class PrecisionOptions(Options):
         return "float32" if self.mixed_precision == "off" else self.mixed_precision
 
 
-@dataclasses.dataclass(frozen=True)
 class CellOptions(Options):
     """Whether a model on a backbone has cells."""
 
@@ -53,7 +51,6 @@ class CellOptions(Options):
     )
 
 
-@dataclasses.dataclass(frozen=True)
 class TrainingOptions(Options):
     """What search and retraining have in common."""
 
@@ -135,7 +132,6 @@ class Length:
     steps_per_epoch: int
 
 
-@dataclasses.dataclass(frozen=True)
 class RetrainOptions(TrainingOptions):
     """Training the found cell."""
 
@@ -178,9 +174,7 @@ class RetrainOptions(TrainingOptions):
         0.05, "L2 decay of the linear probe, as which the head on a backbone starts.", low=1e-6, high=1000
     )
     backbone_rate: float = option(
-        0.004,
-        "Adam's peak step in fine-tuning, as a share of the weights' size.",
-        low=0,
+        0.004, "Adam's peak step in fine-tuning, as a share of the weights' size.", low=0
     )
     schedule: str = option("cosine", "How the learning rate falls to zero.", choices=("cosine", "linear"))
     warmup: float = option(0.0, "The share of the steps over which the learning rate rises.", low=0, high=1)
@@ -228,7 +222,6 @@ class RetrainOptions(TrainingOptions):
         return bool(method and method.objective and not method.needs_teacher)
 
 
-@dataclasses.dataclass(frozen=True)
 class TuneOptions(Options):
     """Short trainings that choose the model and, if asked, its hyperparameters."""
 
@@ -248,8 +241,7 @@ class TuneOptions(Options):
         low=1,
     )
     race: bool = option(
-        False,
-        "Lets the derived cell's rivals enter the table, and widens a cell of few nodes.",
+        False, "Lets the derived cell's rivals enter the table, and widens a cell of few nodes."
     )
     latency_ms: float | None = option(
         None,

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from components.core.chunks import chunks
 from components.data.store import NO_LABEL, Subset
 from components.features.views import Views
 from components.training.objectives.distillation import sharpened
@@ -114,6 +115,5 @@ def _moments(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read(features: Pooled, subset: Subset, views: Views | None = None, number: int = 0) -> np.ndarray:
-    chunks = (subset[start : start + _CHUNK] for start in range(0, len(subset), _CHUNK))
-    parts = [features.take(each, views, np.full(len(each), number)) for each in chunks]
+    parts = [features.take(each, views, np.full(len(each), number)) for each in chunks(subset, _CHUNK)]
     return np.concatenate(parts, dtype=np.float32).reshape(len(subset), -1)

@@ -1,6 +1,5 @@
 """The search's options."""
 
-import dataclasses
 from typing import Any
 
 from components.core.errors import InputError
@@ -25,7 +24,6 @@ def resolved_method(method: str, data: Dataset) -> str:
     return "adaptnas_c" if has_target_labels(data) or data.classes_differ else "adaptnas_s"
 
 
-@dataclasses.dataclass(frozen=True)
 class SearchOptions(TrainingOptions):
     """The supernet, its objective and its optimizers."""
 
@@ -122,7 +120,6 @@ class SearchOptions(TrainingOptions):
         return self.rotations if needed or self.task == "rotation" else "classes"
 
 
-@dataclasses.dataclass(frozen=True)
 class BoundOptions(Options):
     """The assumptions behind the reported generalization bound."""
 

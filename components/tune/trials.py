@@ -8,6 +8,7 @@ from typing import Any
 import keras_tuner
 import numpy as np
 
+from components.core.chunks import ahead
 from components.core.shared_options import SeedOptions
 from components.core.stage import Context
 from components.features.assets import Assets
@@ -76,7 +77,7 @@ def _answers(context: Context, assets: Assets, judge: Judge, spec: ModelSpec) ->
         task = retraining.trainer_for(context, assets, spec, options, problem, _VIEWS if spec.cells else 1)
         if probe := retraining.start(task, context.inputs.get("search"), judge.images):
             return probe.probabilities(judge.images)
-        for inputs in loop.prefetched(task, range(steps)):
+        for inputs in ahead(task.prepare, range(steps)):
             task.step(inputs)
         task.inference.settle(_STATISTICS_IMAGES)
         found = task.inference.probabilities(judge.images)

@@ -65,11 +65,13 @@ class SigLIP(Transformer):
 
         tensors = {name.removeprefix("text_model."): x for name, x in super().tensors("text_model.").items()}
         length = len(tensors["embeddings.position_embeddings"])
-        tokenizer = tokenizers.Tokenizer.from_str((self.folder / TOKENIZER).read_text("utf-8")).compile()
+        tokenizer = tokenizers.Tokenizer.from_str((self.folder / TOKENIZER).read_text("utf-8"))
+        tokenizer.padding = None  # it would come before the end
+        encoder = tokenizer.compile()
         # SigLIP pads with that token too. SigLIP 2 has Gemma's vocabulary, and pads with its own.
-        tokens = np.full((len(texts), length), 0 if tokenizer.token_to_id("<eos>") == _END else _END)
+        tokens = np.full((len(texts), length), 0 if encoder.token_to_id("<eos>") == _END else _END)
         for row, text in zip(tokens, texts, strict=True):
-            ids = tokenizer.encode(text.lower(), add_special_tokens=False).ids[: length - 1]
+            ids = encoder.encode(text.lower(), add_special_tokens=False).ids[: length - 1]
             row[: len(ids) + 1] = [*ids, _END]
         settings = _DEFAULTS | self.config.get("text_config", {})
         chunks = np.split(tokens, range(_TEXTS_AT_ONCE, len(tokens), _TEXTS_AT_ONCE))

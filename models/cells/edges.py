@@ -12,13 +12,14 @@ from models.cells.operations import OPERATIONS
 from models.cells.switch import Switch
 from models.layers.depthwise import on_onednn
 from models.layers.fast import FastLayers
-from models.layers.stock import KerasLayers
+from models.layers.stock import KerasLayers, channels_last
 from models.layers.weights import Weight
 
 _SAMPLE_CHANNELS = 11  # odd and larger than any kernel, so that shapes which can differ do
 
 
 @functools.cache
+@channels_last()
 def _weights(operation: str, stride: int, channels: int) -> tuple[Weight, ...]:
     layers = KerasLayers().without_affine()
     if not OPERATIONS[operation].pooling:

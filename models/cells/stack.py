@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from models.cells.genotype import Genotype
 from models.cells.operations import OPERATIONS, SKIP, factorized_reduce, relu_conv_norm
+from models.layers.stock import channels_last
 from models.layers.vocabulary import Layers, Tensor
 from models.spec import Cells, NetworkSpec
 
@@ -46,6 +47,7 @@ def nodes_of(cells: Cells | None) -> Nodes:
     return genotype_nodes(cells.genotype) if cells else lambda layers, index, reduces, inputs: inputs
 
 
+@channels_last()
 def network(
     layers: Layers, images: Tensor, spec: NetworkSpec, nodes: Nodes, inner: Layers | None = None
 ) -> Outputs:

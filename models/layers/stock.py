@@ -1,6 +1,7 @@
 """`Layers` as stock Keras layers, so that a saved model loads without this package."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 
 import keras
 import numpy as np
@@ -15,6 +16,17 @@ from models.layers.vocabulary import (
     averaging_window,
 )
 from models.layers.weights import Weight
+
+
+@contextlib.contextmanager
+def channels_last() -> Iterator[None]:
+    """Whatever the keras.json of a notebook says."""
+    before = keras.config.image_data_format()
+    keras.config.set_image_data_format("channels_last")
+    try:
+        yield
+    finally:
+        keras.config.set_image_data_format(before)
 
 
 class KerasLayers(Names):

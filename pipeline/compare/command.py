@@ -5,7 +5,6 @@
 It writes comparison.json and comparison.html. The same command resumes, and retries the runs that failed.
 """
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,6 @@ from pipeline.presets import default_presets
 Arms = dict[str, list[Request]]
 
 
-@dataclasses.dataclass(frozen=True)
 class CompareOptions(Options):
     """What to compare, and where."""
 

@@ -13,6 +13,7 @@ from components.data.store import Dataset
 from pipeline.compare import measures, uncertainty
 from pipeline.compare.arms import ARMS
 from pipeline.compare.jobs import Failure
+from pipeline.compare.uncertainty import Interval
 from pipeline.engine.request import Request
 
 
@@ -22,8 +23,7 @@ def findings(
     """`arms` holds each arm's runs, a seed each."""
     domain = _scored_domain(next(iter(arms.values()))[0].options, data)
     figures = functools.cache(measures.figures)
-    right_answers = functools.cache(measures.right_answers)
-    results, tables = {}, {}
+    results, tables, worth = {}, {}, 0.0
     for name, requests in arms.items():
         runs, rows = [], []
         for request in requests:
@@ -34,16 +34,18 @@ def findings(
             else:
                 run |= figures(path, domain, options["latency_threads"])
             if run.get("accuracy") is not None:
-                rows.append(right_answers(path, domain, data))
+                right, worth = measures.answers(path, domain, data)
+                rows.append(right)
             runs.append(run)
         if rows:
             tables[name] = np.stack(rows)
-        results[name] = _arm(name, requests[0].options["genotype"], runs, tables.get(name))
+        accuracy = uncertainty.accuracy(tables[name], worth) if rows else None
+        results[name] = _arm(name, requests[0].options["genotype"], runs, accuracy)
     return {
         "domain": domain,
         "test_images": len(data.scoring_subset(domain, "test").labeled),
         "arms": results,
-        "differences": _differences(tables),
+        "differences": _differences(tables, worth),
     }
 
 
@@ -53,11 +55,12 @@ def _scored_domain(options: Mapping[str, Any], data: Dataset) -> str:
     return "source" if data.classes_differ and for_source else "target"
 
 
-def _arm(name: str, cell: str | None, runs: list[dict[str, Any]], right: np.ndarray | None) -> dict[str, Any]:
+def _arm(
+    name: str, cell: str | None, runs: list[dict[str, Any]], accuracy: Interval | None
+) -> dict[str, Any]:
     def known(key: str) -> list[Any]:
         return [run[key] for run in runs if run.get(key) is not None]
 
-    accuracy = None if right is None else uncertainty.accuracy(right)
     return {
         "group": ARMS[name].group,
         "title": ARMS[name].title,
@@ -74,28 +77,21 @@ def _arm(name: str, cell: str | None, runs: list[dict[str, Any]], right: np.ndar
     }
 
 
-def _differences(tables: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+def _differences(tables: Mapping[str, np.ndarray], worth: float) -> list[dict[str, Any]]:
     """Within each group, the first arm that has a score against each of the others."""
     found = []
     for group in dict.fromkeys(ARMS[name].group for name in tables):
         first, *others = (name for name in tables if ARMS[name].group == group)
         for other in others:
-            gap = uncertainty.difference(tables[first], tables[other])
+            gap = uncertainty.difference(tables[first], tables[other], worth)
             seeds = min(len(tables[first]), len(tables[other]))
             verdict, sentence = _verdict(ARMS[first].title, ARMS[other].title, gap, seeds)
-            found.append(
-                {
-                    "arm": first,
-                    "baseline": other,
-                    **dataclasses.asdict(gap),
-                    "verdict": verdict,
-                    "sentence": sentence,
-                }
-            )
+            words = {"arm": first, "baseline": other, "verdict": verdict, "sentence": sentence}
+            found.append(words | dataclasses.asdict(gap))
     return found
 
 
-def _verdict(arm: str, baseline: str, gap: uncertainty.Interval, seeds: int) -> tuple[str, str]:
+def _verdict(arm: str, baseline: str, gap: Interval, seeds: int) -> tuple[str, str]:
     points = f"{100 * gap.value:+.1f} points, 95% interval {100 * gap.low:+.1f} to {100 * gap.high:+.1f}"
     if gap.low <= 0 <= gap.high:
         return "within_noise", f"{arm} against {baseline}: the difference is within the noise ({points})."

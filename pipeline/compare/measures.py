@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from components.core.records import Card, Metrics, Searched, Summary
-from components.core.sizes import size_of
 from components.data.store import Dataset
 from export import latency
-
-_BATCH = 32
 
 
 def figures(run: Path, domain: str, latency_threads: int) -> dict[str, Any]:
@@ -32,16 +29,9 @@ def figures(run: Path, domain: str, latency_threads: int) -> dict[str, Any]:
     }
 
 
-def right_answers(run: Path, domain: str, data: Dataset) -> np.ndarray:
-    """For each labeled test image, whether the exported model gets it right."""
-    from export.inference import Classifier  # too slow to import for --help
+def answers(run: Path, domain: str, data: Dataset) -> tuple[np.ndarray, float]:
+    """Which labeled test images the export gets right, and how many independent ones they are worth."""
+    from components.quality.stored import Stored  # too slow to import for --help
 
-    head = tuple(Metrics.read(run / "evaluate").classes)
-    classifier = Classifier(run / "export" / "model.onnx")
-    data = data.at(size_of(classifier.image_shape[:2]))
-    test = data.scoring_subset(domain, "test").labeled
-    batches = (
-        test.take(slice(start, start + _BATCH), data.image_size) for start in range(0, len(test), _BATCH)
-    )
-    predicted = np.concatenate([classifier.decide(images)[1] for images in batches])
-    return (predicted >= 0) & (predicted == test.relabeled(data.classes, head).labels)
+    test = Stored.of(run / "evaluate", data).scored(domain, "test")
+    return test.right[test.scored], test.tally().worth

@@ -1,6 +1,7 @@
 """95% intervals that allow for both kinds of luck: the seeds, and the draw of the test images.
 
-An arm is a boolean table, [seeds, test images], of the images that each of its runs got right.
+An arm is a boolean table, [seeds, test images], of the images that each of its runs got right. Images in
+groups are `worth` fewer independent ones.
 """
 
 import dataclasses
@@ -18,21 +19,21 @@ class Interval:
     high: float
 
 
-def accuracy(right: np.ndarray) -> Interval:
+def accuracy(right: np.ndarray, worth: float | None = None) -> Interval:
     """The mean accuracy with a Wilson interval, on a sample size lowered to allow for the seeds' spread."""
-    mean, images = float(right.mean()), right.shape[1]
+    mean, images = float(right.mean()), worth or right.shape[1]
     z = _critical_value()
     half = _half_width(right.mean(0).var() / images, right)
     count = min(images, mean * (1 - mean) * (z / half) ** 2) if half else images
     return Interval(mean, *wilson_interval(mean * count, count))
 
 
-def difference(one: np.ndarray, other: np.ndarray) -> Interval:
+def difference(one: np.ndarray, other: np.ndarray, worth: float | None = None) -> Interval:
     """`one`'s accuracy less `other`'s. Images are paired: one that both get right adds no noise."""
     gains = one.mean(0) - other.mean(0)
     # One made-up image for each side, or a handful of disagreements would pass for certainty.
     padded = np.append(gains, (-1, 1))
-    mean, half = float(gains.mean()), _half_width(padded.var() / len(padded), one, other)
+    mean, half = float(gains.mean()), _half_width(padded.var() / ((worth or len(gains)) + 2), one, other)
     return Interval(mean, max(mean - half, -1), min(mean + half, 1))
 
 

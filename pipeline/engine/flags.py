@@ -70,10 +70,7 @@ def define(sections: Sections) -> flags.FlagValues:
 
 
 def parse(
-    argv: list[str] | None,
-    sections: Sections,
-    usage: str | None,
-    presets: Presets = None,
+    argv: list[str] | None, sections: Sections, usage: str | None, presets: Presets = None
 ) -> dict[str, Any]:
     """The flags that were given, checked, by name. `--help` prints the `main` ones and exits."""
     given, rest = parse_with_arguments(argv, sections, usage, presets)
@@ -83,10 +80,7 @@ def parse(
 
 
 def parse_with_arguments(
-    argv: list[str] | None,
-    sections: Sections,
-    usage: str | None,
-    presets: Presets = None,
+    argv: list[str] | None, sections: Sections, usage: str | None, presets: Presets = None
 ) -> tuple[dict[str, Any], list[str]]:
     """Those, and the arguments that are no flags."""
     argv = sys.argv[1:] if argv is None else argv

@@ -34,7 +34,6 @@ _WORDS = {
 Defaults = dict[str, dict[str, Any]]
 
 
-@dataclasses.dataclass(frozen=True)
 class PresetOptions(Options):
     """The starting point for every other option."""
 
@@ -46,7 +45,6 @@ class PresetOptions(Options):
     )
 
 
-@dataclasses.dataclass(frozen=True)
 class RunOptions(Options):
     """What to run, and where."""
 

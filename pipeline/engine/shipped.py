@@ -33,13 +33,11 @@ Result = TypeVar("Result")
 Answer = dict[str, str | float | None]
 
 
-@dataclasses.dataclass(frozen=True)
 class ExportOptions(Options):
     model: str | None = option(None, "An export folder, a run folder, or an .onnx file of an export.")
     threads: int | None = option(None, "CPU threads; by default one for each usable core.", low=1, high=4096)
 
 
-@dataclasses.dataclass(frozen=True)
 class AnswerOptions(ExportOptions):
     top_k: int = option(1, "Adds the runners-up, as label_2,probability_2 and so on up to this rank.", low=1)
     all_probabilities: bool = option(False, "Adds the probability of each class, named p_<class>.")
@@ -51,7 +49,6 @@ class AnswerOptions(ExportOptions):
     )
 
 
-@dataclasses.dataclass(frozen=True)
 class ModelOptions(ManifestOptions, ExportOptions):
     image_folder: str | None = option(
         None, "The folder of a manifest's images, where they are not beside it."

@@ -5,7 +5,6 @@
 The data takes any form that `run` takes for --target, with or without labels.
 """
 
-import dataclasses
 import json
 import tempfile
 from pathlib import Path
@@ -20,7 +19,6 @@ from pipeline.engine import entry, flags
 from pipeline.engine.shipped import ModelOptions, read_export
 
 
-@dataclasses.dataclass(frozen=True)
 class EvaluateOptions(ModelOptions):
     """The model, the part of the data to score, and the form of the result."""
 

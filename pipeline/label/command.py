@@ -6,7 +6,6 @@ python -m pipeline.run --workdir=runs/field --target_labels_from=picks.csv
 
 import contextlib
 import csv
-import dataclasses
 import io
 import os
 import sys
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
 _OURS = b"<h1>Which class is it?</h1>"
 
 
-@dataclasses.dataclass(frozen=True)
 class LabelOptions(Options):
     """How many images to pick, and where to write them."""
 

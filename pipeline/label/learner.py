@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from components.core import console
+from components.core.chunks import chunks
 from components.core.errors import InputError
 from components.core.randomness import generator
 from components.core.sizes import size_of
@@ -165,9 +166,9 @@ class Learner:
             )
         sized, parts = data.at(size).everything("target")[images.rows], []
         with console.progress("looking at the target", len(sized), " images") as bar:
-            for start in range(0, len(sized), _BATCH):
-                parts.append(network.inspect(sized.take(slice(start, start + _BATCH), size)))
-                bar.update(len(parts[-1][0]))
+            for batch in chunks(sized, _BATCH):
+                parts.append(network.inspect(batch.take(size=size)))
+                bar.update(len(batch))
         return list(map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -100,3 +100,14 @@ def test_reductions_are_at_the_thirds_unless_given():
 def test_an_impossible_frame_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         NetworkSpec(**{"image_size": 16, "classes": 2, **arguments})
+
+
+def test_a_notebook_may_have_its_channels_first():
+    spec, images = NetworkSpec(image_size=8, classes=3, cells=2, channels=4), np.ones((2, 8, 8, 3), "uint8")
+    wanted = build_network(PUBLISHED["darts_v2"], spec)(images)
+    keras.config.set_image_data_format("channels_first")
+    try:
+        np.testing.assert_array_equal(build_network(PUBLISHED["darts_v2"], spec)(images), wanted)
+        assert keras.config.image_data_format() == "channels_first"
+    finally:
+        keras.config.set_image_data_format("channels_last")

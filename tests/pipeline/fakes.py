@@ -143,7 +143,8 @@ def evaluate(context):
     score = Score(right.mean(), (0.25, 0.995), TEST_IMAGES)
     target = score if context.data.scoring_subset("target", "test").labeled else Score(None, None, 0)
     Metrics(1234, 1234, CLASSES, score, target, {}).write(context.folder)
-    np.save(context.folder / "right.npy", right)
+    (context.folder / "predictions").mkdir(exist_ok=True)
+    np.save(context.folder / "predictions/target_test.npy", np.eye(2)[(np.arange(TEST_IMAGES) + ~right) % 2])
 
 
 def export(context):
@@ -170,19 +171,6 @@ def card(classes, test=None, genotype=None):
 
 def report(context):
     write_text(context.folder / "index.html", context.provenance["command"])
-
-
-class FakeClassifier:
-    """Gives, batch by batch, the answers that the fake evaluation scored."""
-
-    image_shape = (16, 16, 3)
-
-    def __init__(self, path):
-        right = np.load(path.parents[1] / "evaluate/right.npy")
-        self.answers = iter((np.arange(TEST_IMAGES) + ~right) % 2)
-
-    def decide(self, images):
-        return None, np.array([next(self.answers) for _ in images])
 
 
 def misbehave(name, context):

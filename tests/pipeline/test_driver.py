@@ -89,10 +89,10 @@ def test_a_damaged_export_comes_back_from_the_store_and_an_edit_is_kept(bench, f
 
 def test_a_damaged_stage_is_made_again(bench):
     bench.all()
-    (bench.folder / "evaluate/right.npy").write_text("other")
+    (bench.folder / "evaluate/predictions/target_test.npy").write_text("other")
     outcome = bench.all()
     assert outcome.ran == ["evaluate"]
-    assert "evaluate/right.npy was altered" in outcome.err
+    assert "evaluate/predictions/target_test.npy was altered" in outcome.err
 
 
 def test_a_given_cell_leaves_the_search_out(bench):

@@ -96,18 +96,12 @@ class Analysis:
             turns = generator(self._search.seed, "search/bound").integers(ROTATIONS, size=self._count)
             seen, labels = self._see(turns), dict.fromkeys(DOMAINS, turns)
         wrong = {d: (seen[d].predicted != labels[d])[labels[d] >= 0] for d in DOMAINS}
-        assumed = (self._count, options.dimension, options.delta)
-        if problem.method in ("source", "adaptnas_s") and len(wrong["source"]):
-            return bounds.theorem_2(float(wrong["source"].mean()), distance, len(wrong["source"]), *assumed)
-        if problem.method == "adaptnas_c" and all(map(len, wrong.values())):
-            error = float(
-                problem.alpha * wrong["source"].mean() + (1 - problem.alpha) * wrong["target"].mean()
-            )
-            samples = sum(map(len, wrong.values()))
-            return bounds.corollary_4(
-                error, distance, samples, *assumed, problem.alpha, len(wrong["source"]) / samples
-            )
-        return None
+        both = {"source": problem.alpha, "target": 1 - problem.alpha}
+        shares = both if problem.method == "adaptnas_c" else {"source": 1.0}
+        if problem.method == "target" or not all(len(wrong[d]) for d in shares):
+            return None
+        parts = [(share, float(wrong[d].mean()), len(wrong[d])) for d, share in shares.items()]
+        return bounds.bound(parts, distance, self._count, options.dimension, options.delta)
 
     def _see(self, turns: np.ndarray | None = None, path: CellPath | None = None) -> dict[str, _Seen]:
         path = path or self._search.supernet.most_probable_path()

@@ -1,6 +1,7 @@
 """The terms of the paper's bounds on the target's error: Theorem 2 and Corollary 4."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 _CAVEAT = "The distance is a probe's estimate, the VC dimension is assumed, and λ is unknown and left out."
@@ -17,39 +18,17 @@ def distance_term(samples: int, dimension: int, delta: float) -> float:
     return 4 * math.sqrt((dimension * math.log(2 * samples) + math.log(4 / delta)) / samples)
 
 
-def theorem_2(
-    error: float, distance: float, samples: int, unlabeled: int, dimension: int, delta: float
+def bound(
+    parts: Sequence[tuple[float, float, int]], distance: float, unlabeled: int, dimension: int, delta: float
 ) -> dict[str, Any]:
+    """`parts` are each domain's weight, error and labeled images. The source's is first, or alone."""
+    samples, alpha = sum(count for _, _, count in parts), parts[0][0]
+    spread = sum(weight * samples / count for weight, _, count in parts)
     terms = {
-        "validation error": error,
-        "validation sample size": validation_term(samples, dimension, delta),
-        "domain distance": distance / 2,
-        "distance sample size": distance_term(unlabeled, dimension, delta),
-    }
-    return _bound("Theorem 2", terms)
-
-
-def corollary_4(
-    error: float,
-    distance: float,
-    samples: int,
-    unlabeled: int,
-    dimension: int,
-    delta: float,
-    alpha: float,
-    beta: float,
-) -> dict[str, Any]:
-    """`error` is α times the source's plus 1 - α times the target's; β is the source's share of samples."""
-    terms = {
-        "validation error": error,
-        "validation sample size": (alpha / beta + (1 - alpha) / (1 - beta))
-        * validation_term(samples, dimension, delta),
+        "validation error": sum(weight * error for weight, error, _ in parts),
+        "validation sample size": spread * validation_term(samples, dimension, delta),
         "domain distance": alpha * distance / 2,
         "distance sample size": alpha * distance_term(unlabeled, dimension, delta),
     }
-    return _bound("Corollary 4", terms)
-
-
-def _bound(name: str, terms: dict[str, float]) -> dict[str, Any]:
-    total = sum(terms.values())
+    name, total = "Corollary 4" if parts[1:] else "Theorem 2", sum(terms.values())
     return {"name": name, "terms": terms, "total": total, "vacuous": total >= 1, "note": _CAVEAT}

@@ -14,18 +14,17 @@ from components.data.augment import Augmentation
 from components.data.feed import Feed
 from components.data.store import NO_LABEL, Subset
 from components.quality.shares import least_present
-from components.training.distribute import total
 from components.training.losses import share
+from components.training.objectives import self_training
 from components.training.objectives.objective import Objective, Tensors, filled_in, ramped_strength
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 
-_CONFIDENCE = 0.7
 _RAMP = 4  # times as fast as for a network that starts from nothing
 _EVEN = (0.6, 0.8)  # the overlap with even shares at which a survey begins and ends to count as even
 _INFORMED = (0.4, 0.55)  # the mean confidence, from chance to 1, at which it begins and ends to be believed
 _PULL_FADES = (0.5, 0.8)  # shares of the steps after the survey
-_LEAST_RATIO, _MOMENTUM = 0.45, 0.98
+_LEAST_RATIO = 0.45
 _POSE = (0.5, 0.85), (1, 0.3)  # by the share of all steps
 _PRINTED = 0.7
 
@@ -78,20 +77,9 @@ class Anchored(Objective):
 
 
 def pseudo_labels(logits: tf.Tensor, wanted: tf.Tensor, running: tf.Variable, pull: tf.Tensor) -> tf.Tensor:
-    """The trusted predictions, and -1 for the rest. Updates `running`, the mean of the predictions."""
-    # A class that seemed absent may only be rare, so its sure images are not taught another name.
-    rare = tf.reduce_max(tf.where(wanted > 0, 0.0, tf.nn.softmax(logits)), -1) >= _CONFIDENCE
-    logits = tf.where(wanted > 0, logits, -1e4)
-    replicas = tf.distribute.get_replica_context().num_replicas_in_sync
-    updated = (
-        _MOMENTUM * running + (1 - _MOMENTUM) * total(tf.reduce_mean(tf.nn.softmax(logits), 0)) / replicas
-    )
-    running.assign(updated)
-    # The floor limits how hard a class is pushed, since the survey may have made it up.
-    ratio = tf.maximum(tf.math.divide_no_nan(updated, wanted), _LEAST_RATIO)
-    pulled = tf.nn.softmax(logits - pull * tf.math.log(ratio))
-    trusted = (tf.reduce_max(pulled, -1) >= _CONFIDENCE) & ~rare
-    return tf.where(trusted, tf.argmax(pulled, -1, tf.int32), -1)
+    """A class that seemed absent may only be rare, so its sure images are not taught another name."""
+    rare = tf.reduce_max(tf.where(wanted > 0, 0.0, tf.nn.softmax(logits)), -1) >= self_training.CONFIDENCE
+    return tf.where(rare, -1, self_training.pseudo_labels(logits, wanted, running, pull, _LEAST_RATIO))
 
 
 def anchor(found: np.ndarray, labeled: np.ndarray, confidence: float = 1) -> tuple[np.ndarray, float]:

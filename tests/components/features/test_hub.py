@@ -147,6 +147,8 @@ def test_each_siglip_pads_its_text_with_its_own_token(tmp_path, monkeypatch, end
     file = write_siglip(tmp_path) / "tokenizer.json"
     tokenizer = json.loads(file.read_text())
     tokenizer["model"]["vocab"] = {"<pad>": 0, end: 1, "<unk>": 2, "cat": 3}
+    tokenizer["padding"] = {"strategy": {"Fixed": 64}, "direction": "Right", "pad_to_multiple_of": None}
+    tokenizer["padding"] |= {"pad_id": 0, "pad_type_id": 0, "pad_token": "<pad>"}
     file.write_text(json.dumps(tokenizer))
     monkeypatch.setattr("models.backbones.siglip._encode", lambda tokens, *_: tokens)
     (tokens,) = hub.fetch("pretrained", str(tmp_path)).embed_texts(["cat"]).tolist()

@@ -10,15 +10,15 @@ from components.spaces.cells.analysis import probe_distance
 def test_theorem_2_against_values_worked_out_by_hand():
     # 10 ln 1000 + ln 20 = 72.0733, so c = 0.048049 + 0.379666;
     # 10 ln 1000 + ln 80 = 73.4596, so u = 4 * 0.383300.
-    bound = bounds.theorem_2(error=0.1, distance=1.2, samples=1000, unlabeled=500, dimension=10, delta=0.05)
+    bound = bounds.bound([(1, 0.1, 1000)], distance=1.2, unlabeled=500, dimension=10, delta=0.05)
     assert list(bound["terms"].values()) == pytest.approx([0.1, 0.427715, 0.6, 1.533200], abs=1e-5)
     assert (bound["total"], bound["vacuous"]) == (pytest.approx(2.660915, abs=1e-5), True)
 
 
 def test_corollary_4_against_values_worked_out_by_hand():
-    bound = bounds.corollary_4(0.1, 1.2, 1000, 500, 10, 0.05, alpha=0.8, beta=0.5)
+    bound = bounds.bound([(0.8, 0.05, 500), (0.2, 0.3, 500)], 1.2, 500, 10, 0.05)
     assert list(bound["terms"].values()) == pytest.approx([0.1, 0.855430, 0.48, 1.226560], abs=1e-5)
-    bound = bounds.corollary_4(0.1, 1.2, 1000, 500, 10, 0.05, alpha=0.5, beta=0.2)
+    bound = bounds.bound([(0.5, 0.1, 200), (0.5, 0.1, 800)], 1.2, 500, 10, 0.05)
     assert bound["terms"]["validation sample size"] == pytest.approx(3.125 * 0.427715, abs=1e-5)
 
 
@@ -29,7 +29,7 @@ def test_the_validation_term_bounds_the_exact_root_of_bernsteins_inequality():
 
 
 def test_a_bound_below_one_is_not_vacuous():
-    assert not bounds.theorem_2(0.01, 0.1, 10**7, 10**7, 10, 0.05)["vacuous"]
+    assert not bounds.bound([(1, 0.01, 10**7)], 0.1, 10**7, 10, 0.05)["vacuous"]
 
 
 @pytest.mark.parametrize(("shift", "expected"), [(0, 0), (2, 1.365), (20, 2)])

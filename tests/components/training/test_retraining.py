@@ -108,7 +108,9 @@ def pseudo_labels(probabilities, shares, progress=0.0, allowed=(True, True)):
     balance = tf.constant(self_training.balance(progress))
     logits = tf.math.log(probabilities)
     return (
-        self_training.pseudo_labels(logits, tf.constant(allowed), tf.Variable(shares), balance)
+        self_training.pseudo_labels(
+            logits, tf.constant(np.divide(allowed, sum(allowed)), "float32"), tf.Variable(shares), balance
+        )
         .numpy()
         .tolist()
     )

@@ -6,18 +6,16 @@ import numpy as np
 import pytest
 
 from components.core.files import read_json, write_json
-from export import inference, latency
+from export import latency
 from pipeline import compare
 from pipeline.engine import migrate
 from pipeline.presets import PRESETS
-from tests.pipeline import fakes
 
 ROOT = Path("runs/a-to-b-comparison")
 
 
 @pytest.fixture
 def run(bench, monkeypatch):
-    monkeypatch.setattr(inference, "Classifier", fakes.FakeClassifier)
     monkeypatch.setattr(
         latency, "measure_latency", lambda path, threads: latency.Latency(0.5, 0.6, threads, "")
     )
@@ -101,7 +99,9 @@ def test_the_users_own_run_is_reused_and_a_dropped_flag_is_forgotten(bench, run)
     bench.all()
     before, arguments = bench.snapshot(), ("--seeds=1", "--compare_arms=adaptnas")
     assert run(*arguments).ran == []
-    assert (ROOT / "adaptnas-seed0/evaluate/right.npy").samefile(bench.folder / "evaluate/right.npy")
+    assert (ROOT / "adaptnas-seed0/evaluate/predictions/target_test.npy").samefile(
+        bench.folder / "evaluate/predictions/target_test.npy"
+    )
     first = result()["arms"]
     assert run(*arguments, "--retrain_learning_rate=0.3").ran == ["tune", "retrain", "evaluate", "export"]
     assert run(*arguments).ran == []

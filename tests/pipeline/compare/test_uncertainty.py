@@ -45,3 +45,9 @@ def test_intervals_cover_the_truth(images, seed_spread):
         level, gap = uncertainty.accuracy(one), uncertainty.difference(one, other)
         covered.append((level.low <= truth <= level.high, gap.low <= 0 <= gap.high))
     assert np.mean(covered, 0).min() > 0.92
+
+
+def test_images_of_few_groups_prove_less():
+    one, other = arm(910, 910, 910), arm(900, 900, 900)
+    assert uncertainty.difference(one, other, worth=50).low < 0 < uncertainty.difference(one, other).low
+    assert uncertainty.accuracy(other, worth=50).low == pytest.approx(0.786, abs=0.001)
