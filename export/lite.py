@@ -27,7 +27,9 @@ def write_tflite(model: keras.Model, path: str | Path, decision: Decision | None
         model = _spelled_out(model)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         write_saved_model(model, folder, 1, decision)
-        _write(tf.lite.TFLiteConverter.from_saved_model(folder).convert(), Path(path))
+        with contextlib.chdir(folder):  # as in `write_saved_model`
+            content = tf.lite.TFLiteConverter.from_saved_model(".").convert()
+    _write(content, Path(path))
 
 
 def write_integer(

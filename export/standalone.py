@@ -144,7 +144,7 @@ def print_row(*cells: str) -> None:
 def fault(failed: int, classified: int) -> str | None:
     """Why to exit with 2, if so many of the files that must be read were not."""
     if failed:
-        return f"{failed} of the named files could not be read. Mend them or leave them out."
+        return f"{failed} of the files could not be read. Mend them or leave them out."
     return None if classified else "No image was found. Give image files, or folders that hold some."
 
 
@@ -177,7 +177,8 @@ class Model:
             try:
                 image = Image.open(file, formats=formats())
             except UnidentifiedImageError:
-                if re.search(r"(?i)\.(tiff?|hei[cf]|avif)$", str(path)) and file.seek(0, os.SEEK_END):
+                file.seek(0)
+                if re.match(rb"(?s)II[*+]\0|MM\0[*+]|....ftyp(hei|mif|avi)", file.read(12)):
                     raise Unsupported from None
                 raise ValueError("not an image in a known format") from None
             if image.width * image.height > MAX_PIXELS:
@@ -200,13 +201,15 @@ class Model:
             or (deep and (odd or not isinstance(tones, list) or not (gray or tones == usual)))
         ):
             raise Unsupported
-        if not gray:
-            return image
-        values, (black, white) = np.asarray(image, float), tones
-        values[np.isclose(values, float(tags.get(42113, "nan")), 1e-7, 0) | ~(abs(values) < 1e30)] = black
-        return Image.fromarray(
-            np.rint(((values - black) / (white - black)).clip(0, 1) * 255).astype(np.uint8)
-        )
+        if gray:
+            values, (black, white) = np.asarray(image, float), tones
+            values[np.isclose(values, float(tags.get(42113, "nan")), 1e-7, 0) | ~(abs(values) < 1e30)] = black
+            levels = np.rint(((values - black) / (white - black)).clip(0, 1) * 255)
+            image = Image.fromarray(levels.astype(np.uint8))
+        # Without a stored range, AdaptNAS stretches what fills under a tenth of the usual one, as 12 bits do.
+        if deep and tones is usual and np.ptp(np.quantile(image.convert("L"), (0.02, 0.98))) < 27:
+            raise Unsupported
+        return image
 
     def probabilities(self, path: Path) -> np.ndarray:
         return self.decide(path)[0]

@@ -1,12 +1,11 @@
 """Prints the flag reference: `python -m pipeline.reference > docs/flags.md`."""
 
-import inspect
 from collections.abc import Iterator
 
 from components.core.options import Option
 from pipeline import evaluate, label, predict, reproduce, run, serve, versions
 from pipeline.compare.command import CompareOptions
-from pipeline.engine import flags, stages
+from pipeline.engine import flags
 from pipeline.presets import PRESETS, default_presets
 
 _INTRODUCTION = """\
@@ -14,9 +13,8 @@ _INTRODUCTION = """\
 
 Generated from the options by `python -m pipeline.reference > docs/flags.md`.
 
-`run` takes the flags of every section up to `shared`. `compare` takes those too, with its own in place of
-those of the section `run`. The defaults are those of the [preset](#presets) `demo` without data, and of
-`quick` with yours. Another preset replaces some, and a flag overrides any.
+`run` and `compare` take the flags of every section up to `shared`. In brackets are the default and the
+allowed values. Defaults are those of the [preset](#presets) `demo` without data, and of `quick` with yours.
 An empty value, as in `--min_accuracy=`, unsets an option."""
 
 
@@ -33,30 +31,18 @@ def _blocks() -> Iterator[str]:
         yield f"## {title}"
         presets = default_presets() if title in run.sections() else None
         for group in groups:
-            yield inspect.cleandoc(group.__doc__ or "").split("\n\n")[0]
-            rows = [_row(each, presets) for each in flags.options_in([group])]
-            yield _table(["flag", "default", "values", "meaning"], rows)
+            yield "\n".join(_line(each, presets) for each in flags.options_in([group]))
     yield "## Presets"
-    names = dict.fromkeys(flag for values in PRESETS.values() for flag in values)
-    known = stages.options()
-    rows = [
-        [f"`--{flag}`", *(_code(values.get(flag, known[flag].default)) for values in PRESETS.values())]
-        for flag in sorted(names)
-    ]
-    yield _table(["flag", *PRESETS], rows)
+    for name, values in PRESETS.items():
+        yield f"**{name}**: `{' '.join(flags.arguments(dict(sorted(values.items()))))}`"
 
 
-def _row(option: Option, presets: flags.Presets) -> list[str]:
-    return [f"`--{option.flag}`", flags.default_text(option, presets, _code), option.allowed, option.help]
-
-
-def _code(value: object) -> str:
-    return "" if value is None else f"`{flags.spell(value)}`"
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    lines = (header, ["---"] * len(header), *rows)
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+def _line(option: Option, presets: flags.Presets) -> str:
+    default = flags.default_text(option, presets, lambda value: f"`{flags.spell(value)}`")
+    limits = " to ".join(str(each) for each in (option.low, option.high) if each is not None)
+    values = "/".join(option.choices) or (f"from {limits}" if limits and option.high is None else limits)
+    facts = "; ".join(filter(None, (default, values)))
+    return f"- `--{option.flag}`{f' ({facts})' * bool(facts)}: {option.help}"
 
 
 if __name__ == "__main__":

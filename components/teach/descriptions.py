@@ -66,4 +66,4 @@ def prompts(descriptions: Mapping[str, str], classes: Sequence[str]) -> list[str
 
 
 def _spoken(mark: re.Match[str]) -> str:
-    return f" {unicodedata.name(mark[0]).lower().removesuffix(' sign').rpartition('-')[2]} "
+    return f" {unicodedata.name(mark[0]).lower().removesuffix(' sign').removeprefix('hyphen-')} "

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ Where = str | os.PathLike[str]
 Data = Where | ArrayLike | tuple[ArrayLike, ArrayLike]  # a data flag's value, images, or images and labels
 Picture = Where | bytes | Image.Image | np.ndarray
 _CHANNELS = (1, 3, 4)
+_FRAME_BYTES = 2**25
 
 
 def as_location(data: Data, folder: Path, name: str) -> str:
@@ -53,6 +54,8 @@ def as_location(data: Data, folder: Path, name: str) -> str:
 
 
 def _plain(values: Any, name: str) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray) and values.ndim == 1:
+        values = np.array(values.tolist(), object)
     if isinstance(values, list | tuple):
         values = [_upright(x, at) if isinstance(x, Image.Image) else x for at, x in enumerate(values)]
         if any(isinstance(each, str) for each in values):  # or NumPy would make "None" of None
@@ -63,16 +66,20 @@ def _plain(values: Any, name: str) -> np.ndarray:
         raise InputError(f"The images of {name} differ in size. Resize them, or give their folder.") from None
     if array.dtype != object:
         return array
-    # As a data frame holds labels, where None, NaN and NA stand for none.
-    absent = [not isinstance(x, str) and (x is None or str(x) in MISSING) for x in array]
-    if all(gone or np.isscalar(x) for x, gone in zip(array, absent, strict=True)):
-        return np.where(absent, "", array).astype(str)
+    # As a data frame holds images, one-hot rows, or labels with gaps.
+    if all(isinstance(x, np.ndarray | Image.Image | bool | np.bool_) for x in array.flat):
+        return _plain(array.tolist(), name)
+    if all(np.isscalar(x) or not isinstance(x, Collection) for x in array.flat):
+        absent = [not isinstance(x, str) and str(x) in (*MISSING, "None", "NaT") for x in array.flat]
+        return np.where(np.reshape(absent, array.shape), "", array).astype(str)
     raise InputError(f"{name} must be a path, an array of images, or a tuple of images and labels.")
 
 
 def as_contents(images: Picture | Iterable[Picture]) -> Iterator[tuple[str, Content]]:
     """Each image with a name for messages."""
-    if isinstance(images, list | tuple) and images and isinstance(images[0], list | tuple):
+    first = images[0] if isinstance(images, list | tuple) and images else None
+    is_row = isinstance(first, np.ndarray) and first.ndim == 2 and first.shape[1] in _CHANNELS
+    if is_row or isinstance(first, list | tuple):
         with contextlib.suppress(ValueError):  # nested lists are an array, unless they differ in size
             images = np.array(images)
     shape: tuple[int, ...] = tuple(getattr(images, "shape", ()))
@@ -92,7 +99,8 @@ def as_contents(images: Picture | Iterable[Picture]) -> Iterator[tuple[str, Cont
     tones = pixels.tone_range(*pixels.value_range(np.asarray(images))) if numbers else None
     for index, each in enumerate(several):
         if isinstance(each, str | os.PathLike):
-            yield from ((str(file), file) for file in _files(Path(each).expanduser()))
+            files = _files(Path(each).expanduser())
+            yield from ((str(x), _frame(x) if isinstance(several, Iterator) else x) for x in files)
         elif isinstance(each, bytes | bytearray) or hasattr(each, "read"):
             yield f"image {index}", bytes(each.read() if hasattr(each, "read") else each)
         else:
@@ -103,6 +111,13 @@ def as_contents(images: Picture | Iterable[Picture]) -> Iterator[tuple[str, Cont
 def _files(path: Path) -> list[Path]:
     is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir may raise)
     return [file for file in walk(path) if file.name.lower().endswith(SUFFIXES)] if is_folder else [path]
+
+
+def _frame(file: Path) -> Content:
+    """Read at once, since a camera loop writes one file again and again."""
+    with contextlib.suppress(OSError):  # the decoder gives the reason
+        return file.read_bytes() if file.is_file() and file.stat().st_size <= _FRAME_BYTES else file
+    return file
 
 
 def _refuse_channels_first(shape: tuple[int, ...]) -> None:

@@ -52,7 +52,9 @@ def label(folder: RunFolder, labels: Mapping[Any, Any]) -> None:
         written = os.fspath(path) if isinstance(path, os.PathLike) else str(path)
         given = Row(line, written, "" if name is None else str(name), None)
         at = finder.find(given)
-        if given.label and not given.has_no_class(keys):
+        if given.is_blank(keys):
+            given = dataclasses.replace(given, label="")
+        elif not given.has_no_class(keys):
             given.class_among(keys, classes)
         row = rows.get(ids[at].hex()) or picks_table.blank(paths[at], ids[at], None)
         remark = {picks_table.REMARK: "" if given.label else picks_table.SKIPPED}

@@ -132,7 +132,7 @@ def _serve(
     from pipeline.label.session import Session
 
     with listening(port, sitting) as door:
-        sitting.keep(page.table)
+        sitting.keep(page.table, rows, [count, len(tests)])
         picks_table.write(page.table, rows)
         session = Session(page, learner, count, tests)
         with contextlib.suppress(KeyboardInterrupt):

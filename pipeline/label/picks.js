@@ -55,7 +55,8 @@ function choices() {
   found.sort((a, b) => rank(a) - rank(b));
   const offered = found.filter((name, place) => place < MOST_SHOWN || name === NONE).map((name, place) => {
     const key = digits ? known.has(name) && name : KEYS[place];
-    return { name, key: hotkeys && !typed && name !== NONE && key };
+    const within = /\p{L}/u.test(name[rank(name) - 1] ?? ""); // as "cat" is in "bobcat"
+    return { name, key: hotkeys && !typed && name !== NONE && key, similar: within };
   });
   const similar = found.length ? [] : names.filter((name) => alike(name.toLowerCase(), typed.toLowerCase())).map((name) => ({ name, similar: true }));
   return typed && !found.some((name) => rank(name) < 0) ? [...offered, ...similar, { name: typed, fresh: true }] : offered;
@@ -121,9 +122,10 @@ function draw() {
         ? `That was the last one, and every answer is in ${task.file}. Update the model:`
         : `That was the last one. Save the CSV, put it in place of ${task.file}, and update the model for its verdict:`;
   if (shown) {
-    if (get("picture").getAttribute("src") !== shown.picture) get("picture").src = shown.picture;
+    if (get("picture").getAttribute("src") !== shown.picture || (get("picture").complete && !loaded())) get("picture").src = shown.picture;
     get("name").textContent = get("name").title = shown.name;
     drawChoices();
+    enable();
   }
   next = items.filter(isOpen).slice(0, 4).map((item) => make("img", { src: item.picture }));
   Object.assign(get("overrule"), { hidden: !differing.length, textContent: `Take the file's ${differing.length}` });
@@ -169,6 +171,7 @@ function answer(name) {
   if (!shown) return;
   const remark = !name ? SKIPPED : known.has(name) || name === NONE ? "" : NEW;
   notice = remark === NEW && !newClasses().includes(name) ? `Added the class “${name}”. Back changes that.` : "";
+  differing = [];
   keeper.keep({ ...shown.row, label: name && asCell(name), remark });
   show(undefined);
 }
@@ -187,18 +190,18 @@ function save() {
 // A file may be older than this page's answers, so it only fills in.
 async function load({ target }) {
   if (!target.files.length) return;
-  const loaded = fromCsv(await target.files[0].text()).filter((row) => row.label && row.fingerprint).map((row) => ({ remark: "", ...row }));
+  const read = fromCsv(await target.files[0].text()).filter((row) => row.label && row.fingerprint).map((row) => ({ remark: "", ...row }));
   const pictures = new Set(task.pictures.split(" "));
   const names = new Set([...known.keys(), ...newClasses(), NONE].map((name) => name.toLowerCase()));
-  const own = loaded.filter((row) => pictures.has(row.fingerprint.slice(3, 11)) && (row.remark === NEW || names.has(asName(row.label).toLowerCase())));
+  const own = read.filter((row) => pictures.has(row.fingerprint.slice(3, 11)) && (row.remark === NEW || names.has(asName(row.label).toLowerCase())));
   const given = new Map(rows.map((row) => [row.fingerprint, row.label]));
   const fresh = own.filter((row) => !given.get(row.fingerprint));
   fresh.forEach(keeper.keep);
   differing = own.filter((row) => (given.get(row.fingerprint) || row.label) !== row.label);
   notice = [
-    loaded.length ? `Loaded ${fresh.length} labels.` : "That file has no labels from this page.",
+    read.length ? `Loaded ${fresh.length} labels.` : "That file has no labels from this page.",
     differing.length && `${differing.length} differ from your answers, which stay.`,
-    loaded.length > own.length && `Left out ${loaded.length - own.length} of another run's images or classes.`,
+    read.length > own.length && `Left out ${read.length - own.length} of another run's images or classes.`,
   ].filter(Boolean).join(" ");
   target.value = "";
   show(undefined);
@@ -213,11 +216,14 @@ function zoom({ offsetX, offsetY, target }) {
 }
 
 // While a picture loads, the browser goes on showing the one before.
+const loaded = () => !task.served || (get("picture").complete && get("picture").naturalWidth > 0);
+const enable = () => (get("classes").disabled = !loaded());
+
 function inSight() {
   const { top, height } = get("frame").getBoundingClientRect();
   const middle = top + height / 2;
   if (middle < 0 || middle > innerHeight) return void scrollTo(0, 0);
-  return !task.served || (get("picture").complete && get("picture").naturalWidth > 0);
+  return loaded();
 }
 
 function enter(typed) {
@@ -256,7 +262,7 @@ get("test").onclick = once(() => keeper.more("test"));
 get("review").onclick = () => get("doubts").scrollIntoView();
 get("load").onchange = load;
 get("overrule").onclick = () => (differing.splice(0).forEach(keeper.keep), (notice = "Took the file's labels."), draw());
-get("picture").onclick = zoom;
+Object.assign(get("picture"), { onclick: zoom, onload: enable, onerror: () => (enable(), setTimeout(draw, 1000)) });
 get("filter").oninput = drawChoices;
 document.onkeydown = press;
 const examples = task.classes.flatMap((each) => each.examples);

@@ -25,15 +25,19 @@ class Sitting(msgspec.Struct):
 
     def remaining(self, rows: Sequence[Row], asked: list[int]) -> list[int]:
         """Other counts, or a goal that was reached, begin anew."""
-        tests = sum(row.purpose == "test" for row in rows)
-        done = [len(rows) - tests, tests]
-        if asked != self.asked or all(map(int.__ge__, done, self.goal)):
-            self.asked, self.goal = asked, list(map(int.__add__, done, asked))
-        return [min(most, max(0, goal - own)) for goal, own, most in zip(self.goal, done, asked, strict=True)]
+        left = [max(0, goal - own) for goal, own in zip(self.goal, _counts(rows), strict=False)]
+        same, self.asked = asked == self.asked, asked
+        return list(map(min, left, asked)) if same and any(left) else asked
 
-    def keep(self, table: Path) -> None:
+    def keep(self, table: Path, rows: Sequence[Row], offered: list[int]) -> None:
+        self.goal = list(map(int.__add__, _counts(rows), offered))
         with open(_file(table), "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             json.dump(plain(self), file)
+
+
+def _counts(rows: Sequence[Row]) -> list[int]:
+    tests = sum(row.purpose == "test" for row in rows)
+    return [len(rows) - tests, tests]
 
 
 def _file(table: Path) -> Path:

@@ -135,6 +135,8 @@ def test_frames_in_one_buffer_each_get_their_answer(tmp_path):
 
     model = adaptnas.load(release.make_export(tmp_path))
     assert model.predict(camera(np.empty((8, 8, 3), np.uint8))) == [*release.COLORS] * 20
+    file, frames = tmp_path / "frame.png", camera(np.empty((8, 8, 3), np.uint8))
+    assert model.predict(Image.fromarray(x).save(file) or file for x in frames) == [*release.COLORS] * 20
 
 
 def test_nested_lists_are_arrays_and_a_model_can_be_pickled(tmp_path):
@@ -143,6 +145,7 @@ def test_nested_lists_are_arrays_and_a_model_can_be_pickled(tmp_path):
     expected = model.probabilities(images)
     np.testing.assert_array_equal(model.probabilities(images.tolist()), expected)
     np.testing.assert_array_equal(model.probabilities(images[0].tolist()), expected[:1])
+    np.testing.assert_array_equal(model.probabilities(list(images[0])), expected[:1])
     assert len(model.predict([images[0].tolist(), images[1, :5].tolist()])) == 2
     sent = pickle.dumps(model)
     model.file.unlink()
@@ -154,3 +157,17 @@ def test_a_column_of_labels_may_lack_some(tmp_path, kind):
     labels = pandas.Series([3, None, 4] if kind == "Int64" else ["3", pandas.NA, "4"], dtype=kind)
     file = as_location((np.zeros((3, 8, 8), np.uint8), labels), tmp_path, "target")
     assert [x.label for x in npz.read(Location(file, tmp_path)).entries()] == ["3", None, "4"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "wanted"),
+    [
+        (pandas.DataFrame({"label": ["a", None, "b"]}), ["a", None, "b"]),
+        (pandas.get_dummies(pandas.Series(["a", "a", "b"], dtype="string")), ["a", "a", "b"]),
+        (pandas.cut([1, np.nan, 3], [0.5, 2, 4]), ["(0.5, 2.0]", None, "(2.0, 4.0]"]),
+        (np.ma.array([3, 5, 4], mask=[0, 1, 0]), ["3", None, "4"]),
+    ],
+)
+def test_what_else_a_data_frame_gives(tmp_path, labels, wanted):
+    file = as_location((pandas.Series(list(np.zeros((3, 8, 8), np.uint8))), labels), tmp_path, "target")
+    assert [x.label for x in npz.read(Location(file, tmp_path)).entries()] == wanted

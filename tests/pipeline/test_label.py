@@ -10,7 +10,9 @@ import pytest
 
 import adaptnas
 from components.data.store import Dataset
+from components.data.tables import picks_table
 from pipeline import label, run
+from pipeline.label.sitting import Sitting
 from tests.browser import needs_browser, opened
 from tests.pipeline.real import fill_in, finish, read_table, start
 
@@ -98,6 +100,7 @@ def test_rounds_from_python_reach_the_next_update_once(flat_run, tmp_path):
         assert picks[0].image.mode == "RGB" and picks[0].suggestion in ("across", "down")
         own.label(answers := {path: truth(path) for path in picks})
         given |= answers
+    own.label({own.pick(1)[0]: float("nan")})
     with pytest.raises(adaptnas.InputError, match="no class"):
         own.label({picks[0]: "sideways"})
     assert run.main([f"--workdir={own.workdir}", "--update"]) == 0
@@ -207,7 +210,10 @@ def test_a_tab_outlives_its_server_and_the_count_goes_on(flat_run, tmp_path):
     with opened("data:,", 1200) as first:
         page = first.context.new_page()  # whose failed requests are no fault
         with served(*given) as old:
+            page.route("**/target/*", lambda request: request.abort())
             page.goto(old)
+            page.wait_for_function("() => picture.complete && classes.disabled")  # nobody labels blind
+            page.unroute("**/target/*")
             answer()
             page.wait_for_function("() => !keeper.answers().size")
         for _ in range(2):
@@ -221,3 +227,12 @@ def test_a_tab_outlives_its_server_and_the_count_goes_on(flat_run, tmp_path):
             assert status(old) == 403
     assert len(read_table(tmp_path / "picks.csv")) == 3
     assert not (tmp_path / ".picks.csv.sitting").stat().st_mode & 0o077
+
+
+def test_a_sitting_ends_when_all_that_could_be_spared_is_labeled(tmp_path):
+    rows = [picks_table.blank(f"{at}.png", bytes([at]), "test") for at in range(1, 4)]
+    sitting = Sitting()
+    assert sitting.remaining([], [0, 500]) == [0, 500]
+    sitting.keep(tmp_path / "picks.csv", [], [0, 3])
+    assert Sitting.of(tmp_path / "picks.csv").remaining(rows[:1], [0, 500]) == [0, 2]
+    assert Sitting.of(tmp_path / "picks.csv").remaining(rows, [0, 500]) == [0, 500]

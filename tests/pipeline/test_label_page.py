@@ -207,7 +207,8 @@ def test_keys_answer_neither_out_of_sight_nor_for_an_input_method(tmp_path):
         assert page.inner_text("#progress").startswith("1 labeled")
 
 
-def test_a_slip_is_questioned_and_enter_adds_a_class(tmp_path):
+@pytest.mark.parametrize("new", ["zebra\n", "ors\n\n"])
+def test_a_slip_is_questioned_and_enter_adds_a_class(tmp_path, new):
     desk = desk_of(tmp_path, ["dog", "horse"])
     with opened(written(desk), 1200) as page:
         page.keyboard.type("hrose\n")
@@ -216,8 +217,8 @@ def test_a_slip_is_questioned_and_enter_adds_a_class(tmp_path):
         page.keyboard.type("x")
         page.click("h1")
         page.keyboard.press("Backspace")
-        page.keyboard.type("1zebra\ndoe\n\n")
-        assert labels(page, tmp_path) == ["horse", "dog", "zebra", "doe"]
+        page.keyboard.type(f"1{new}doe\n\n")
+        assert labels(page, tmp_path) == ["horse", "dog", new.strip(), "doe"]
 
 
 def test_on_a_phone_no_button_moves_between_pictures(tmp_path):

@@ -19,7 +19,7 @@ from components.data.store import Dataset
 from components.export import handover
 from export import write_onnx
 from export.decision import Decision
-from export.standalone import Model
+from export.standalone import Model, Unsupported
 from pipeline import predict
 from tests.components import release
 
@@ -87,6 +87,7 @@ def test_the_script_reads_files_as_predict_does(tmp_path, capsys):
     Image.new("RGB", (9, 9), "green").convert("P").save(folder / "palette.gif")
     Image.new("RGB", (9, 9), "blue").convert("CMYK").save(folder / "print.jpg")
     (folder / "notes.txt").write_text("no image")
+    (folder / "broken.tif").write_text("no image")
     assert predict.main([f"--model={export}", str(folder)]) == 0
     ours, theirs = (
         list(csv.reader(x)) for x in (capsys.readouterr().out.splitlines(), standalone(export, folder))
@@ -95,6 +96,13 @@ def test_the_script_reads_files_as_predict_does(tmp_path, capsys):
     assert [float(row[2]) for row in ours[1:]] == pytest.approx(
         [float(row[2]) for row in theirs[1:]], abs=1e-5
     )
+
+
+def test_the_script_does_not_guess_the_range_of_twelve_bits(tmp_path):
+    values = np.random.default_rng(0).integers(0, 4096, (30, 20), np.uint16)
+    Image.fromarray(values).save(tmp_path / "deep.png")
+    with pytest.raises(Unsupported):
+        Model(release.make_export(tmp_path)).pixels(tmp_path / "deep.png")
 
 
 @pytest.mark.parametrize("side", [16, 128, 224])

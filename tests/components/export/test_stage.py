@@ -94,6 +94,8 @@ def test_a_wrong_file_is_blocked(run, tmp_path, monkeypatch):
 
 
 def test_tflite_gives_the_references_answers_and_passes_the_same_gate(run, tmp_path, monkeypatch):
+    (scratch := tmp_path / "tmp [1]").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
     run_stage(STAGE, run, tmp_path, export_tflite=True)
     serve, _ = lite.load(tmp_path / "model.tflite")
     with np.load(tmp_path / "reference.npz") as reference:

@@ -35,5 +35,6 @@ def test_a_table_in_doubt_is_refused(tmp_path, text, message):
 
 
 def test_punctuation_is_spelled_out_where_it_alone_tells_classes_apart():
-    found = descriptions.prompts({}, ["A+", "A-", "A", "t-shirt"])
-    assert [x.removeprefix("a photo of ") for x in found] == ["A plus", "A minus", "A", "t-shirt"]
+    found = descriptions.prompts({}, ["A+", "A-", "A", "t-shirt", "<5", ">5"])
+    wanted = ["A plus", "A minus", "A", "t-shirt", "less-than 5", "greater-than 5"]
+    assert [x.removeprefix("a photo of ") for x in found] == wanted
