@@ -57,7 +57,8 @@ class Variations:
             Teacher(run / "teach"),
         )
         place = {name: at for at, name in enumerate(self._teacher.summary.classes)}
-        self._truth = np.array([place.get(truth[Path(x).name], NO_LABEL) for x in self._data.paths("target")])
+        labels = [place.get(truth[Path(x).name], NO_LABEL) for x in self._data.paths("target")]
+        self._truth = np.array(labels, np.int32)
         self._task = Task.of(self._data, self._teacher)
         self._frozen = [key for key in self._task.weights if key != TUNED]
         self._tuned: dict[str, Trainer] = {}
