@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 import re
-import types
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
@@ -12,52 +11,30 @@ from typing import Any, ClassVar, Self
 from components.core.errors import InputError
 
 
-def option(
-    default: Any,
-    help: str,
-    *,
-    flag: str | None = None,
-    low: float | None = None,
-    high: float | None = None,
-    choices: tuple[str, ...] = (),
-    hashed: bool = True,
-    path: bool = False,
-    main: bool = False,
-) -> Any:
-    """Declares a field of an `Options` group.
-
-    Args:
-        default: the value where neither preset nor flag gives one. None means "not set" or "from the data".
-        help: one or two sentences, for `--help` and the flag reference.
-        flag: the flag's whole name, where it is not the group's prefix and the field's name.
-        low, high: inclusive limits of a number.
-        choices: the values a string may take.
-        hashed: False for what cannot change a stage's result, or is hashed by content instead.
-        path: the value may name a file or folder, so it is saved as an absolute path.
-        main: `--help` shows it.
-    """
-    facts = {"low": low, "high": high, "choices": choices, "hashed": hashed, "path": path, "main": main}
-    return dataclasses.field(default=default, metadata={"help": help, "flag": flag, **facts})
+def option(default: Any, help: str, **facts: Any) -> Any:
+    """Declares a field of an `Options` group. The arguments are those of `Option`."""
+    return dataclasses.field(default=default, metadata={"option": Option(default, help, **facts)})
 
 
 @dataclasses.dataclass(frozen=True)
 class Option:
-    """One declared option. `kind` is bool, int, float or str."""
+    """One declared option."""
 
-    field: str
-    flag: str
-    kind: type
-    optional: bool
-    default: Any
-    help: str
-    low: float | None
-    high: float | None
-    choices: tuple[str, ...]
-    hashed: bool
-    path: bool
-    main: bool
-    several: bool  # it may be given again, and is then a list
-    pair: bool  # it may be two numbers, as in 640x256
+    default: Any  # where neither preset nor flag gives a value. None means "not set" or "from the data"
+    help: str  # one or two sentences, for `--help` and the flag reference
+    flag: str = ""  # the flag's whole name; by default the group's prefix and the field's name
+    low: float | None = None  # inclusive limits of a number
+    high: float | None = None
+    choices: tuple[str, ...] = ()  # the values a string may take
+    hashed: bool = True  # False for what cannot change a stage's result, or is hashed by content instead
+    path: bool = False  # the value may name a file or folder, so it is saved as an absolute path
+    main: bool = False  # `--help` shows it
+    # From the field's name and type:
+    field: str = ""
+    kind: type = str  # bool, int, float or str
+    optional: bool = False
+    several: bool = False  # it may be given again, and is then a list
+    pair: bool = False  # it may be two numbers, as in 640x256
 
     @property
     def allowed(self) -> str:
@@ -129,13 +106,17 @@ def _declared(group: type[Options]) -> tuple[Option, ...]:
     hints = typing.get_type_hints(group)
     options = []
     for field in dataclasses.fields(group):
-        hint = hints[field.name]
-        optional = isinstance(hint, types.UnionType)
-        facts = {**field.metadata, "flag": field.metadata["flag"] or group.prefix + field.name}
-        kind = typing.get_args(hint)[0] if optional else hint
-        facts["several"] = list[str] in typing.get_args(hint)
-        facts["pair"] = {int, str} <= set(typing.get_args(hint))
-        options.append(Option(field=field.name, kind=kind, optional=optional, default=field.default, **facts))
+        kinds = typing.get_args(hints[field.name]) or (hints[field.name],)
+        typed = dataclasses.replace(
+            field.metadata["option"],
+            flag=field.metadata["option"].flag or group.prefix + field.name,
+            field=field.name,
+            kind=kinds[0],
+            optional=type(None) in kinds,
+            several=list[str] in kinds,
+            pair={int, str} <= set(kinds),
+        )
+        options.append(typed)
     return tuple(options)
 
 
