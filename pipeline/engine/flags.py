@@ -19,30 +19,6 @@ Presets = Mapping[str, Mapping[str, Any]] | None  # those that a command may sta
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
 
-class _Parser(flags.ArgumentParser):
-    """Leaves text that it cannot convert as it is, for `Option.checked` to explain."""
-
-    def __init__(self, kind: type, optional: bool) -> None:
-        self.kind, self.optional = kind, optional
-
-    def parse(self, argument: Any) -> Any:
-        if self.optional and (argument == "" or (self.kind is not str and str(argument).lower() == "none")):
-            return None
-        with contextlib.suppress(ValueError):
-            return flags.BooleanParser().parse(argument) if self.kind is bool else self.kind(argument)
-        return argument
-
-
-class _Several(flags.Flag):
-    """Given again, it becomes a list."""
-
-    def parse(self, argument: Any) -> None:
-        before = each_of(self.value) if self.present and self.value else []
-        super().parse(argument)
-        values = list(dict.fromkeys([*before, self.value]))
-        self.value = values if len(values) > 1 and self.value else self.value
-
-
 def default_text(option: Option, presets: Presets, show: Callable[[Any], str]) -> str:
     """The value without the flag, or empty. Where the presets differ, each one's."""
     values = {name: each.get(option.flag, option.default) for name, each in (presets or {}).items()}
@@ -54,19 +30,6 @@ def default_text(option: Option, presets: Presets, show: Callable[[Any], str]) -
 
 def options_in(*sections: Iterable[type[Options]]) -> list[Option]:
     return [each for groups in sections for group in groups for each in declared(group)]
-
-
-def define(sections: Sections) -> flags.FlagValues:
-    """A flag for each option, in a registry of its own: the libraries we load fill the global one."""
-    registry = flags.FlagValues()
-    for title, groups in sections.items():
-        for option in options_in(groups):
-            parser, boolean = _Parser(option.kind, option.optional), option.kind is bool
-            flag = (_Several if option.several else flags.Flag)(
-                parser, flags.ArgumentSerializer(), option.flag, option.default, option.help, boolean=boolean
-            )
-            flags.DEFINE_flag(flag, registry, module_name=title)
-    return registry
 
 
 def parse(
@@ -87,13 +50,32 @@ def parse_with_arguments(
     if _HELP.intersection(argv):
         show(help_text(sections, usage or "", "--helpfull" in argv, presets))
         raise SystemExit(0)
-    registry = define(sections)
+    options = options_in(*sections.values())
+    # absl only collects each flag's words. The libraries that we load fill its global registry.
+    registry = flags.FlagValues()
+    for each in options:
+        registry[each.flag] = flags.MultiFlag(
+            flags.ArgumentParser(), None, each.flag, None, each.help, boolean=each.kind is bool
+        )
     try:
         _, *rest = registry(["adaptnas", *argv])
-    except (flags.Error, UnicodeDecodeError) as error:
+    except (flags.Error, ValueError) as error:
         raise InputError(f"{str(error).rstrip('. ')}\nSee --help, or --helpfull for every flag.") from None
-    present = (each for each in options_in(*sections.values()) if registry[each.flag].present)
-    return {each.flag: each.checked(registry[each.flag].value) for each in present}, rest
+    return {x.flag: x.checked(_value(x, words)) for x in options if (words := registry[x.flag].value)}, rest
+
+
+def _value(option: Option, words: Sequence[str]) -> Any:
+    """The last word counts. Text that cannot be converted stays as it is, for `Option.checked` to explain."""
+    word = words[-1]
+    if option.optional and (not word or (option.kind is not str and word.lower() == "none")):
+        return None
+    if option.several:  # all count that came after the last empty one
+        start = max((at + 1 for at, each in enumerate(words) if not each), default=0)
+        values = list(dict.fromkeys(words[start:]))
+        return values if len(values) > 1 else word
+    with contextlib.suppress(ValueError):
+        return flags.BooleanParser().parse(word) if option.kind is bool else option.kind(word)
+    return word
 
 
 def spell(value: Any) -> str:

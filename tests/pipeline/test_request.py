@@ -138,6 +138,14 @@ def test_a_flagfile_is_read_and_later_flags_win(bench):
     assert (options["seed"], options["image_size"]) == (5, 20)
 
 
+@pytest.mark.parametrize(
+    ("words", "value"),
+    [("a,b,a", ["a", "b"]), ("a,a", "a"), ("a,", None), ("a,,b", "b"), ("a,,c,b", ["c", "b"])],
+)
+def test_data_may_be_given_again_and_an_empty_value_starts_anew(words, value):
+    assert flags.parse([f"--source={x}" for x in words.split(",")], run.sections(), "") == {"source": value}
+
+
 def test_a_link_keeps_its_name(bench):
     Path("labels.csv").symlink_to("a")
     assert request("--source=labels.csv", "--target=b").options["source"] == str(Path.cwd() / "labels.csv")
@@ -170,6 +178,7 @@ def test_default_folder_names(source, target, name):
         ("--seed=", "--seed must be a whole number"),
         ("--seed", "--seed"),
         ("--retrain_nesterov=perhaps", "retrain_nesterov"),
+        ("--noretrain_nesterov=true", "does not take an argument"),
         ("--preset=huge", "--preset must be one of"),
         ("--preset=quick", "--source is missing"),
         ("--source=a", "--target is missing"),
