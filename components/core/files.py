@@ -74,12 +74,12 @@ def link_or_copy(source: str | Path, destination: str | Path) -> None:
 
 def copy_tree(source: Path, destination: Path, copy: Callable[..., Any] = shutil.copyfile) -> None:
     """Of the content alone: a network share refuses modes and times, and shutil.copytree insists on them."""
-    destination.mkdir(parents=True, exist_ok=True)
-    for path in source.iterdir():
-        if path.is_dir():
+    if source.is_dir():
+        destination.mkdir(parents=True, exist_ok=True)
+        for path in source.iterdir():
             copy_tree(path, destination / path.name, copy)
-        else:
-            copy(path, destination / path.name)
+    else:
+        copy(source, destination)
 
 
 def free_bytes(folder: Path) -> float:

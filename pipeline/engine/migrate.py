@@ -98,7 +98,7 @@ class _Migration:
         for path in (self.new.store.path, self.new.versions, self.new.path / "set_aside"):
             path.mkdir(parents=True)
         if self.old.labels.exists():
-            _link(self.old.labels, self.new.labels)
+            copy_tree(self.old.labels, self.new.labels, link_or_copy)
         for number in sorted(int(x.name) for x in self.old.versions.glob("*") if x.name.isdecimal()):
             saved, results = self._place(RunFolder(self.old.versions / str(number)))
             if saved and "export" in results:
@@ -122,7 +122,7 @@ class _Migration:
             if old and whole and (old.manifest.format == 2 or old.name in self._results):
                 self._stored(old, saved, {})
             else:
-                _link(path, self.new.path / "set_aside" / path.name)
+                copy_tree(path, self.new.path / "set_aside" / path.name, link_or_copy)
 
     def _place(self, place: RunFolder) -> tuple[Saved | None, dict[str, Result]]:
         """The run itself or one of its versions. The stages in such a place were made from each other."""
@@ -182,25 +182,15 @@ class _Migration:
                 write_json(self.new.pictures_of(own), {line: [each] for line, each in lines.items()})
 
 
-def _link(source: Path, destination: Path) -> None:
-    if source.is_dir():
-        copy_tree(source, destination, link_or_copy)
-    else:
-        link_or_copy(source, destination)
-
-
 def _translated(values: Mapping[str, Any]) -> Values:
     cells = {"cell_search": "always"} if values.get("tune_needs_cells") else {}
     return {flag: value for flag, value in values.items() if flag in stages.options()} | cells
 
 
-def _completed(values: Mapping[str, Any]) -> Values:
-    return {flag: each.default for flag, each in stages.options().items()} | _translated(values)
-
-
 def _restated(old: Saved, found: Mapping[str, Result], place: Path) -> Saved:
     first = _AS_AT_FIRST if old.format == 1 else {}
-    new = replace(old, flags=_translated(old.flags), options=_completed(first | old.options), format=FORMAT)
+    options = stages.completed(_translated(first | old.options))
+    new = replace(old, flags=_translated(old.flags), options=options, format=FORMAT)
     if first:
         # Its preset's values were others. A last command that was an experiment hides some of them.
         made = _as_made(new, found).options
@@ -226,7 +216,7 @@ def _as_made(saved: Saved, results: Mapping[str, Result]) -> Saved:
 def _options(old: Result, saved: Saved | None) -> Values:
     """Those of a recipe, by today's declaration of its stage."""
     recipe = old.manifest.recipe
-    values = _completed(saved.options if saved else {})
+    values = stages.completed(saved.options if saved else {})
     given = recipe.options.get(GIVEN, "").split(", ")
     if old.manifest.format == 1:
         values |= {} if old.stage == "evaluate" else _AS_AT_FIRST  # whose recipe had none of them

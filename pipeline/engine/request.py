@@ -117,8 +117,12 @@ class Request:
 
     @property
     def needed(self) -> set[str]:
-        """Those, and all that they read."""
-        return stages.with_inputs(self.wanted, self.left_out)
+        """Those, and all that they read, directly or not."""
+        found = set(self.wanted)
+        for name in reversed(self.stages):
+            if name in found:
+                found.update(self.reads(name))
+        return found
 
     @property
     def home(self) -> RunFolder:
@@ -174,9 +178,12 @@ def resolve(
         x: _absolute(x, value) if known[x].path else value for x, value in given.items() if x in known
     }
     named = _named_stages(run.stage)
-    folder = RunFolder(Path(run.workdir).expanduser() if run.workdir else _default_workdir(preset, explicit))
+    names_data = explicit.keys() & set(DOMAINS)
+    first_preset = preset or (WITH_DATA if names_data else WITHOUT_DATA)  # where no saved run has a say
+    workdir = run.workdir or Path("runs", pair_name(_from_preset(first_preset, explicit, {})))
+    folder = RunFolder(Path(workdir).expanduser())
     saved = folder.saved() or ((used := versions.in_use(folder)) and used.saved)
-    names_a_run = preset or explicit.keys() & set(DOMAINS)
+    names_a_run = preset or names_data
     if run.updates and not saved and (run.update or not names_a_run):
         raise InputError(f"{folder.path} holds no run to update. Name the finished run with --workdir.")
     if "choose" in given and not (named or run.updates or names_a_run):
@@ -187,8 +194,7 @@ def resolve(
     if saved and (named or run.updates):
         preset, own, options = _from_saved(_moved(saved, folder), preset, explicit)
     else:
-        own = explicit
-        preset = preset or _default_preset(explicit)
+        preset, own = first_preset, explicit
         if like and preset in like.saved.defaults:
             defaults = defaults | {preset: like.saved.defaults[preset] | defaults.get(preset, {})}
         options = _from_preset(preset, explicit, defaults)
@@ -238,14 +244,6 @@ def _named_stages(text: str) -> set[str]:
     return set(names)
 
 
-def _default_workdir(preset: str | None, explicit: Mapping[str, Any]) -> Path:
-    return Path("runs", pair_name(_from_preset(preset or _default_preset(explicit), explicit, {})))
-
-
-def _default_preset(explicit: Mapping[str, Any]) -> str:
-    return WITH_DATA if explicit.keys() & set(DOMAINS) else WITHOUT_DATA
-
-
 def _from_preset(preset: str, explicit: Mapping[str, Any], defaults: Defaults) -> dict[str, Any]:
     data = explicit if explicit.keys() & set(DOMAINS) else PRESETS[preset]
     if missing := [domain for domain in DOMAINS if not data.get(domain)]:
@@ -253,9 +251,7 @@ def _from_preset(preset: str, explicit: Mapping[str, Any], defaults: Defaults) -
             f"--{missing[0]} is missing. Give both --source and --target, or neither for a preset's own data "
             f"({', '.join(name for name, values in PRESETS.items() if 'source' in values)})."
         )
-    declared = {flag: each.default for flag, each in stages.options().items()}
-    kept = {flag: value for flag, value in defaults.get(preset, {}).items() if flag in declared}
-    return _override(declared | PRESETS[preset] | kept, explicit)
+    return _override(stages.completed(PRESETS[preset] | defaults.get(preset, {})), explicit)
 
 
 def _moved(saved: Saved, folder: RunFolder) -> Saved:
@@ -272,11 +268,9 @@ def _moved(saved: Saved, folder: RunFolder) -> Saved:
 def _from_saved(
     saved: Saved, preset: str | None, explicit: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any], dict[str, Any]]:
-    known = stages.options()
-    earlier = {flag: value for flag, value in saved.flags.items() if flag in known}
+    earlier = {flag: value for flag, value in saved.flags.items() if flag in stages.options()}
     if preset is None or preset == saved.preset:
-        preset = saved.preset
-        options = {flag: saved.options.get(flag, each.default) for flag, each in known.items()}
+        preset, options = saved.preset, stages.completed(saved.options)
     else:
         data = {domain: saved.options[domain] for domain in DOMAINS}
         options = _from_preset(preset, earlier | data | dict(explicit), saved.defaults)

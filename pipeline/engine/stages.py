@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from components.core.options import Option, Options
@@ -25,15 +25,6 @@ def left_out(values: Mapping[str, Any], data: Dataset | None = None) -> tuple[st
     networks = PretrainedOptions.from_flags(values)
     from_scratch = networks.pretrained == "none" or (data and not (networks.named or data.for_pretrained))
     return ("teach",) * bool(from_scratch) + ("search",) * bool(values["genotype"])
-
-
-def with_inputs(names: Iterable[str], without: Collection[str] = ()) -> set[str]:
-    """These stages and all that they read, directly or not."""
-    found = set(names)
-    for name in reversed(NAMES):
-        if name in found:
-            found.update(get(name).reads.keys() - without)
-    return found
 
 
 def settings(name: str, values: Mapping[str, Any], given: Collection[str] = ()) -> Settings:
@@ -67,3 +58,8 @@ def option_sections() -> dict[str, list[type[Options]]]:
 def options() -> dict[str, Option]:
     """Every stage's options, by flag name."""
     return {option.flag: option for option in options_in(*option_sections().values())}
+
+
+def completed(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A value for each of today's flags, and for no other."""
+    return {flag: values.get(flag, each.default) for flag, each in options().items()}
