@@ -74,10 +74,7 @@ class Recipe(msgspec.Struct):
 
     def changes_from(self, old: "Recipe") -> list[str]:
         """In words. A new version of the algorithm is none, since it voids no finished stage."""
-        changes = [
-            f"{_titled(flag)} was {_shown(old.options.get(flag))}, now {_shown(self.options.get(flag))}"
-            for flag in changed(old.options, self.options)
-        ]
+        changes = [change_of(flag, old.options, self.options) for flag in changed(old.options, self.options)]
         changes += [f"the content of --{flag} changed" for flag in changed(old.outside, self.outside)]
         return changes + [f"{name} changed" for name in changed(old.inputs, self.inputs)]
 
@@ -123,7 +120,7 @@ class Manifest(Versioned):
 
 def files_in(folder: Path) -> list[str]:
     names = (path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*")) if path.is_file())
-    return [name for name in names if not name.startswith(Manifest.FILE)]
+    return [name for name in names if name.removesuffix(".tmp") != Manifest.FILE]
 
 
 def digest(value: Any) -> str:
@@ -134,9 +131,6 @@ def changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [key for key in {**old, **new} if old.get(key) != new.get(key)]
 
 
-def _titled(flag: str) -> str:
-    return "the list of limits that you gave" if flag == GIVEN else f"--{flag}"
-
-
-def _shown(value: Any) -> str:
-    return flags.spell(value) or "unset"
+def change_of(flag: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    title = "the list of limits that you gave" if flag == GIVEN else f"--{flag}"
+    return f"{title} was {flags.spell(old.get(flag)) or 'unset'}, now {flags.spell(new.get(flag)) or 'unset'}"

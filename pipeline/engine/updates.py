@@ -9,8 +9,8 @@ from typing import Any
 from components.core.console import say
 from components.core.errors import InputError
 from components.core.stage import Round
-from pipeline.engine import flags, rounds, stages, versions
-from pipeline.engine.manifest import changed
+from pipeline.engine import rounds, stages, versions
+from pipeline.engine.manifest import change_of, changed
 from pipeline.engine.plan import Planner
 from pipeline.engine.request import Request, RunOptions
 from pipeline.engine.store import Result
@@ -101,7 +101,7 @@ def _other_options(request: Request, result: Result) -> set[str]:
 def _fixed_changes(request: Request, old: Mapping[str, Any]) -> list[str]:
     patterns = [x for name in stages.NAMES for group in stages.get(name).groups for x in group.fixed]
     return [
-        f"--{flag} was {flags.spell(old[flag]) or 'unset'}, now {flags.spell(value) or 'unset'}"
+        change_of(flag, old, request.options)
         for flag, value in request.options.items()
         if old.get(flag, value) != value and any(fnmatch.fnmatchcase(flag, each) for each in patterns)
     ]

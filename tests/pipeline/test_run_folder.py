@@ -164,3 +164,10 @@ def test_edits_and_other_files_in_the_folder_harm_no_version(bench):
     assert [
         (bench.folder / x).read_text() for x in ("versions/1.zip", "set_aside/derive-1/genotype.json")
     ] == ["mine"] * 2
+
+
+def test_a_file_that_is_named_like_the_manifest_outlives_its_export(bench):
+    bench.all()
+    (bench.folder / "export/manifest.jsonl").write_text("mine")
+    bench.all("--seed=1")
+    assert (bench.folder / "set_aside/export-1/manifest.jsonl").read_text() == "mine"
