@@ -61,7 +61,7 @@ def main(argv: list[str] | None = None) -> int:
             _predict(model, list(map(Path, paths)), options, Path(scratch), maps)
     except SystemExit:  # after --help
         return 0
-    except (InputError, RunError) as error:
+    except RunError as error:
         say(f"error: {error}")
         return error.status
     except KeyboardInterrupt:

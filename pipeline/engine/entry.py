@@ -5,7 +5,6 @@ import functools
 import os
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Callable
 
@@ -25,8 +24,7 @@ def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
     def main(argv: list[str] | None = None) -> int:
         runtime.set_environment()
         console.ready_streams()
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        handler = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
+        handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             # A library's warning is for its programmers, who can ask for it with -W.
             with warnings.catch_warnings(action=None if sys.warnoptions else "ignore"):
@@ -48,8 +46,7 @@ def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
             _fail(str(error))
             return error.status
         finally:
-            if handler is not None:
-                signal.signal(signal.SIGTERM, handler)
+            signal.signal(signal.SIGTERM, handler)
         return 0
 
     return main

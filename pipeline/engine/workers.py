@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 import threading
 import time
 import uuid
@@ -40,17 +39,15 @@ def check(request: Request) -> None:
 @contextlib.contextmanager
 def leading(request: Request) -> Iterator[Callable[[str], None]]:
     """The chief's side. Yields the function that tells the others which stage has started."""
-    news: dict[str, Any] = {"launch": uuid.uuid4().hex, "stage": None, "status": None}
+    news: dict[str, Any] = {"stage": None, "status": None}
     ended = threading.Event()
 
     def beat() -> None:
-        for count in itertools.count():
-            last = ended.is_set()
+        last = False
+        while not last:
+            last = ended.wait(BEAT_SECONDS)
             with contextlib.suppress(OSError):  # the stage itself reports a full disk
-                write_json(request.folder.path / HEARTBEAT, {**news, "beat": count})
-            if last:
-                return
-            ended.wait(BEAT_SECONDS)
+                write_json(request.folder.path / HEARTBEAT, {**news, "beat": uuid.uuid4().hex})
 
     connect(request)
     heart = threading.Thread(target=beat, daemon=True)
