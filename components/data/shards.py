@@ -64,16 +64,13 @@ class Images:
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         places = self._index[rows]
-        images = [self._fitted(self._stored(*place)) for place in places.reshape(-1, 3).tolist()]
+        images = [self._fitted(*place) for place in places.reshape(-1, 3).tolist()]
         return np.array(images, np.uint8).reshape(*places.shape[:-1], *self.shape[1:])
 
-    def _stored(self, number: int, start: int, stop: int) -> bytes | np.ndarray:
-        shard = self._shards[number]
-        return shard[start:stop].tobytes() if shard.ndim == 1 else shard[start]
-
-    def _fitted(self, stored: bytes | np.ndarray) -> np.ndarray:
-        if isinstance(stored, bytes):
-            return load_image(stored, self._steps)
+    def _fitted(self, number: int, start: int, stop: int) -> np.ndarray:
+        if (shard := self._shards[number]).ndim == 1:
+            return load_image(shard[start:stop].tobytes(), self._steps)
+        stored = shard[start]
         return stored if stored.shape == self.shape[1:] else self._steps.fitted(Image.fromarray(stored))
 
 

@@ -29,12 +29,9 @@ def named(path: str, box: Box) -> str:
 
 
 def parsed(name: str) -> tuple[str, Box | None]:
-    found = re.fullmatch(r"(.*)#xywh=([-\d.]+),([-\d.]+),([-\d.]+),([-\d.]+)", name, re.DOTALL)
-    return (
-        (found[1], (float(found[2]), float(found[3]), float(found[4]), float(found[5])))
-        if found
-        else (name, None)
-    )
+    if not (found := re.fullmatch(r"(.*)#xywh=([-\d.]+),([-\d.]+),([-\d.]+),([-\d.]+)", name, re.DOTALL)):
+        return name, None
+    return found[1], (float(found[2]), float(found[3]), float(found[4]), float(found[5]))
 
 
 class Sheet:
@@ -70,7 +67,7 @@ class Crop:
 def _cut(whole: Original, box: Box) -> Original | UnreadableImage:
     """Rounded and clipped."""
     whole = whole.upright() if isinstance(whole, Raster) else whole
-    width, height = whole.values.shape[1::-1] if isinstance(whole, Raster) else whole.size
+    width, height = whole.size
     left, top = max(0, round(box[0])), max(0, round(box[1]))
     right, bottom = min(width, round(box[0] + box[2])), min(height, round(box[1] + box[3]))
     if right <= left or bottom <= top:

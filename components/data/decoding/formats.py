@@ -38,7 +38,7 @@ def decode(
         from components.data.decoding import tiffs  # slow to import
 
         if isinstance(found := tiffs.read(file, bands, claim, notes), Raster):
-            return found, found.values.shape[1::-1]
+            return found, found.size
         page = found
     image = Image.open(file, formats=formats())
     if page:
@@ -107,12 +107,8 @@ def _beyond_pillow(image: ImageFile.ImageFile, file: IO[bytes], claim: memory.Cl
     """Pillow cuts 16-bit color to its high byte, and loses the transparent color of some grays."""
     count, bands = image.width * image.height, len(image.getbands())
     layout: Any = image.tile[0].args if image.tile else None
-    if (
-        image.format == "PPM"
-        and image.mode == "RGB"
-        and image.tile[0].codec_name == "ppm"
-        and layout[-1] > 255
-    ):
+    binary_ppm = image.format == "PPM" and image.tile[0].codec_name == "ppm"
+    if binary_ppm and image.mode == "RGB" and layout[-1] > 255:
         claim(count, 18 * count)
         file.seek(image.tile[0].offset)
         return np.frombuffer(file.read(6 * count), ">u2").reshape(image.height, image.width, 3).astype("u2")

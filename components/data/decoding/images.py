@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from components.core.sizes import Size, central, shape_of, size_of
+from components.core.files import plain
+from components.core.sizes import Size, central, shape_of
 from components.data.decoding import formats, memory, pixels, rasters
 from components.data.decoding.crops import Crop
 from components.data.decoding.errors import UnreadableImage
@@ -25,7 +27,6 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
     *(".heic", ".heif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
 )
-_PLAIN = ("size", "resize", "fit", "interpolation")
 
 Color = tuple[int, int, int]
 # A file, a file's bytes, an array, a box in a file, or the reason why there is none.
@@ -40,15 +41,6 @@ class Decoding:
     bands: tuple[int, ...] = ()  # of TIFFs and arrays, from 1
     # By kind of number. "each" stretches every image on its own.
     ranges: Mapping[str, Range | str] = dataclasses.field(default_factory=dict)
-
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        ranges = {kind: x if isinstance(x, str) else tuple(x) for kind, x in values["ranges"].items()}
-        return cls(values["jpeg_side"], tuple(values["bands"]), ranges)
-
-    def to_dict(self) -> dict[str, Any]:
-        ranges = {kind: x if isinstance(x, str) else list(x) for kind, x in self.ranges.items()}
-        return {"jpeg_side": self.jpeg_side, "bands": list(self.bands), "ranges": ranges}
 
     def range_of(self, raster: Raster) -> Range:
         if raster.kind is None:
@@ -90,16 +82,10 @@ class Preprocessing:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        decoding = Decoding.from_dict(values["decoding"]) if "decoding" in values else None
-        plain: dict[str, Any] = {
-            key: size_of(x) if "size" in key else x for key, x in values.items() if key in _PLAIN
-        }
-        return cls(**plain, background=tuple(values.get("background", cls.background)), decoding=decoding)
+        return msgspec.convert(plain(values), cls)
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {key: getattr(self, key) for key in _PLAIN}
-        decoding = {"decoding": self.decoding.to_dict()} if self.decoding else {}
-        return {**plain, "background": list(self.background), **decoding}
+        return {key: value for key, value in plain(self).items() if value is not None}
 
     def fitted(self, image: Image.Image) -> np.ndarray:
         """An RGB image as uint8 [height, width, 3]."""
@@ -148,9 +134,8 @@ def _picture(
         image = original.image(*decoding.range_of(original))
         if original.pickable and original.alpha and _mostly_transparent(image):
             notes.append("most pixels are transparent; if the last band is no alpha, see --ingest_bands")
-    return Picture(
-        standalone.to_rgb(image, preprocessing.background), original, math.sqrt(size[0] * size[1]), notes
-    )
+    rgb = standalone.to_rgb(image, preprocessing.background)
+    return Picture(rgb, original, math.sqrt(math.prod(size)), notes)
 
 
 def _original(
@@ -159,11 +144,10 @@ def _original(
     if isinstance(content, Crop):
         whole = decoding and dataclasses.replace(decoding, jpeg_side=standalone.MAX_PIXELS)
         cut = content.sheet.take(content.at, lambda file: _original(file, whole, claim, notes)[0])
-        return cut, cut.values.shape[1::-1] if isinstance(cut, Raster) else cut.size
+        return cut, cut.size
     if isinstance(content, Raster):
-        height, width, _ = content.values.shape
-        claim(height * width, 12 * height * width)
-        return content, (width, height)
+        claim(count := math.prod(content.size), 12 * count)
+        return content, content.size
     try:
         file = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
     except OSError as error:

@@ -14,20 +14,18 @@ def were_bytes(values: np.ndarray, tones: tuple[float, float]) -> bool:
     if tones not in PICTURE_RANGES or (values.dtype.itemsize == 2 and values.dtype.kind != "f"):
         return False
     black, white = tones
-    levels = (values.flat[:: max(1, values.size // _SAMPLED) | 1].astype(float) - black) * (
-        255 / (white - black)
-    )
+    sample = values.flat[:: max(1, values.size // _SAMPLED) | 1].astype(float)
+    levels = (sample - black) * (255 / (white - black))
     return bool(np.all(np.abs(levels - np.rint(levels)) < 0.07))
 
 
 def flattened_side(rows: np.ndarray) -> int | None:
     """The side, if each row is a square image. A pixel is then more like the one a side further on."""
-    side = math.isqrt(
-        rows.shape[1] // (3 if round(math.sqrt(rows.shape[1] / 3)) ** 2 * 3 == rows.shape[1] else 1)
-    )
-    if side < 8 or rows.shape[1] not in (side**2, 3 * side**2):
+    length = rows.shape[1]
+    side = next((math.isqrt(length // n) for n in (1, 3) if n * math.isqrt(length // n) ** 2 == length), 0)
+    if side < 8:
         return None
-    x, step = rows[:64].astype(float), rows.shape[1] // side
+    x, step = rows[:64].astype(float), length // side
     below = np.abs(x[:, step:] - x[:, :-step]).mean()
     return side if len(x) == 1 or below < 0.9 * np.abs(np.diff(x, axis=0)).mean() else None
 
@@ -52,8 +50,6 @@ def to_image(values: np.ndarray, black: float, white: float) -> Image.Image:
     if values.ndim == 3 and values.shape[2] == 1:
         values = values[:, :, 0]
     if values.dtype != np.uint8 or (black, white) != (0, 255):
-        scaled = (np.nan_to_num(values.astype(np.float32), nan=black).clip(black, white) - black) / (
-            white - black
-        )
-        values = np.rint(scaled * 255).astype(np.uint8)
+        known = np.nan_to_num(values.astype(np.float32), nan=black).clip(black, white)
+        values = np.rint((known - black) / (white - black) * 255).astype(np.uint8)
     return Image.fromarray(np.ascontiguousarray(values))

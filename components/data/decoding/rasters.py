@@ -45,9 +45,12 @@ class Raster:
 
     @functools.cached_property
     def were_bytes(self) -> bool:
-        return bool(self.kind and self.file_range) and pixels.were_bytes(
-            self.values, self.file_range or (0, 0)
-        )
+        return bool(self.kind and self.file_range and pixels.were_bytes(self.values, self.file_range))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and the height, as Pillow gives an image's."""
+        return self.values.shape[1], self.values.shape[0]
 
     @property
     def colors(self) -> np.ndarray:
@@ -102,7 +105,6 @@ class Raster:
         """No data is black. Two bands without alpha are red and green."""
         if self.orientation != 1:
             return self.upright().image(black, white)
-        height, width, count = self.values.shape
         if self.kind is None and (black, white) == (0, 255):
             levels = self.values
         else:
@@ -113,10 +115,10 @@ class Raster:
                     shares[..., -1] = strip[..., -1] / self._opaque
                 levels[top : top + len(strip)] = np.rint(np.nan_to_num(shares).clip(0, 1) * 255)
                 top += len(strip)
-        if count == 2 and not self.alpha:
+        if self.colors.shape[2] == 2:
             levels = np.pad(levels, [(0, 0), (0, 0), (0, 1)])
         mode = ("L" if self.colors.shape[2] == 1 else "RGB") + self.alpha
-        image = Image.frombuffer(mode, (width, height), np.ascontiguousarray(levels), "raw", mode, 0, 1)
+        image = Image.frombuffer(mode, self.size, np.ascontiguousarray(levels), "raw", mode, 0, 1)
         return image.convert(mode.upper()) if self.alpha == "a" else image
 
     @functools.cached_property

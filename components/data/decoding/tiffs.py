@@ -41,11 +41,8 @@ def read(file: IO[bytes], bands: Sequence[int], claim: Claim, notes: list[str]) 
         values = np.moveaxis(values.reshape(-1, *page.shaped[1:])[:, 0], 0, -1)
         values = values.reshape(page.imagelength, page.imagewidth, -1)
         own = 3 if page.photometric == PHOTOMETRIC.RGB else 1
-        alpha = (
-            _ALPHAS.get(page.extrasamples[0], "")
-            if page.samplesperpixel == own + 1 and page.extrasamples
-            else ""
-        )
+        has_one_more = page.samplesperpixel == own + 1 and page.extrasamples
+        alpha = _ALPHAS.get(page.extrasamples[0], "") if has_one_more else ""
         if page.photometric == PHOTOMETRIC.MINISWHITE:
             top = 2**page.bitspersample - 1 if values.dtype.kind == "u" else 1
             values[..., 0] = top - values[..., 0]
