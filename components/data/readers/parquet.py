@@ -1,15 +1,16 @@
 """Reads Parquet as the Hugging Face hub stores images: bytes in a column, and class names in the schema."""
 
 import contextlib
+import functools
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from components.core.errors import InputError
 from components.core.text import some
-from components.data.classes import hides_labels
+from components.data.classes import MINUS_ONE, hides_labels
 from components.data.decoding.errors import UnreadableImage
 from components.data.readers.listing import Entry, Listing, Location
 from components.data.tables import cells, columns, names
@@ -17,6 +18,8 @@ from components.data.tables import cells, columns, names
 _NO_BYTES = UnreadableImage("its row holds no image")
 _ROWS_A_BATCH = 32
 _NO_LABELS = r"domain|source|site|dataset|env(ironment)?|camera"  # though their values have names
+
+Row = dict[str | None, Any]  # by column, where None is one that the file lacks
 
 
 def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
@@ -54,66 +57,59 @@ def read_shards(paths: Sequence[Path], location: Location) -> Listing:
     others = [shard.name for shard in shards if shard.split in plain and shard.variant]
     shards = [shard for shard in shards if shard.name not in others]
 
-    def entries() -> Iterator[Entry]:
-        return (entry for shard in shards for entry in shard.entries())
+    labels = frozenset(label for shard in shards for label in shard.labels)
+    # Hidden test labels are stored as -1. Only a class that the schema names so is sure to be one.
+    numbers = {label for shard in shards if not shard.class_names for label in shard.labels}
+    hidden = numbers.intersection(MINUS_ONE) if hides_labels(labels) else set()
+    labels, count = labels - hidden, sum(shard.count for shard in shards)
+    if not any(shard.class_names for shard in shards):
+        cells.check_classes(labels, count)
 
-    labels = frozenset(label for shard in shards for label in shard.labels() if label)
-    if any(shard.has_minus_one for shard in shards):
-        if not hides_labels({*labels, "-1"}):
-            labels |= {"-1"}
-            for shard in shards:
-                shard.minus_one = "-1"
-        else:
-            shards[0].warnings.append("the label -1 is read as no label.")
-    warnings = tuple(dict.fromkeys(text for shard in shards for text in shard.warnings))
-    warnings += (f"these further held-out splits are left out: {some(others, most=3)}.",) * bool(others)
-    if not any(shard.has_names for shard in shards):
-        cells.check_classes(labels, sum(shard.count for shard in shards))
-    by_split = any(shard.split for shard in shards)
-    if strays := [shard.name for shard in shards if by_split and not shard.split and any(shard.labels())]:
-        warnings += (f"these files name no split, and count as training data: {some(strays, most=3)}.",)
-    return Listing(sum(shard.count for shard in shards), labels, entries, warnings)
+    warnings = list(dict.fromkeys(text for shard in shards for text in shard.warnings))
+    if hidden:
+        warnings.append("the label -1 is read as no label.")
+    if others:
+        warnings.append(f"these further held-out splits are left out: {some(others, most=3)}.")
+    strays = [shard.name for shard in shards if not shard.split and shard.labels - hidden]
+    if strays and any(shard.split for shard in shards):
+        warnings.append(f"these files name no split, and count as training data: {some(strays, most=3)}.")
+    return Listing(
+        count, labels, lambda: (x for each in shards for x in each.entries(hidden)), tuple(warnings)
+    )
 
 
 class _Shard:
     def __init__(self, path: Path, location: Location) -> None:
         self._path, self.name, self.warnings = path, path.name, list[str]()
-        self.has_minus_one = False  # among labels without names; known once they are read
-        self.minus_one: str | None = None  # its class: hidden test labels are stored so, and have none
-        alone = path == location.path
-        by_folder = names.split_in(path.parent.name) or names.is_unlabeled(path.parent.name)
+        prefix, folder = path.stem.split("-0")[0], path.parent.name
+        by_folder = names.split_in(folder) or names.is_unlabeled(folder)
         self.home = path.parent.parent if by_folder and path.parent != location.path else path.parent
-        self.split = (
-            None if alone else names.split_in(path.stem.split("-0")[0]) or names.split_in(path.parent.name)
-        )
-        self.variant = bool(names.split_in(prefix := path.stem.split("-0")[0]) and names.rest_of(prefix))
+        self.split = None if path == location.path else names.split_in(prefix) or names.split_in(folder)
+        self.variant = bool(names.split_in(prefix) and names.rest_of(prefix))
         with _opened(path) as table:
             schema, self.count = table.schema_arrow, table.metadata.num_rows
-        images = [name for name in _image_columns(schema) if name in location.path_columns] or _image_columns(
-            schema
-        )
+        binary = _image_columns(schema)
+        images = [name for name in binary if name in location.path_columns] or binary
         images = ["image"] if "image" in images else images
         if len(images) != 1:
             raise InputError(
                 f"{path.name} needs one column of images, and has {some(images, repr) or 'none'}. Choose "
                 "with --manifest_path_column; save a table of paths as CSV."
             )
-        self._image, named = images[0], _class_names(schema) or _names_in_card(path, location)
-        self._all = others = [name for name in schema.names if name not in _image_columns(schema)]
-        self._named = named
-        self._split = _column(others, "split")
-        self._group = _column(others, "group")
-        others = [name for name in others if name != self._split and not re.fullmatch(_NO_LABELS, name, re.I)]
-        classes = [name for name in named if name in others]
-        wanted = location.wants_labels and (others or location.label_columns)
-        self._label = self._label_column(others, classes, location) if wanted else None
-        self._names = named.get(self._label or "")
-        self._group = None if self._group == self._label else self._group
-        self._wanted = [self._image, *filter(None, dict.fromkeys((self._label, self._split, self._group)))]
+        self._image, self._named = images[0], _class_names(schema) or _names_in_card(path, location)
+        header = [name for name in schema.names if name not in binary]
+        self._split, group = _column(header, "split"), _column(header, "group")
+        self._label = self._label_column(header, location) if location.wants_labels else None
+        self._group = None if group == self._label else group
+        self.class_names = self._named.get(self._label or "")
 
-    def _label_column(self, others: list[str], classes: list[str], location: Location) -> str | None:
-        if (given := columns.given(self._all, location.label_columns, "label")) is not None:
-            return self._all[given]
+    def _label_column(self, header: list[str], location: Location) -> str | None:
+        if (given := columns.given(header, location.label_columns, "label")) is not None:
+            return header[given]
+        others = [name for name in header if name != self._split and not re.fullmatch(_NO_LABELS, name, re.I)]
+        if not others:
+            return None
+        classes = [name for name in self._named if name in others]
         if len(classes) == 1 and not {"label", "labels"} & {*others}:
             return classes[0]
         if found := _column(others, "label"):
@@ -128,43 +124,42 @@ class _Shard:
         )
         return None
 
-    @property
-    def has_names(self) -> bool:
-        return bool(self._names)
+    @functools.cached_property
+    def labels(self) -> set[str]:
+        rows = self._rows([self._label]) if self._label else ()
+        return set(filter(None, map(self._label_in, rows)))
 
-    def labels(self) -> set[str | None]:
-        return {self._name(row[self._label]) for row in self._rows([self._label])} if self._label else set()
-
-    def entries(self) -> Iterator[Entry]:
-        for index, row in enumerate(self._rows(self._wanted)):
-            image = row[self._image]
+    def entries(self, hidden: Collection[str]) -> Iterator[Entry]:
+        """The `hidden` labels count as none."""
+        wanted = dict.fromkeys((self._image, self._label, self._split, self._group))
+        split_names = dict[Any, Any](enumerate(self._named.get(self._split or "", ())))
+        for index, row in enumerate(self._rows(list(filter(None, wanted)))):
+            image, label = row[self._image], self._label_in(row)
             content = image["bytes"] if isinstance(image, dict) else image
-            label = self._name(row[self._label]) if self._label else None
-            written, group = (row.get(name or "") for name in (self._split, self._group))
-            written = dict(enumerate(self._named.get(self._split or "", ()))).get(written, written)  # type: ignore[arg-type]
-            split = self.split or names.split_in(str(written))
-            content = _NO_BYTES if content is None else content
+            written, group = row.get(self._split), row.get(self._group)
             yield Entry(
-                f"{self._path}[{index}]", content, label, split, None if group is None else str(group)
+                f"{self._path}[{index}]",
+                _NO_BYTES if content is None else content,
+                None if label in hidden else label,
+                self.split or names.split_in(str(split_names.get(written, written))),
+                None if group is None else str(group),
             )
 
-    def _rows(self, wanted: list[str]) -> Iterator[dict[str, Any]]:
+    def _rows(self, wanted: list[str]) -> Iterator[Row]:
         with _opened(self._path) as table:
             for batch in table.iter_batches(_ROWS_A_BATCH, columns=wanted, use_threads=False):
                 yield from batch.to_pylist()
 
-    def _name(self, value: Any) -> str | None:
-        if value == -1 and not self._names:
-            self.has_minus_one = True
-            return self.minus_one
-        if value is None or value == -1 or value != value:  # hidden, or NaN
+    def _label_in(self, row: Row) -> str | None:
+        value, classes = row.get(self._label), self.class_names
+        if value == -1:
+            return None if classes else "-1"
+        if value is None or value != value:  # or NaN
             return None
-        if isinstance(value, list | dict) or (self._names and value not in range(len(self._names))):
-            raise InputError(
-                f"{self._path.name} has the label {str(value)[:80]}, which is not one of its classes."
-            )
-        name = str(self._names[int(value)] if self._names else value).strip()
-        missing = name in names.MISSING and not self._names
+        if isinstance(value, list | dict) or (classes and value not in range(len(classes))):
+            raise InputError(f"{self.name} has the label {str(value)[:80]}, which is not one of its classes.")
+        name = str(classes[int(value)] if classes else value).strip()
+        missing = name in names.MISSING and not classes
         return name if name and not missing and not names.is_unlabeled(name) else None
 
 
@@ -210,9 +205,8 @@ def _names_in_card(shard: Path, location: Location) -> dict[str, list[Any]]:
 
     for folder in shard.parents[: 1 if shard == location.path else 3]:
         with contextlib.suppress(OSError, ValueError, yaml.YAMLError, LookupError, TypeError, AttributeError):
-            sets = yaml.safe_load((folder / "README.md").read_text("utf-8-sig").split("---\n")[1])[
-                "dataset_info"
-            ]
+            card = (folder / "README.md").read_text("utf-8-sig")
+            sets = yaml.safe_load(card.split("---\n")[1])["dataset_info"]
             sets = sets if isinstance(sets, list) else [sets]
             [own] = [x for x in sets if len(sets) == 1 or x["config_name"] in shard.parts]
             found = {

@@ -129,3 +129,18 @@ def test_minus_one_is_a_class_only_beside_one(tmp_path, other, label):
     listing = read(path)
     assert (next(listing.entries()).label, len(listing.labels)) == (label, 2)
     assert bool(listing.warnings) == (label is None)
+
+
+def test_minus_one_as_text_is_no_class_either(tmp_path):
+    rows = {"image": [b"a", b"b", b"c"], "label": ["-1", "cat", "dog"]}
+    pyarrow.parquet.write_table(pyarrow.table(rows), path := tmp_path / "a.parquet")
+    listing = read(path)
+    assert [each.label for each in listing.entries()] == [None, "cat", "dog"]
+    assert (listing.labels, listing.warnings) == ({"cat", "dog"}, ("the label -1 is read as no label.",))
+
+
+def test_a_class_that_the_schema_names_minus_one_stays(tmp_path):
+    facts = {"huggingface": json.dumps({"info": {"features": {"label": {"names": ["-1", "0", "1"]}}}})}
+    rows = {"image": [b"a", b"b", b"c"], "label": [0, 1, -1]}
+    pyarrow.parquet.write_table(pyarrow.table(rows, metadata=facts), path := tmp_path / "a.parquet")
+    assert [each.label for each in read(path).entries()] == ["-1", "0", None]
