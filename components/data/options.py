@@ -3,10 +3,10 @@
 import csv
 from pathlib import Path
 
+from components.core.errors import InputError
 from components.core.options import Options, option
 from components.core.shared_options import RuntimeOptions
 from components.data.readers.listing import Location
-from components.data.tables.delimited import check_encoding
 
 
 class ManifestOptions(Options):
@@ -35,18 +35,21 @@ class ManifestOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_encoding(self.manifest_encoding)
+        try:
+            "".encode("utf-8" if self.manifest_encoding is None else self.manifest_encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--manifest_encoding must be an encoding, such as cp1251; got {self.manifest_encoding!r}."
+            ) from None
 
     def located(self, name: str, scratch: Path, runtime: RuntimeOptions) -> Location:
-        paths, labels = (comma_list(each or "") for each in (self.path_column, self.label_column))
         return Location(
             name,
             scratch,
             runtime,
-            True,
-            self.manifest_encoding,
-            paths,
-            labels,
+            encoding=self.manifest_encoding,
+            path_columns=comma_list(self.path_column or ""),
+            label_columns=comma_list(self.label_column or ""),
             class_folders=self.class_folders,
             boxes=self.boxes,
         )

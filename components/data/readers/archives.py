@@ -13,7 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple
 
 from components.core import console
 from components.core.errors import InputError, RunError
@@ -32,6 +32,7 @@ _DAMAGE = (
     zlib.error,
     lzma.LZMAError,
     EOFError,
+    OSError,
     RuntimeError,
     ValueError,
 )
@@ -40,7 +41,8 @@ _DAMAGE = (
 class _Member(NamedTuple):
     name: str
     size: int
-    open: Callable[[], IO[bytes] | None] | None  # None for links and devices
+    is_file: bool  # and no link or device
+    open: Callable[[], Any]
 
 
 def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
@@ -49,8 +51,15 @@ def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[o
 
 def read(location: Location) -> Listing:
     root = location.scratch / "unpacked"
-    with _members(location) as members:
-        passed = _unpack(members, root)
+    try:
+        with contextlib.ExitStack() as stack:
+            passed = _unpack(_fitting(_listed(location, stack), location), root)
+    except (InputError, RunError):
+        raise
+    except _DAMAGE as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES):
+            raise
+        raise InputError(f"it cannot be unpacked: {' '.join(str(error).split())[:200]}. {_UNPACK}") from None
     try:
         listing = folders.read(dataclasses.replace(location, name=str(root)))
     except InputError as error:
@@ -69,31 +78,19 @@ def read(location: Location) -> Listing:
     return dataclasses.replace(listing, entries=entries, warnings=tuple(warnings))
 
 
-@contextlib.contextmanager
-def _members(location: Location) -> Iterator[list[_Member]]:
+def _fitting(members: Iterator[_Member], location: Location) -> list[_Member]:
     """All of them, once their declared sizes are known to fit. Neither library reads past such a size."""
-    try:
-        with contextlib.ExitStack() as stack:
-            found, total = [], 0
-            for member in console.counted(_listed(location, stack), "listing"):
-                found.append(member)
-                total += member.size
-                if total > MAX_BYTES or len(found) > MAX_MEMBERS:
-                    raise InputError(
-                        f"it unpacks to more than the limit of {size(MAX_BYTES)} or {MAX_MEMBERS:,} files. "
-                        f"{_UNPACK}"
-                    )
-            if total > (free := free_bytes(location.scratch)):
-                raise RunError(
-                    f"Unpacking {location.name} needs {size(total)}, and the disk has {size(free)} free."
-                )
-            yield found
-    except (InputError, RunError):
-        raise
-    except (*_DAMAGE, OSError) as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES):
-            raise
-        raise InputError(f"it cannot be unpacked: {' '.join(str(error).split())[:200]}. {_UNPACK}") from None
+    found, total = [], 0
+    for member in console.counted(members, "listing"):
+        found.append(member)
+        total += member.size
+        if total > MAX_BYTES or len(found) > MAX_MEMBERS:
+            raise InputError(
+                f"it unpacks to more than the limit of {size(MAX_BYTES)} or {MAX_MEMBERS:,} files. {_UNPACK}"
+            )
+    if total > (free := free_bytes(location.scratch)):
+        raise RunError(f"Unpacking {location.name} needs {size(total)}, and the disk has {size(free)} free.")
+    return found
 
 
 def _listed(location: Location, stack: contextlib.ExitStack) -> Iterator[_Member]:
@@ -101,9 +98,7 @@ def _listed(location: Location, stack: contextlib.ExitStack) -> Iterator[_Member
         tar = stack.enter_context(tarfile.open(location.path))  # noqa: SIM115
         for each in tar:
             if not each.isdir():
-                yield _Member(
-                    each.name, each.size, functools.partial(tar.extractfile, each) if each.isreg() else None
-                )
+                yield _Member(each.name, each.size, each.isreg(), functools.partial(tar.extractfile, each))
         # tarfile takes a file that breaks off between members for a whole one.
         if tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:
             raise EOFError("it is cut short, as by a broken download")
@@ -119,9 +114,7 @@ def _listed(location: Location, stack: contextlib.ExitStack) -> Iterator[_Member
     for info in archive.infolist():
         if not info.filename.endswith(("/", "\\")):
             link = stat.S_ISLNK(info.external_attr >> 16)
-            yield _Member(
-                info.filename, info.file_size, None if link else functools.partial(archive.open, info)
-            )
+            yield _Member(info.filename, info.file_size, not link, functools.partial(archive.open, info))
 
 
 def _unpack(members: list[_Member], root: Path) -> list[str]:
@@ -135,10 +128,10 @@ def _unpack(members: list[_Member], root: Path) -> list[str]:
         path = root.joinpath(*parts)
         if ".." not in parts and any(map(is_litter, parts)):
             continue
-        if ".." in parts or not member.open or not path.is_relative_to(root) or path.exists():
+        if ".." in parts or not member.is_file or not path.is_relative_to(root) or path.exists():
             passed.append(member.name)
             continue
         path.parent.mkdir(parents=True, exist_ok=True)
-        with member.open() as packed, path.open("xb") as file:  # type: ignore[union-attr]
+        with member.open() as packed, path.open("xb") as file:
             shutil.copyfileobj(packed, file)
     return passed

@@ -25,7 +25,7 @@ _CLASSLESS = re.compile(r"(\s*[01]?\.\d+){4}\s*")
 class Boxed(NamedTuple):
     picture: Entry  # with the box's label
     box: Box
-    frame: tuple[float, float] | None = None  # the width and the height that the box was drawn on
+    frame: tuple[float, float]  # the width and the height that the box was drawn on; 0 where unknown
 
 
 def box_of(cells: Sequence[Any], where: str) -> Box:
@@ -44,7 +44,7 @@ def entries(rows: Iterable[Boxed]) -> Iterator[Entry]:
     for path, own in pictures.items():
         fault, boxes = None, [row.box for row in own]
         try:
-            boxes = _upright(Path(path), boxes, own[0].frame) if own[0].frame else boxes
+            boxes = _upright(Path(path), boxes, own[0].frame) if all(own[0].frame) else boxes
         except UnreadableImage as error:
             fault = UnreadableImage(error.reason)
         sheet = Sheet(Path(path), boxes)
@@ -98,9 +98,7 @@ def beside(images: Mapping[str, str], files: Sequence[str], location: Location) 
     """Of the `annotated` images. A list such as `val.txt` holds its images out."""
 
     def text(file: str) -> str:
-        path = location.path / file
-        with delimited.opened(path, delimited.encoding_of(path, location.encoding)) as opened:
-            return opened.read().removeprefix("\N{BYTE ORDER MARK}")
+        return delimited.text_of(location.path / file, location.encoding)
 
     splits, settings = dict[str, str | None](), dict[str, Any]()
     for file in sorted(files, key=lambda x: (x[-2:] != "ml", len(x))):
@@ -112,7 +110,8 @@ def beside(images: Mapping[str, str], files: Sequence[str], location: Location) 
         picture, split = location.path / image, splits.get(PurePath(image).stem)
         try:
             rows = _voc(text(file)) if file.lower().endswith(".xml") else _yolo(text(file), settings)
-            yield from [Boxed(Entry(str(picture), picture, label, split), *rest) for label, *rest in rows]
+            for label, box, frame in rows:
+                yield Boxed(Entry(str(picture), picture, label, split), box, frame)
         except (InputError, ValueError, ElementTree.ParseError) as error:
             raise InputError(f"{file} is not as YOLO or Pascal VOC write boxes: {error}") from None
 
@@ -147,7 +146,7 @@ def _yolo(text: str, settings: Mapping[str, Any]) -> Iterator[tuple[str | None, 
         yield label and (settings["names"][label] if settings else label), box, (1, 1)
 
 
-def _voc(text: str) -> Iterator[tuple[str | None, Box, tuple[float, float] | None]]:
+def _voc(text: str) -> Iterator[tuple[str | None, Box, tuple[float, float]]]:
     """Its pixels count from 1, and a box includes both corners."""
     root = ElementTree.fromstring(text)
     width, height = (float(root.findtext(f"size/{each}") or 0) for each in ("width", "height"))
@@ -155,8 +154,4 @@ def _voc(text: str) -> Iterator[tuple[str | None, Box, tuple[float, float] | Non
         corners = [each.findtext(f"bndbox/{x}") for x in ("xmin", "ymin", "xmax", "ymax")]
         left, top, right, bottom = box_of(corners, "it")
         box = left - 1, top - 1, right - left + 1, bottom - top + 1
-        yield (
-            (each.findtext("name") or "").strip() or None,
-            box,
-            (width, height) if width and height else None,
-        )
+        yield (each.findtext("name") or "").strip() or None, box, (width, height)

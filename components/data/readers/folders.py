@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from components.core import console
 from components.core.errors import InputError
@@ -12,15 +13,15 @@ from components.core.text import some
 from components.data.classes import as_unicode
 from components.data.decoding.errors import UnreadableImage
 from components.data.decoding.images import SUFFIXES
-from components.data.readers import boxes, kinds, label_files, parquet
+from components.data.readers import boxes, label_files, parquet
 from components.data.readers.layout import Layout, Parts
 from components.data.readers.listing import Entry, Listing, Location
 from components.data.readers.walking import walk
 from components.data.tables import names
 
-_OUTSIDE = UnreadableImage("outside the train, validation and test folders")
-_MASK = UnreadableImage("the mask of another image")
-_ASIDE = UnreadableImage("beside the folder that holds the data")
+ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_MASK = r"(?:masks?|seg|segmentation|gt|ground_?truth|annotation)"
+_MARKS = re.compile(rf"^{_MASK}[\W_]+|[\W_]+{_MASK}(?:[\W_]*\d+)?$", re.IGNORECASE)
 
 
 def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
@@ -39,7 +40,7 @@ def read(location: Location) -> Listing:
     images = [file for file in files if file.lower().endswith(SUFFIXES)]
     if shards := parquet.shards_among(root, files, len(images)):
         return parquet.read_shards(shards, location)
-    if not images and (archives := [file for file in files if file.lower().endswith(kinds.ARCHIVES)]):
+    if not images and (archives := [file for file in files if file.lower().endswith(ARCHIVES)]):
         raise InputError(
             f"it holds no images, but the shards {some(archives, most=3)}. Unpack them into one folder."
         )
@@ -49,24 +50,23 @@ def read(location: Location) -> Listing:
     homes = set(map(_folders, images or files))
     layout = Layout(homes, location.labeled, location.class_folders if location.wants_labels else "outer")
     place_of = functools.cache(layout.place)
-    masks = kinds.masks(images, lambda file: place_of(_folders(file)).label)
-    warnings = (
-        [f"{len(masks):,} files, such as {min(masks)}, are masks of other images, and are left out."]
-        if masks
-        else []
-    )
+    masks = _masks(images, lambda file: place_of(_folders(file)).label)
+    warnings = [*layout.warnings]
+    if masks:
+        warnings.append(
+            f"{len(masks):,} files, such as {min(masks)}, are masks of other images, and are left out."
+        )
 
     def entries() -> Iterator[Entry]:
         for file in files:
             path, place = root / file, place_of(_folders(file))
-            reason = (
-                _ASIDE if place.aside else _OUTSIDE if place.outside else _MASK if file in masks else None
-            )
+            reason = place.left_out or ("the mask of another image" if file in masks else None)
+            content = UnreadableImage(reason) if reason else path
             expected = not reason and (not path.suffix or path.suffix.lower() in SUFFIXES)
-            yield Entry(str(path), reason or path, place.label, place.split, place.group, expected)
+            yield Entry(str(path), content, place.label, place.split, place.group, expected)
 
     labels = frozenset(label for home in homes if (label := place_of(home).label))
-    listing = Listing(len(files), labels, entries, (*layout.warnings, *warnings, *found))
+    listing = Listing(len(files), labels, entries, (*warnings, *found))
     if not location.wants_labels:
         return listing
     return label_files.applied(listing, files, location)
@@ -84,11 +84,10 @@ def boxed(location: Location, files: Sequence[str]) -> Listing | tuple[str, ...]
     # Beside `JPEGImages/`, a folder of masks is no class.
     pictures = [file for file in images if any(map(names.is_main, _folders(file)))] or images
     place_of = functools.cache(Layout(set(map(_folders, pictures)), labeled=True).place)
-    classes = len({place_of(_folders(file)).label for file in pictures} - {None}) > 1 or len(own) < len(
-        tables
-    )
+    classes = {place_of(_folders(file)).label for file in pictures} - {None}
+    has_classes = len(classes) > 1 or len(own) < len(tables)
     strays = 2 * len(beside) < len(pictures) and all(_folders(x) == _folders(y) for x, y in beside.items())
-    if not location.boxes and (classes or (strays and not own)):
+    if not location.boxes and (has_classes or (strays and not own)):
         return (f"its pictures are read whole. To classify the boxes in {min(own or beside)}, add --boxes.",)
     rows = [(x, row) for x, table in own.items() for row in table.boxed_rows()]
     rows, found = rows or [("", row) for row in boxes.beside(beside, files, location)], []
@@ -101,6 +100,19 @@ def boxed(location: Location, files: Sequence[str]) -> Listing | tuple[str, ...]
     bare = len(pictures) - len({x.picture.path for x in found})
     warnings = (f"{bare:,} of its pictures have no box, and are left out.",) * (bare > 0)
     return Listing(len(found), labels, lambda: boxes.entries(found), warnings)
+
+
+def _masks(images: Sequence[str], label_of: Callable[[str], str | None]) -> set[str]:
+    """Those named like another image of their class, but for a word in their name or a folder below it."""
+    plain, marked = set(), {}
+    for file in images:
+        path, label = PurePosixPath(file), label_of(file)
+        stem = _MARKS.sub("", path.stem)
+        if stem != path.stem or any(names.is_masks(part) for part in path.parts[:-1] if part != label):
+            marked[file] = label, stem
+        else:
+            plain.add((label, stem))
+    return {file for file, key in marked.items() if key in plain}
 
 
 def _folders(file: str) -> Parts:

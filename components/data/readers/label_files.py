@@ -12,22 +12,23 @@ from components.core.errors import InputError
 from components.core.text import some
 from components.data.classes import class_key
 from components.data.decoding.errors import UnreadableImage
-from components.data.readers import kinds, sidecars
 from components.data.readers.listing import Entry, Listing, Location
 from components.data.readers.locating import NoImages
 from components.data.readers.manifests import SUFFIXES, Manifest
 from components.data.tables import cells, names
-from components.data.tables.columns import NoSuchColumn, UnknownLabel
+from components.data.tables.columns import NoSuchColumn, UnknownLabel, is_image
 
 # Only these are read unasked: a table of any other name may hold predictions.
 _STEMS = re.compile(r"_classes|default|(\w*_)?(metadata|labels|annotations)|(train|val|valid|test)labels")
 _COCO = re.compile(r"(^|/)(_?annotations\.coco|coco|instances[^/]*)\.json$")
 _ABSENT = UnreadableImage("in a label file, but not in the folder")
+_NEVER_READ = (".parquet", ".xlsx", ".xls", ".ods")  # tables
+_MOST_BYTES = 256  # of a .cls file
 
 
 def applied(listing: Listing, files: Sequence[str], location: Location) -> Listing:
     root, warnings = location.path, list[str]()
-    rows, used = sidecars.read(root, files)
+    rows, used = _sidecars(root, files)
     tables = [file for file in files if file.lower().endswith(SUFFIXES)]
     listed = collections.defaultdict[str, set[str]](set)
     in_parts = len(listing.labels) > 1 and all(map(names.is_part, listing.labels))
@@ -60,8 +61,12 @@ def applied(listing: Listing, files: Sequence[str], location: Location) -> Listi
             path: dataclasses.replace(rows[path], split=rows[path].split or split) for path in listed[split]
         }
     unread = [file for file in tables if not _is_label_file(file) and not file.lower().endswith(".txt")]
-    if not rows and not listing.labels:
-        warnings += kinds.unread(files, unread)
+    unread += (file for file in files if file.lower().endswith(_NEVER_READ))
+    if unread and not rows and not listing.labels:
+        warnings.append(
+            f"{some(unread, most=3)} is not read. If it holds the labels, give it in place of the folder, "
+            "as CSV or JSON."
+        )
     if not rows:
         return dataclasses.replace(listing, warnings=(*listing.warnings, *warnings))
     return _joined(listing, rows, used, warnings)
@@ -73,6 +78,34 @@ def tables_in(files: Sequence[str], location: Location) -> Iterator[tuple[str, M
         if _is_label_file(file) or _COCO.search(file):
             with contextlib.suppress(NoImages, NoSuchColumn, *[InputError] * (not _COCO.search(file))):
                 yield file, Manifest(dataclasses.replace(location, name=str(location.path / file)), True)
+
+
+def _sidecars(root: Path, files: Sequence[str]) -> tuple[dict[str, Entry], set[str]]:
+    """WebDataset keeps `7.cls` beside `7.jpg`. The images so labeled, by path, and those files."""
+    beside = {file[:-4]: file for file in files if file.lower().endswith(".cls")}
+    by_key = {_sample_key(file): file for file in beside.values() if _sample_key(file) != file[:-4]}
+    rows, used = {}, set()
+    for file in filter(is_image, files):
+        if sidecar := beside.get(file.rpartition(".")[0]) or by_key.get(_sample_key(file)):
+            path = os.path.normpath(root / file)
+            rows[path] = Entry(path, root / file, _sidecar_label(root / sidecar))
+            used.add(str(root / sidecar))
+    return rows, used
+
+
+def _sample_key(file: str) -> str:
+    """A sample's files agree up to the first dot, as `7.input.png` and `7.output.cls` do."""
+    return re.sub(r"\.[^/\d][^/]*$", "", file)
+
+
+def _sidecar_label(path: Path) -> str | None:
+    try:
+        label = path.read_text("utf-8-sig").strip() if path.stat().st_size <= _MOST_BYTES else None
+    except (OSError, UnicodeError):
+        label = None
+    if label is None or not label.isprintable():
+        raise InputError(f"{path.name} cannot be read as one class. Put a number or a name in it, in UTF-8.")
+    return None if label in ("", "-1") else label
 
 
 def _check_agreement(found: dict[str, Entry], earlier: dict[str, Entry]) -> None:

@@ -20,8 +20,7 @@ class Place:
     label: str | None = None
     split: str | None = None
     group: str | None = None
-    outside: bool = False  # beside the splits, and none of them
-    aside: bool = False  # beside the one folder that holds the data
+    left_out: str | None = None  # why, if its files are
 
 
 class Layout:
@@ -31,15 +30,15 @@ class Layout:
         self._aside = self._homes_aside(homes) if labeled else set()
         homes = set(homes) - self._aside
         self._depth = _wrapper_depth(homes)
-        inner = {home[self._depth :] for home in homes}
-        self._wrappers = _side_wrappers(_below(inner))
-        inner = {self._unwrapped(home) for home in homes}
-        below = _below(inner)
+        self._wrappers = _side_wrappers(_below(homes, self._depth))
+        below = _below({self._unwrapped(home) for home in homes})
         self._splits = _split_folders(below) if labeled else {}
-        classes = _classes(below, self._splits)
+        # Those of the splits that have several.
+        classes = {x for top in self._splits if len(own := _subfolders(below[top])) > 1 for x in own}
         self._depths = {top: _depth_in_split(below[top], classes) for top in self._splits}
         self._splits_inside = not self._splits and _splits_inside(below)
-        self._no_classes = self._lone_folders(below, classes) | self._batches(below)
+        labels = {top: _labels(below[top], depth) for top, depth in self._depths.items()}
+        self._no_classes = self._lone_folders(labels, classes) | self._batches(labels)
         named = _below([parts for home in homes if (parts := self._from_class(home)[0]) and _label(parts)])
         for top in () if classes_in else named:
             if len(named) > 2 and _subfolders(named[top]) == named.keys() - {top}:
@@ -61,7 +60,7 @@ class Layout:
 
     def _homes_aside(self, homes: Collection[Parts]) -> set[Parts]:
         depth = _wrapper_depth(homes)
-        if tops := _beside_the_data(_below([home[depth:] for home in homes])):
+        if tops := _beside_the_data(_below(homes, depth)):
             self.warnings.append(
                 f"the folders {some(tops, repr, 4)} lie beside the data, and are left out. If they hold "
                 "classes, put all classes side by side in one folder."
@@ -74,10 +73,11 @@ class Layout:
 
     def place(self, folders: Parts) -> Place:
         if folders in self._aside:
-            return Place(aside=True)
+            return Place(left_out="beside the folder that holds the data")
         parts, split = self._from_class(folders)
         if parts is None:
-            return Place(outside=not names.is_to_predict(self._unwrapped(folders)[0]))
+            to_predict = names.is_to_predict(self._unwrapped(folders)[0])
+            return Place(left_out=None if to_predict else "outside the train, validation and test folders")
         label = _label(parts[self._skipped :])
         return Place(label, split, "/".join(folders) if self._clips and label and parts[1:] else None)
 
@@ -92,12 +92,11 @@ class Layout:
             return None, None
         return () if top in self._no_classes else parts[1 + self._depths[top] :], self._splits[top]
 
-    def _lone_folders(self, below: dict[str, set[Parts]], classes: set[str]) -> set[str]:
+    def _lone_folders(self, by_split: dict[str, set[str]], classes: set[str]) -> set[str]:
         """The splits like `test/test/` and `test/unknown/`, whose one folder is only there to hold images."""
         found = set()
-        for top in self._splits:
-            labels = self._labels_in(below, top)
-            if len(labels) == 1 and class_key(label := labels.pop()) not in map(class_key, classes):
+        for top, labels in by_split.items():
+            if len(labels) == 1 and class_key(label := min(labels)) not in map(class_key, classes):
                 if names.split_in(label) == self._splits[top]:
                     found.add(top)
                 elif classes:
@@ -107,9 +106,9 @@ class Layout:
                     )
         return found
 
-    def _batches(self, below: dict[str, set[Parts]]) -> set[str]:
+    def _batches(self, by_split: dict[str, set[str]]) -> set[str]:
         """The held-out splits whose folders are no classes of training, but a series like `trunk00`."""
-        inside = {top: set(map(class_key, self._labels_in(below, top))) for top in self._splits}
+        inside = {top: set(map(class_key, labels)) for top, labels in by_split.items()}
         trained = {name for top in inside if self._splits[top] == "train" for name in inside[top]}
         found = set()
         for top, labels in inside.items():
@@ -124,9 +123,6 @@ class Layout:
                 "name in every split."
             )
         return found
-
-    def _labels_in(self, below: dict[str, set[Parts]], top: str) -> set[str]:
-        return {_label(home[self._depths[top] :]) or "" for home in below[top]} - {""}
 
 
 def _unnumbered(name: str) -> str:
@@ -151,10 +147,12 @@ def _beside_the_data(below: dict[str, set[Parts]]) -> list[str]:
     return [top for top in tops if top != main] if holds_all and not twins else []
 
 
-def _below(homes: Collection[Parts]) -> dict[str, set[Parts]]:
+def _below(homes: Collection[Parts], depth: int = 0) -> dict[str, set[Parts]]:
+    """The folders at that depth, each with what lies in it."""
     below = collections.defaultdict(set)
-    for home in filter(None, homes):
-        below[home[0]].add(home[1:])
+    for home in homes:
+        if len(home) > depth:
+            below[home[depth]].add(home[depth + 1 :])
     return dict(sorted(below.items()))
 
 
@@ -168,7 +166,7 @@ def _label(parts: Parts) -> str | None:
 def _wrapper_depth(homes: Collection[Parts], classes: Collection[str] | None = None) -> int:
     """How many single folders wrap the rest. With `classes` this is inside a split, whose name may recur."""
     depth = 0
-    while len(below := _below([home[depth:] for home in homes])) == 1:
+    while len(below := _below(homes, depth)) == 1:
         ((name, inside),) = below.items()
         ends_here = name.casefold() in SPLIT_NAMES if classes is None else name in classes
         # A cover picture may lie beside a wrapper, or in it.
@@ -186,7 +184,7 @@ def _side_wrappers(below: dict[str, set[Parts]]) -> dict[str, int]:
         return {}
     homes = {(others[0], *home) for home in below[others[0]]}
     depth = _wrapper_depth(homes)
-    inside = _below([home[depth:] for home in homes])
+    inside = _below(homes, depth)
     beside = set(map(names.plain_split, below)) - {None}
     # `bus/day/` beside `train/` is a class, and a second `train/` is a copy of the data.
     fits = not beside or ("train" not in beside and "train" in _split_folders(inside).values())
@@ -196,21 +194,11 @@ def _side_wrappers(below: dict[str, set[Parts]]) -> dict[str, int]:
 def _depth_in_split(homes: set[Parts], classes: set[str]) -> int:
     """A chain of single folders that leads to no known class, as in `cat/day/`, begins with the class."""
     depth = _wrapper_depth(homes, classes)
-    inside = _below([home[depth:] for home in homes])
+    inside = _below(homes, depth)
     if len(inside) > 1 or inside.keys() & classes:
         return depth
     chain = max(homes, key=len)[:depth]
     return next((at for at, name in enumerate(chain) if _label((name,)) and not names.split_in(name)), depth)
-
-
-def _classes(below: dict[str, set[Parts]], splits: Collection[str]) -> set[str]:
-    """Those of the splits that have several."""
-    found: set[str] = set()
-    for top in splits:
-        depth = _wrapper_depth(below[top], ())
-        labels = {_label(home[depth:]) or "" for home in below[top]} - {""}
-        found |= labels if len(labels) > 1 else set()
-    return found
 
 
 def _split_folders(below: dict[str, set[Parts]]) -> dict[str, str]:
@@ -238,9 +226,12 @@ def _named_splits(below: dict[str, set[Parts]]) -> dict[str, str]:
     return splits if several and _repeated(below, splits) and not _repeated(below, tops) else {}
 
 
+def _labels(homes: set[Parts], depth: int) -> set[str]:
+    return {label for home in homes if (label := _label(home[depth:]))}
+
+
 def _subfolders(homes: set[Parts]) -> set[str]:
-    depth = _wrapper_depth(homes, ())
-    return {_label(home[depth:]) or "" for home in homes} - {""}
+    return _labels(homes, _wrapper_depth(homes, ()))
 
 
 def _repeated(below: dict[str, set[Parts]], tops: Collection[str]) -> bool:

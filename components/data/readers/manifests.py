@@ -44,7 +44,9 @@ class Manifest:
     def __init__(self, location: Location, inside_data: bool = False, guess: bool = True) -> None:
         """With `guess`, a table's only other column is the label, whatever its name."""
         self._location, self._locator = location, Locator(location, inside_data)
-        self._table, self.warnings = _open(location, self._locator.finds), dict[str, None]()  # an ordered set
+        self._table, self.warnings = table_at(location), dict[str, None]()  # an ordered set
+        if isinstance(self._table, delimited.Table):
+            self._table = lists.fitted(self._table, self._locator.finds).with_splits()
         _, first = next(self._table.rows(), (0, []))
         self._width, self._header = len(first), first if self._is_header(first) else None
         sample, whole = self._sample()
@@ -68,9 +70,9 @@ class Manifest:
             self.warnings[self._western_warning()] = None
 
     def entries(self) -> Iterator[Entry]:
-        return (
-            boxes.entries(self.boxed_rows()) if self.boxed else itertools.starmap(self._entry, self._rows())
-        )
+        if self.boxed:
+            return boxes.entries(self.boxed_rows())
+        return itertools.starmap(self._entry, self._rows())
 
     def boxed_rows(self) -> Iterator[boxes.Boxed]:
         roles = self._columns.roles
@@ -78,7 +80,7 @@ class Manifest:
             box = boxes.box_of([cells[roles[name]] for name in crops.COLUMNS], f"line {line}")
             frame = [cells[roles[name]] if name in roles else "" for name in columns.FRAME]
             width, height = (int(x[0]) if (x := re.match(r"\d+", each)) else 0 for each in frame)
-            yield boxes.Boxed(self._entry(line, cells), box, (width, height) if width and height else None)
+            yield boxes.Boxed(self._entry(line, cells), box, (width, height))
 
     def _entry(self, line: int, cells: list[str]) -> Entry:
         written, label, split, group = self._row(line, cells)
@@ -153,8 +155,8 @@ class Manifest:
     def _synsets(self) -> dict[str, str]:
         if not (path := self._location.path.with_name(_SYNSETS)).is_file():
             return {}
-        with delimited.opened(path, delimited.encoding_of(path, self._location.encoding)) as file:
-            return {str(number): line.strip() for number, line in enumerate(file)}
+        lines = delimited.text_of(path, self._location.encoding).splitlines()
+        return {str(number): line.strip() for number, line in enumerate(lines)}
 
     def _value(self, role: str, value: str) -> str | None:
         if value in names.MISSING:
@@ -173,10 +175,9 @@ class Manifest:
         )
 
 
-def _open(location: Location, finds: Callable[[str], bool]) -> delimited.Table | json_records.Records:
+def table_at(location: Location) -> delimited.Table | json_records.Records:
     path, encoding = location.path, delimited.encoding_of(location.path, location.encoding)
     if path.suffix.lower() in json_records.SUFFIXES:
         return json_records.Records(path, encoding)
     rate = functools.partial(columns.rate_header, location=location)
-    table = delimited.open_table(path, encoding, is_image, rate)
-    return lists.fitted(table, finds).with_splits()
+    return delimited.open_table(path, encoding, is_image, rate)

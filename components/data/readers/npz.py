@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -143,15 +144,17 @@ def _labels(key: str, array: np.ndarray, count: int) -> list[int | str | None]:
             raise InputError(f"{key} is not one-hot. Give each image one class.")
         cells.check_zeros(int((~array.any(1)).sum()), count, "the class number -1")
         return [int(row.argmax()) if row.any() else None for row in array]
-    values = array.ravel().tolist()
+    values = _values(array)
     if array.dtype.kind in "US":
-        texts = (
-            each.decode(errors="backslashreplace") if isinstance(each, bytes) else each for each in values
-        )
-        return [None if text.strip() in ("", *MISSING) else text.strip() for text in texts]
+        return [None if text.strip() in ("", *MISSING) else text.strip() for text in values]
     if array.dtype.kind not in "buif" or any(each % 1 and not math.isnan(each) for each in values):
         raise InputError(f"{key} holds values that are no classes. Give whole numbers or names.")
     return [None if math.isnan(each) else int(each) for each in values]
+
+
+def _values(array: np.ndarray) -> list[Any]:
+    values = array.ravel().tolist()
+    return [each.decode(errors="backslashreplace") for each in values] if array.dtype.kind == "S" else values
 
 
 def _class_names(
@@ -164,9 +167,7 @@ def _class_names(
         warnings.append("the label -1 is read as no label.")
     if names is None or any(isinstance(value, str) for value in values):
         return {value: str(value) for value in values}
-    table = [
-        x.decode(errors="backslashreplace") if isinstance(x, bytes) else x for x in names.ravel().tolist()
-    ]
+    table = _values(names)
     if not values <= set(range(len(table))):
         raise InputError(f"it names {len(table)} classes, so its labels must be from 0 to {len(table) - 1}.")
     return {value: str(table[int(value)]).strip() for value in values}

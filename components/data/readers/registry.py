@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 
 from components.core.errors import InputError
-from components.data.readers import kinds, manifests
+from components.data.readers import folders, manifests
 from components.data.readers.listing import Location
 
 # The first row that accepts a location names its module.
@@ -20,7 +20,7 @@ READERS: dict[str, Callable[[Location], bool]] = {
     "folders": lambda location: location.path.is_dir(),
     "npz": lambda location: _is_file(location, ".npz"),
     "parquet": lambda location: _is_file(location, ".parquet"),
-    "archives": lambda location: _is_file(location, *kinds.ARCHIVES),
+    "archives": lambda location: _is_file(location, *folders.ARCHIVES),
     "manifests": lambda location: _is_file(location, *manifests.SUFFIXES),
 }
 

@@ -93,13 +93,6 @@ class Table:
         return _trimmed(self.cut(line))
 
 
-def check_encoding(name: str | None) -> None:
-    try:
-        "".encode("utf-8" if name is None else name)
-    except (LookupError, ValueError):
-        raise InputError(f"--manifest_encoding must be an encoding, such as cp1251; got {name!r}.") from None
-
-
 def open_table(
     path: Path, encoding: str, is_image: Callable[[str], bool], rate_header: Callable[[list[str]], int]
 ) -> Table:
@@ -147,6 +140,11 @@ def opened(path: Path, encoding: str) -> Iterator[TextIO]:
         ) from None
 
 
+def text_of(path: Path, named: str | None) -> str:
+    with opened(path, encoding_of(path, named)) as file:
+        return file.read()
+
+
 def _reader(lines: Iterator[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
@@ -167,6 +165,5 @@ def encoding_of(path: Path, named: str | None) -> str:
         return marked
     if named:
         return named
-    return (
-        marked if charset_normalizer.from_path(path, cp_isolation=[marked], threshold=math.inf) else WESTERN
-    )
+    is_unicode = charset_normalizer.from_path(path, cp_isolation=[marked], threshold=math.inf)
+    return marked if is_unicode else WESTERN

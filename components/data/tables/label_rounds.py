@@ -13,15 +13,16 @@ from pathlib import Path
 from components.core.errors import InputError
 from components.data.classes import MINUS_ONE, as_unicode, class_key, folded
 from components.data.decoding import crops
-from components.data.readers import boxes, locating
+from components.data.readers import boxes, locating, manifests
 from components.data.readers.listing import Location
 from components.data.tables import cells as labeling
-from components.data.tables import columns, delimited, json_records, names
+from components.data.tables import columns, names
 
 PICTURE = "fingerprint"  # a column
 NONE_OF_THESE = "none of these"  # a label, unless it is a class
 _SAMPLE = 200  # rows
 _MARK = "px-"  # keeps a spreadsheet from taking a hash for a number
+_PICTURE_CELL = re.compile(f"{_MARK}((?:[0-9a-f]{{2}}){{8,16}})")
 
 
 def picture_cell(digest: str) -> str:
@@ -65,15 +66,8 @@ def read(file: Path, encoding: str | None) -> Iterator[Row]:
 
 def read_all(file: Path, encoding: str | None, answers: bool = False) -> Iterator[Row]:
     """A model's `answers` may have a column for each class in place of the label."""
-    found = delimited.encoding_of(file, encoding)
-    location = Location(str(file), file.parent, labeled=not answers)
-    rate = functools.partial(columns.rate_header, location=location)
-    is_json = file.suffix.lower() in json_records.SUFFIXES
-    table = (
-        json_records.Records(file, found)
-        if is_json
-        else delimited.open_table(file, found, columns.is_image, rate)
-    )
+    location = Location(str(file.absolute()), file.parent, labeled=not answers, encoding=encoding)
+    table = manifests.table_at(location)
     rows = table.rows()
     _, header = next(rows, (0, []))
     picture_at, purpose_at = (
@@ -102,24 +96,19 @@ def read_all(file: Path, encoding: str | None, answers: bool = False) -> Iterato
         if any(cells[len(header) :]):
             raise InputError(f"line {line} has more cells than the first row. Check its quotation marks.")
         whole = cells + [""] * len(header)
-        if cells == header:
+        if cells == header or not any(cells):
             continue
         label, purpose = labels.of(line, whole), "" if purpose_at is None else whole[purpose_at]
-        if purpose and not names.plain_split(purpose):
+        if not (split := names.plain_split(purpose)) and purpose:
             raise InputError(f"line {line} has the purpose {purpose!r}. Give train, validation or test.")
         label = "" if names.is_unlabeled(label) else label
-        picture = picture_at is not None and re.fullmatch(
-            f"{_MARK}((?:[0-9a-f]{{2}}){{8,16}})", whole[picture_at]
-        )
-        if any(cells):
-            split = names.plain_split(purpose)
-            rest = {name: whole[at] for name, at in others.items()}
-            path = locating.as_file(whole[path_at])
-            if "x" in known.roles:
-                path = crops.named(
-                    path, boxes.box_of([whole[known.roles[x]] for x in crops.COLUMNS], f"line {line}")
-                )
-            yield Row(line, path, label, split, picture[1] if picture else "", rest, label_at is not None)
+        picture = picture_at is not None and _PICTURE_CELL.fullmatch(whole[picture_at])
+        path = locating.as_file(whole[path_at])
+        if "x" in known.roles:
+            box = boxes.box_of([whole[known.roles[x]] for x in crops.COLUMNS], f"line {line}")
+            path = crops.named(path, box)
+        rest = {name: whole[at] for name, at in others.items()}
+        yield Row(line, path, label, split, picture[1] if picture else "", rest, label_at is not None)
 
 
 class Finder:

@@ -68,9 +68,8 @@ def is_aside(name: str) -> bool:
 
 def is_masks(name: str) -> bool:
     """As `masks`, `ground_truth` or `Trout GT`."""
-    return bool(re.fullmatch(rf"{_MASKS}|groundtruths?|labels", "".join(words := _words(name)))) or words[
-        -1:
-    ] == ["gt"]
+    words = _words(name)
+    return bool(re.fullmatch(rf"{_MASKS}|groundtruths?|labels", "".join(words))) or words[-1:] == ["gt"]
 
 
 def is_date(name: str) -> bool:
