@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -28,12 +28,10 @@ def check_listing(listing: Listing) -> None:
         )
 
 
-def check_source_classes(
-    name: str, labels: Sequence[str] | frozenset[str], hints: Sequence[str] = ()
-) -> None:
+def check_source_classes(flag: str, labels: Collection[str], hints: Sequence[str] = ()) -> None:
     if len(classes := spellings(labels)) < 2:
         raise InputError(
-            f"--source={name}: it has {f'only the class {quoted(classes)}' if classes else 'no labels'}, and "
+            f"{flag}: it has {f'only the class {quoted(classes)}' if classes else 'no labels'}, and "
             "needs images of two classes or more. Put them in a folder for each class, or give labels."
             + "".join(f"\n  {printable(hint)}" for hint in hints)
         )
@@ -102,9 +100,7 @@ def domain_warnings(domain: Domain, names: Sequence[str]) -> Iterator[str]:
         yield f"these classes have no test image, so no score says anything of them: {quoted(untested)}."
 
 
-def pair_warnings(
-    domains: Mapping[str, Domain], names: Sequence[str], per_class: int | None
-) -> Iterator[str]:
+def pair_warnings(domains: Mapping[str, Domain], names: Sequence[str]) -> Iterator[str]:
     source, target = domains["source"], domains["target"]
     if target.classes and set(source.classes).isdisjoint(target.classes):
         yield (
@@ -124,8 +120,8 @@ def pair_warnings(
         example = target.decoded.paths[target.rows[shared][0]]
         yield f"{shared.sum()} images are in both domains, such as {example}."
 
-    if per_class:
-        counts = collections.Counter(target.usable_labels(per_class).tolist())
+    if per_class := target.per_class:
+        counts = collections.Counter(target.usable_labels.tolist())
         if not target.classes:
             yield f"--target_labels={per_class} has no effect: the target has no labels."
         elif short := [names[each] for each in target.classes if counts[each] < per_class]:

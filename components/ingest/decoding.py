@@ -69,15 +69,6 @@ class Image(NamedTuple):
 Known = Callable[[bytes], Image | None]  # by a file's digest
 
 
-def facts_of_stored(ids: np.ndarray) -> np.ndarray:
-    """Of images whose files are gone."""
-    facts = np.zeros(len(ids), FACTS)
-    for name in ("id", "hash", "held", "shown"):
-        facts[name] = ids
-    facts["kind"], facts["label"], facts["group"] = NO_KIND, NO_LABEL, NO_GROUP
-    return facts
-
-
 def decode(
     listings: Mapping[str, Listing],
     pixels: Path,

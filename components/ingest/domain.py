@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from components.core.files import link_or_copy, write_json, write_rows
 from components.core.records import DomainSummary
@@ -16,6 +14,7 @@ from components.core.sizes import shape_of
 from components.data import shards
 from components.data import splits as splitting
 from components.data.classes import class_key
+from components.data.decoding.rasters import Range
 from components.data.splits import TRAIN
 from components.data.store import NO_CLASS, NO_LABEL, SPLITS, ranks
 from components.ingest import near_copies
@@ -45,6 +44,8 @@ class Domain:
     no_class: np.ndarray  # whether that label is "none of these"
     groups: np.ndarray  # images with the same number are one piece of evidence
     near_copies: int  # images that the data holds out, though it trains on nearly the same
+    per_class: int | None  # how many labels of each class are usable; None for all
+    ranges: dict[str, Range] = dataclasses.field(default_factory=dict)  # of values, by kind of number
 
     @property
     def leaked(self) -> int:
@@ -55,17 +56,18 @@ class Domain:
     def fact(self, name: str) -> np.ndarray:
         return self.decoded.facts[name][self.rows]
 
-    def usable_labels(self, per_class: int | None) -> np.ndarray:
+    @property
+    def usable_labels(self) -> np.ndarray:
         """All labels, or only those of each class's first `per_class` training images and those given."""
-        return np.where(self.given, self.labels, _usable(self.labels, self.splits, per_class))
+        return np.where(self.given, self.labels, _usable(self.labels, self.splits, self.per_class))
 
-    def write(self, folder: Path, storing: Storing, usable_labels: np.ndarray, several: bool) -> None:
+    def write(self, folder: Path, storing: Storing, several: bool) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         self._write_images(folder, storing)
         np.save(folder / "ids.npy", self.fact("id"))
         np.save(folder / "splits.npy", self.splits)
-        np.save(folder / "labels.npy", usable_labels)
+        np.save(folder / "labels.npy", self.usable_labels)
         np.save(folder / "scoring_labels.npy", self.labels)
         np.save(folder / "groups.npy", self.groups)
         if self.no_class.any():
@@ -107,7 +109,7 @@ class Domain:
         if not in_order:
             np.save(folder / shards.INDEX, index)
 
-    def summary(self, names: Sequence[str]) -> DomainSummary:
+    def summary(self, given_as: str, names: Sequence[str]) -> DomainSummary:
         labeled = self.labels != NO_LABEL
         counts = np.zeros((len(names), len(SPLITS)), int)
         np.add.at(counts, (self.labels[labeled], self.splits[labeled]), 1)
@@ -115,16 +117,19 @@ class Domain:
         train, validation, test = counts.sum(0).tolist()
         return DomainSummary(
             classes=[names[index] for index in self.classes],
+            name=given_as,
             found=len(self.decoded.paths) + len(self.decoded.skipped),
             train=train,
             validation=validation,
             test=test,
             unlabeled=int(np.count_nonzero(~labeled)),
             duplicates=self.duplicates,
+            labeled=int(np.count_nonzero(self.usable_labels != NO_LABEL)),
             given=int(self.given.sum()),
             new=int(np.count_nonzero(self.origins < 0)),
             per_class={names[i]: dict(zip(SPLITS, counts[i].tolist(), strict=True)) for i in self.classes},
             skipped=self.decoded.skipped + left_out,
+            ranges=self.ranges,
         )
 
 
@@ -140,13 +145,13 @@ def arrange(
     classes: Mapping[str, int],
     stratified: bool,
     most: int | None,
-    favored: int | None,
-    earlier: Earlier | None = None,
-    labeled: Given | None = None,
+    per_class: int | None,
+    earlier: Earlier | None,
+    labeled: Given | None,
 ) -> Domain:
     """Merges copies, splits and thins a domain. Unless `stratified`, no hidden label affects any of it.
 
-    Thinning spares `favored` training labels of each class, or with None all labels.
+    Thinning spares `per_class` training labels of each class, or with None all labels.
     """
     facts = decoded.facts
     table = np.array([*(classes[class_key(label)] for label in decoded.labels), NO_LABEL], np.int32)
@@ -177,7 +182,7 @@ def arrange(
 
     named = np.flatnonzero(labeled.labels != NO_LABEL if labeled else [])
     chosen = np.isin(np.arange(len(rows)), picture[named])
-    usable = chosen | (_usable(labels, splits, favored) != NO_LABEL)
+    usable = chosen | (_usable(labels, splits, per_class) != NO_LABEL)
     kept = splitting.thinned(splits, strata, most or len(rows), usable)
     left_out = dict.fromkeys(np.sort(rows[~kept]).tolist(), OVER_THE_CAP)
     # Given labels come last, so that they move no other image.
@@ -207,6 +212,7 @@ def arrange(
         no_class=no_class[kept],
         groups=np.unique(_related(picture, facts["group"], *scenes)[kept], return_inverse=True)[1],
         near_copies=max(leaks),
+        per_class=per_class,
     )
 
 
@@ -240,7 +246,4 @@ def _related(picture: np.ndarray, *kinds: np.ndarray) -> np.ndarray:
         starts.append(picture[group != NO_GROUP])
         ends.append(nodes + group[group != NO_GROUP])
         nodes += group.max() + 1
-    pairs = np.concatenate(starts), np.concatenate(ends)
-    return connected_components(coo_array((np.ones(len(pairs[0])), pairs), (nodes, nodes)), directed=False)[
-        1
-    ][:count]
+    return near_copies.connected(np.concatenate(starts), np.concatenate(ends), nodes)[:count]

@@ -54,14 +54,13 @@ class Earlier:
         """
         origins = self.origins(decoded.facts)
         gone = np.setdiff1d(np.arange(len(self._ids)), origins)
-        paths = self._data.paths(self._domain)
         labels, keys = np.load(self.folder / "scoring_labels.npy"), set(map(class_key, wanted))
         if wanted:
             gone = gone[
                 np.isin(labels[gone], [at for at, x in enumerate(self._data.classes) if class_key(x) in keys])
             ]
-        facts = np.concatenate([decoded.facts, decoding.facts_of_stored(self._data.ids(self._domain)[gone])])
-        origins = np.concatenate([origins, gone])
+        decoded = _with_gone(decoded, self._data, self._domain, gone)
+        facts, origins = decoded.facts, np.concatenate([origins, gone])
         names = {name: at for at, name in enumerate(decoded.labels)}
         unlabeled = ~np.isin(facts["id"], facts["id"][facts["label"] != NO_LABEL])
         for index in np.flatnonzero(unlabeled & (origins >= 0) & (labels[origins] != NO_LABEL)):
@@ -69,10 +68,7 @@ class Earlier:
                 facts["label"][index] = names.setdefault(
                     self._data.classes[labels[origins[index]]], len(names)
                 )
-        lost = [paths[row].removesuffix(GONE) + GONE for row in gone]
-        return dataclasses.replace(
-            decoded, facts=facts, paths=decoded.paths + lost, labels=list(names), gone=len(gone)
-        )
+        return dataclasses.replace(decoded, labels=list(names))
 
 
 def with_stored(
@@ -80,20 +76,24 @@ def with_stored(
 ) -> Decoded:
     """With the target's images that tables have `named`, and that only other versions still hold."""
     for data in others if named else ():
-        ids, paths = data.ids("target"), data.paths("target")
+        ids, first = data.ids("target"), len(decoded.facts)
         rows = np.flatnonzero(np.isin(ids, list(named)) & ~np.isin(ids, decoded.facts["id"]))
-        facts = decoding.facts_of_stored(ids[rows])
-        images = data.largest.everything("target")
+        decoded, images = _with_gone(decoded, data, "target", rows), data.largest.everything("target")
         with decoded.pixels.open("ab") as file:
-            for at, row in enumerate(rows):
-                facts["bytes"][at] = (
-                    (start := file.tell()),
-                    start + file.write(storing.again(images.take(row))),
-                )
-        decoded = dataclasses.replace(
-            decoded,
-            facts=np.concatenate([decoded.facts, facts]),
-            paths=decoded.paths + [paths[row].removesuffix(GONE) + GONE for row in rows],
-            gone=decoded.gone + len(rows),
-        )
+            for at, row in enumerate(rows, first):
+                start = file.tell()
+                decoded.facts["bytes"][at] = start, start + file.write(storing.again(images.take(row)))
     return decoded
+
+
+def _with_gone(decoded: Decoded, data: Dataset, domain: str, rows: np.ndarray) -> Decoded:
+    """With these rows of another version, whose files are gone."""
+    facts, paths = np.zeros(len(rows), decoding.FACTS), data.paths(domain)
+    facts["id"] = facts["hash"] = facts["held"] = facts["shown"] = data.ids(domain)[rows]
+    facts["kind"], facts["label"], facts["group"] = decoding.NO_KIND, NO_LABEL, decoding.NO_GROUP
+    return dataclasses.replace(
+        decoded,
+        facts=np.concatenate([decoded.facts, facts]),
+        paths=decoded.paths + [paths[row].removesuffix(GONE) + GONE for row in rows],
+        gone=decoded.gone + len(rows),
+    )

@@ -2,14 +2,13 @@
 
 import collections
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Self
 
 import numpy as np
 
 from components.core.errors import InputError
 from components.core.stage import Round
+from components.data.classes import class_key
 from components.data.store import NO_CLASS, NO_LABEL, SPLITS, Dataset
 from components.data.tables import label_rounds
 from components.data.tables.label_rounds import Finder, Row
@@ -19,33 +18,31 @@ from components.ingest.decoding import Decoded
 NO_PURPOSE = -1
 
 
-@dataclasses.dataclass(frozen=True)
+class Tables:
+    """Each round with its rows that have a label. They are read, or refused, before any decoding."""
+
+    def __init__(self, rounds: Sequence[Round], encoding: str | None) -> None:
+        self.rounds = [(each, _rows(each, encoding)) for each in rounds]
+        rows = [row for _, own in self.rounds for row in own]
+        self.class_keys = {class_key(row.label) for row in rows}
+        pictures = [name for each in rounds for known_as in each.pictures.values() for name in known_as]
+        self.named = set(map(bytes.fromhex, pictures + [row.picture for row in rows if row.picture]))
+
+
 class Given:
-    """For each decoded file. Of two rounds, the later wins."""
+    """The `labels` and `purposes` of the decoded files. Of two rounds, the later wins."""
 
-    labels: np.ndarray
-    purposes: np.ndarray
-    warnings: list[str]
-    pictures: list[dict[str, list[str]]]  # `Round.pictures` of each round
-
-    @classmethod
-    def of(
-        cls,
-        rounds: Sequence[Round],
-        decoded: Decoded,
-        names: dict[str, str],
-        encoding: str | None,
-        seen: Dataset | None,
-    ) -> Self:
+    def __init__(self, tables: Tables, decoded: Decoded, names: dict[str, str], seen: Dataset | None) -> None:
         """`names` are the classes by their keys. `seen` is the ingest at which the user looked."""
-        count, lost, pictures, gallery = len(decoded.paths), 0, [], _Gallery(decoded, seen)
-        labels, purposes = np.full(count, NO_LABEL, np.int32), np.full(count, NO_PURPOSE, np.int8)
+        count, lost, gallery = len(decoded.paths), 0, _Gallery(decoded, seen)
+        self.labels, self.purposes = np.full(count, NO_LABEL, np.int32), np.full(count, NO_PURPOSE, np.int8)
+        self.pictures: list[dict[str, list[str]]] = []  # `Round.pictures` of each round
         classes, spelled = {key: index for index, key in enumerate(names)}, list(names.values())
-        for each in rounds:
-            pictures.append(meant := dict(each.pictures))
+        for each, rows in tables.rounds:
+            self.pictures.append(meant := dict(each.pictures))
             lines: dict[str, tuple[Row, int]] = {}
             with _named(each):
-                for row in (x for x in label_rounds.read(each.file, encoding) if not x.is_blank(classes)):
+                for row in (x for x in rows if not x.is_blank(classes)):
                     try:
                         known_as = meant.get(str(row.line)) or gallery.meant(row)
                         label = NO_CLASS if row.has_no_class(classes) else row.class_among(classes, spelled)
@@ -59,12 +56,12 @@ class Given:
                     if each.new and (its_label, first.purpose) != (label, row.purpose):
                         raise InputError(f"lines {first.line} and {row.line} disagree about {row.path!r}.")
                     meant[str(row.line)] = list(dict.fromkeys([*known_as, *gallery.names(files[:1])]))
-                    lost, labels[files] = lost + (not files), label
-                    purposes[files] = SPLITS.index(row.purpose) if row.purpose else purposes[files]
+                    lost, self.labels[files] = lost + (not files), label
+                    self.purposes[files] = SPLITS.index(row.purpose) if row.purpose else self.purposes[files]
                 if each.new and not any(map(gallery.files, meant.values())):
                     raise InputError("none of its pictures is in the target. Is it another run's table?")
         gone = f"{lost} labels wait in the run, since their pictures or classes are not in the data now."
-        return cls(labels, purposes, [gone] * bool(lost), pictures)
+        self.warnings = [gone] * bool(lost)
 
 
 class _Gallery:
@@ -95,21 +92,14 @@ class _Gallery:
         return [x.hex() for at in files for x in self._facts[["id", "file"]][at].item() if x]
 
 
-def named_in(rounds: Sequence[Round], encoding: str | None) -> set[bytes]:
-    names = [name for each in rounds for known_as in each.pictures.values() for name in known_as]
-    names += [row.picture for each in rounds for row in label_rounds.read(each.file, encoding) if row.picture]
-    return set(map(bytes.fromhex, names))
-
-
-def check_readable(rounds: Sequence[Round], encoding: str | None) -> None:
-    """Before any decoding."""
-    for each in rounds:
-        with _named(each):
-            if not list(label_rounds.read(each.file, encoding)):
-                raise InputError(
-                    "no label is filled in. Fill in the column `label`, and save the file. The labeling page "
-                    "saves its own among the browser's downloads."
-                )
+def _rows(each: Round, encoding: str | None) -> list[Row]:
+    with _named(each):
+        if not (rows := list(label_rounds.read(each.file, encoding))):
+            raise InputError(
+                "no label is filled in. Fill in the column `label`, and save the file. The labeling page "
+                "saves its own among the browser's downloads."
+            )
+        return rows
 
 
 @contextlib.contextmanager

@@ -71,8 +71,13 @@ def by_pixels(thumbnails: np.ndarray, sides: np.ndarray) -> np.ndarray:
             close = ((one - other) ** 2).mean((1, 2)) < _MOST_DIFFERENCE**2 * one.var(1).mean(1)
             links.append(pairs[close])
     starts, ends = np.concatenate(links).T
-    graph = coo_array((np.ones(len(starts)), (starts, ends)), (len(sides),) * 2)
-    return unless_large(connected_components(graph, directed=False)[1], _MOST_IN_A_SCENE)
+    return unless_large(connected(starts, ends, len(sides)), _MOST_IN_A_SCENE)
+
+
+def connected(starts: np.ndarray, ends: np.ndarray, nodes: int) -> np.ndarray:
+    """A number for each node, which it shares with all that these links lead to."""
+    graph = coo_array((np.ones(len(starts)), (starts, ends)), (nodes, nodes))
+    return connected_components(graph, directed=False)[1]
 
 
 def unless_large(groups: np.ndarray, share: float) -> np.ndarray:

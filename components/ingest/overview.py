@@ -18,25 +18,18 @@ _MOST_ROWS, _MOST_SKIPPED, _NAME_WIDTH = 20, 5, 28
 _COLUMNS, _ROWS, _TILE, _GAP, _LINE = 10, 3, 96, 8, 18
 
 
-def table(summary: Ingested) -> str:
-    """Counts by class and split, the skipped files and the picks."""
-    lines = [*_counts(summary), *_skipped(summary)]
+def table(summary: Ingested, in_full: bool) -> str:
+    """Counts by class and split, the skipped files and the picks; or only what nobody should miss of that."""
+    lines = [*(_counts(summary) if in_full else ()), *_skipped(summary)]
     values = {
         "image_size": spelled(summary.preprocessing["size"]),
         "pretrained": "none",
         **plain(summary.picks),
     }
     for name, reason in summary.pick_reasons.items():
-        lines.append(f"picked {name}={json.dumps(values[name]).strip(chr(34))}: {reason}")
+        if in_full or name == "pretrained":
+            lines.append(f"picked {name}={json.dumps(values[name]).strip(chr(34))}: {reason}")
     return "\n".join(map(printable, lines))
-
-
-def surprises(summary: Ingested) -> str:
-    """Those lines of the table that nobody should miss."""
-    reason = summary.pick_reasons.get("pretrained")
-    return "\n".join(
-        map(printable, [*_skipped(summary), *[f"picked pretrained=none: {reason}"] * bool(reason)])
-    )
 
 
 def line(summary: Ingested) -> str:

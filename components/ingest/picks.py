@@ -56,17 +56,14 @@ def pick(
     if color_matters is not None:
         color = color_matters, "--ingest_color_matters says so"
     stem, size = stem_for(side_of(sizes[0])), spelled(sizes[0])
-    reasons = {
-        "stem": f"it suits {size} px",
-        "flip": flip[1],
-        "color_matters": color[1],
-        "cutout": "the images are like photographs" if flip[0] else "a larger hole could hide a symbol",
-    }
     if max(max(shape_of(each)) for each in sizes) > _INSPECTED:
-        return Picks(stem, flip[0], color[0], 0.0), reasons | {
-            "cutout": "a hole or a crop could hide a defect"
-        }
-    return Picks(stem, flip[0], color[0], 0.25 if flip[0] else 0.125), reasons
+        cutout = 0.0, "a hole or a crop could hide a defect"
+    elif flip[0]:
+        cutout = 0.25, "the images are like photographs"
+    else:
+        cutout = 0.125, "a larger hole could hide a symbol"
+    reasons = {"stem": f"it suits {size} px", "flip": flip[1], "color_matters": color[1], "cutout": cutout[1]}
+    return Picks(stem, flip[0], color[0], cutout[0]), reasons
 
 
 def _flip(images: np.ndarray, labels: np.ndarray) -> tuple[bool, str]:

@@ -1,6 +1,6 @@
 """Chooses a domain's range of values, and makes sure that decoding has kept its pictures apart."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -36,13 +36,13 @@ def check(flag: str, decoded: Decoded, most: float) -> None:
         )
 
 
-def warnings(domain: Domain, ranges: Mapping[str, Range]) -> Iterator[str]:
+def warnings(domain: Domain) -> Iterator[str]:
     decoded = domain.decoded
 
     def some_of(rows: np.ndarray | list[int]) -> str:
         return f"{len(rows):,} images, such as {decoded.paths[rows[0]]}"
 
-    used = {each for kind, each in ranges.items() if KINDS.index(kind) in decoded.facts["kind"]}
+    used = {each for kind, each in domain.ranges.items() if KINDS.index(kind) in decoded.facts["kind"]}
     for black, white in sorted(used - set(USUAL_RANGES)):
         yield (
             f"pixel values are scaled so that {black:g} is black and {white:g} is white; see --ingest_range."
