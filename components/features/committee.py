@@ -44,9 +44,8 @@ def size_for(network: Backbone, data: Dataset) -> Size:
     """As many pixels as it was trained on, unless the run's images have more than the usual."""
     largest = data.sizes[-1]
     more = side_of(largest) > side_of(scaled(largest, USUAL_SIZE))
-    return sizes_of(network, largest if more or not network.own_size else scaled(largest, network.own_size))[
-        -1
-    ]
+    limit = largest if more or not network.own_size else scaled(largest, network.own_size)
+    return sizes_of(network, limit)[-1]
 
 
 def usual(networks: Mapping[str, Backbone], data: Dataset, int8: bool) -> dict[str, Member]:

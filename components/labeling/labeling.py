@@ -36,7 +36,7 @@ class Labeling:
     """The committee's `opinions` of the `anchors`, which no label has shaped."""
 
     def __init__(self, task: Task, closer: float = CLOSER) -> None:
-        self._task, self._closer = task, closer
+        self._task = task
         self.anchors = labeled_first(task.seen_by(task.embeddings, task.target), MOST_ANCHORS)
         self._x = x = task.rows("target", self.anchors.rows)
         self._whole = [key for key in task.weights if embedded(task.embeddings[key]["target"]).all()]
@@ -46,11 +46,11 @@ class Labeling:
         self._graph = normalize((links := self._links(self._placed)) + links.T, "l1")
 
         # The target's class prior is estimated along with the answers.
-        self._vote, answers = task.vote(x), task.references.labels
+        self._vote, answers = task.vote(x, closer), task.references.labels
         logits = self._vote.logits(x)
         for _ in range(_ROUNDS):
             self._shares = np.bincount(answers, minlength=task.classes) / len(answers)
-            answers = self._smoothed(vote := self._vote.probabilities(logits, self._shares, closer)).argmax(1)
+            answers = self._smoothed(vote := self._vote.probabilities(logits, self._shares)).argmax(1)
         mends = len(task.weights) == len(task.embeddings) and task.source and task.classes > 2
         self._clusters = self._clean_clusters(vote) if mends else None
         self._settled = self._smoothed(_leaning(vote, self._joined(x), self._clusters))
@@ -79,14 +79,12 @@ class Labeling:
         return 1 - np.sort(np.mean([self._x[key] @ theirs[key].T for key in keys], 0), 1)[:, -3:].mean(1)
 
     def _opinions(self, x: Rows, rows: np.ndarray) -> Opinions:
-        prior, joined = (self._shares, self._closer), self._joined(x)
-        vote = self._vote.probabilities(self._vote.logits(x), *prior)
+        vote, joined = self._vote.probabilities(self._vote.logits(x), self._shares), self._joined(x)
         near = normalize(self._links(self._joined(x, self._whole)), "l1") @ self._settled
-        logs = np.log(1e-4 + _SMOOTHING * near + (1 - _SMOOTHING) * _leaning(vote, joined, self._clusters))[
-            :, None
-        ]
+        smoothed = 1e-4 + _SMOOTHING * near + (1 - _SMOOTHING) * _leaning(vote, joined, self._clusters)
+        logs = np.log(smoothed)[:, None]
         # Smoothing flattens the committee's vote, so it counts twice, or once beside a member's own.
-        voters = [logs, self._vote.each(x, *prior)]
+        voters = [logs, self._vote.each(x, self._shares)]
         if self._task.outsider and (own := self._task.outsider(rows)) is not None:
             voters.append(np.log(1e-4 + own)[:, None])  # it has no say until labels bear it out
         logits = logs + np.concatenate(voters, 1)

@@ -68,7 +68,7 @@ class Task:
         """What the members learn: the source or, without one, the target's labels."""
         return self.source or self.target[self.target.labels >= 0]
 
-    def vote(self, target: Rows) -> Vote:
+    def vote(self, target: Rows, closer: float) -> Vote:
         """For a target with such embeddings."""
         references = {}
         for key in self.weights:
@@ -80,13 +80,13 @@ class Task:
                 x = x - shifts(x, own.labels, self.sources[own.rows])
             references[key] = x, own.labels
         unseen = ~np.isin(np.arange(self.classes), np.concatenate([self.source.labels, self.target.labels]))
-        return Vote.fit(references, target, self.weights, unseen, self.names)
+        return Vote(references, target, self.weights, unseen, self.names, closer)
 
     def source_accuracy(self, held_out: Subset) -> float:
         """Of the members' vote, on labeled images of the source that none has learned."""
         x = self.rows("source", held_out.rows)
-        vote, shares = self.vote(x), np.bincount(held_out.labels, minlength=self.classes)
-        answers = vote.probabilities(vote.logits(x), shares / len(held_out), closer=1).argmax(1)
+        vote, shares = self.vote(x, closer=1), np.bincount(held_out.labels, minlength=self.classes)
+        answers = vote.probabilities(vote.logits(x), shares / len(held_out)).argmax(1)
         return float(np.mean(answers == held_out.labels))
 
 

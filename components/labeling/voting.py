@@ -7,7 +7,6 @@ classes depends on their shares in the target, so those are an argument.
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Self
 
 import numpy as np
 from scipy.linalg import solve
@@ -24,13 +23,8 @@ _NAMES_SHARPNESS = 100
 _PRIOR_IMAGES = 3
 
 
-@dataclasses.dataclass(frozen=True)
 class Discriminant:
-    kernel: np.ndarray
-    affinity: np.ndarray  # each class mean's logits
-
-    @classmethod
-    def fit(cls, x: np.ndarray, labels: np.ndarray, classes: int) -> Self:
+    def __init__(self, x: np.ndarray, labels: np.ndarray, classes: int) -> None:
         """A class without an image lies in the middle."""
         seen, means = np.unique(labels), np.zeros((classes, x.shape[1]))
         means[seen] = [x[labels == label].mean(0) for label in seen]
@@ -41,7 +35,8 @@ class Discriminant:
         kernel = solve(covariance + ridge * np.eye(len(covariance)), means.T, assume_a="pos")
         affinity = means @ kernel
         scale = _LEAD / (affinity.diagonal()[seen].mean() + 1e-12)
-        return cls(scale * kernel, scale * affinity)
+        self.kernel = scale * kernel
+        self.affinity = scale * affinity  # each class mean's logits
 
     def offsets(self, shares: np.ndarray, closer: float) -> np.ndarray:
         """To add to the logits of centered embeddings, of a domain with this class prior."""
@@ -67,70 +62,57 @@ class Names:
         return float(max(0, (len(seen) * recall - 1) / max(1, len(seen) - 1)))
 
 
-@dataclasses.dataclass(frozen=True)
 class Vote:
     """The members' logits, weighed and summed."""
 
-    members: Mapping[str, Discriminant]
-    weights: Mapping[str, float]
-    centers: Rows  # of the target
-    seen: np.ndarray  # which classes the members know
-    names: Names | None
-    trust: float  # in the names
-    standing_in: np.ndarray  # the classes that only their names speak for
-
-    @classmethod
-    def fit(
-        cls,
+    def __init__(
+        self,
         references: Mapping[str, tuple[np.ndarray, np.ndarray]],
         target: Rows,
         weights: Mapping[str, float],
         unseen: np.ndarray,
         names: Names | None,
-    ) -> Self:
+        closer: float,
+    ) -> None:
         """`references` are each member's embeddings and their labels.
 
-        `unseen` tells for each class whether neither domain has a labeled image of it.
+        `unseen` marks the classes of which neither domain has a labeled image. Only names speak for those.
         """
-        names = names if names and names.key in weights else None
         total, classes = sum(weights.values()), len(unseen)
-        return cls(
-            {key: Discriminant.fit(*references[key], classes) for key in weights},
-            {key: weight / total for key, weight in weights.items()},
-            {key: _center(target[key], references[key][0]) for key in weights},
-            np.isin(np.arange(classes), np.concatenate([labels for _, labels in references.values()])),
-            names,
-            names.skill(*references[names.key]) ** 2 if names else 0.0,
-            unseen,
-        )
+        self._members = {key: Discriminant(*references[key], classes) for key in weights}
+        self._weights = {key: weight / total for key, weight in weights.items()}
+        self._centers = {key: _center(target[key], references[key][0]) for key in weights}
+        self._known = np.isin(np.arange(classes), np.concatenate([x for _, x in references.values()]))
+        self._names = names if names and names.key in weights else None
+        self._trust = self._names.skill(*references[self._names.key]) ** 2 if self._names else 0.0
+        self._unseen, self._closer = unseen, closer
 
     def logits(self, x: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The members' and the names'. They are the costly part, and the same for any shares."""
         own = sum(
-            w * (x[key] - self.centers[key]) @ self.members[key].kernel for key, w in self.weights.items()
+            w * (x[key] - self._centers[key]) @ self._members[key].kernel for key, w in self._weights.items()
         )
-        if not (names := self.names):
+        if not (names := self._names):
             return np.asarray(own), np.zeros_like(own)
-        return np.asarray(own), self.trust * names.logits(x[names.key], self.centers[names.key])
+        return np.asarray(own), self._trust * names.logits(x[names.key], self._centers[names.key])
 
-    def each(self, x: Rows, shares: np.ndarray, closer: float) -> np.ndarray:
+    def each(self, x: Rows, shares: np.ndarray) -> np.ndarray:
         """Each member's own logits, and the names': [images, members, classes]."""
         found = [
-            (x[key] - self.centers[key]) @ member.kernel + member.offsets(shares, closer)
-            for key, member in self.members.items()
+            (x[key] - self._centers[key]) @ member.kernel + member.offsets(shares, self._closer)
+            for key, member in self._members.items()
         ]
-        named = [self.names.logits(x[self.names.key], self.centers[self.names.key])] if self.names else []
-        return np.stack(found + named, 1)
+        if names := self._names:
+            found.append(names.logits(x[names.key], self._centers[names.key]))
+        return np.stack(found, 1)
 
-    def probabilities(
-        self, logits: tuple[np.ndarray, np.ndarray], shares: np.ndarray, closer: float
-    ) -> np.ndarray:
+    def probabilities(self, logits: tuple[np.ndarray, np.ndarray], shares: np.ndarray) -> np.ndarray:
         own, named = logits
         offsets = sum(
-            weight * self.members[key].offsets(shares, closer) for key, weight in self.weights.items()
+            w * self._members[key].offsets(shares, self._closer) for key, w in self._weights.items()
         )
-        known = softmax(np.where(self.seen, own + offsets + named, -np.inf), 1)
-        new = softmax(named, 1) * self.standing_in
+        known = softmax(np.where(self._known, own + offsets + named, -np.inf), 1)
+        new = softmax(named, 1) * self._unseen
         return (1 - new.sum(1, keepdims=True)) * known + new
 
 
