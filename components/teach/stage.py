@@ -1,7 +1,6 @@
 """Chooses a committee of pretrained networks, embeds both domains, and writes the target's soft labels."""
 
 import dataclasses
-import itertools
 import math
 import shutil
 import time
@@ -83,9 +82,10 @@ def _continued(context: Context, parent: Parent) -> Taught:
         return earlier.summary
     networks = hub.recorded(earlier)
     summary = replace(earlier.summary, committee=committee.continued(parent))
-    frozen = {key: member for key, member in summary.committee.items() if key != TUNED}
-    for (key, member), domain in itertools.product(frozen.items(), DOMAINS):
-        embedding.write(context, key, member, domain, embedding.features(context, networks[key], member))
+    for key in (key for key in summary.committee if key != TUNED):
+        features = embedding.features(context, networks[key], member := summary.committee[key])
+        for domain in DOMAINS:
+            embedding.write(context, key, member, domain, features)
     context.go_on_alone()
     for own in filter(Path.is_dir, earlier.folder.iterdir()):
         copy_tree(own, context.folder / own.name, link_or_copy)
