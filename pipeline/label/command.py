@@ -4,16 +4,10 @@ python -m pipeline.label --workdir=runs/field --serve
 python -m pipeline.run --workdir=runs/field --target_labels_from=picks.csv
 """
 
-import contextlib
 import csv
 import io
-import os
-import sys
-import threading
-import webbrowser
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from components.core.console import show
 from components.core.errors import InputError
@@ -25,10 +19,6 @@ from components.quality.advice import MOST_PICKS
 from pipeline.engine import child, entry, flags, migrate
 from pipeline.engine.folder import RunFolder
 from pipeline.label.sitting import Sitting
-
-if TYPE_CHECKING:
-    from pipeline.label.learner import Learner
-    from pipeline.label.page import Page
 
 _OURS = b"<h1>Which class is it?</h1>"
 
@@ -88,65 +78,30 @@ def main(argv: list[str] | None = None) -> None:
         count, tests = desk.spare(known, count), desk.test_picks(known, test_count, options.seed)
         learner = Learner(desk, options.seed, options.threads)
         if options.serve:
-            rows = _serve(page, learner, rows, count, tests, options.port, sitting)
+            from pipeline.label.server import serve
+
+            session = serve(page, learner, rows, count, tests, options.port, sitting)
+            rows, lines = session.rows(), list(session.findings.outlook)
+            lines.append(f"{output} has {sum(bool(row.label) for row in rows):,} labels. Update the model:")
         else:
-            rows = _write(page, learner, rows, count, tests)
+            rows, findings = rows + _mixed(learner.pick(known, count), tests), learner.findings(known)
+            page.write(rows, findings)
+            picks_table.write(output, rows)
+            lines = [
+                *findings.lines(page.album.paths),
+                f"Picked {count:,} images to learn from, and {len(tests):,} to score by.",
+                f"Label them in {output.with_suffix('.html')} and save, or fill in {output}.",
+                "Repeat this command for the next picks, or update the model:",
+            ]
+        show("\n".join(map(printable, lines)))
         csv.writer(listed := io.StringIO(), lineterminator="").writerow(added := desk.added(rows))
         show("  " + command("run", *words, *[f"--new_classes={listed.getvalue()}"] * bool(added)))
 
 
-def _write(page: "Page", learner: "Learner", rows: list[Row], count: int, tests: Sequence[Row]) -> list[Row]:
-    from pipeline.label.desk import mixed
-
-    known = page.desk.known(rows)
-    rows, findings = rows + mixed(learner.pick(known, count), tests), learner.findings(known)
-    page.write(rows, findings)
-    picks_table.write(page.table, rows)
-    lines = [
-        *findings.outlook,
-        *["These labels may be wrong, the likeliest first:"] * bool(findings.suspects),
-    ]
-    lines += [
-        f"  {page.album.paths[x.domain][x.row]}: labeled {x.label!r}, but looks like {x.expected!r}"
-        for x in findings.suspects
-    ]
-    lines += [
-        f"Picked {count:,} images to learn from, and {len(tests):,} to score by.",
-        f"Label them in {page.table.with_suffix('.html')} and save, or fill in {page.table}.",
-        "Repeat this command for the next picks, or update the model:",
-    ]
-    show("\n".join(map(printable, lines)))
-    return rows
-
-
-def _serve(
-    page: "Page",
-    learner: "Learner",
-    rows: list[Row],
-    count: int,
-    tests: Sequence[Row],
-    port: int,
-    sitting: Sitting,
-) -> list[Row]:
-    from pipeline.label.server import listening, serve
-    from pipeline.label.session import Session
-
-    with listening(port, sitting) as door:
-        sitting.keep(page.table, rows, [count, len(tests)])
-        picks_table.write(page.table, rows)
-        session = Session(page, learner, count, tests)
-        with contextlib.suppress(KeyboardInterrupt):
-            show(f"Label at {door.address}\nEvery answer goes into {page.table} at once. Ctrl-C ends this.")
-            # Without a screen, a browser for text would take over the terminal.
-            if sys.stdout.isatty() and (
-                sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
-            ):
-                threading.Thread(target=webbrowser.open, args=[door.address], daemon=True).start()
-            serve(door, page, session)
-    rows = session.rows()
-    last = f"{page.table} has {sum(bool(row.label) for row in rows):,} labels. Update the model:"
-    show("\n".join(map(printable, (*session.findings.outlook, last))))
-    return rows
+def _mixed(train: Sequence[Row], tests: Sequence[Row]) -> list[Row]:
+    """Spread evenly among each other, so that stopping at any time leaves some of both."""
+    places = [((at + 0.5) / len(rows), row) for rows in (train, tests) for at, row in enumerate(rows)]
+    return [row for _, row in sorted(places, key=lambda each: each[0])]
 
 
 def _check_output(output: Path) -> None:

@@ -123,12 +123,6 @@ class Desk:
         ]
 
 
-def mixed(train: Sequence[Row], tests: Sequence[Row]) -> list[Row]:
-    """Spread evenly among each other, so that stopping at any time leaves some of both."""
-    places = [((at + 0.5) / len(rows), row) for rows in (train, tests) for at, row in enumerate(rows)]
-    return [row for _, row in sorted(places, key=lambda each: each[0])]
-
-
 def _at_most(flag: str, wanted: int, there: int, kind: str) -> int:
     if wanted > there:
         console.warn(f"--{flag} is {wanted:,}, but the target can spare only {there:,} {kind} images.")

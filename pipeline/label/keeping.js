@@ -58,9 +58,10 @@ function onServer(changed) {
     history.replaceState(null, "", `/${token}/`);
     moved = true;
   };
+  const seen = () => JSON.stringify([keeper.state, keeper.trouble, unsent.size]);
   const exchange = async (more) => {
     const answers = [...unsent.values()];
-    const before = [keeper.state.revision, keeper.trouble, unsent.size].join();
+    const before = seen();
     try {
       const send = () => fetch("state", { method: "POST", body: JSON.stringify({ answers, more }) });
       let response = await send();
@@ -77,7 +78,7 @@ function onServer(changed) {
     } catch {
       keeper.trouble = `The server has stopped. ${unsent.size ? `${unsent.size} not saved: start it again, or save the CSV.` : "Start it again to go on."}`;
     }
-    if (before !== [keeper.state.revision, keeper.trouble, unsent.size].join()) changed();
+    if (before !== seen()) changed();
   };
   const sync = (more = null) => (last = last.then(() => exchange(more)));
   const poll = () => sync().then(() => setTimeout(poll, keeper.state.busy ? 200 : 1000));

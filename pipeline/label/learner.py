@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -46,6 +46,14 @@ class Findings:
     outlook: Sequence[str] = ()
     suspects: Sequence[Suspect] = ()
     needed: int = 0  # further test labels
+
+    def lines(self, paths: Mapping[str, Sequence[str]]) -> Iterator[str]:
+        """For the terminal. `paths` are by domain."""
+        yield from self.outlook
+        if self.suspects:
+            yield "These labels may be wrong, the likeliest first:"
+        for x in self.suspects:
+            yield f"  {paths[x.domain][x.row]}: labeled {x.label!r}, but looks like {x.expected!r}"
 
 
 class Learner:

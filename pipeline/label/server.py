@@ -1,25 +1,30 @@
 """Serves the labeling page on this machine alone, to whoever has its address."""
 
 import contextlib
-import dataclasses
 import hashlib
 import hmac
 import logging
+import os
 import secrets
-import socket
-from collections.abc import Iterator
+import sys
+import threading
+import webbrowser
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
 
 import flask
 import msgspec
 import waitress
 
+from components.core.console import show
 from components.core.errors import InputError
+from components.data.tables import picks_table
+from components.data.tables.label_rounds import Row
 from components.report import page as pages
 from components.report import pictures
 from pipeline.engine import sockets
+from pipeline.label.learner import Learner
 from pipeline.label.page import SMALL, TEMPLATE, Page
 from pipeline.label.session import Session
 from pipeline.label.sitting import Sitting
@@ -35,49 +40,50 @@ class _Sent(msgspec.Struct):
     more: str | bool | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class Door:
-    """Each start has an address of its own, since whoever takes the port meanwhile hears the old one."""
-
-    server: socket.socket
-    key: str
-    start: str = dataclasses.field(default_factory=secrets.token_hex)
-
-    @property
-    def address(self) -> str:
-        host, port = self.server.getsockname()
-        token = hashlib.sha256(f"{self.key} {self.start} {port}".encode()).hexdigest()[:32]
-        return f"http://{host}:{port}/{token}/"
-
-
-@contextlib.contextmanager
-def listening(port: int, sitting: Sitting) -> Iterator[Door]:
-    """Without a `port`, on the last one if that is free."""
+def serve(
+    page: Page,
+    learner: Learner,
+    rows: list[Row],
+    count: int,
+    tests: Sequence[Row],
+    port: int,
+    sitting: Sitting,
+) -> Session:
+    """Until Ctrl-C. Without a `port`, on the last one if that is free."""
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page asks for all its pictures at once
     with contextlib.ExitStack() as stack:
         try:
-            server, _ = stack.enter_context(sockets.listening(sockets.LOOPBACK, port or sitting.port))
+            server, host = stack.enter_context(sockets.listening(sockets.LOOPBACK, port or sitting.port))
         except InputError:
-            server, _ = stack.enter_context(sockets.listening(sockets.LOOPBACK, port))
+            server, host = stack.enter_context(sockets.listening(sockets.LOOPBACK, port))
         sitting.port = server.getsockname()[1]
-        yield Door(server, sitting.key)
+        sitting.keep(page.table, rows, [count, len(tests)])
+        picks_table.write(page.table, rows)
+        session = stack.enter_context(contextlib.closing(Session(page, learner, count, tests)))
+        # Each start has an address of its own, since whoever takes the port meanwhile hears the old one.
+        start = secrets.token_hex()
+        token = hashlib.sha256(f"{sitting.key} {start} {sitting.port}".encode()).hexdigest()[:32]
+        with contextlib.suppress(KeyboardInterrupt):
+            address, app = f"{host}/{token}/", _application(page, session, f"/{token}/", sitting.key, start)
+            show(f"Label at {address}\nEvery answer goes into {page.table} at once. Ctrl-C ends this.")
+            # Without a screen, a browser for text would take over the terminal.
+            if sys.stdout.isatty() and (
+                sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
+            ):
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            waitress.serve(app, sockets=[server], max_request_body_size=_MOST_BYTES, _quiet=True)
+    return session
 
 
-def serve(door: Door, page: Page, session: Session) -> None:
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page asks for all its pictures at once
-    with contextlib.closing(session):
-        app = application(door, page, session)
-        waitress.serve(app, sockets=[door.server], max_request_body_size=_MOST_BYTES, _quiet=True)
-
-
-def application(door: Door, page: Page, session: Session) -> flask.Flask:
-    root = urlsplit(door.address).path
+def _application(page: Page, session: Session, root: str, key: str, start: str) -> flask.Flask:
+    """A page that has the `key` works out the `root` from the `start`."""
     app = flask.Flask(__name__)
     app.json.sort_keys = False  # type: ignore[attr-defined]
 
     @app.before_request
     def guard() -> Any:
         if not hmac.compare_digest(flask.request.path[: len(root)].encode(), root.encode()):
-            return _ELSEWHERE, HTTPStatus.FORBIDDEN, _TEXT | {"X-Start": door.start}
+            return _ELSEWHERE, HTTPStatus.FORBIDDEN, _TEXT | {"X-Start": start}
         return None
 
     @app.after_request
@@ -88,7 +94,7 @@ def application(door: Door, page: Page, session: Session) -> flask.Flask:
 
     @app.get(root)
     def index() -> bytes:
-        task = page.task(session.state(_address), _address, served=True) | {"secret": door.key}
+        task = page.task(session.state(_address), _address, served=True) | {"secret": key}
         return pages.render(TEMPLATE, task=task).encode(errors="replace")
 
     @app.get(root + "<any(source, target):domain>/<int:row>", defaults={"side": _LARGEST})

@@ -22,7 +22,7 @@ class Session:
         self._page, self._learner, self._wanted, self._tests = page, learner, wanted, list(tests)
         self._rate = len(tests) / max(1, wanted)
         self._lock, self._worker = threading.RLock(), ThreadPoolExecutor(1)
-        self.findings, self._revision, self._since, self._asked = Findings(), 0, 0, 0
+        self.findings, self._since, self._round = Findings(), 0, 0
         self._queue: list[Row] = []
         self._offered = {picture_cell(row.picture): row for row in tests}
         self._pick()
@@ -56,10 +56,9 @@ class Session:
                     self._page.desk.known(rows + self._tests), self.findings.needed
                 )
                 self._offered |= {picture_cell(row.picture): row for row in self._tests}
-            self._revision += bool(answers or more)
             if more or self._since >= ROUND or (answers and not self._wanted):
-                self._since, self._work = 0, self._worker.submit(self._refresh, self._revision)
-                self._asked = self._revision
+                self._since, self._round = 0, self._round + 1
+                self._work = self._worker.submit(self._refresh, self._round)
             return refused
 
     def state(self, address: Address) -> dict[str, Any]:
@@ -77,7 +76,6 @@ class Session:
             return self._page.state(rows + waiting, self.findings, address) | {
                 "later": max(0, self._wanted - len(queue)),
                 "busy": busy,
-                "revision": self._revision,
             }
 
     def close(self) -> None:
@@ -103,14 +101,13 @@ class Session:
             raise InputError("is no image of this run.")
         return desk.blank(at, answer["purpose"] if answer["purpose"] in ("train", "test") else None)
 
-    def _refresh(self, revision: int) -> None:
+    def _refresh(self, number: int) -> None:
         try:
             self._pick()
-            if revision == self._asked:  # or the next round is waiting
+            if number == self._round:  # or the next round is waiting
                 self._assess()
         except InputError as error:  # someone has mistyped in the table
             self.findings = Findings([f"{self._page.table}: {error}"])
-            self._revision = self._revision + 1
 
     def _pick(self) -> None:
         """A second round stands by, for the time that picking the next one takes."""
@@ -119,12 +116,10 @@ class Session:
         queue += self._learner.pick(self._page.desk.known(rows + queue), ROUND)
         with self._lock:
             self._offered |= {picture_cell(row.picture): row for row in queue}
-            self._queue, self._revision = queue, self._revision + 1
+            self._queue = queue
             if len(queue) < 2 * ROUND:  # the target has no more
                 tabled = {row.picture for row in self.rows()}
                 self._wanted = min(self._wanted, sum(row.picture not in tabled for row in queue))
 
     def _assess(self) -> None:
-        findings = self._learner.findings(self._page.desk.known(self.rows()))
-        with self._lock:
-            self.findings, self._revision = findings, self._revision + 1
+        self.findings = self._learner.findings(self._page.desk.known(self.rows()))

@@ -1,17 +1,19 @@
 """The labeling page that needs no server, in a real browser."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from components.data.tables import picks_table
+from components.report.page import write_page
 from pipeline.engine.folder import RunFolder
 from pipeline.engine.manifest import Manifest, Recipe
 from pipeline.label.desk import Desk
 from pipeline.label.learner import Findings, Suspect
-from pipeline.label.page import Album, Page
+from pipeline.label.page import TEMPLATE, Album, Page
 from tests.browser import needs_browser, opened
 from tests.components.data.samples import folder, ingest
 from tests.pipeline import fakes
@@ -230,3 +232,17 @@ def test_on_a_phone_no_button_moves_between_pictures(tmp_path):
             page.click("#classes >> text=dog")
         assert all(each == places[0] for each in places)
         assert page.locator(".example").first.bounding_box()["y"] < 800
+
+
+def test_the_outlook_shows_once_the_server_is_no_longer_busy(tmp_path):
+    """A poll may come after the findings are in, and before their thread has ended."""
+    own = Page(desk_of(tmp_path, NAMES), tmp_path / "picks.csv", "update")
+    state = own.state([], Findings(["All is well."]), lambda *_: "data:,") | {"busy": True, "refused": []}
+    write_page(file := tmp_path / "served.html", TEMPLATE, task=own.task(state, lambda *_: "data:,", True))
+    with opened("data:,", 1200) as first:
+        page = first.context.new_page()
+        page.add_init_script(f"told = {json.dumps(state)}; fetch = async () => Response.json(told)")
+        page.goto(file.as_uri())
+        page.wait_for_selector("text=Scoring your answers.")
+        page.evaluate("told.busy = false")
+        page.wait_for_selector("text=All is well.", timeout=10_000)
