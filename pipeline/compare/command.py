@@ -18,7 +18,6 @@ from components.core.text import command
 from components.data.store import DOMAINS, Dataset
 from pipeline.compare import page
 from pipeline.compare.arms import ARMS, flags_for, matched, suited
-from pipeline.compare.findings import findings
 from pipeline.compare.jobs import Jobs
 from pipeline.engine import entry, environment, flags, migrate, stages
 from pipeline.engine.driver import check
@@ -79,6 +78,8 @@ def main(argv: list[str] | None = None) -> None:
     if base.options.get("max_minutes") is not None:
         raise InputError("Arms must train for equal steps, so --max_minutes cannot size them. Set the steps.")
     check(base, {})
+    from pipeline.compare.findings import findings  # slow to import
+
     root = base.folder.path if options.workdir else Path("runs", f"{pair_name(base.options)}-comparison")
     if options.jobs > 1 and base.runtime.threads is None:
         given["threads"] = max(1, runtime.thread_count(base.runtime) // options.jobs)
@@ -122,7 +123,7 @@ def main(argv: list[str] | None = None) -> None:
 def _ingest(request: Request, jobs: Jobs) -> Dataset:
     jobs.run([request], "ingest")
     if failure := jobs.failures.get(request.folder.path):
-        raise entry.failure(failure.status, failure.message)
+        raise failure
     data = Dataset(request.folder.path / "ingest")
     for text in data.summary.warnings:
         warn(text)

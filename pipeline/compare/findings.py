@@ -9,20 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from components.core.errors import RunError
+from components.core.records import Card, Metrics, Searched, Summary
 from components.data.store import Dataset
-from pipeline.compare import measures, uncertainty
+from components.quality.stored import Stored
+from export import latency
+from pipeline.compare import uncertainty
 from pipeline.compare.arms import ARMS
-from pipeline.compare.jobs import Failure
 from pipeline.compare.uncertainty import Interval
 from pipeline.engine.request import Request
 
 
 def findings(
-    arms: Mapping[str, Sequence[Request]], failures: Mapping[Path, Failure], data: Dataset
+    arms: Mapping[str, Sequence[Request]], failures: Mapping[Path, RunError], data: Dataset
 ) -> dict[str, Any]:
     """`arms` holds each arm's runs, a seed each."""
     domain = _scored_domain(next(iter(arms.values()))[0].options, data)
-    figures = functools.cache(measures.figures)
+    figures = functools.cache(_figures)
     results, tables, worth = {}, {}, 0.0
     for name, requests in arms.items():
         runs, rows = [], []
@@ -30,12 +33,13 @@ def findings(
             path, options = request.folder.path, request.options
             run = {"seed": options["seed"], "folder": path.name, "error": None}
             if path in failures:
-                run["error"] = failures[path].message
+                run["error"] = str(failures[path])
             else:
                 run |= figures(path, domain, options["latency_threads"])
             if run.get("accuracy") is not None:
-                right, worth = measures.answers(path, domain, data)
-                rows.append(right)
+                test = Stored.of(path / "evaluate", data).scored(domain, "test")
+                rows.append(test.right[test.scored])
+                worth = test.tally().worth
             runs.append(run)
         if rows:
             tables[name] = np.stack(rows)
@@ -53,6 +57,25 @@ def _scored_domain(options: Mapping[str, Any], data: Dataset) -> str:
     """The target, unless it has other classes and the models are trained for the source's."""
     for_source = options["retrain_on"] == "source" or not len(data.subset("target", "train").labeled)
     return "source" if data.classes_differ and for_source else "target"
+
+
+def _figures(run: Path, domain: str, latency_threads: int) -> dict[str, Any]:
+    metrics = Metrics.read(run / "evaluate")
+    search = Searched.read(run / "search") if (run / "search").exists() else None
+    trained = (run / stage for stage in ("teach", "search", "tune", "retrain", "evaluate"))
+    return {
+        "accuracy": metrics[domain].accuracy,
+        "interval": metrics[domain].interval,
+        "parameters": metrics.parameters,
+        # Timed again, because other arms may have been training when the export was.
+        "latency_ms": latency.measure_latency(run / "export" / "model.onnx", latency_threads).median_ms,
+        "search_method": search and search.method,
+        "search_seconds": search and search.seconds,
+        "race_seconds": Summary.read(run / "tune").seconds,
+        "distance": search and search.distance,
+        "genotype": Card.read(run / "export").genotype,
+        "warnings": [text for stage in trained if stage.exists() for text in Summary.read(stage).warnings],
+    }
 
 
 def _arm(

@@ -9,10 +9,10 @@ from pathlib import Path
 from subprocess import Popen
 
 from components.core.console import say
-from components.core.errors import InputError
+from components.core.errors import InputError, RunError
 from components.core.files import copy_tree
 from components.core.text import duration
-from pipeline.engine import child, migrate
+from pipeline.engine import child, entry, migrate
 from pipeline.engine.folder import RunFolder, locked
 from pipeline.engine.plan import Planner, done
 from pipeline.engine.request import Request
@@ -20,17 +20,11 @@ from pipeline.engine.request import Request
 _POLL_SECONDS = 0.1
 
 
-@dataclasses.dataclass(frozen=True)
-class Failure:
-    status: int
-    message: str
-
-
 @dataclasses.dataclass
 class Jobs:
     root: Path  # the comparison's folder
     at_once: int
-    failures: dict[Path, Failure] = dataclasses.field(default_factory=dict)  # by run folder
+    failures: dict[Path, RunError] = dataclasses.field(default_factory=dict)  # by run folder
 
     def run(self, requests: Iterable[Request], last: str) -> None:
         """Takes each run that has not failed as far as the stage `last`. One failure stops no other run."""
@@ -106,7 +100,7 @@ class Jobs:
             text = self._log(request).read_text("utf-8", "replace").strip()
             _, named, message = text.replace("\r", "\n").rpartition("\nerror: ")
             message = message if named else text.rpartition("\n")[2].removeprefix("error: ")
-        self.failures[path] = Failure(process.returncode, message)
+        self.failures[path] = entry.failure(process.returncode, message)
         say(f"{path.name}: failed: {message}")
 
     def _log(self, request: Request) -> Path:

@@ -8,8 +8,12 @@ import dataclasses
 import math
 
 import numpy as np
+from scipy.special import stdtrit
 
 from components.quality.metrics import wilson_interval
+
+_LEVEL = 0.975  # the upper end of a 95% interval
+_Z = float(stdtrit(math.inf, _LEVEL))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,9 +26,8 @@ class Interval:
 def accuracy(right: np.ndarray, worth: float | None = None) -> Interval:
     """The mean accuracy with a Wilson interval, on a sample size lowered to allow for the seeds' spread."""
     mean, images = float(right.mean()), worth or right.shape[1]
-    z = _critical_value()
     half = _half_width(right.mean(0).var() / images, right)
-    count = min(images, mean * (1 - mean) * (z / half) ** 2) if half else images
+    count = min(images, mean * (1 - mean) * (_Z / half) ** 2) if half else images
     return Interval(mean, *wilson_interval(mean * count, count))
 
 
@@ -42,16 +45,10 @@ def _half_width(image_variance: float, *arms: np.ndarray) -> float:
 
     One pooled t would trust three seeds too far whenever they happen to agree.
     """
-    square = _critical_value() ** 2 * image_variance
+    square = _Z**2 * image_variance
     seeds = [(arm.mean(1).var(ddof=1) / len(arm), len(arm) - 1) for arm in arms if len(arm) > 1]
     variance = sum(part for part, _ in seeds)
     if variance > 1e-20:
         freedom = variance**2 / sum(part**2 / degrees for part, degrees in seeds)
-        square += _critical_value(freedom) ** 2 * variance
+        square += stdtrit(freedom, _LEVEL) ** 2 * variance
     return math.sqrt(square)
-
-
-def _critical_value(freedom: float = math.inf) -> float:
-    from scipy import special  # too slow to import for --help
-
-    return float(special.stdtrit(freedom, 0.975))
