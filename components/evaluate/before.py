@@ -71,7 +71,7 @@ class Comparison:
         """The old model's logits, and which images it gives no class."""
         logits, rejected = [np.zeros((0, len(self._classes)))], [np.zeros(0, bool)]
         for batch in self._old.batches(self._data.subset(self._domain, split)):
-            features, found = self._old.plain(batch)
+            features, found = self._old.outputs(batch)
             logits.append(found)
             rejected.append(self._decision.rejected(batch.take(size=self._old.size), features))
         return np.concatenate(logits), np.concatenate(rejected)
@@ -106,14 +106,11 @@ class Comparison:
             new, kept = (np.flatnonzero(known & x)[:_MOST_MATCHED] for x in (then == NO_LABEL, now == then))
             if not len(new) or not len(kept):
                 return []
-            images = self._data.everything("target")[rows := np.concatenate([new, kept])]
-            features = np.concatenate([self._old.plain(batch)[0] for batch in self._old.batches(images)])
-            expected = promotion.mixed_up(features, now[rows], then[rows] == NO_LABEL)
-            found = (
-                []
-                if expected is None
-                else [(row, x) for row, x in zip(new, expected, strict=True) if now[row] != x]
-            )
+            rows = np.concatenate([new, kept])
+            features = self._old.features(self._data.everything("target")[rows])
+            if (expected := promotion.mixed_up(features, now[rows], then[rows] == NO_LABEL)) is None:
+                return []
+            found = [(row, x) for row, x in zip(new, expected, strict=True) if now[row] != x]
         paths = self._data.paths("target")
         return [
             {"path": paths[row], "label": name_of(now[row], names), "expected": name_of(x, names)}

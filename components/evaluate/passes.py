@@ -1,6 +1,6 @@
 """Passes stored images through the final network, a batch at a time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
@@ -19,8 +19,6 @@ from export.signature import OUTPUT
 
 _PIXELS_A_BATCH = 2**18
 
-Outputs = tuple[np.ndarray, np.ndarray]  # features and logits
-
 
 class Passes:
     """With `stored`, the model is a head on a teacher, and those are its plain images' embeddings."""
@@ -31,10 +29,9 @@ class Passes:
         self.size, (self.width, self._classes) = size_of(model.input_shape[1:3]), dense.kernel.shape
         self.batch_size = int(np.clip(_PIXELS_A_BATCH // side_of(self.size) ** 2, 8, 256))
         self._serve = serving_function(keras.Model(model.input, both))
-        self._plain: Callable[[Subset], Outputs] = lambda batch: self.pixels(batch.take(size=self.size))
+        self._stored = stored
         if stored:
-            head = keras.Model(model.get_layer("head.norm_0").input, both)
-            self._plain = lambda batch: self._split(head(stored[batch.domain][batch.rows].astype(np.float32)))
+            self._head = keras.Model(model.get_layer("head.norm_0").input, both)
 
     @classmethod
     def of(cls, retrain: Path, teacher: Teacher | None) -> tuple[Self, Trained]:
@@ -46,14 +43,16 @@ class Passes:
     def batches(self, subset: Subset) -> list[Subset]:
         return chunks(subset, self.batch_size)
 
-    def plain(self, batch: Subset) -> Outputs:
-        return self._plain(batch)
+    def features(self, subset: Subset) -> np.ndarray:
+        found = (self.outputs(batch)[0] for batch in self.batches(subset))
+        return np.concatenate([np.zeros((0, self.width), np.float32), *found])
 
-    def pixels(self, images: np.ndarray) -> Outputs:
-        return self._split(self._serve(images)[OUTPUT])
-
-    def _split(self, output: keras.KerasTensor) -> Outputs:
-        both = np.asarray(output)
+    def outputs(self, batch: Subset) -> tuple[np.ndarray, np.ndarray]:
+        """The features and the logits."""
+        if self._stored:
+            both = np.asarray(self._head(self._stored[batch.domain][batch.rows].astype(np.float32)))
+        else:
+            both = np.asarray(self._serve(batch.take(size=self.size))[OUTPUT])
         if not np.isfinite(both).all():
             raise RunError("The final network's outputs are not finite. Retrain at a lower learning rate.")
         return both[:, : -self._classes], both[:, -self._classes :]

@@ -29,7 +29,7 @@ def record(passes: Passes, stored: Stored, decision: Decision) -> None:
 
     def logits(subset: Subset, rejected: list[np.ndarray]) -> Iterator[np.ndarray]:
         for batch in passes.batches(subset):
-            features, found = passes.plain(batch)
+            features, found = passes.outputs(batch)
             rejected.append(decision.rejected(batch.take(size=passes.size), features))
             yield found
             bar.update(len(batch))
@@ -56,12 +56,7 @@ class Sample:
             "target": stored.data.subset("target", "train")[:_SAMPLE],
             "held_out": stored.data.subset("target", "validation")[:_SAMPLE],
         }
-        none = np.zeros((0, passes.width), np.float32)
-        features = {
-            name: np.concatenate([none, *(passes.plain(x)[0] for x in passes.batches(subset))])
-            for name, subset in images.items()
-        }
-        return cls(passes, images, features)
+        return cls(passes, images, {name: passes.features(subset) for name, subset in images.items()})
 
     def familiar(self, data: Dataset, teacher: Teacher | None, classes: int) -> Decision:
         """Images that are of no class, by their labels or their like's, do not make others familiar."""

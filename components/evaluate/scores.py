@@ -3,8 +3,6 @@
 import dataclasses
 from collections.abc import Collection
 
-from msgspec.structs import replace
-
 from components.core.records import Metrics, Score, Values
 from components.data.store import DOMAINS
 from components.data.teacher import Teacher
@@ -16,16 +14,16 @@ _MISTAKES_KEPT = 24
 
 
 def tested(stored: Stored, domain: str, required: Collection[int]) -> Score:
-    rows, paths = stored.data.subset(domain, "test").rows, stored.data.paths(domain)
-    details = stored.scored(domain, "test").details(rows, paths, _MISTAKES_KEPT)
-    return replace(_score(stored, domain, "test", required), **details)
+    test = stored.scored(domain, "test")
+    return Score(
+        **calibration.figures(test, required), **test.details(stored.data.paths(domain), _MISTAKES_KEPT)
+    )
 
 
 def validated(stored: Stored, domain: str, required: Collection[int]) -> Score:
     """Gates may not see hidden labels, so they get a score of their own."""
-    return replace(
-        _score(stored, domain, "validation", required), usable=stored.usable(domain, "validation").score()
-    )
+    figures = calibration.figures(stored.scored(domain, "validation"), required)
+    return Score(**figures, usable=stored.usable(domain, "validation").score())
 
 
 def of_teacher(stored: Stored, teacher: Teacher) -> dict[str, Values]:
@@ -47,14 +45,3 @@ def warnings(metrics: Metrics) -> list[str]:
         for domain in DOMAINS
         if (score := metrics[domain]).count and score.outside_head
     ]
-
-
-def _score(stored: Stored, domain: str, split: str, required: Collection[int]) -> Score:
-    predictions = stored.scored(domain, split)
-    return Score(
-        **predictions.score(),
-        images=len(predictions.labels),
-        predicted=predictions.answers(),
-        calibration_error=calibration.error(predictions),
-        coverage=calibration.coverage(predictions, required),
-    )

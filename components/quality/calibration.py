@@ -63,3 +63,14 @@ def coverage(predictions: Predictions, required: Collection[int] = ()) -> list[d
             }
         )
     return rows
+
+
+def figures(predictions: Predictions, required: Collection[int]) -> dict[str, Any]:
+    """The score, with how often each answer is given and how far its probability can be trusted."""
+    return {
+        **predictions.score(),
+        "images": len(predictions.labels),
+        "predicted": predictions.answers(),
+        "calibration_error": error(predictions),
+        "coverage": coverage(predictions, required),
+    }

@@ -2,8 +2,9 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -41,12 +42,9 @@ class Predictions:
     predicted: np.ndarray  # `NONE` for none of these
     confidence: np.ndarray
     groups: np.ndarray  # images with the same number are one piece of evidence
+    rows: np.ndarray  # each image's place in its data set
 
-    @classmethod
-    def empty(cls) -> Self:
-        return cls((), 0, *np.zeros((4, 0), int))
-
-    @property
+    @functools.cached_property
     def scored(self) -> np.ndarray:
         """Which images count: all with a label, unless every label is a class that the model lacks."""
         labeled = self.labels != NO_LABEL
@@ -57,7 +55,7 @@ class Predictions:
         """The answers, as labels."""
         return np.where(self.predicted == NONE, NO_CLASS, self.predicted)
 
-    @property
+    @functools.cached_property
     def right(self) -> np.ndarray:
         return self.labels == self.answered
 
@@ -114,21 +112,22 @@ class Predictions:
         wrong = np.flatnonzero(self.scored & ~self.right)
         return wrong[np.argsort(-self.confidence[wrong], kind="stable")]
 
-    def details(self, rows: np.ndarray, paths: Sequence[str], most: int | None = None) -> dict[str, Any]:
-        """Where it fails. `rows` gives each image's place in `paths`."""
-        mistakes = [
-            {
-                "row": int(rows[index]),
-                "path": paths[rows[index]],
-                "label": self.name(self.labels[index]),
-                "predicted": self.name(self.predicted[index]),
-                "probability": float(self.confidence[index]),
-            }
-            for index in self.mistakes()[:most]
-        ]
+    def about(self, at: int, paths: Sequence[str]) -> dict[str, Any]:
+        """One image and its answer. Only a mistake has its `label`."""
+        return {
+            "row": int(self.rows[at]),
+            "path": paths[self.rows[at]],
+            "label": self.name(self.labels[at]) if self.scored[at] and not self.right[at] else None,
+            "predicted": self.name(self.predicted[at]),
+            "probability": float(self.confidence[at]),
+        }
+
+    def details(self, paths: Sequence[str], most: int | None = None) -> dict[str, Any]:
+        """Where it fails."""
+        mistakes = [self.about(at, paths) for at in self.mistakes()[:most]]
         return {"per_class": self.per_class(), "confusion": self.confusion(), "mistakes": mistakes}
 
     def __add__(self, other: "Predictions") -> "Predictions":
-        arrays = ("labels", "predicted", "confidence", "groups")
+        arrays = ("labels", "predicted", "confidence", "groups", "rows")
         joined = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in arrays)
         return Predictions(self.names, self.head_size, *joined)

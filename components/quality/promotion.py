@@ -64,9 +64,10 @@ def compared(title: str, old: Predictions, new: Predictions) -> list[tuple[Paire
 def with_baseline(
     ours: Predictions, answers: np.ndarray | None, required: Iterable[str] = ()
 ) -> list[Paired]:
-    """Accuracy, and each required recall, on the images that the user's own model has answered."""
+    """Accuracy, and each required recall, where the user's own model has `answers`, which are by row."""
     if answers is None:
         return []
+    answers = answers[ours.rows]
     ours = dataclasses.replace(ours, labels=np.where(answers == NO_LABEL, NO_LABEL, ours.labels))
     theirs = dataclasses.replace(ours, predicted=np.where(answers == NO_CLASS, NONE, answers))
     labels = [label for label in map(ours.names.index, required) if label in ours.labels]

@@ -77,4 +77,4 @@ class Stored:
         labels = subset.relabeled(self.data.classes, self.names).labels
         labels[self.data.no_class(subset.domain)[subset.rows]] = NO_CLASS
         groups = self.data.groups(subset.domain)[subset.rows]
-        return Predictions(self.names, len(self.head), labels, predicted, confidence, groups)
+        return Predictions(self.names, len(self.head), labels, predicted, confidence, groups, subset.rows)

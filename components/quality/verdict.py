@@ -32,10 +32,9 @@ class Evidence:
     required: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)  # as in metrics.json
     doubts: Sequence[str] = ()  # of whether the test images stand for the field
     warnings: Sequence[Finding] = ()  # signs of a failure, which test labels overrule
-    # The update in which each image of the target came, and each of `test`.
+    # For each row of the target: the update in which it came, and the answer of the user's own model.
     arrivals: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
-    test_arrivals: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
-    baseline: np.ndarray | None = None  # the answers of the user's own model for `test`
+    baseline: np.ndarray | None = None
 
 
 def decide(evidence: Evidence) -> Verdict:
@@ -130,8 +129,8 @@ def _untested(evidence: Evidence) -> tuple[int, int]:
     for update in np.unique(evidence.arrivals)[1:]:
         from scipy.stats import binom  # slow to import
 
-        newer, labeled = evidence.arrivals >= update, evidence.test_arrivals[evidence.test.scored] >= update
-        share, found, count = newer.mean(), labeled.sum(), len(labeled)
+        newer, labeled = evidence.arrivals >= update, evidence.test.rows[evidence.test.scored]
+        share, found, count = newer.mean(), newer[labeled].sum(), len(labeled)
         if found < (share - _UNTESTED) * count and binom.cdf(found, count, share) < RISK:
             return int(newer.sum()), math.ceil(count - found / share)
     return 0, 0

@@ -32,14 +32,8 @@ def figure(
     return tag("figure", tag("figcaption", title), drawing, tag("ul", *entries, class_="key") if key else "")
 
 
-def line_chart(
-    title: str,
-    lines: Mapping[str, Points],
-    x_label: str = "epoch",
-    percent: bool = False,
-    whole: bool = False,
-) -> Markup:
-    """Named curves over whole-numbered x. Empty ones are left out; with none left, so is the chart.
+def line_chart(title: str, lines: Mapping[str, Points], percent: bool = False, whole: bool = False) -> Markup:
+    """Named curves over the steps. Empty ones are left out; with none left, so is the chart.
 
     With `whole`, the y axis runs from 0 to 1, so that noise looks small.
     """
@@ -49,49 +43,39 @@ def line_chart(
     xs, ys = np.concatenate([lines[name] for name in colors]).T
     x = _Axis(max(0, xs.min() - (xs.min() == xs.max())), max(1, xs.max()), 46, WIDTH - 22)
     y = _Axis.around(np.array([0, 1]) if whole else ys, 176, 8, percent)
-    shapes = _frame(x, y, x_label, percent)
-    shapes += [tag("text", f"{tick:,.0f}", x=x(tick), y=193, text_anchor="middle") for tick in x.ticks(1)]
+    shapes = _frame(x, y, "step", {tick: f"{tick:,.0f}" for tick in x.ticks(1)}, percent)
     for name, color in colors.items():
-        points = [(x(a), y(b)) for a, b in lines[name]]
-        path = " ".join(f"{a:.1f},{b:.1f}" for a, b in points)
-        dots = [tag("circle", cx=a, cy=b, r=2.5) for a, b in points] if len(points) <= 12 else []
-        shapes.append(tag("g", tag("title", name), tag("polyline", points=path), *dots, class_=color))
+        points = lines[name]
+        line = tag("polyline", points=_path(x, y, points))
+        dots = [tag("circle", cx=x(a), cy=y(b), r=2.5) for a, b in points] if len(points) <= 12 else []
+        shapes.append(tag("g", tag("title", name), line, *dots, class_=color))
     return figure(title, 212, shapes, colors if len(lines) > 1 else None)
 
 
 def tradeoff(title: str, curve: Sequence[Mapping[str, Any]], share: float, chosen: Points) -> Markup:
     """Recall against false alarms, in its 95% band, with the required `share` and the `chosen` point."""
     x, y = _Axis(0, 1, 46, WIDTH - 22), _Axis(0, 1, 176, 8)
-    shapes = _frame(x, y, "false alarms, as a share of the other images", percent=True)
-    shapes += [tag("text", _label(tick, True), x=x(tick), y=193, text_anchor="middle") for tick in x.ticks()]
+    ticks = {tick: _label(tick) for tick in x.ticks()}
+    shapes = _frame(x, y, "false alarms, as a share of the other images", ticks)
     rows = np.array([(each["false_alarms"], each["recall"], *each["interval"]) for each in curve])
-
-    def path(points: np.ndarray) -> str:
-        return " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points)
-
-    shapes.append(tag("polygon", points=path(np.vstack([rows[:, [0, 2]], rows[::-1, [0, 3]]])), class_="c0"))
-    shapes.append(tag("polyline", points=path(rows[:, :2]), class_="c0"))
+    shapes.append(tag("polygon", points=_path(x, y, [*rows[:, [0, 2]], *rows[::-1, [0, 3]]]), class_="c0"))
+    shapes.append(tag("polyline", points=_path(x, y, rows[:, :2]), class_="c0"))
     shapes.append(tag("line", x1=x(0), x2=x(1), y1=y(share), y2=y(share), class_="c1 output"))
     shapes += [tag("circle", cx=x(a), cy=y(b), r=5, class_="c2") for a, b in chosen]
     key = {"recall, with 95% bounds": "c0", "required": "c1"} | ({"the export": "c2"} if chosen else {})
     return figure(title, 212, shapes, key)
 
 
-def named_points(
-    title: str,
-    points: Sequence[tuple[float, float, str, str]],
-    colors: Mapping[str, str],
-    x_label: str,
-    named: bool = True,
+def latency_plot(
+    title: str, points: Sequence[tuple[float, float, str, str]], colors: Mapping[str, str], named: bool = True
 ) -> Markup:
-    """Each (x, share, group, name) as a dot with its name. The x axis is logarithmic."""
+    """Each (milliseconds, share, group, name) as a dot with its name. The x axis is logarithmic."""
     xs, ys = np.array([point[:2] for point in points]).T
     x = _Axis(math.log(xs.min() / 1.5), math.log(xs.max() * 1.5), 46, WIDTH - 22)
     y = _Axis.around(ys, 176, 16, percent=True)
-    shapes = _frame(x, y, x_label, percent=True)
-    for tick in (factor * 10.0**power for power in range(-3, 5) for factor in (1, 2, 5)):
-        if x.low <= math.log(tick) <= x.high:
-            shapes.append(tag("text", f"{tick:g}", x=x(math.log(tick)), y=193, text_anchor="middle"))
+    ticks = (factor * 10.0**power for power in range(-3, 5) for factor in (1, 2, 5))
+    shown = {math.log(tick): f"{tick:g}" for tick in ticks if x.low <= math.log(tick) <= x.high}
+    shapes = _frame(x, y, "ms an image", shown)
     for a, b, group, name in points:
         dot = tag("circle", cx=x(math.log(a)), cy=y(b), r=4)
         label = tag("text", name, x=x(math.log(a)) + 6, y=y(b) - 3) if named else ""
@@ -114,21 +98,19 @@ def scatter(title: str, groups: Mapping[str, Points], frame: Points, colors: Map
     return figure(title, 300, [border, cloud], {name: colors[name] for name in groups if len(groups[name])})
 
 
-def interval_plot(title: str, rows: Mapping[str, Sequence[float]], percent: bool = True) -> Markup:
-    """A dot and a bar for each name, from its (value, low, high)."""
+def interval_plot(title: str, rows: Mapping[str, Sequence[float]]) -> Markup:
+    """A dot and a bar for each name, from its (share, low, high)."""
     if not rows:
         return Markup()
-    x = _Axis.around(np.ravel(list(rows.values())), 130, WIDTH - 20, percent)
+    x = _Axis.around(np.ravel(list(rows.values())), 130, WIDTH - 20, percent=True)
     bottom = 22 * len(rows) + 4
     shapes = []
     for tick in x.ticks():
         shapes.append(tag("line", x1=x(tick), x2=x(tick), y1=0, y2=bottom, class_="rule"))
-        shapes.append(tag("text", _label(tick, percent), x=x(tick), y=bottom + 14, text_anchor="middle"))
+        shapes.append(tag("text", _label(tick), x=x(tick), y=bottom + 14, text_anchor="middle"))
     for index, (name, (value, low, high)) in enumerate(rows.items()):
         y, short = 22 * index + 13, name if len(name) <= 20 else name[:19] + "…"
-        hint = tag(
-            "title", "{}: {} ({} to {})".format(name, *(_label(v, percent) for v in (value, low, high)))
-        )
+        hint = tag("title", f"{name}: {_label(value)} ({_label(low)} to {_label(high)})")
         marks = tag("line", x1=x(low), x2=x(high), y1=y, y2=y), tag("circle", cx=x(value), cy=y, r=4)
         label = tag("text", short, x=x.start - 8, y=y + 4, text_anchor="end")
         shapes.append(tag("g", hint, label, *marks, class_="c0"))
@@ -164,13 +146,19 @@ class _Axis:
         return [index * step for index in range(first, last + 1)]
 
 
-def _frame(x: _Axis, y: _Axis, x_label: str, percent: bool) -> list[Markup]:
-    """The x axis's name, and the y axis's rules and numbers."""
+def _frame(
+    x: _Axis, y: _Axis, x_label: str, x_ticks: Mapping[float, str], percent: bool = True
+) -> list[Markup]:
+    """The x axis's name and numbers, and the y axis's rules and numbers."""
     shapes = [tag("text", x_label, x=x((x.low + x.high) / 2), y=208, text_anchor="middle")]
     for tick in y.ticks():
         shapes.append(tag("line", x1=x.start, x2=x.end, y1=y(tick), y2=y(tick), class_="rule"))
         shapes.append(tag("text", _label(tick, percent), x=x.start - 6, y=y(tick) + 4, text_anchor="end"))
-    return shapes
+    return shapes + [tag("text", text, x=x(at), y=193, text_anchor="middle") for at, text in x_ticks.items()]
+
+
+def _path(x: _Axis, y: _Axis, points: Iterable[Sequence[float]]) -> str:
+    return " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points)
 
 
 def _round_step(span: float) -> float:
@@ -179,5 +167,5 @@ def _round_step(span: float) -> float:
     return next(factor * power for factor in (1, 2, 5, 10) if span <= 5.001 * factor * power)
 
 
-def _label(value: float, percent: bool) -> str:
+def _label(value: float, percent: bool = True) -> str:
     return f"{100 * value:.4g}%" if percent else f"{value:.4g}"

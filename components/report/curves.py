@@ -40,11 +40,10 @@ _CHARTS = (
 
 def training_charts(stage: Path) -> list[Markup]:
     history = _history(stage)
-    charts = (
-        line_chart(title, {name: _curve(history, key) for key, name in names.items()}, "step", percent)
+    return [
+        line_chart(title, {name: _curve(history, key) for key, name in names.items()}, percent)
         for title, percent, names in _CHARTS
-    )
-    return list(filter(None, charts))
+    ]
 
 
 def operation_charts(search: Path) -> list[Markup]:
@@ -56,8 +55,8 @@ def operation_charts(search: Path) -> list[Markup]:
         for line in history:
             for operation, probability in line.get("operations", {}).get(cell, {}).items():
                 lines.setdefault(operation, []).append((line["step"], probability))
-        charts.append(line_chart(title, lines, "step", percent=True, whole=True))
-    return list(filter(None, charts))
+        charts.append(line_chart(title, lines, percent=True, whole=True))
+    return charts
 
 
 def _history(stage: Path) -> list[dict[str, Any]]:

@@ -19,7 +19,6 @@ def of(stored: Stored, model: Path, threads: int | None) -> list[dict[str, Any]]
     """For the most confident mistakes and the most doubtful answers among the target's held-out images."""
     data = stored.data
     found = stored.scored("target", "test") + stored.scored("target", "validation")
-    held_out = data.subset("target", "test") + data.subset("target", "validation")
     # The slower the network, the coarser and the fewer the maps.
     each = (squares := squares_for(model.stat().st_size) - 1) // 2
     wrong = [at for at in found.mistakes() if found.predicted[at] >= 0][:each]
@@ -29,18 +28,15 @@ def of(stored: Stored, model: Path, threads: int | None) -> list[dict[str, Any]]
     examples, known = _examples(stored)
     network, paths, rows = Inspector(model, threads), data.paths("target"), []
     for at in chosen:
-        image, label = held_out.take([at], data.image_size)[0], found.labels[at]
+        image = data.everything("target").take([found.rows[at]], data.image_size)[0]
         heat = heat_map(network, image, found.predicted[at], squares)
         features = network.inspect(image[None])[2][0]
         nearest = np.argsort(-(known @ features), kind="stable")[:_NEAREST].tolist() if examples else []
         rows.append(
             {
-                "path": paths[held_out.rows[at]],
+                **found.about(at, paths),
                 "picture": pictures.data_uri(image),
                 "heat": pictures.data_uri(overlaid(image, heat)),
-                "answer": found.name(found.predicted[at]),
-                "probability": float(found.confidence[at]),
-                "label": found.name(label) if found.scored[at] and not found.right[at] else None,
                 "nearest": [
                     (pictures.stored_image(data, domain, row), data.classes[its_label])
                     for domain, row, its_label in (examples[index] for index in nearest)

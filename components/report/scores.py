@@ -1,6 +1,6 @@
 """One domain's test results, cut down to what a page can show."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from components.report import pictures
@@ -10,8 +10,8 @@ _MOST_CLASSES = 20  # in a table or a plot
 _MOST_PAIRS = 10
 
 
-def details(score: dict[str, Any], picture: Callable[[int], str | None]) -> dict[str, Any]:
-    """What the template needs beyond `score`, a domain's entry in `metrics.json`. `picture` takes a row."""
+def details(score: dict[str, Any]) -> dict[str, Any]:
+    """What the template needs beyond `score`, a domain's entry in `metrics.json`."""
     confusion = score["confusion"]
     names = list(dict.fromkeys([*score["per_class"], *(name for row in confusion.values() for name in row)]))
     recalls = {
@@ -28,7 +28,6 @@ def details(score: dict[str, Any], picture: Callable[[int], str | None]) -> dict
         "recall_plot": interval_plot(title, recalls),
         "map": pictures.confusion_map(confusion, names) if len(names) > _MOST_CLASSES else None,
         "pairs": commonest_confusions(confusion)[:_MOST_PAIRS],
-        "mistakes": [(picture(each["row"]), each) for each in score["mistakes"]],
     }
 
 

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from components.core.text import duration, number, percent, table
 from components.data.store import Dataset
-from components.report.charts import interval_plot, named_points
+from components.report.charts import interval_plot, latency_plot
 from components.report.latent import latent_plots
 from components.report.page import write_page
 
@@ -73,7 +73,7 @@ def _cost_plot(arms: list[dict[str, Any]]) -> Markup:
     ]
     colors = {arm["title"]: f"c{index}" for index, arm in enumerate(arms)}
     title = "Each run's accuracy, against its latency"
-    return named_points(title, points, colors, "ms an image", named=False) if points else Markup()
+    return latency_plot(title, points, colors, named=False) if points else Markup()
 
 
 def _latent_spaces(root: Path, runs: list[dict[str, Any]], data: Dataset) -> list[dict[str, Any]]:

@@ -92,10 +92,11 @@ class Batch:
                 bar.update(places[-1] + 1 - bar.n)
         if not parts:
             raise InputError(f"it holds no readable image{f' in a {split} split' if split else ''}.")
-        traits, head = drift.joined(parts), len(names)
+        traits = drift.joined(parts)
         decided = traits.pop("predicted"), traits.pop("sure").astype(float)
         given, related = np.transpose(labels)
-        predictions = Predictions(tuple((names | foreign).values()), head, given, *decided, related)
+        every = tuple((names | foreign).values())
+        predictions = Predictions(every, len(names), given, *decided, related, np.arange(len(paths)))
         warnings = [*listing.warnings, *_warnings(predictions, list(foreign.values()), splits)]
         return cls(listing, places, paths, predictions, traits, skipped, warnings)
 

@@ -13,24 +13,19 @@ _UNUSUAL = 16
 
 def of(batch: Batch, examiner: Examiner) -> dict[str, Any]:
     predictions = batch.predictions
-    scored = predictions.scored
     return {
-        **predictions.score(),
-        "images": len(scored),
+        **calibration.figures(predictions, examiner.required),
         "none_of_these": len(strangers := np.flatnonzero(predictions.predicted == NONE)),
         "strangers": [{"row": int(row), "path": batch.paths[row]} for row in strangers],
-        **_drift(batch, examiner.reference),
-        "predicted": predictions.answers(),
-        "calibration_error": calibration.error(predictions),
-        "coverage": calibration.coverage(predictions, examiner.required),
-        **predictions.details(np.arange(len(scored)), batch.paths),
+        **_drift(batch, examiner),
+        **predictions.details(batch.paths),
         "skipped": batch.skipped,
         "warnings": batch.warnings,
     }
 
 
-def _drift(batch: Batch, reference: drift.Reference | None) -> dict[str, Any]:
-    if reference is None:
+def _drift(batch: Batch, examiner: Examiner) -> dict[str, Any]:
+    if (reference := examiner.reference) is None:
         reason = (
             f"The export has no statistics of its target ({drift.FILE}). Repeat its run's command for them."
         )
@@ -42,8 +37,5 @@ def _drift(batch: Batch, reference: drift.Reference | None) -> dict[str, Any]:
     if len(batch.paths) < drift.FEWEST_IMAGES:
         reason = f"It takes at least {drift.FEWEST_IMAGES} images."
         return {"drift": None, "drift_reasons": [reason], "unusual": unusual}
-    predictions = batch.predictions
-    changes = reference.changes(
-        batch.traits, predictions.predicted, predictions.names[: predictions.head_size]
-    )
+    changes = reference.changes(batch.traits, batch.predictions.predicted, examiner.classes)
     return {"drift": bool(changes), "drift_reasons": changes, "unusual": unusual}

@@ -54,10 +54,10 @@ def _figure(value: float, interval: tuple[float, float]) -> str:
 def write_page(
     path: Path, found: dict[str, Any], batch: Batch, examiner: Examiner, name: str, model: str
 ) -> None:
-    groups = gallery.arrange(batch.predictions)
+    groups = gallery.arrange(batch.predictions, batch.paths)
     shown = found["mistakes"][:_MOST_PICTURES] + found["strangers"][:_MOST_PICTURES] + found["unusual"]
-    positions = {each["row"] for each in shown} | gallery.positions(groups)
-    uris = {row: pictures.data_uri(pixels) for row, pixels in batch.pixels(positions, examiner).items()}
+    shown += [each for group in groups for each in group["surest"] + group["doubtful"]]
+    pixels = batch.pixels({each["row"] for each in shown}, examiner)
     page.write_page(
         path,
         Path(__file__).with_name("evaluation.html"),
@@ -67,7 +67,7 @@ def write_page(
         today=datetime.date.today(),
         found=found,
         drift=DRIFT[found["drift"]],
-        pictures=uris,
-        groups=gallery.filled(groups, batch.predictions, lambda row: (uris[row], batch.paths[row])),
-        details=scores.details(found, uris.get),
+        picture={row: pictures.data_uri(each) for row, each in pixels.items()}.get,
+        groups=groups,
+        details=scores.details(found),
     )

@@ -34,13 +34,9 @@ class Standing:
             Card.read(stages["export"]).limits["min_accuracy"],
             Metrics.read(stages["evaluate"]).required,
         )
-        rows = (data.subset("target", "test") + data.subset("target", "validation")).rows
         answers = found.test + stored.usable("target", "validation")
-        theirs = None if (own := data.baseline(stored.names)) is None else own[rows]
-        return cls(
-            dataclasses.replace(found, test=answers, test_arrivals=found.arrivals[rows], baseline=theirs),
-            np.array([desk.places.get(x.hex(), -1) for x in data.ids("target")[rows].tolist()], int),
-        )
+        rows = [desk.places.get(x.hex(), -1) for x in data.ids("target")[answers.rows].tolist()]
+        return cls(dataclasses.replace(found, test=answers), np.array(rows, int))
 
     def tested(self, known: Known) -> np.ndarray:
         """Which of `rows` have a test label."""

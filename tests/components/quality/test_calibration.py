@@ -21,7 +21,9 @@ def test_labels_without_a_mistake_do_not_make_it_certain():
 
 def test_error_and_coverage_by_hand():
     labels, sure = np.array([0, 0, 1, 1, -1]), np.array([0.95, 0.95, 0.55, 0.55, 1.0])
-    predictions = Predictions(("a", "b"), 2, labels, np.array([0, 1, 1, 1, 0]), sure, np.arange(5))
+    predictions = Predictions(
+        ("a", "b"), 2, labels, np.array([0, 1, 1, 1, 0]), sure, np.arange(5), np.arange(5)
+    )
     assert calibration.error(predictions) == pytest.approx(0.45)  # too sure and too unsure do not cancel
     rows = {row["threshold"]: (row["coverage"], row["accuracy"]) for row in calibration.coverage(predictions)}
     assert (rows[0], rows[0.9], rows[0.99]) == ((1, 0.75), (0.6, 0.5), (0.2, None))

@@ -42,5 +42,5 @@ def test_frozen_and_nested_layers_count():
 
 def test_balanced_accuracy_weighs_each_class_that_is_there_alike():
     labels, predicted = np.array([0, 0, 0, 2, -1]), np.array([0, 0, 0, 1, 1])
-    score = Predictions(("a", "b", "c"), 3, labels, predicted, np.ones(5), np.arange(5)).score()
+    score = Predictions(("a", "b", "c"), 3, labels, predicted, np.ones(5), np.arange(5), np.arange(5)).score()
     assert (score["accuracy"], score["balanced_accuracy"]) == (0.75, 0.5)

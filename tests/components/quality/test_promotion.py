@@ -13,8 +13,8 @@ EVEN = PLACES % 4
 
 
 def judged(wanted, old, new, frames=1):
-    groups = np.arange(len(wanted)) // frames
-    return compared("", *(Predictions(NAMES, 4, wanted, x, np.ones(len(x)), groups) for x in (old, new)))
+    rows, sure = np.arange(len(wanted)), np.ones(len(wanted))
+    return compared("", *(Predictions(NAMES, 4, wanted, x, sure, rows // frames, rows) for x in (old, new)))
 
 
 def worse(*answers, **options):

@@ -28,8 +28,10 @@ def even(right, wrong=0):
 def verdict_of(rows, frames=1, **evidence):
     labels, answers, counts = np.array(rows, int).reshape(-1, 3).T
     labels, answers = (np.repeat(each, counts * frames) for each in (labels, answers))
-    groups = np.arange(len(labels)) // frames
-    test = Predictions(("ok", "dent", "dirt"), 3, labels, answers, np.ones(len(labels)), groups)
+    places = np.arange(len(labels))
+    test = Predictions(
+        ("ok", "dent", "dirt"), 3, labels, answers, np.ones(len(labels)), places // frames, places
+    )
     return decide(Evidence(test, **evidence))
 
 
@@ -87,8 +89,8 @@ def test_the_estimate_is_the_count_of_the_test_labels_or_null():
 
 @pytest.mark.parametrize(("newer", "labeled", "needed"), [(300, 0, 20), (300, 12, 0), (10, 0, 0)])
 def test_test_labels_do_not_vouch_for_many_newer_images(newer, labeled, needed):
-    arrivals = {"arrivals": np.repeat([0, 1], [150, newer]), "test_arrivals": np.arange(20) < labeled}
-    found = verdict_of(even(20), **arrivals)
+    arrivals = np.repeat([1, 0, 1], [labeled, 150, newer - labeled])  # the first 20 are the test images
+    found = verdict_of(even(20), arrivals=arrivals)
     assert (found["verdict"], found["needed"]) == ("check" if needed else "ship", needed)
 
 

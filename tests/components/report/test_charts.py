@@ -29,7 +29,7 @@ def test_any_values_stay_inside_the_drawing(values, percent):
     for figure in (
         charts.line_chart("t", {"a": points}, percent=percent),
         charts.scatter("t", {"a": points}, points, {"a": "c0"}),
-        charts.interval_plot("t", {str(name): (value,) * 3 for name, value in points}, percent),
+        charts.interval_plot("t", {str(name): (value,) * 3 for name, value in points}),
     ):
         height = float(ElementTree.fromstring(figure).find("svg").get("viewBox").split()[3])
         assert len(dots(figure)) == len(values)
