@@ -21,13 +21,11 @@ FAMILIES = {
 
 
 def family_of(config: Any) -> type[Backbone]:
-    """Raises `ValueError` for a network that cannot be built."""
+    """Raises `ValueError` for a network of no known family."""
     kind = config.get("model_type") or config.get("architecture") if isinstance(config, dict) else None
     if not isinstance(kind, str) or kind not in FAMILIES:
         raise ValueError(f"its {CONFIG} describes {kind!r}, and the known kinds are {', '.join(FAMILIES)}")
-    family = pkgutil.resolve_name(f"{__name__}.{FAMILIES[kind]}")
-    family.check(config)
-    return family
+    return pkgutil.resolve_name(f"{__name__}.{FAMILIES[kind]}")
 
 
 def load(folder: Path, name: str = "", key: str = "") -> Backbone:

@@ -62,12 +62,9 @@ class Backbone(abc.ABC):
     files: ClassVar[tuple[str, ...]] = (CONFIG, WEIGHTS, PROCESSOR)  # all that it may read
     understood: ClassVar[str] = ""  # a pattern of the settings that it follows or checks
 
-    @classmethod  # noqa: B027
-    def check(cls, config: dict[str, Any]) -> None:
-        """Raises `ValueError` for a setting that `layers` would not follow."""
-
     @classmethod
     def refuse_unknown(cls, config: dict[str, Any]) -> None:
+        """Raises `ValueError` for a setting that `layers` would not follow."""
         settings = config | {"model_args": None} | (config.get("model_args") or {})  # as timm saves them
         given = (name for name, value in settings.items() if value not in (None, {}))
         if unknown := [

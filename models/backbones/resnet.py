@@ -16,11 +16,12 @@ class ResNet(Convolutional):
     )
 
     @classmethod
-    def check(cls, config: dict[str, Any]) -> None:
+    def refuse_unknown(cls, config: dict[str, Any]) -> None:
         if config.get("hidden_act", "relu") != "relu":
             raise ValueError("it has another activation than ReLU")
         if config.get("downsample_in_bottleneck") or config.get("downsample_in_first_stage"):
             raise ValueError("it has its strides in other places than the usual ResNet")
+        super().refuse_unknown(config)
 
     def stride_at(self, weight: str) -> int:
         return 2 << int(weight[5]) if weight.startswith("layer") else 2

@@ -96,17 +96,10 @@ class Transformer(Backbone):
         } | config
 
     @classmethod
-    def check(cls, config: dict[str, Any]) -> None:
-        if config.get("use_swiglu_ffn") or cls.settings(config)["hidden_act"] not in (
-            "relu",
-            "gelu",
-            _TANH_GELU,
-        ):
-            raise ValueError("it has another activation than ReLU or GELU")
-
-    @classmethod
     def refuse_unknown(cls, config: dict[str, Any]) -> None:
         own = cls.settings(config)
+        if config.get("use_swiglu_ffn") or own["hidden_act"] not in ("relu", "gelu", _TANH_GELU):
+            raise ValueError("it has another activation than ReLU or GELU")
         super().refuse_unknown(own)
         width = own["hidden_size"]
         inner = own.get("intermediate_size", own.get("mlp_ratio", 4) * width)

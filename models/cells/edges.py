@@ -1,7 +1,7 @@
 """A supernet's edge: one traced function that runs whichever operation it is told to."""
 
-import collections
 import functools
+import itertools
 from collections.abc import Sequence
 
 import keras
@@ -27,6 +27,12 @@ def _weights(operation: str, stride: int, channels: int) -> tuple[Weight, ...]:
     return tuple(layers.weights)
 
 
+def _slots_of(operation: str, stride: int) -> list[tuple[Weight, int]]:
+    """A weight's slot is known by its shape, and by how many of that shape the operation has before it."""
+    weights = _weights(operation, stride, _SAMPLE_CHANNELS)
+    return [(weight, weights[:position].count(weight)) for position, weight in enumerate(weights)]
+
+
 class Edge:
     """The edges of a search space.
 
@@ -37,28 +43,20 @@ class Edge:
 
     def __init__(self, operations: Sequence[str], widths: Sequence[int], dtype: str = "float32") -> None:
         self.operations, self._widths = tuple(operations), sorted(set(widths))
-        self._slots: dict[tuple[str, int], list[int]] = {}
-        self._owners: list[tuple[str, int, int]] = []  # a weight that has each slot's shape
-        known: dict[tuple[Weight, int], int] = {}
-        for name in self.operations:
-            for stride in (1, 2):
-                seen: collections.Counter[Weight] = collections.Counter()
-                self._slots[name, stride] = []
-                for position, weight in enumerate(_weights(name, stride, _SAMPLE_CHANNELS)):
-                    seen[weight] += 1
-                    if known.setdefault((weight, seen[weight]), len(known)) == len(self._owners):
-                        self._owners.append((name, stride, position))
-                    self._slots[name, stride].append(known[weight, seen[weight]])
+        self._owners: dict[tuple[Weight, int], tuple[str, int, int]] = {}  # the first weight in each slot
+        for name, stride in itertools.product(self.operations, (1, 2)):
+            for position, slot in enumerate(_slots_of(name, stride)):
+                self._owners.setdefault(slot, (name, stride, position))
         on_onednn()  # asked here, as it cannot be from the graphs that a switch traces
         self._switches = {stride: self._switch(stride, dtype) for stride in (1, 2)}
 
     def slots(self, channels: int) -> list[Weight]:
-        return [_weights(name, stride, channels)[position] for name, stride, position in self._owners]
+        return [_weights(name, stride, channels)[at] for name, stride, at in self._owners.values()]
 
     def identity(self, channels: int) -> np.ndarray:
         """The slots, as one vector, with which every convolution passes its input on."""
         parts = [np.zeros(0)]
-        for slot, (_, _, position) in zip(self.slots(channels), self._owners, strict=True):
+        for slot, (_, _, position) in zip(self.slots(channels), self._owners.values(), strict=True):
             side, _, inputs, outputs = slot.shape
             kernel = np.zeros(slot.shape)
             # A narrower kernel is one half of a factorised reduction, and passes that half of the channels.
@@ -70,10 +68,8 @@ class Edge:
         return np.concatenate(parts).astype(np.float32)
 
     def weights_of(self, operation: str, stride: int, slots: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
-        pairs = zip(
-            _weights(operation, stride, _SAMPLE_CHANNELS), self._slots[operation, stride], strict=True
-        )
-        return {weight.name: slots[index] for weight, index in pairs}
+        filled = dict(zip(self._owners, slots, strict=True))
+        return {weight.name: filled[weight, earlier] for weight, earlier in _slots_of(operation, stride)}
 
     def __call__(
         self, x: tf.Tensor, choice: tf.Tensor, row: tf.Tensor, stride: int, frozen: bool = False

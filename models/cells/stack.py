@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from models.cells.genotype import Genotype
 from models.cells.operations import OPERATIONS, SKIP, factorized_reduce, relu_conv_norm
 from models.layers.stock import channels_last
 from models.layers.vocabulary import Layers, Tensor
@@ -25,9 +24,10 @@ def edge_stride(reduces: bool, source: int) -> int:
     return 2 if reduces and source < 2 else 1
 
 
-def genotype_nodes(genotype: Genotype) -> Nodes:
+def nodes_of(cells: Cells | None) -> Nodes:
     def nodes(layers: Layers, index: int, reduces: bool, inputs: list[Tensor]) -> list[Tensor]:
-        states, cell = list(inputs), genotype.reduce if reduces else genotype.normal
+        assert cells, "a network without cells asks for no nodes"
+        states, cell = list(inputs), cells.genotype.reduce if reduces else cells.genotype.normal
 
         def edge(position: int) -> Tensor:
             name, source = cell[position]
@@ -41,10 +41,6 @@ def genotype_nodes(genotype: Genotype) -> Nodes:
         return states[2:]
 
     return nodes
-
-
-def nodes_of(cells: Cells | None) -> Nodes:
-    return genotype_nodes(cells.genotype) if cells else lambda layers, index, reduces, inputs: inputs
 
 
 @channels_last()

@@ -30,7 +30,6 @@ class _Traced:
     def evaluate(self, given: dict[str, tf.Tensor], wanted: Sequence[str]) -> list[tf.Tensor]:
         """Copies into the current graph the nodes that lead from `given` to `wanted`."""
         nodes = {node.name: node for node in self.graph.node}
-        part = tf.compat.v1.GraphDef(versions=self.graph.versions)
         needed, used, pending = set(), set(), list(wanted)
         while pending:
             tensor = pending.pop()
@@ -39,21 +38,13 @@ class _Traced:
                 used.add(tensor)
             elif name not in needed:
                 needed.add(name)
-                pending += [_tensor_name(each) for each in nodes[name].input]
-        stand_ins = {tensor: "given_" + tensor.replace(":", "_") for tensor in sorted(used)}
-        for tensor, name in stand_ins.items():
-            part.node.add(name=name, op="Placeholder").attr["dtype"].type = given[
-                tensor
-            ].dtype.as_datatype_enum
-        for node in self.graph.node:
-            if node.name in needed:
-                copy = part.node.add()
-                copy.CopyFrom(node)
-                copy.attr.pop("_class", None)  # colocation, with nodes that may be beyond the cut
-                copy.input[:] = [stand_ins.get(_tensor_name(each), each) for each in node.input]
-        input_map = {name + ":0": tf.identity(given[tensor]) for tensor, name in stand_ins.items()}
-        names = [stand_ins[tensor] + ":0" if tensor in stand_ins else tensor for tensor in wanted]
-        return tf.graph_util.import_graph_def(part, input_map, names)
+                pending += [each if ":" in each else f"{each}:0" for each in nodes[name].input]
+        part = tf.compat.v1.GraphDef(
+            node=[node for name, node in nodes.items() if name in needed], versions=self.graph.versions
+        )
+        for node in part.node:
+            node.attr.pop("_class", None)  # colocation, with nodes that may be beyond the cut
+        return tf.graph_util.import_graph_def(part, {x: tf.identity(given[x]) for x in sorted(used)}, wanted)
 
 
 class Switch:
@@ -131,17 +122,14 @@ def _called(function: Callable[..., Any], signature: Sequence[tf.TensorSpec]) ->
     return tf.function(switch, signature, autograph=False, experimental_attributes={"_noinline": True})
 
 
-def _tensor_name(node_input: str) -> str:
-    return node_input if ":" in node_input else node_input + ":0"
-
-
 def _trace(branch: Branch, signature: Sequence[tf.TensorSpec]) -> _Traced:
     with tf.Graph().as_default() as graph:
         inputs = [tf.compat.v1.placeholder(spec.dtype, spec.shape) for spec in signature]
         y = tf.identity(branch(*inputs))
         forward = graph.get_operations()
         dy = tf.compat.v1.placeholder(y.dtype, y.shape)
-        gradients = tf.gradients(y, inputs, dy)
+        # Each is a node of its own, even where it is `dy` itself.
+        gradients = [None if x is None else tf.identity(x).name for x in tf.gradients(y, inputs, dy)]
     later = {x.name for op in graph.get_operations()[len(forward) :] for x in op.inputs}
     computed = [x for op in forward if op.type not in ("Const", "Placeholder") for x in op.outputs]
     return _Traced(
@@ -149,6 +137,6 @@ def _trace(branch: Branch, signature: Sequence[tf.TensorSpec]) -> _Traced:
         inputs=[x.name for x in inputs],
         output=y.name,
         output_gradient=dy.name,
-        input_gradients=[None if x is None else x.name for x in gradients],
+        input_gradients=gradients,
         kept=[(x.name, x.dtype) for x in computed if x.name in later],
     )

@@ -11,17 +11,17 @@ import tensorflow as tf
 
 from models import device
 from models.layers.depthwise import depthwise_conv, dimensions
-from models.layers.names import Names
 from models.layers.vocabulary import (
     NORM_EPSILON,
     PIXEL_DEVIATION,
     PIXEL_MEAN,
     STANDARDIZE_EPSILON,
+    Layers,
     averaging_window,
 )
 
 
-class FastLayers(Names):
+class FastLayers(Layers):
     """Runs a network once.
 
     Args:
@@ -41,14 +41,7 @@ class FastLayers(Names):
         self._weights = weights
         self._path_scales = None if path_scales is None else iter(path_scales)
         self._dtype = dtype
-        self._affine = True
         self._rectified: dict[object, tf.Tensor] = {}
-
-    def without_affine(self) -> "FastLayers":
-        """A view of these layers whose batch norm has no scale or offset."""
-        view = FastLayers({})
-        vars(view).update(vars(self), _affine=False)
-        return view
 
     def normalize(self, images: tf.Tensor, per_image: bool) -> tf.Tensor:
         x = tf.cast(images, tf.float32) / 255

@@ -1,21 +1,23 @@
 """`Layers` as stock Keras layers, so that a saved model loads without this package."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import keras
-import numpy as np
 
-from models.layers.names import Names
 from models.layers.vocabulary import (
     NORM_EPSILON,
     PIXEL_DEVIATION,
     PIXEL_MEAN,
     STANDARDIZE_EPSILON,
+    Layers,
     Tensor,
     averaging_window,
 )
 from models.layers.weights import Weight
+
+_STATISTICS = {"moving_mean": "running_mean", "moving_variance": "running_var"}  # as PyTorch names them
 
 
 @contextlib.contextmanager
@@ -29,10 +31,10 @@ def channels_last() -> Iterator[None]:
         keras.config.set_image_data_format(before)
 
 
-class KerasLayers(Names):
+class KerasLayers(Layers):
     """Builds on symbolic tensors and notes each trainable weight, in order.
 
-    Kernels start at zero, which is quick to build; `assign` gives them their values.
+    Kernels start at zero, which is quick to build; `Built.assign` gives them their values.
     """
 
     def __init__(self, drop_path: float = 0.0) -> None:
@@ -40,18 +42,6 @@ class KerasLayers(Names):
         self.weights: list[Weight] = []
         self.variables: dict[str, keras.Variable] = {}  # with batch norm's statistics
         self._drop_path = drop_path
-        self._affine = True
-
-    def without_affine(self) -> "KerasLayers":
-        """A view of these layers whose batch norm has no scale or offset."""
-        view = KerasLayers()
-        vars(view).update(vars(self), _affine=False)
-        return view
-
-    def assign(self, values: Mapping[str, np.ndarray]) -> None:
-        """Sets the weights and statistics that are named."""
-        for name, value in values.items():
-            self.variables[name].assign(value)
 
     def normalize(self, images: Tensor, per_image: bool) -> Tensor:
         if not per_image:
@@ -80,9 +70,7 @@ class KerasLayers(Names):
             kernel_initializer="zeros",
             name=self._name("conv"),
         )
-        y = layer(x)
-        self._note(layer, "kernel", fan_in=kernel * kernel * x.shape[-1])
-        return y
+        return self._noted(layer, x)
 
     def separable(self, x: Tensor, kernel: int, stride: int = 1, dilation: int = 1) -> Tensor:
         x, padding = _padded(x, kernel, stride)
@@ -97,28 +85,18 @@ class KerasLayers(Names):
             pointwise_initializer="zeros",
             name=self._name("separable"),
         )
-        y = layer(x)
-        self._note(layer, "depthwise_kernel", fan_in=kernel * kernel)
-        self._note(layer, "pointwise_kernel", fan_in=x.shape[-1])
-        return y
+        return self._noted(layer, x)
 
     def norm(self, x: Tensor) -> Tensor:
         affine = self._affine
         layer = keras.layers.BatchNormalization(
             momentum=0.9, epsilon=NORM_EPSILON, center=affine, scale=affine, name=self._name("norm")
         )
-        y = layer(x)
-        self.variables[f"{layer.name}.running_mean"] = layer.moving_mean
-        self.variables[f"{layer.name}.running_var"] = layer.moving_variance
-        if affine:
-            self._note(layer, "gamma", fill=1.0)
-            self._note(layer, "beta")
-        return y
+        return self._noted(layer, x)
 
     def pool(self, x: Tensor, kind: str) -> Tensor:
-        return (keras.layers.MaxPooling2D if kind == "max" else keras.layers.AveragePooling2D)(3, 1, "same")(
-            x
-        )
+        layer = keras.layers.MaxPooling2D if kind == "max" else keras.layers.AveragePooling2D
+        return layer(3, 1, "same")(x)
 
     def subsample(self, x: Tensor, odd: bool = False) -> Tensor:
         if odd:
@@ -133,11 +111,7 @@ class KerasLayers(Names):
 
     def dense(self, x: Tensor, units: int, bias: bool = True) -> Tensor:
         layer = keras.layers.Dense(units, use_bias=bias, kernel_initializer="zeros", name=self._name("dense"))
-        y = layer(x)
-        self._note(layer, "kernel", fan_in=x.shape[-1])
-        if bias:
-            self._note(layer, "bias")
-        return y
+        return self._noted(layer, x)
 
     def drop_path(self, x: Tensor) -> Tensor:
         return keras.layers.Dropout(self._drop_path, noise_shape=(None, 1, 1, 1))(x) if self._drop_path else x
@@ -148,10 +122,17 @@ class KerasLayers(Names):
     def concat(self, xs: Sequence[Tensor]) -> Tensor:
         return keras.layers.Concatenate()(list(xs)) if len(xs) > 1 else xs[0]
 
-    def _note(self, layer: keras.Layer, role: str, fan_in: int = 0, fill: float = 0.0) -> None:
-        name, variable = f"{layer.name}.{role}", getattr(layer, role)
-        self.variables[name] = variable
-        self.weights.append(Weight(tuple(variable.shape), fan_in, fill, name))
+    def _noted(self, layer: keras.Layer, x: Tensor) -> Tensor:
+        y = layer(x)
+        for variable in layer.weights:
+            role, shape = _STATISTICS.get(variable.name, variable.name), tuple(variable.shape)
+            self.variables[name := f"{layer.name}.{role}"] = variable
+            if role.endswith("kernel"):
+                fan_in = math.prod(shape[:2] if role == "depthwise_kernel" else shape[:-1])
+                self.weights.append(Weight(shape, fan_in, name=name))
+            elif variable.trainable:
+                self.weights.append(Weight(shape, fill=float(role == "gamma"), name=name))
+        return y
 
 
 def _padded(x: Tensor, kernel: int, stride: int) -> tuple[Tensor, str]:

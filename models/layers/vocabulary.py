@@ -5,9 +5,11 @@ stock Keras layers, which is what is saved and exported; `FastLayers` runs the s
 for training. Both give a weight the same name, which ties them together.
 """
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Protocol
+import collections
+import contextlib
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, Self
 
 Tensor = Any  # symbolic under Keras, concrete under TensorFlow
 
@@ -19,8 +21,33 @@ STANDARDIZE_EPSILON = 1e-3  # keeps noise in a flat image from being blown up
 class Layers(Protocol):
     """Maps are NHWC. Padding is symmetric, so stride 2 reads the even pixels and gives ceil(n / 2)."""
 
-    def scope(self, name: str) -> AbstractContextManager[None]:
+    _scopes: list[str]
+    _counts: collections.Counter[str]
+    _affine: bool
+
+    def __init__(self) -> None:
+        self._scopes, self._counts, self._affine = [], collections.Counter(), True
+
+    @contextlib.contextmanager
+    def scope(self, name: str) -> Iterator[None]:
         """Puts `name` before the names of the layers made inside."""
+        self._scopes.append(name)
+        try:
+            yield
+        finally:
+            self._scopes.pop()
+
+    def _name(self, kind: str) -> str:
+        """Such as `cell_1.edge_3.norm_0`. Each scope counts its own, so other parts can come and go."""
+        name = ".".join([*self._scopes, kind])
+        self._counts[name] += 1
+        return f"{name}_{self._counts[name] - 1}"
+
+    def without_affine(self) -> Self:
+        """A view of these layers whose batch norm has no scale or offset."""
+        view = copy.copy(self)
+        view._affine = False
+        return view
 
     def normalize(self, images: Tensor, per_image: bool) -> Tensor:
         """Pixels from 0 to 255 to about unit scale, by fixed statistics or by those of each image's channels.

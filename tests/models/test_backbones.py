@@ -80,6 +80,20 @@ def test_a_spec_is_stored_as_json_and_refuses_what_cannot_be_built(tmp_path):
             ModelSpec.from_dict(good | change, known)
 
 
+@pytest.mark.parametrize(
+    ("write", "setting", "message"),
+    [
+        (write_transformer, {"use_swiglu_ffn": True}, "another activation"),
+        (write_resnet, {"downsample_in_bottleneck": True}, "strides in other places"),
+        (write_resnet, {"stem_type": "deep"}, "not understood: stem_type"),
+    ],
+)
+def test_a_setting_that_would_not_be_followed_is_refused(tmp_path, write, setting, message):
+    backbone = backbones.load(write(tmp_path))
+    with pytest.raises(ValueError, match=message):
+        backbone.refuse_unknown(backbone.config | setting)
+
+
 def test_attention_is_counted(tmp_path):
     model = build_prefix(Prefix(backbones.load(write_transformer(tmp_path)), 28, 1, "map"))
     patches, projections, scores, perceptron = 4 * 588 * 16, 4 * 5 * 16**2, 2 * 5 * 5 * 16, 5 * 2 * 16 * 32

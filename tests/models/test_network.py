@@ -52,7 +52,7 @@ def test_the_tuned_path_equals_the_keras_model_at_any_size(size, classes, stem):
     model = keras.Model(whole.model.input, [outputs.logits, outputs.auxiliary_logits])
     vector = initial_vector(layers.weights, rng)
     vector = tf.constant(vector + rng.normal(0, 0.1, vector.shape), tf.float32)  # scales and offsets too
-    layers.assign(by_name(layers.weights, vector))
+    whole.assign(by_name(layers.weights, vector))
     images = tf.constant(rng.integers(0, 256, (6, *spec.input_shape), np.uint8))
     dy = [tf.constant(rng.normal(size=(6, classes)), tf.float32) for _ in range(2)]
 
@@ -60,7 +60,9 @@ def test_the_tuned_path_equals_the_keras_model_at_any_size(size, classes, stem):
         tape.watch(vector)
         plain = list(model(images, training=True))
         fast = FastLayers(by_name(layers.weights, vector))
-        fast = stack.network(fast, images, spec, stack.genotype_nodes(EVERY_OPERATION))
+        fast = stack.network(
+            fast, images, spec, stack.nodes_of(Cells(EVERY_OPERATION, spec.cells, spec.channels))
+        )
         fast = [fast.logits, fast.auxiliary_logits]
     assert np.shape(plain) == (2, 6, classes)
     np.testing.assert_allclose(fast, plain, atol=2e-3)

@@ -23,7 +23,9 @@ def stock(apply, shape, stride, weights=None):
     layers, inputs = KerasLayers().without_affine(), keras.Input(shape[1:])
     model = keras.Model(inputs, keras.layers.Identity()(apply(layers, inputs, stride)))
     rng = np.random.default_rng(1)
-    layers.assign(weights or {weight.name: rng.normal(size=weight.shape) for weight in layers.weights})
+    weights = weights or {weight.name: rng.normal(size=weight.shape) for weight in layers.weights}
+    for name, value in weights.items():
+        layers.variables[name].assign(value)
     return model, [layers.variables[weight.name] for weight in layers.weights]
 
 
