@@ -65,7 +65,8 @@ def _timed(work: Callable[[], object], runs: int) -> np.ndarray:
 def _yardstick() -> Callable[[], object]:
     """Four separable convolutions, which take about a tenth of a millisecond."""
     import onnx
-    import onnxruntime
+
+    from export.inference import session_for
 
     layer = "y{0} = Conv <group = 64, pads = [1, 1, 1, 1]> (x{0}, d)  x{1} = Conv (y{0}, p) "
     model = onnx.parser.parse_model(
@@ -75,9 +76,7 @@ def _yardstick() -> Callable[[], object]:
     for name, shape in (("d", (64, 1, 3, 3)), ("p", (64, 64, 1, 1))):
         kernel = np.full(shape, 1 / math.prod(shape[1:]), np.float32)
         model.graph.initializer.append(onnx.numpy_helper.from_array(kernel, name))
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = session_for(model.SerializeToString(), threads=1)
     return functools.partial(session.run, None, {"x0": np.ones((1, 64, 14, 14), np.float32)})
 
 

@@ -16,8 +16,8 @@ from ai_edge_litert.tools import flatbuffer_utils
 from export.decision import Decision
 from export.head import last_dense, with_features
 from export.inference import decided
-from export.saved_model import write_saved_model
-from export.serving import contrast_of
+from export.saved_model import save_signature
+from export.serving import contrast_of, serving_function
 from export.signature import INPUT, LABEL, NONE, OUTPUT
 
 
@@ -25,11 +25,7 @@ def write_tflite(model: keras.Model, path: str | Path, decision: Decision | None
     """Writes `model` for one image at a time, in built-in ops. XNNPACK wants fixed shapes."""
     if any(map(_scales_tokens, model.layers)):
         model = _spelled_out(model)
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        write_saved_model(model, folder, 1, decision)
-        with contextlib.chdir(folder):  # as in `write_saved_model`
-            content = tf.lite.TFLiteConverter.from_saved_model(".").convert()
-    _write(content, Path(path))
+    _convert(serving_function(model, 1, decision), Path(path))
 
 
 def write_integer(
@@ -51,16 +47,8 @@ def write_integer(
 
     images = images.astype(np.float32)
     images[0, 0, :2] = [[0], [255]]  # so that a pixel's value is its own code
-    (root := tf.Module()).weights = [each.value for each in model.weights]
-    signature = tf.function(serve, [tf.TensorSpec(images[:1].shape, name=INPUT)], autograph=False)
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        tf.saved_model.save(root, folder, signatures=signature)
-        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.representative_dataset = lambda: ([image[None]] for image in images)
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-        converter.inference_input_type = converter.inference_output_type = tf.uint8
-        _write(converter.convert(), path)
+    signature = [tf.TensorSpec(images[:1].shape, name=INPUT)]
+    _convert(tf.function(serve, signature, autograph=False), path, images)
 
 
 def _integer_label(
@@ -81,9 +69,22 @@ def _integer_label(
     return tf.where(rejected, NONE, tf.argmax(scores, 1, tf.int32))
 
 
-def _write(content: bytes, path: Path) -> None:
-    """The converter numbers the outputs, and sorts them. Programs take the first for the probabilities."""
-    model = flatbuffer_utils.convert_bytearray_to_object(content)
+def _convert(serve: Any, path: Path, calibration: np.ndarray | None = None) -> None:
+    """With images for `calibration`, the file holds integers only."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),  # as in `save_signature`
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        save_signature(serve, Path())
+        converter = tf.lite.TFLiteConverter.from_saved_model(".")
+        if calibration is not None:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.representative_dataset = lambda: ([image[None]] for image in calibration)
+            converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+            converter.inference_input_type = converter.inference_output_type = tf.uint8
+        model = flatbuffer_utils.convert_bytearray_to_object(converter.convert())
+    # The converter numbers the outputs, and sorts them. Programs take the first for the probabilities.
     (signature,), graph = model.signatureDefs, model.subgraphs[0]
     for each in (*signature.inputs, *signature.outputs):
         graph.tensors[each.tensorIndex].name = each.name

@@ -89,14 +89,11 @@ def _fold_batch_norm(body: list[Any]) -> dict[Any, Any]:
         parts: list[Any] = [makers.get(id(norm.input))]
         if type(parts[0]) is layers.Concatenate:  # as in a factorized reduction
             parts = [makers.get(id(tensor)) for tensor in _inputs(parts[0])]
-        if all(type(part) in _CONVOLUTIONS for part in parts) and _channels(parts) == norm.input.shape[-1]:
-            cuts = np.cumsum([part.filters for part in parts[:-1]], dtype=int)
-            folded |= dict(zip(parts, np.split(_affine(norm), cuts, axis=1), strict=True)) | {norm: None}
+        if all(type(part) in _CONVOLUTIONS for part in parts):
+            *cuts, channels = np.cumsum([part.filters for part in parts])
+            if channels == norm.input.shape[-1]:
+                folded |= dict(zip(parts, np.split(_affine(norm), cuts, axis=1), strict=True)) | {norm: None}
     return folded
-
-
-def _channels(convolutions: list[Any]) -> int:
-    return sum(each.filters for each in convolutions)
 
 
 def _window(layer: Any, size: tuple[int, int], dilation: tuple[int, int] = (1, 1)) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Checks exported files against the Keras model that they came from."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,6 @@ from export import lite
 from export.decision import Decision
 from export.head import with_features
 from export.inference import Classifier, decided
-from export.saved_model import read_saved_model
 from export.signature import INPUT
 
 BATCH_SIZES = (1, 17)
@@ -103,7 +103,8 @@ def _onnx_ops(graph: Any) -> Iterator[str]:
 
 
 def _load_saved_model(path: Path) -> Loaded:
-    serve = read_saved_model(path)
+    with contextlib.chdir(path):  # as in `save_signature`
+        serve = tf.saved_model.load(".").signatures["serving_default"]
     graph = (
         saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def
     )

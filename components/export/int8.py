@@ -1,9 +1,8 @@
 """Writes the INT8 files, each with a head and a decision of its own, and holds them to the float model."""
 
-import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import keras
@@ -77,13 +76,16 @@ class Quantizer:
     def tflite(self, path: Path) -> Values:
         calibrated, dense = np.concatenate(self._batches[:_SPANNED]), last_dense(self._model)
         before = dense.get_weights()
-        with _withheld_if_it_fails(), muted_stderr():
-            lite.write_integer(self._model, path, calibrated)
-            *weights, decision = self._refitted(lite.load(path)[0](self._train)[0])
-            dense.set_weights(weights)
-            lite.write_integer(self._model, path, calibrated, decision)
-            dense.set_weights(before)
-            answers = lite.load(path)[0](self._images)[1]
+        try:
+            with muted_stderr():
+                lite.write_integer(self._model, path, calibrated)
+                *weights, decision = self._refitted(lite.load(path)[0](self._train)[0])
+                dense.set_weights(weights)
+                lite.write_integer(self._model, path, calibrated, decision)
+                dense.set_weights(before)
+                answers = lite.load(path)[0](self._images)[1]
+        except (RuntimeError, ConverterError) as error:
+            raise GateError(f"LiteRT cannot run this network in integers ({str(error)[:200]}).") from None
         return self._judged(path, answers)
 
     @threadpool_limits.wrap(limits=1)  # so that the file does not depend on the thread count
@@ -114,14 +116,6 @@ class Quantizer:
                 f"--export_int8_tolerance={self._tolerance:g}. Raise the tolerance, or do without it."
             )
         return found | {"bytes": path.stat().st_size, "tolerance": self._tolerance}
-
-
-@contextlib.contextmanager
-def _withheld_if_it_fails() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, ConverterError) as error:
-        raise GateError(f"LiteRT cannot run this network in integers ({str(error)[:200]}).") from None
 
 
 def compare(labels: np.ndarray, exact: np.ndarray, int8: np.ndarray, required: Mapping[int, str]) -> Values:

@@ -162,7 +162,9 @@ def test_a_poor_int8_file_alone_is_withheld(run, tmp_path, monkeypatch):
     assert files == {"model.json", "model.onnx", "model.tflite", "model.int8.tflite"}
 
 
-def test_the_integer_file_has_no_float_and_names_its_outputs(run, tmp_path):
+def test_the_integer_file_has_no_float_and_names_its_outputs(run, tmp_path, monkeypatch):
+    (scratch := tmp_path / "tmp [1]").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
     run_stage(STAGE, run, tmp_path, export_int8=True, export_tflite=True)
     for name in ("model.tflite", "model.int8.tflite"):
         interpreter = Interpreter(str(tmp_path / name))
