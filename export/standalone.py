@@ -205,9 +205,9 @@ class Model:
             values, (black, white) = np.asarray(image, float), tones
             values[np.isclose(values, float(tags.get(42113, "nan")), 1e-7, 0) | ~(abs(values) < 1e30)] = black
             levels = np.rint(((values - black) / (white - black)).clip(0, 1) * 255)
-            image = Image.fromarray(levels.astype(np.uint8))
+            image = Image.fromarray(levels.astype(np.uint8))  # type: ignore[assignment]
         # Without a stored range, AdaptNAS stretches what fills under a tenth of the usual one, as 12 bits do.
-        if deep and tones is usual and np.ptp(np.quantile(image.convert("L"), (0.02, 0.98))) < 27:
+        if deep and tones is usual and np.ptp(np.quantile(np.asarray(image.convert("L")), (0.02, 0.98))) < 27:
             raise Unsupported
         return image
 
