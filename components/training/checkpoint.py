@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import tensorflow as tf
 
@@ -16,7 +17,7 @@ NAME, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
 
 def save(folder: Path, variables: Sequence[tf.Variable], history: History) -> None:
     with atomic_write(folder / NAME) as file:
-        text = np.frombuffer(history.to_json().encode(), np.uint8)
+        text = np.frombuffer(msgspec.json.encode(history), np.uint8)
         np.savez(file, *(variable.numpy() for variable in variables), history=text)
         if (folder / NAME).exists():
             (folder / NAME).replace(folder / PREVIOUS)
@@ -44,7 +45,7 @@ def _read(path: Path, variables: Sequence[tf.Variable]) -> tuple[list[np.ndarray
         values = [saved[f"arr_{index}"] for index in range(len(saved) - 1)]
         if [value.shape for value in values] != [tuple(each.shape) for each in variables]:
             raise ValueError("its arrays do not fit the network")
-        return values, History.from_json(saved["history"].tobytes().decode())
+        return values, msgspec.json.decode(saved["history"].tobytes(), type=History)
 
 
 def discard(folder: Path) -> None:

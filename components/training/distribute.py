@@ -73,20 +73,13 @@ def shards(strategy: tf.distribute.Strategy) -> list[slice]:
     ]
 
 
-def from_chief(values: Sequence[int]) -> list[int]:
-    """The chief's numbers, on every worker of a cluster. Each waits here for all the others."""
-    if cluster.current().size == 1:
-        return list(values)
-    shared = _cluster_strategy()
-    own = shared.experimental_distribute_values_from_function(
-        lambda context: tf.constant(values, tf.float32) * float(not context.replica_id_in_sync_group)
-    )
-    return [int(each) for each in shared.reduce("SUM", own, None)]
-
-
 def wait_for_all() -> None:
-    with explained_losses():
-        from_chief([0])
+    """Each worker of a cluster waits here for all the others, since a sum needs every one."""
+    if cluster.current().size > 1:
+        shared = _cluster_strategy()
+        with explained_losses():
+            own = shared.experimental_distribute_values_from_function(lambda context: tf.zeros(1))
+            shared.reduce("SUM", own, None).numpy()
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from components.core.files import atomic_write, write_text
+from components.core.files import write_text
 
 Line = dict[str, Any]
 
@@ -44,14 +44,6 @@ class History:
     epochs: Series = dataclasses.field(default_factory=Series)
     curves: Series = dataclasses.field(default_factory=Series)
 
-    def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
-
-    @classmethod
-    def from_json(cls, text: str) -> "History":
-        saved = json.loads(text)
-        return cls(saved["step"], saved["seconds"], Series(**saved["epochs"]), Series(**saved["curves"]))
-
     def write(self, folder: Path) -> None:
         """Writes the files whole, so that steps repeated after a resume never show twice."""
         for name, series in (("history", self.epochs), ("curves", self.curves)):
@@ -66,20 +58,17 @@ class TensorBoard:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         self._path = folder / f"events.out.tfevents.{int(time.time())}"
-        with atomic_write(self._path) as file:
-            RecordWriter(file).write(
-                Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString()
-            )
+        self._append(file_version="brain.Event:2")
         for line in lines:
             self.add(line)
 
     def add(self, line: Line) -> None:
-        scalars = {name: value for name, value in line.items() if isinstance(value, float)}
-        summary = Summary(
-            value=[Summary.Value(tag=name, simple_value=value) for name, value in scalars.items()]
-        )
+        scalars = [
+            Summary.Value(tag=name, simple_value=x) for name, x in line.items() if isinstance(x, float)
+        ]
+        self._append(step=line["step"], summary=Summary(value=scalars))
+
+    def _append(self, **fields: Any) -> None:
         # Written here and now, since a background writer would keep a full disk to itself.
         with self._path.open("ab") as file:
-            RecordWriter(file).write(
-                Event(wall_time=time.time(), step=line["step"], summary=summary).SerializeToString()
-            )
+            RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())

@@ -24,15 +24,11 @@ CURVE_POINTS = 25
 
 
 class Task(Protocol):
+    length: Length
+    variables: list[tf.Variable]  # all of the state
+
     @property
     def options(self) -> TrainingOptions: ...
-
-    @property
-    def length(self) -> Length: ...
-
-    @property
-    def variables(self) -> list[tf.Variable]:
-        """All of the state."""
 
     def prepare(self, step: int) -> Any:
         """Reads a step's inputs. It runs ahead in a thread, so it depends on the step alone."""
