@@ -84,7 +84,7 @@ def _trainer(context: Context) -> Trainer:
         problem = RetrainProblem.make(options, assets.data, teacher)
     task = trainer_for(context, assets, spec, options, problem, views, distributed=True)
     if earlier:
-        task.start_from(continuing.weights_of(earlier, task))
+        task.restart(options, continuing.weights_of(earlier, task))
     else:
         start(task, context.inputs.get("search"))
     return task

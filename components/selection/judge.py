@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
+from components.core.records import Judged
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.labeling import labeling
 from components.labeling.task import Task
@@ -25,14 +26,10 @@ _MOST_JUDGED, _JUDGED_SHARE = 400, 0.3  # of the training images
 
 @dataclasses.dataclass(frozen=True)
 class Marks:
-    """One candidate's, for each judged image."""
+    """One candidate's means over the judged images."""
 
-    right: np.ndarray
-    loss: np.ndarray  # Brier's, after calibration. It tells near misses from far ones, and so is less noisy
-
-    @property
-    def score(self) -> float:
-        return float(self.right.mean())
+    score: float
+    loss: float  # Brier's, after calibration. It tells near misses from far ones, and so is less noisy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +55,7 @@ class Judge:
             images = _held_out(validation, train[train.labels == NO_LABEL]) or _held_out(validation, train)
         else:
             name, images = LABELS, _held_out(validation.labeled, train.labeled)
-        truth, rest = images.labels, without(problem, images, data, scratch / "judged.npy")
+        truth, rest = images.labels, without(problem, images, data, scratch / "labels/judged.npy")
         if not images:  # too few to spare any
             images, truth = train, train.labels
         if problem.teacher and domain == "target":
@@ -70,14 +67,12 @@ class Judge:
         return dataclasses.replace(self, images=self.images[index], truth=self.truth[index])
 
     @property
-    def trust(self) -> float:
-        """Teachers are as good a judge as they agree with each other, when each works alone."""
+    def summary(self) -> Judged:
+        # Teachers are as good a judge as they agree with each other, when each works alone.
         teacher = self.problem.teacher if self.name == TEACHER else None
-        return (teacher and teacher.summary.agreement) or 1.0
-
-    @property
-    def telling(self) -> int:
-        return len(self.truth) - int(np.bincount(self.truth[self.truth >= 0], minlength=1).max())
+        trust = (teacher and teacher.summary.agreement) or 1.0
+        commonest = int(np.bincount(self.truth[self.truth >= 0], minlength=1).max())
+        return Judged(self.name, len(self.images), trust, self.labels, telling=len(self.truth) - commonest)
 
     @property
     def labels(self) -> dict[str, int]:
@@ -91,7 +86,7 @@ class Judge:
         found = []
         for logits in (np.log(each + 1e-12) for each in answers):
             errors = softmax(logits / fitted_to_labels(logits, truth), 1) - np.eye(logits.shape[1])[truth]
-            found.append(Marks(logits.argmax(1) == truth, (errors**2).sum(1)))
+            found.append(Marks(float(np.mean(logits.argmax(1) == truth)), float((errors**2).sum(1).mean())))
         return found
 
 

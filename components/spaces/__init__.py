@@ -15,8 +15,6 @@ from models.spec import ModelSpec
 
 if TYPE_CHECKING:
     from components.features.assets import Assets
-    from components.training.history import History
-    from components.training.loop import Task
 
 RIVALS = "rivals.json"
 LEARNED = "learned.npy"  # in `search`: the target's images whose labels are in weights that trials start from
@@ -25,11 +23,8 @@ Found = dict[str, Any]  # a genotype as JSON values, with its `origin`
 
 
 class Space(Protocol):
-    def supernet(self) -> "Task | None":
-        """Its training, if it has any weights to train."""
-
-    def conclude(self, history: "History") -> tuple[Architecture, Searched]:
-        """The architecture, which `derive` reads, and the search's summary."""
+    def search(self) -> tuple[Architecture, Searched]:
+        """Trains the supernet. Returns the architecture, which `derive` reads, and the summary."""
 
     def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:
         """The rows of the table."""

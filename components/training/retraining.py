@@ -75,7 +75,7 @@ def start(task: Trainer, search: Path | None = None, judged: Subset | None = Non
     elif isinstance(feed, FeatureFeed) and not network.spec.cells:
         probe = Probe.fit(problem, feed.features, task.options, feed.views, feed.view_count)
         weights = probe.weights
-    task.start_from(weights)
+    task.restart(task.options, weights)
     return probe
 
 

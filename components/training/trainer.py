@@ -1,7 +1,6 @@
 """The step that trains any model, on the objectives that its problem calls for."""
 
 import dataclasses
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +18,7 @@ from components.training.inference import Inference
 from components.training.losses import accuracy, averaged, summed
 from components.training.muon import Muon
 from components.training.network import Network, Vectors
-from components.training.objectives.objective import Objective, Tensors
+from components.training.objectives.objective import Objective, Tensors, adapting
 from components.training.objectives.supervised import Supervised
 from components.training.optimizers import Adam, Sgd, learning_rate
 from components.training.options import RetrainOptions
@@ -31,13 +30,6 @@ from models.spec import ModelSpec
 LABELED_SHARE = 0.25  # of a target batch, where labels are few
 _HEAD_FIRST = 0.25  # of the steps, in which new cells would only tear up the backbone's features
 _BACKBONE_WARMUP = 0.1
-
-
-def objectives_for(problem: RetrainProblem) -> list[Objective]:
-    if not problem.adapts:
-        return [Supervised(problem)]
-    adapting = pkgutil.resolve_name(f"components.training.objectives.{problem.method.objective}")
-    return [Supervised(problem), adapting(problem)]
 
 
 class Trainer:
@@ -64,9 +56,7 @@ class Trainer:
         )
         apart = bool(network.body and network.body.norms) and problem.method.needs_teacher
         self.problem = problem = dataclasses.replace(problem, spec=network.built.frame, apart=apart)
-        self.data = data
-        self.length, self._seed, self._start = problem.length, seed, dict[str, np.ndarray]()
-        self._objectives = self._objectives_of(problem)
+        self.data, self.length, self._seed = data, problem.length, seed
         self._drops_paths = options.drop_path * network.edges > 0
         source = problem.source and evened(problem.source, options.balance)
         self._samplers = {
@@ -74,12 +64,12 @@ class Trainer:
             for name, subset in {"source": source, "target": problem.target}.items()
             if subset
         }
+        with strategy.scope():
+            self._objectives = self._objectives_of(problem)
         for objective in self._objectives:
             objective.build(network.built.layers, network.built.outputs)
         with strategy.scope():
             self.weights = [tf.Variable(tf.zeros(sum(w.size for w in each))) for each in network.layouts]
-            for objective in self._objectives:
-                objective.variables = [tf.Variable(np.float32(x), trainable=False) for x in objective.state()]
             self._optimizer = (
                 Muon(self.weights[:1], network.layouts[:1], options.nesterov, dtype)
                 if options.optimizer == "muon"
@@ -102,7 +92,7 @@ class Trainer:
         self.restart(options)
 
     def _objectives_of(self, problem: RetrainProblem) -> list[Objective]:
-        return objectives_for(problem)
+        return [Supervised(problem), adapting(problem)]
 
     def _feed(self, step: int) -> Feed:
         return self.network.feed
@@ -112,20 +102,15 @@ class Trainer:
         drop = self.options.drop_path * (step + 1) / self.length.steps
         return (rng.random((self.options.batch_size, self.network.edges)) >= drop) / (1 - drop)
 
-    def start_from(self, values: Mapping[str, np.ndarray]) -> None:
-        """Weights by name, in place of random and pretrained ones."""
-        self._start = dict(values)
-        self.restart(self.options)
-
-    def restart(self, options: RetrainOptions) -> None:
-        """Goes back to the first step without tracing again.
+    def restart(self, options: RetrainOptions, weights: Mapping[str, np.ndarray] | None = None) -> None:
+        """Goes back to the first step without tracing again. `weights` replace random and pretrained ones.
 
         The options may differ in learning rate, decay, cutout and adaptation strength, and in drop-path
         unless it was 0.
         """
         self.options, layout = options, [each for own in self.network.layouts for each in own]
         random = initial_vector(layout, generator(self._seed, "retrain/weights"))
-        first = overlaid(layout, random, self.network.pretrained | self._start)
+        first = overlaid(layout, random, {**self.network.pretrained, **(weights or {})})
         parts = np.split(first, [self.weights[0].shape[0]])[: len(self.weights)]
         for variable, value in zip(self.variables, [*parts, *self._blank], strict=True):
             variable.assign(value)

@@ -6,7 +6,6 @@ Finished trials are kept in one file, written atomically, and a resumed search p
 import dataclasses
 import itertools
 import math
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -50,27 +49,26 @@ def tune(context: Context, assets: Assets, spec: ModelSpec) -> Tuned:
     short = dataclasses.replace(options, drop_path=0.1).suited_to(spec, assets.data)
     problem = RetrainProblem.make(short, assets.data, assets.teacher)
     steps = own.steps or math.ceil(problem.length.steps / 4)
-    with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
-        judge = Judge.make(
-            dataclasses.replace(problem, length=Length(steps, steps)), assets.data, Path(scratch)
-        )
-        task = trainer_for(context, assets, spec, short, judge.problem)
-        paced = context.for_share(1 / own.trials)  # the others repeat the first one's steps
+    judge = Judge.make(
+        dataclasses.replace(problem, length=Length(steps, steps)), assets.data, context.scratch
+    )
+    task = trainer_for(context, assets, spec, short, judge.problem)
+    paced = context.for_share(1 / own.trials)  # the others repeat the first one's steps
 
-        def run(values: Values, index: int) -> np.ndarray:
-            task.restart(dataclasses.replace(options, **values).suited_to(spec, assets.data))
-            start(task, context.inputs.get("search"))
-            loop.train(task, f"trial {index + 1} of {own.trials}", paced, resumes=False)
-            task.inference.settle()
-            if not np.isfinite(found := task.inference.probabilities(judge.images)).all():
-                raise RunError("The model's answers are not finite.")
-            return found
+    def run(values: Values, index: int) -> np.ndarray:
+        task.restart(dataclasses.replace(options, **values).suited_to(spec, assets.data))
+        start(task, context.inputs.get("search"))
+        loop.train(task, f"trial {index + 1} of {own.trials}", paced, resumes=False)
+        task.inference.settle()
+        if not np.isfinite(found := task.inference.probabilities(judge.images)).all():
+            raise RunError("The model's answers are not finite.")
+        return found
 
-        def scores(answers: Sequence[np.ndarray]) -> list[float]:
-            return [each.score for each in judge.marks(answers)]
+    def scores(answers: Sequence[np.ndarray]) -> list[float]:
+        return [each.score for each in judge.marks(answers)]
 
-        given, seed = tuned_values(options, spec, task.problem), context.settings[SeedOptions].seed
-        trials = search(given, own.trials, seed, run, scores, context.folder / "trials.json")
+    given, seed = tuned_values(options, spec, task.problem), context.settings[SeedOptions].seed
+    trials = search(given, own.trials, seed, run, scores, context.folder / "trials.json")
     done = {index: each["score"] for index, each in enumerate(trials) if not each["error"]}
     best = max(done, key=done.__getitem__)
     if judge.name == ENSEMBLE and 0 in done and done[best] - done[0] < _LEAST_ENSEMBLE_LEAD:

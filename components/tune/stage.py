@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -74,10 +73,9 @@ def _table(context: Context, assets: Assets) -> tuple[list[Row], Judged | None]:
     facts = None
     if len(ids) > 1:
         answers = Progress(context.folder / "answers.json", _before(context, "answers.json"))
-        with tempfile.TemporaryDirectory(dir=context.folder) as scratch:
-            judge = _judge(context, trials.without_guesses(problem), Path(scratch))
-            marks = trials.marks(context, assets, judge, list(ids), answers)
-        facts = Judged(judge.name, len(judge.images), judge.trust, judge.labels, judge.telling)
+        judge = _judge(context, trials.without_guesses(problem))
+        marks = trials.marks(context, assets, judge, list(ids), answers)
+        facts = judge.summary
     rows = [
         Row(
             ids[spec],
@@ -85,7 +83,7 @@ def _table(context: Context, assets: Assets) -> tuple[list[Row], Judged | None]:
             spec.to_dict(),
             origin=origins.get(spec.cells.genotype) if spec.cells else None,
             score=own.score if own else None,
-            loss=float(own.loss.mean()) if own else None,
+            loss=own.loss if own else None,
             **dataclasses.asdict(budget.costs(spec)),
         )
         for spec, own in marks.items()
@@ -93,9 +91,9 @@ def _table(context: Context, assets: Assets) -> tuple[list[Row], Judged | None]:
     return sorted(rows, key=lambda row: row.median_ms), facts
 
 
-def _judge(context: Context, problem: RetrainProblem, scratch: Path) -> Judge:
+def _judge(context: Context, problem: RetrainProblem) -> Judge:
     """In an update, more labels may hold out images that the supernet has learned."""
-    judge, search = Judge.make(problem, context.data, scratch), context.inputs.get("search")
+    judge, search = Judge.make(problem, context.data, context.scratch), context.inputs.get("search")
     if not (search and (search / spaces.LEARNED).exists()):
         return judge
     new = ~np.isin(context.data.ids(judge.images.domain)[judge.images.rows], np.load(search / spaces.LEARNED))

@@ -17,12 +17,10 @@ from components.spaces import LEARNED, Found
 from components.spaces.blocks.genotypes import ROWS, first_of_each_band
 from components.spaces.blocks.supernet import Supernet
 from components.spaces.cells import space as cells
-from components.training import distribute, feeds, retraining
-from components.training.history import History
+from components.training import distribute, feeds, loop, retraining
 from components.training.options import PrecisionOptions
 from components.training.problem import RetrainProblem
 from components.training.search_options import SearchOptions
-from models.backbones import Backbone
 from models.backbones.backbone import USUAL_SIZE
 from models.spec import ModelSpec, genotype_of
 
@@ -35,52 +33,51 @@ class Space:
     def __init__(self, context: Context, assets: Assets) -> None:
         self._context, self._assets = context, assets
         self._backbone = assets.mobile or next(iter(assets.backbones.values()))
-        self._supernet: Supernet | None = None
 
-    def supernet(self) -> Supernet | None:
-        """It follows the default retraining, so that no --retrain flag voids a search."""
+    def search(self) -> tuple[Architecture, Searched]:
+        context = self._context
         if not self._assets.mobile:
-            return None
-        settings = self._context.settings
-        data = self._context.data
-        scratch = self._context.scratch
-        search, seed = settings[SearchOptions], settings[SeedOptions].seed
-        options = search.as_retraining(data)
-        own = scratch / "labels"
-        self._judge = Judge.make(RetrainProblem.make(options, data, self._assets.teacher), data, own)
-        sizes = self._sizes(self._backbone, search.image_size)
-        sized = [feeds.backbone_feed(options, data, size, scratch) for size in sizes]
-        whole = ModelSpec(sizes[len(sizes) // 2], self._backbone, self._backbone.depth)
-        strategy, dtype = distribute.strategy(options.batch_size), settings[PrecisionOptions].dtype
-        given = {"spec": whole, "options": options, "data": data, "problem": self._judge.problem}
-        self._supernet = Supernet(sized, search, **given, seed=seed, strategy=strategy, dtype=dtype)
-        retraining.start(self._supernet)
-        return self._supernet
-
-    def conclude(self, history: History) -> tuple[Architecture, Searched]:
-        if not self._supernet:
+            context.go_on_alone()
             title = "nothing to search, as none of the pretrained networks is convolutional"
             return Architecture(), Searched(title)
-        weights = self._supernet.inference.weights()
-        own = {name: weights[name] for name in self._supernet.network.pretrained}
-        save_file(own, self._context.folder / retraining.supernet_file(self._backbone))
-        judge = self._judge[:_MOST_SCORED]
+        supernet, judge = self._supernet()
+        history = loop.train(supernet, "search", context)
+        context.go_on_alone()
+
+        weights = supernet.inference.weights()
+        own = {name: weights[name] for name in supernet.network.pretrained}
+        save_file(own, context.folder / retraining.supernet_file(self._backbone))
         learned = judge.problem.target.labeled.rows if judge.problem.target else np.zeros(0, int)
-        np.save(self._context.folder / LEARNED, self._context.data.ids("target")[learned])
-        answers = dict(self._supernet.answers(judge.images))
+        np.save(context.folder / LEARNED, context.data.ids("target")[learned])
+        answers = dict(supernet.answers(judge.images))
         paths = [
-            ScoredPath(
-                genotype_of(spec.to_dict()) or {}, spec.backbone_work, marks.score, float(marks.loss.mean())
-            )
+            ScoredPath(genotype_of(spec.to_dict()) or {}, spec.backbone_work, marks.score, marks.loss)
             for spec, marks in zip(answers, judge.marks(list(answers.values())), strict=True)
         ]
         method = "adaptnas_c" if judge.problem.source else "target"
         return Architecture(paths=paths), Searched(
             f"{len(paths)} sub-networks of {Path(self._backbone.name).name}",
+            steps=history.step,
+            seconds=history.seconds,
             method=method if judge.problem.target else "source",
             judge=judge.name,
             labels=judge.labels,
         )
+
+    def _supernet(self) -> tuple[Supernet, Judge]:
+        """It follows the default retraining, so that no --retrain flag voids a search."""
+        settings, data, scratch = self._context.settings, self._context.data, self._context.scratch
+        search, seed = settings[SearchOptions], settings[SeedOptions].seed
+        options = search.as_retraining(data)
+        judge = Judge.make(RetrainProblem.make(options, data, self._assets.teacher), data, scratch)
+        sizes = self._sizes(search.image_size)
+        sized = [feeds.backbone_feed(options, data, size, scratch) for size in sizes]
+        whole = ModelSpec(sizes[len(sizes) // 2], self._backbone, self._backbone.depth)
+        strategy, dtype = distribute.strategy(options.batch_size), settings[PrecisionOptions].dtype
+        given = {"spec": whole, "options": options, "data": data, "problem": judge.problem}
+        supernet = Supernet(sized, search, **given, seed=seed, strategy=strategy, dtype=dtype)
+        retraining.start(supernet)
+        return supernet, judge[:_MOST_SCORED]
 
     def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:
         """Without a search, the backbone enters whole or cut short. A given sub-network has no rival."""
@@ -94,7 +91,7 @@ class Space:
         if own and genotypes[0]["origin"] != "search":
             return own
         if not own:
-            rungs = self._ladder(self._sizes(self._backbone))[::-1]
+            rungs = self._ladder(self._sizes())[::-1]
             own = [rungs[at] for at in first_of_each_band([each.backbone_work for each in rungs], ROWS)]
         teacher = self._assets.teacher
         assert teacher, "there are no backbones otherwise"
@@ -106,7 +103,7 @@ class Space:
         return sorted(rows, key=lambda each: (each.backbone_work, each.tuned, str(each.to_dict())))
 
     def ladders(self, fastest: ModelSpec) -> Iterator[list[ModelSpec]]:
-        yield self._ladder(self._assets.sizes(self._backbone, side_of(self._sizes(self._backbone)[-1])))
+        yield self._ladder(self._assets.sizes(self._backbone, side_of(self._sizes()[-1])))
         yield cells.Space(self._context, self._assets).from_scratch(cells.UNSEARCHED)
 
     def _ladder(self, sizes: Sequence[Size]) -> list[ModelSpec]:
@@ -115,13 +112,13 @@ class Space:
         rungs = (ModelSpec(size, backbone, cut, cut * frozen) for size in sizes for cut in backbone.cuts)
         return sorted(rungs, key=lambda each: each.backbone_work)
 
-    def _sizes(self, backbone: Backbone, most: int | None = None) -> list[Size]:
+    def _sizes(self, most: int | None = None) -> list[Size]:
         """A size that the user gave is the only one."""
-        sizes = self._assets.sizes(backbone, most)
+        sizes = self._assets.sizes(self._backbone, most)
         if self._assets.data.size_given:
             return sizes[-1:]
         # Images that need more pixels than the usual are worth more work.
         limit = _MOST_WORK * max(1, side_of(sizes[-1]) / USUAL_SIZE) ** 2 if self._assets.mobile else np.inf
-        sizes = [x for x in sizes if ModelSpec.probe(backbone, x).backbone_work <= limit] or sizes[:1]
+        sizes = [x for x in sizes if ModelSpec.probe(self._backbone, x).backbone_work <= limit] or sizes[:1]
         sides = np.array(list(map(side_of, sizes)))
         return [sizes[at] for at in sorted({np.abs(sides - share * sides[-1]).argmin() for share in _SHARES})]

@@ -1,6 +1,5 @@
 """The paper's analysis of a search: the distance between the domains, the bound, and the latent space."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -34,12 +33,6 @@ def probe_distance(source: np.ndarray, target: np.ndarray) -> float:
     return float(np.clip(2 * (1 - 2 * error), 0, 2))
 
 
-@dataclasses.dataclass(frozen=True)
-class _Seen:
-    features: np.ndarray
-    predicted: np.ndarray
-
-
 class Analysis:
     """Looks at the most probable path on equally many held-out images of each domain.
 
@@ -47,7 +40,7 @@ class Analysis:
     """
 
     def __init__(self, search: Search, data: Dataset) -> None:
-        self._search, self._first_weights = search, search.supernet.get_weights()
+        self._search = search
         held_out = {domain: _held_out(search, data, domain) for domain in DOMAINS}
         count = min(SAMPLES, *map(len, held_out.values()))
         self._chunks = max(1, -(-count // _CHUNK))
@@ -59,25 +52,14 @@ class Analysis:
     def possible(self) -> bool:
         return self._count >= _FEWEST
 
-    def first_distance(self) -> float:
-        """The distance under the weights that the supernet had when this analysis was made."""
-        supernet = self._search.supernet
-        current = supernet.get_weights()
-        supernet.set_weights(self._first_weights)
-        distance = probe_distance(*(seen.features for seen in self._see().values()))
-        supernet.set_weights(current)
-        return distance
-
-    def derived_distance(self) -> float:
-        """The distance when only the edges that the genotype keeps are run."""
-        supernet = self._search.supernet
-        seen = self._see(path=supernet.path_of(supernet.genotype()))
-        return probe_distance(*(each.features for each in seen.values()))
+    def distance(self, path: CellPath | None = None) -> float:
+        """Under the weights that the supernet has now."""
+        features, _ = self._see(path=path)
+        return probe_distance(*features)
 
     def conclude(self, options: BoundOptions) -> tuple[float, dict[str, Any] | None, dict[str, Any]]:
         """The distance, the bound, and the t-SNE points with their rows."""
-        seen = self._see()
-        features = [each.features for each in seen.values()]
+        features, predicted = self._see()
         distance = probe_distance(*features)
         tsne = TSNE(
             perplexity=min(30, self._count / 2), max_iter=500, init="random", random_state=self._search.seed
@@ -87,15 +69,15 @@ class Analysis:
             domain: {"rows": self._subsets[domain].rows.tolist(), "points": each.tolist()}
             for domain, each in zip(DOMAINS, points, strict=True)
         }
-        return distance, self._bound(seen, distance, options), latent
+        return distance, self._bound(predicted, distance, options), latent
 
-    def _bound(self, seen: dict[str, _Seen], distance: float, options: BoundOptions) -> dict[str, Any] | None:
+    def _bound(self, predicted: np.ndarray, distance: float, options: BoundOptions) -> dict[str, Any] | None:
         problem = self._search.problem
-        labels = {domain: subset.labels for domain, subset in self._subsets.items()}
+        labels = [subset.labels for subset in self._subsets.values()]
         if problem.task != "classes":
             turns = generator(self._search.seed, "search/bound").integers(ROTATIONS, size=self._count)
-            seen, labels = self._see(turns), dict.fromkeys(DOMAINS, turns)
-        wrong = {d: (seen[d].predicted != labels[d])[labels[d] >= 0] for d in DOMAINS}
+            predicted, labels = self._see(turns)[1], [turns, turns]
+        wrong = {d: (x != y)[y >= 0] for d, x, y in zip(DOMAINS, predicted, labels, strict=True)}
         both = {"source": problem.alpha, "target": 1 - problem.alpha}
         shares = both if problem.method == "adaptnas_c" else {"source": 1.0}
         if problem.method == "target" or not all(len(wrong[d]) for d in shares):
@@ -103,7 +85,8 @@ class Analysis:
         parts = [(share, float(wrong[d].mean()), len(wrong[d])) for d, share in shares.items()]
         return bounds.bound(parts, distance, self._count, options.dimension, options.delta)
 
-    def _see(self, turns: np.ndarray | None = None, path: CellPath | None = None) -> dict[str, _Seen]:
+    def _see(self, turns: np.ndarray | None = None, path: CellPath | None = None) -> list[np.ndarray]:
+        """The features and the predicted classes, each by domain and image."""
         path = path or self._search.supernet.most_probable_path()
         gates = tf.ones(path.choices.shape) if path.gates is None else path.gates
         parts = []
@@ -112,10 +95,7 @@ class Analysis:
             images = [self._search.feed.read(subset[chunk], turns=own) for subset in self._subsets.values()]
             outputs = self._forward(tf.constant(np.concatenate(images)), path.choices, gates)
             parts.append([np.split(output.numpy(), 2) for output in outputs])
-        return {
-            domain: _Seen(*(np.concatenate([part[output][side] for part in parts]) for output in range(2)))
-            for side, domain in enumerate(DOMAINS)
-        }
+        return [np.concatenate(each, axis=1) for each in zip(*parts, strict=True)]
 
     def _run(self, images: tf.Tensor, choices: tf.Tensor, gates: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         features, logits, _ = self._search.supernet.forward(

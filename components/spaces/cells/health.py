@@ -1,10 +1,9 @@
 """Whether a search said anything: whether it learned, moved, and did not collapse."""
 
-import dataclasses
 import math
 import statistics
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import entr, softmax
@@ -40,29 +39,18 @@ def _parameter_free_share(logits: np.ndarray, operations: Sequence[str]) -> floa
     return statistics.fmean(OPERATIONS[name].parameter_free for name, _ in genotype.normal + genotype.reduce)
 
 
-@dataclasses.dataclass(frozen=True)
-class Signs:
-    """What tells a search from one on noise."""
-
-    accuracy: float  # on held-out images, in the last third of the steps
-    images: int  # how many different ones those were
-    chance: float
-
-    @classmethod
-    def of(cls, curves: Sequence[dict[str, Any]], problem: SearchProblem, batch_size: int) -> Self:
-        steps = problem.length.steps
-        late = [line for line in curves if 3 * line["step"] > 2 * steps and "validation_accuracy" in line]
-        accuracy = statistics.fmean([line["validation_accuracy"] for line in late] or [0])
-        images = min(len(problem.architecture_half[problem.judged]), math.ceil(steps / 3) * batch_size)
-        return cls(accuracy, images, problem.chance)
-
-    def warnings(self) -> list[str]:
-        if wilson_interval(self.accuracy * self.images, self.images)[0] <= self.chance:
-            return [
-                f"The supernet learned nothing: it gets {self.accuracy:.0%} of held-out images right, where "
-                f"one answer for all gets {self.chance:.0%}. Check the labels, or search for longer."
-            ]
-        return []
+def learning_warnings(curves: Sequence[dict[str, Any]], problem: SearchProblem, batch_size: int) -> list[str]:
+    """Tells a search from one on noise, by the held-out images of the last third of its steps."""
+    steps = problem.length.steps
+    late = [line for line in curves if 3 * line["step"] > 2 * steps and "validation_accuracy" in line]
+    accuracy = statistics.fmean([line["validation_accuracy"] for line in late] or [0])
+    images = min(len(problem.architecture_half[problem.judged]), math.ceil(steps / 3) * batch_size)
+    if wilson_interval(accuracy * images, images)[0] <= problem.chance:
+        return [
+            f"The supernet learned nothing: it gets {accuracy:.0%} of held-out images right, where "
+            f"one answer for all gets {problem.chance:.0%}. Check the labels, or search for longer."
+        ]
+    return []
 
 
 def warnings(

@@ -9,7 +9,9 @@ from components.core.errors import InputError
 from components.core.randomness import generator
 from components.data.batches import halves
 from components.data.store import NO_LABEL, Dataset, Subset
-from components.training.options import Length
+from components.data.teacher import Teacher
+from components.training.options import Length, RetrainOptions
+from components.training.problem import RetrainProblem
 from components.training.search_options import ROTATIONS, SearchOptions, has_target_labels, resolved_method
 from models.spec import NetworkSpec
 
@@ -47,6 +49,24 @@ class SearchProblem:
     def labels(self) -> dict[str, int]:
         both = (self.weight_half, self.architecture_half)
         return {d: sum(len(half[d].labeled) for half in both if d in half) for d in ("source", "target")}
+
+    def guessing(
+        self, options: RetrainOptions, data: Dataset, teacher: Teacher | None
+    ) -> RetrainProblem | None:
+        """The retraining on the search's own images, if it has any to guess labels for."""
+        if not self.adversarial or self.task != "classes" or data.classes_differ:
+            return None
+        classes = data.classes[: self.spec.classes]
+        found = dataclasses.replace(
+            RetrainProblem.make(options, data, teacher),
+            classes=classes,
+            target_classes=np.ones(len(classes), bool),
+            spec=self.spec,
+            length=self.length,
+            source=self.weight_half["source"],
+            target=self.weight_half["target"],
+        )
+        return found if found.adapts else None
 
     @classmethod
     def make(cls, options: SearchOptions, data: Dataset, seed: int, features: tuple[int, ...] = ()) -> Self:

@@ -17,10 +17,8 @@ from components.spaces import Found
 from components.spaces.cells import health, latency
 from components.spaces.cells.analysis import Analysis
 from components.spaces.cells.genotypes import chain
-from components.spaces.cells.retrained import RetrainedSearch
 from components.spaces.cells.task import Search
-from components.training import distribute
-from components.training.history import History
+from components.training import distribute, loop
 from components.training.options import PrecisionOptions, RetrainOptions, TuneOptions
 from components.training.search_options import BoundOptions, SearchOptions
 from models.backbones import Backbone
@@ -43,47 +41,49 @@ class Space:
         networks = assets.backbones if self._options.stem == "auto" else {}
         self._backbone = networks.get("pretrained_stem") or next(iter(networks.values()), None)
 
-    def supernet(self) -> Search:
-        settings, data = self._context.settings, self._context.data
-        options, self._base = settings[SearchOptions], None
+    def search(self) -> tuple[Architecture, Searched]:
+        context, settings, data = self._context, self._context.settings, self._context.data
+        options, base = settings[SearchOptions], None
         if self._backbone and options.stem == "auto":  # any cell reads the same features
-            self._base = self._on(self._backbone, options.image_size or _SEARCHED_SIZE, UNSEARCHED, _HEADS[0])
+            base = self._on(self._backbone, options.image_size or _SEARCHED_SIZE, UNSEARCHED, _HEADS[0])
         elif (size := options.size_for(data)) != data.image_size:
-            data = Resized(data, size, self._context.scratch)
+            data = Resized(data, size, context.scratch)
         seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
-        features = self._assets.features(self._base) if self._base else None
-        given = options, data, seed, distribute.strategy(options.batch_size), dtype, features
-        search = (
-            Search(*given) if options.recipe == "paper" else RetrainedSearch(*given, self._assets.teacher)
+        strategy, features = (
+            distribute.strategy(options.batch_size),
+            self._assets.features(base) if base else None,
         )
+        task = Search(options, data, seed, strategy, dtype, features, self._assets.teacher)
         if options.latency_weight:
-            search.latencies[:] = self._context.clocked("latencies.json", lambda: latency.relative(search))
-        self._search, self._analysis = search, Analysis(search, data)
-        return search
+            task.latencies[:] = context.clocked("latencies.json", lambda: latency.relative(task))
+        analysis, problem = Analysis(task, data), task.problem
+        before = analysis.distance() if analysis.possible else None
 
-    def conclude(self, history: History) -> tuple[Architecture, Searched]:
-        search, analysis = self._search, self._analysis
-        options, problem = search.options, search.problem
-        before = after = derived = bound = None
+        history = loop.train(task, "search", context)
+        context.go_on_alone()
+
+        after = derived = bound = None
         if analysis.possible:
-            before, derived = analysis.first_distance(), analysis.derived_distance()
-            after, bound, latent = analysis.conclude(self._context.settings[BoundOptions])
-            write_json(self._context.folder / "latent.json", latent)
-        logits, operations = search.supernet.architecture.numpy(), options.operation_names
-        moves = options.architecture_rate, search.length.steps - search.warmup_steps
+            derived = analysis.distance(task.supernet.path_of(task.supernet.genotype()))
+            after, bound, latent = analysis.conclude(settings[BoundOptions])
+            write_json(context.folder / "latent.json", latent)
+        logits, operations = task.supernet.architecture.numpy(), options.operation_names
+        moves = options.architecture_rate, task.length.steps - task.warmup_steps
         normal, reduce = logits.tolist()
         return Architecture(list(operations), normal, reduce), Searched(
             f"cells by {problem.method}, task {problem.task}",
+            steps=history.step,
+            seconds=history.seconds,
             method=problem.method,
             task=problem.task,
             recipe=options.recipe,
             relaxation=options.relaxation,
-            stem=self._base.backbone_title if self._base else None,
+            stem=base.backbone_title if base else None,
             labels=problem.labels,
             distance={"before": before, "after": after, "derived": derived},
             bound=bound,
             warnings=health.warnings(logits, operations, problem.spec, *moves)
-            or health.Signs.of(history.curves.lines, problem, options.batch_size).warnings(),
+            or health.learning_warnings(history.curves.lines, problem, options.batch_size),
         )
 
     def candidates(self, genotypes: Sequence[Found]) -> list[ModelSpec]:

@@ -35,11 +35,9 @@ class Anchored(Objective):
         self._classes = len(problem.classes)
         self._labeled = np.isin(np.arange(self._classes), problem.target.labels)
         self._survey = problem.survey_steps / problem.length.steps
-
-    def state(self) -> list[np.ndarray]:
-        """The anchor's shares and pull, and the running mean of the predictions."""
+        # The anchor's shares and pull, and the running mean of the predictions.
         even = np.full(self._classes, 1 / self._classes)
-        return [even, np.zeros(()), even]
+        self.variables = [tf.Variable(np.float32(x), trainable=False) for x in (even, 0, even)]
 
     def survey(self, images: Subset, probabilities: np.ndarray) -> None:
         answers = np.where(images.labels == NO_LABEL, probabilities.argmax(1), images.labels)

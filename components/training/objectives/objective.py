@@ -1,5 +1,6 @@
 """The one shape that every way to learn has."""
 
+import pkgutil
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -24,17 +25,13 @@ class Objective:
     since they share one traced pass.
     """
 
-    variables: Sequence[tf.Variable] = ()  # made by the trainer, from `state`
+    variables: Sequence[tf.Variable] = ()  # what it keeps between steps
 
     def __init__(self, problem: RetrainProblem) -> None:
-        pass
+        """It is made in the strategy's scope."""
 
     def build(self, layers: Layers, outputs: Outputs) -> None:
         """Adds layers of its own, which are trained and never shipped."""
-
-    def state(self) -> list[np.ndarray]:
-        """The first values of what it keeps between steps."""
-        return []
 
     def survey(self, images: Subset, probabilities: np.ndarray) -> None:
         """For a way that surveys: what the model of the source alone says of some target images."""
@@ -62,6 +59,12 @@ class Objective:
     ) -> tuple[tf.Tensor | None, Tensors]:
         """Its term of a pass's loss, and metrics."""
         return None, {}
+
+
+def adapting(problem: RetrainProblem) -> Objective:
+    """The objective of its method. The base class does nothing, and serves where it does not adapt."""
+    own = f"components.training.objectives.{problem.method.objective}"
+    return (pkgutil.resolve_name(own) if problem.adapts else Objective)(problem)
 
 
 def ramped_strength(options: RetrainOptions, progress: float) -> float:

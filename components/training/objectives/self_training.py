@@ -20,9 +20,7 @@ _LEAST_RATIO, _MOMENTUM = 0.3, 0.98
 class SelfTraining(Objective):
     def __init__(self, problem: RetrainProblem) -> None:
         self._even = (problem.target_classes / max(1, problem.target_classes.sum())).astype(np.float32)
-
-    def state(self) -> list[np.ndarray]:
-        return [self._even]
+        self.variables = [tf.Variable(self._even, trainable=False)]
 
     def schedule(self, options: RetrainOptions, progress: float) -> dict[str, float]:
         return {"adaptation": ramped_strength(options, progress), "balance": balance(progress)}

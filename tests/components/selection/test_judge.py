@@ -80,4 +80,4 @@ def test_without_labels_the_candidate_that_strays_from_the_others_loses():
     marks = Judge(ENSEMBLE, None, None, np.full(300, NO_LABEL)).marks(
         [0.05 + 0.85 * np.eye(3)[each] for each in said]
     )
-    assert np.argsort([each.loss.mean() for each in marks]).tolist() == [1, 2, 3, 0]
+    assert np.argsort([each.loss for each in marks]).tolist() == [1, 2, 3, 0]

@@ -160,6 +160,6 @@ def test_a_narrow_shortcut_with_a_stride_has_a_gradient_at_full_size(tmp_path):
 def test_images_whose_labels_the_supernet_learned_do_not_judge(data, tmp_path):
     problem = RetrainProblem.make(RetrainOptions(), data)
     context = Context(Settings({}), tmp_path, {"ingest": data.folder, "search": tmp_path})
-    every = stage._judge(context, problem, tmp_path).images.rows
+    every = stage._judge(context, problem).images.rows
     np.save(tmp_path / spaces.LEARNED, data.ids("target")[every[-3:]])
-    assert stage._judge(context, problem, tmp_path).images.rows.tolist() == every[:-3].tolist()
+    assert stage._judge(context, problem).images.rows.tolist() == every[:-3].tolist()

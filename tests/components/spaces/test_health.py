@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from components.data.store import Subset
 from components.spaces.cells import health
+from components.spaces.cells.problem import SearchProblem
+from components.training.options import Length
 from models import NetworkSpec
 
 OPERATIONS = ["none", "skip_connect", "sep_conv_3x3", "dil_conv_3x3"]
@@ -17,7 +20,10 @@ def warnings(logits, rate=0.03, steps=100, cells=4):
 
 @pytest.mark.parametrize(("accuracy", "warns"), [(0.22, True), (0.3, False)])
 def test_a_supernet_at_chance_warns(accuracy, warns):
-    assert bool(health.Signs(accuracy, 500, 0.2).warnings()) == warns
+    half = {"source": Subset(None, np.arange(500), np.arange(500) % 5)}
+    problem = SearchProblem("source", "classes", 1.0, half, half, NetworkSpec(8, 5), Length(300, 50))
+    curves = [{"step": 100, "validation_accuracy": 0.9}, {"step": 300, "validation_accuracy": accuracy}]
+    assert bool(health.learning_warnings(curves, problem, 10)) == warns
 
 
 def test_warnings_about_the_architecture():

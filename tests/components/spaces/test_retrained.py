@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from components.spaces.cells import latency
-from components.spaces.cells.retrained import RetrainedSearch
+from components.spaces.cells.task import Search
 from components.training import loop
 from components.training.search_options import SearchOptions
 from tests.components.domains import dataset
@@ -30,7 +30,7 @@ OPTIONS = SearchOptions(
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
     data = dataset(tmp_path_factory.mktemp("data"), labeled=0)
-    search = RetrainedSearch(OPTIONS, data, 0, tf.distribute.get_strategy())
+    search = Search(OPTIONS, data, 0, tf.distribute.get_strategy())
     search.latencies[:] = [9, 1]
     return search, loop.train(search, "search").curves.lines
 
@@ -50,9 +50,7 @@ def test_the_latency_term_favors_the_faster_operation(searched):
 
 
 def test_the_derived_cells_path_runs_its_edges_alone(tmp_path):
-    search = RetrainedSearch(
-        dataclasses.replace(OPTIONS, nodes=2), dataset(tmp_path), 0, tf.distribute.get_strategy()
-    )
+    search = Search(dataclasses.replace(OPTIONS, nodes=2), dataset(tmp_path), 0, tf.distribute.get_strategy())
     path = search.supernet.path_of(search.supernet.genotype())
     assert path.gates.numpy().sum((1, 2)).tolist() == [4, 4]
     images = tf.constant(np.random.default_rng(0).uniform(0, 255, (4, 8, 8, 3)), tf.float32)

@@ -5,10 +5,13 @@ import pytest
 import tensorflow as tf
 
 from components.core.errors import InputError
-from components.spaces.cells.analysis import Analysis
+from components.core.records import Searched
+from components.core.stage import Context, Settings
+from components.search import STAGE
 from components.spaces.cells.problem import SearchProblem
 from components.spaces.cells.task import Search
 from components.training import loop
+from components.training.history import History
 from components.training.search_options import SearchOptions
 from tests.components.domains import dataset, set_state, state, stripes
 
@@ -105,13 +108,19 @@ def test_the_reversal_moves_the_architecture_against_the_discriminator_unless_to
     assert np.sign(losses[1] - losses[0]) == direction
 
 
-def test_the_first_distance_tells_unlike_domains_and_ignores_the_training(tmp_path):
+def test_the_first_distance_tells_unlike_domains_and_ignores_the_training(tmp_path, monkeypatch):
+    def erase(task, title, context):
+        task.supernet.set_weights([np.zeros_like(weights) for weights in task.supernet.get_weights()])
+        return History()
+
     images, labels = stripes(200, seed=1)
-    data = dataset(tmp_path, stripes(200), (images // 8, labels))
-    task = search(data, standardize=False)
-    analysis = Analysis(task, data)
-    task.supernet.set_weights([np.zeros_like(weights) for weights in task.supernet.get_weights()])
-    assert analysis.first_distance() > 1.8
+    data = dataset(tmp_path / "data", stripes(200), (images // 8, labels))
+    flags = dataclasses.replace(OPTIONS, standardize=False).hashed()
+    monkeypatch.setattr(loop, "train", erase)
+    STAGE.run(Context(Settings(flags), tmp_path, {"ingest": data.folder}))
+    distance = Searched.read(tmp_path).distance
+    assert distance["before"] > 1.8
+    assert distance["after"] == 0
 
 
 def test_beta_decay_pulls_on_every_logit_and_softmax_trains_every_operation(data):

@@ -17,7 +17,6 @@ from components.data.teacher import Teacher
 from components.data.warping import warped
 from components.features.batched import Batched
 from components.spaces.blocks.supernet import Supernet
-from components.spaces.cells.retrained import RetrainedSearch
 from components.spaces.cells.task import Search
 from components.training import distribute
 from components.training.feeds import backbone_feed
@@ -38,8 +37,14 @@ RETRAIN = RetrainOptions(**SMALL, survey=0)
 ONE = tf.distribute.get_strategy()
 TASKS = {
     "the paper's search": lambda data: Search(SEARCH, data, 0, ONE),
-    "a short search on smaller images": lambda data: RetrainedSearch(
-        dataclasses.replace(SEARCH, image_size=8, relaxation="softmax", operations="skip_connect,conv_3x3"),
+    "a short search on smaller images": lambda data: Search(
+        dataclasses.replace(
+            SEARCH,
+            recipe="retraining",
+            image_size=8,
+            relaxation="softmax",
+            operations="skip_connect,conv_3x3",
+        ),
         Resized(data, 8, data.folder),
         0,
         ONE,

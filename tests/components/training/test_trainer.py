@@ -44,10 +44,10 @@ def on_backbone(spec, data, folder, options=OPTIONS):
 def test_a_training_starts_from_named_weights_and_names_one_that_does_not_fit(data):
     kernel = np.random.default_rng(0).normal(size=(3, 3, 6, 12)).astype(np.float32)
     task = from_scratch(TINY_CELL, OPTIONS, data, 0, ONE)
-    task.start_from({"stem.conv_0.kernel": kernel})
+    task.restart(OPTIONS, {"stem.conv_0.kernel": kernel})
     np.testing.assert_array_equal(weights(task)["stem.conv_0.kernel"], kernel)
     with pytest.raises(ValueError, match=r"head\.dense_0\.bias"):
-        task.start_from({"head.dense_0.bias": np.zeros(9)})
+        task.restart(OPTIONS, {"head.dense_0.bias": np.zeros(9)})
 
 
 def test_a_weight_keeps_its_name_when_other_parts_come_and_go(data):
@@ -107,7 +107,7 @@ def test_a_head_that_starts_as_a_probe_gives_the_probes_answers(tmp_path, adapta
         Probe.fit(task.problem, task.network.feed.features, OPTIONS),
         data.scoring_subset(task.problem.domain, "test"),
     )
-    task.start_from(probe.weights)
+    task.restart(task.options, probe.weights)
     np.testing.assert_allclose(task.inference.model()(test.take()), probe.probabilities(test), atol=0.03)
     assert len(set(probe.probabilities(test).argmax(1))) > 1
     if adaptation == "self_training":  # the one that learns from the target's labels
