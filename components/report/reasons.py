@@ -20,7 +20,7 @@ def of(stored: Stored, model: Path, threads: int | None) -> list[dict[str, Any]]
     data = stored.data
     found = stored.scored("target", "test") + stored.scored("target", "validation")
     # The slower the network, the coarser and the fewer the maps.
-    each = (squares := squares_for(model.stat().st_size) - 1) // 2
+    each = ((squares := squares_for(model.stat().st_size)) - 1) // 2
     wrong = [at for at in found.mistakes() if found.predicted[at] >= 0][:each]
     doubtful = [at for at in np.argsort(found.confidence, kind="stable") if found.predicted[at] >= 0]
     if not (chosen := list(dict.fromkeys([*wrong, *doubtful[:each]]))):

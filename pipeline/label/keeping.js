@@ -13,6 +13,7 @@ function inBrowser(changed) {
   // An answer stands over the labels that came before it. The table has the last word where it has any other,
   // and on the answers of a save that was put in its place.
   const read = () => {
+    void document.cookie; // waits for the browser, or on a busy machine Chromium may give a file an empty storage
     const all = stored().map((each) => ({ ...each, over: [each.over].flat(), label: tabled.get(each.row.fingerprint) }));
     const arrived = all.filter(({ row, over, label }) => row.label === label && !over.includes(label));
     const inPlace = Math.max(0, ...arrived.map(({ saved }) => saved ?? 0));

@@ -196,6 +196,14 @@ def test_a_correction_after_a_save_outlives_the_next_page(tmp_path, saves_again)
             assert labels(page, tmp_path) == ["horse", "dog", "", ""]
 
 
+def test_no_reload_forgets_an_answer(tmp_path):
+    with opened(written(desk_of(tmp_path, ["dog", "horse"])), 1200) as page:
+        page.keyboard.press("1")
+        for _ in range(40):
+            page.reload()
+            assert page.inner_text("#progress").startswith("1 labeled")
+
+
 def test_keys_answer_neither_out_of_sight_nor_for_an_input_method(tmp_path):
     desk = desk_of(tmp_path, ["dog", "horse"])
     with opened(written(desk), 1200, 500) as page:
