@@ -23,10 +23,8 @@ def balanced(model: keras.Model, images: np.ndarray) -> keras.Model:
             chain = [layer]
             while len(after := readers[id(chain[-1].output)]) == 1 and len(chain) < 3:
                 chain += after
-            if (
-                list(map(type, chain[1:])) == [layers.Add, layers.DepthwiseConv2D]
-                and chain[2].depth_multiplier == 1
-            ):
+            kinds = list(map(type, chain[1:]))
+            if kinds == [layers.Add, layers.DepthwiseConv2D] and chain[2].depth_multiplier == 1:
                 sums[chain[1].name] = chain
     if not sums:
         return model
@@ -43,9 +41,8 @@ def balanced(model: keras.Model, images: np.ndarray) -> keras.Model:
             return layer(*inputs, **options)
         parts, (maker, add, _) = list(inputs[0]), sums[layer.name]
         for at in (at for at, each in enumerate(add.input) if each is not maker.output):
-            parts[at] = (shrink := layers.DepthwiseConv2D(1, name=f"{layer.name}_skip_{at}", use_bias=False))(
-                parts[at]
-            )
+            shrink = layers.DepthwiseConv2D(1, name=f"{layer.name}_skip_{at}", use_bias=False)
+            parts[at] = shrink(parts[at])
             weights[shrink.name] = [1 / spans[layer.name][None, None, :, None]]
         return layer(parts)
 

@@ -51,15 +51,10 @@ def _inputs(layer: Any) -> list[Any]:
 
 
 def _is_plain(layer: Any) -> bool:
-    return (
-        layer.dtype_policy.name == "float32"
-        and getattr(layer, "data_format", "channels_last") == "channels_last"
-        and (
-            type(layer) is layers.Activation
-            or getattr(layer, "activation", keras.activations.linear) is keras.activations.linear
-        )
-        and all(len(tensor.shape) == len(_inputs(layer)[0].shape) for tensor in _inputs(layer))
-    )
+    linear = getattr(layer, "activation", keras.activations.linear) is keras.activations.linear
+    ranks = {len(tensor.shape) for tensor in _inputs(layer)}
+    form = layer.dtype_policy.name, getattr(layer, "data_format", "channels_last"), len(ranks)
+    return form == ("float32", "channels_last", 1) and (linear or type(layer) is layers.Activation)
 
 
 def _translation(layer: Any) -> Callable[..., str]:

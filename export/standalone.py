@@ -122,10 +122,8 @@ def fitted(image: Image.Image, frame: tuple[int, int], fit: str, background: tup
     # ImageOps.pad fails where a thin strip rounds to no pixels.
     own, wanted = max(zip(image.size, frame, strict=True), key=lambda sides: sides[0] / sides[1])
     width, height = (max(1, round(length * wanted / own)) for length in image.size)
-    whole, inner = (
-        Image.new("RGB", frame, background),
-        image.resize((width, height), Image.Resampling.BILINEAR),
-    )
+    whole = Image.new("RGB", frame, background)
+    inner = image.resize((width, height), Image.Resampling.BILINEAR)
     whole.paste(inner, ((frame[0] - width) // 2, (frame[1] - height) // 2))
     return np.asarray(whole)
 
@@ -195,11 +193,8 @@ class Model:
         odd = tags.get(262) == 0 or tags.get(284) == 2 or ("BF" in layout or "BS" in layout)
         stacked = tags and (decoding["bands"] or "channels=" in str(tags.get(270)))
         signed = not deep and 2 in tags.get(339, ())
-        if (
-            stacked
-            or signed
-            or (deep and (odd or not isinstance(tones, list) or not (gray or tones == usual)))
-        ):
+        rescaled = not isinstance(tones, list) or not (gray or tones == usual)
+        if stacked or signed or (deep and (odd or rescaled)):
             raise Unsupported
         if gray:
             values, (black, white) = np.asarray(image, float), tones

@@ -112,21 +112,15 @@ class ModelSpec:
         if not self.backbone:
             return f"{self.cells}, from scratch"
         frozen = f", {self.trainable_from} frozen" if self.tuned else ", frozen"
-        return (
-            self.backbone_title
-            + frozen * bool(self.trainable_from)
-            + f", with {self.cells}" * bool(self.cells)
-        )
+        cells = f", with {self.cells}" if self.cells else ""
+        return self.backbone_title + frozen * bool(self.trainable_from) + cells
 
     def to_dict(self) -> dict[str, Any]:
         cells = self.cells and vars(self.cells) | {"genotype": self.cells.genotype.to_dict()}
         skipped = {"skipped": list(self.backbone.skipped)} if self.backbone and self.backbone.skipped else {}
         size = list(self.size) if isinstance(self.size, tuple) else self.size
-        return (
-            vars(self)
-            | {"size": size, "backbone": self.backbone and self.backbone.key, "cells": cells}
-            | skipped
-        )
+        key = self.backbone and self.backbone.key
+        return vars(self) | {"size": size, "backbone": key, "cells": cells} | skipped
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any], backbones: Mapping[str, Backbone]) -> Self:

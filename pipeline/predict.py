@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 from components.core import console
-from components.core.console import say, warn
+from components.core.console import warn
 from components.core.errors import InputError, RunError
 from components.core.options import option
 from components.core.text import printable
@@ -31,7 +31,7 @@ from components.data.readers import folders, parquet, registry
 from components.data.readers.listing import Entry, Listing, Location
 from components.data.readers.walking import walk
 from export.standalone import as_cell, fault, print_row
-from pipeline.engine import flags
+from pipeline.engine import entry, flags
 from pipeline.engine.heat_maps import HeatMaps
 from pipeline.engine.shipped import AnswerOptions, ModelOptions, Shipped, read_export
 
@@ -47,31 +47,22 @@ class PredictOptions(AnswerOptions, ModelOptions):
 SECTIONS: flags.Sections = {"predict": [PredictOptions]}
 
 
-def main(argv: list[str] | None = None) -> int:
-    console.ready_streams()
+@entry.command
+def main(argv: list[str] | None = None) -> None:
+    given, paths = flags.parse_with_arguments(argv, SECTIONS, __doc__)
+    options = PredictOptions.from_flags(given)
+    if not options.model or not paths or not all(paths):
+        raise InputError("Give a model and images, as in: --model=runs/field/export photos/ one.jpg")
+    model = Shipped(files := read_export(options.model), options.threads)
+    folder = options.explain and Path(options.explain).expanduser()
+    maps = HeatMaps(folder, paths, files, model.threads) if folder else None
     try:
-        given, paths = flags.parse_with_arguments(argv, SECTIONS, __doc__)
-        options = PredictOptions.from_flags(given)
-        if not options.model or not paths or not all(paths):
-            raise InputError("Give a model and images, as in: --model=runs/field/export photos/ one.jpg")
-        model = Shipped(files := read_export(options.model), options.threads)
-        folder = options.explain and Path(options.explain).expanduser()
-        maps = HeatMaps(folder, paths, files, model.threads) if folder else None
         with tempfile.TemporaryDirectory(prefix="adaptnas-") as scratch:
             _predict(model, list(map(Path, paths)), options, Path(scratch), maps)
-    except SystemExit:  # after --help
-        return 0
-    except RunError as error:
-        say(f"error: {error}")
-        return error.status
-    except KeyboardInterrupt:
-        return 1
     except OSError as error:
         console.discard(sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):  # a reader such as `head` has all it wants
-            say(f"error: The results cannot be written: {error.strerror}.")
-            return 1
-    return 0
+            raise RunError(f"The results cannot be written: {error.strerror}.") from None
 
 
 def _predict(
@@ -79,9 +70,9 @@ def _predict(
 ) -> None:
     failed, classified = list[str](), 0
 
-    def skip(entry: Entry, reason: str) -> None:
-        warn(printable(f"skipped {entry.path}: {reason}"))
-        failed.extend([entry.path] * entry.expected)
+    def skip(each: Entry, reason: str) -> None:
+        warn(printable(f"skipped {each.path}: {reason}"))
+        failed.extend([each.path] * each.expected)
 
     def decided(images: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
         (probabilities,), (label,) = model.classifier.decide(images)
@@ -90,7 +81,7 @@ def _predict(
     first = list(itertools.islice(entries := _entries(paths, options, scratch), 1))
     boxed = any(crops.parsed(each.path)[1] for each in first)
     print_row("path", *model.answer(np.zeros(len(model.classes)), 0, options), *crops.COLUMNS * boxed)
-    for batch in model.batches(decided, itertools.chain(first, entries), lambda entry: entry, skip):
+    for batch in model.batches(decided, itertools.chain(first, entries), lambda each: each, skip):
         for file, (image, probabilities, label) in batch:
             answer = model.answer(probabilities, label, options).values()
             cells = (f"{x:.6f}" if isinstance(x, float) else as_cell(x or "", "'") for x in answer)
@@ -116,11 +107,8 @@ def _entries(paths: list[Path], options: PredictOptions, scratch: Path) -> Itera
             continue
         location = options.location(str(path), Path(tempfile.mkdtemp(dir=scratch)))
         location = dataclasses.replace(location, labeled=False)
-        files = (
-            [x.relative_to(path).as_posix() for x in console.counted(walk(path), "listing")]
-            if is_folder
-            else []
-        )
+        below = console.counted(walk(path), "listing") if is_folder else ()
+        files = [each.relative_to(path).as_posix() for each in below]
         shards = parquet.shards_among(path, files, sum(x.lower().endswith(SUFFIXES) for x in files))
         if not is_folder or shards:
             yield from _data_set(location, named)
@@ -145,9 +133,9 @@ def _data_set(location: Location, named: set[str]) -> Iterator[Entry]:
 
 def _listed(path: Path, listing: Listing, named: set[str]) -> Iterator[Entry]:
     _pass_on(path, [text for text in listing.warnings if "box" in text])
-    for entry in listing.entries():
-        if entry.path not in named:  # as with `photos/*`, where a manifest lies among its images
-            yield dataclasses.replace(entry, expected=False)
+    for each in listing.entries():
+        if each.path not in named:  # as with `photos/*`, where a manifest lies among its images
+            yield dataclasses.replace(each, expected=False)
 
 
 def _pass_on(path: Path, warnings: Sequence[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from components.core.options import Option
+from components.core.options import declared
 from pipeline import evaluate, label, predict, reproduce, run, serve, versions
 from pipeline.compare.command import CompareOptions
 from pipeline.engine import flags
@@ -13,8 +13,8 @@ _INTRODUCTION = """\
 
 Generated from the options by `python -m pipeline.reference > docs/flags.md`.
 
-`run` and `compare` take the flags of every section up to `shared`. In brackets are the default and the
-allowed values. Defaults are those of the [preset](#presets) `demo` without data, and of `quick` with yours.
+`run` and `compare` take the flags of every section up to `shared`. In brackets are the allowed values and the
+default. Defaults are those of the [preset](#presets) `demo` without data, and of `quick` with yours.
 An empty value, as in `--min_accuracy=`, unsets an option."""
 
 
@@ -31,18 +31,10 @@ def _blocks() -> Iterator[str]:
         yield f"## {title}"
         presets = default_presets() if title in run.sections() else None
         for group in groups:
-            yield "\n".join(_line(each, presets) for each in flags.options_in([group]))
+            yield "\n".join(f"- `--{x.flag}`{flags.facts(x, presets)}: {x.help}" for x in declared(group))
     yield "## Presets"
     for name, values in PRESETS.items():
         yield f"**{name}**: `{' '.join(flags.arguments(dict(sorted(values.items()))))}`"
-
-
-def _line(option: Option, presets: flags.Presets) -> str:
-    default = flags.default_text(option, presets, lambda value: f"`{flags.spell(value)}`")
-    limits = " to ".join(str(each) for each in (option.low, option.high) if each is not None)
-    values = "/".join(option.choices) or (f"from {limits}" if limits and option.high is None else limits)
-    facts = "; ".join(filter(None, (default, values)))
-    return f"- `--{option.flag}`{f' ({facts})' * bool(facts)}: {option.help}"
 
 
 if __name__ == "__main__":

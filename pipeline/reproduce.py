@@ -187,11 +187,8 @@ def _compare(first: Result, again: RunFolder, status: int) -> None:
         changes = environment.differences(first.manifest.environment, repeated.manifest.environment)
         if not first.manifest.environment.get("deterministic", True):
             changes.append(f"{name} ran with --deterministic=false")
-        cause = (
-            f"This may explain it: {'; '.join(changes)}."
-            if changes
-            else "Versions, threads and CPU are the same."
-        )
+        same = "Versions, threads and CPU are the same."
+        cause = f"This may explain it: {'; '.join(changes)}." if changes else same
         raise GateError(f"Not reproduced: {name} is the first stage that differs, in {difference}.\n{cause}")
     say(f"{name}: identical")
 

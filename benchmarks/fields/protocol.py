@@ -29,10 +29,12 @@ def split(pair: Path, field: Path) -> tuple[dict[str, Path], list[Path]]:
 def embedded(
     teacher: Teacher, data: Dataset, files: Sequence[Path], threads: int | None, key: str
 ) -> np.ndarray:
-    from components.features.features import write_prefix
+    from export.onnx_model import write_onnx
+    from models.build import build_prefix
 
     size = teacher.members[key].size
     with tempfile.TemporaryDirectory() as scratch:
-        write_prefix(Prefix.whole(hub.recorded(teacher)[key], size), path := Path(scratch, "network.onnx"))
+        model = build_prefix(Prefix.whole(hub.recorded(teacher)[key], size))
+        write_onnx(model, path := Path(scratch, "network.onnx"))
         network, steps = Classifier(path, threads), Preprocessing.from_dict(data.at(size).preprocessing)
     return np.concatenate([network(steps.center(load_image(file, steps))[None]) for file in files])

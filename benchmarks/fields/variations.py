@@ -14,7 +14,6 @@ from components.data.store import DOMAINS, NO_LABEL, SPLITS, Dataset, Subset
 from components.data.teacher import Teacher
 from components.features import committee, hub
 from components.features.committee import TUNED, TUNED_SIZE
-from components.features.features import write_prefix
 from components.features.views import Views
 from components.labeling import labeling
 from components.labeling.task import Task
@@ -24,7 +23,9 @@ from components.training.probe import Probe
 from components.training.problem import RetrainProblem
 from components.training.trainer import Trainer
 from export.inference import Classifier
+from export.onnx_model import write_onnx
 from models import backbones
+from models.build import build_prefix
 from models.spec import Prefix
 
 HALF = "every second class"
@@ -123,7 +124,8 @@ class Variations:
         ):
             with tempfile.TemporaryDirectory() as scratch:
                 tuning.write(network, self._tuned[own], self._stored(train, domain), folder := Path(scratch))
-                write_prefix(Prefix.whole(backbones.load(folder), TUNED_SIZE), folder / "tuned.onnx")
+                model = build_prefix(Prefix.whole(backbones.load(folder), TUNED_SIZE))
+                write_onnx(model, folder / "tuned.onnx")
                 found[train.domain] = Classifier(folder / "tuned.onnx", threads=1)(train.images[:])
         return found
 

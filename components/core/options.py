@@ -52,12 +52,9 @@ class Option:
             return None
         if self.several and isinstance(value, list):
             return [self.checked(each) for each in value]
-        if (
-            self.pair
-            and isinstance(value, str)
-            and (found := re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", value))
-        ):
-            one, other = (self.checked(int(each)) for each in found.groups())
+        sides = self.pair and isinstance(value, str) and re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", value)
+        if sides:
+            one, other = (self.checked(int(each)) for each in sides.groups())
             return one if one == other else f"{one}x{other}"
         if self.kind is float and type(value) is int:
             value = float(value)

@@ -192,7 +192,6 @@ class Trained(Summary):
     steps: int
     first_steps: int | None = None  # of the retraining that an update goes on from
     apart: bool = False  # it has the target's statistics, and is not for the source
-    target_shares: Values | None = None
 
 
 class Score(Struct):

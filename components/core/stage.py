@@ -148,9 +148,8 @@ class Stage:
 
     @property
     def groups(self) -> list[type[Options]]:
-        return [each for each in self.options if not isinstance(each, str)] + [TimeOptions] * (
-            self.name in SHARES
-        )
+        own = [each for each in self.options if not isinstance(each, str)]
+        return [*own, TimeOptions] if self.name in SHARES else own
 
     def run(self, context: Context) -> str | None:
         return importlib.import_module(f"components.{self.name}.stage").run(context)

@@ -135,9 +135,8 @@ class Augmentation:
             shift = rng.uniform(-0.5, 0.5, (count, 2)) * (stored - extent)
         elif self.kind in ("mild", "strong"):
             angle = rng.uniform(-1, 1, count) * _ROTATION * self.pose
-            linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(
-                2, 0, 1
-            )
+            cos, sin = np.cos(angle), np.sin(angle)
+            linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)
             linear[:, 0, 1] += rng.uniform(-1, 1, count) * _SHEAR * self.pose
             linear *= np.exp(rng.uniform(-1, 1, (count, 1, 1)) * _LOG_ZOOM * self.pose)
             linear *= np.exp(rng.uniform(-1, 1, (count, 2, 1)) * _LOG_ASPECT * self.pose)

@@ -47,12 +47,8 @@ def assign(
     pool, has_test = splits == TRAIN, (splits == TEST).any()
     if lacks(TEST, labeled):
         splits[_carve(TEST, pool & labeled, splits, groups, strata)] = TEST
-    if (
-        labels_to_come
-        and lacks(TEST, ~labeled)
-        and not has_test
-        and np.sum(splits == TEST) < _FEW_TEST_LABELS
-    ):
+    few_tested = not has_test and np.sum(splits == TEST) < _FEW_TEST_LABELS
+    if labels_to_come and few_tested and lacks(TEST, ~labeled):
         splits[_carve(TEST, pool & ~labeled, splits, groups, strata, _MOST_TO_LABEL)] = TEST
     for kind in (labeled, ~labeled):
         if lacks(VALIDATION, kind):

@@ -50,11 +50,8 @@ class DeriveOptions(Options):
             return PUBLISHED[self.genotype].to_dict()
         try:
             found = json.loads(Path(self.genotype).read_bytes())
-            return (
-                checked_sub_network(found)
-                if "backbone" in (found or ())
-                else Genotype.from_dict(found).to_dict()
-            )
+            is_cell = "backbone" not in (found or ())
+            return Genotype.from_dict(found).to_dict() if is_cell else checked_sub_network(found)
         except OSError as error:
             raise InputError(
                 f"--genotype must be one of {', '.join(PUBLISHED)}, {RANDOM} or a JSON file; "

@@ -38,11 +38,8 @@ def check_update(update: Update | None, insisted: bool, table: Path | None = Non
         return []
     doubted = update.doubted
     if insisted:
-        found = (
-            f"The model is worse than version {update.parent}"
-            if update.worse
-            else "Its labels contradict earlier ones"
-        )
+        worse = f"The model is worse than version {update.parent}"
+        found = worse if update.worse else "Its labels contradict earlier ones"
         return [f"{found}, and it was exported by --accept_worse."]
     lines = [promotion.headline(update), *(f"  {each}" for each in promotion.figures(update))] * update.worse
     if doubted:
@@ -97,21 +94,16 @@ def check_recall(required: Mapping[str, Mapping[str, Any]]) -> None:
             )
 
 
-def check_parameters(parameters: int, budget: BudgetOptions) -> None:
+def check_size(parameters: int, size: int, budget: BudgetOptions) -> None:
     if budget.max_parameters is not None and parameters > budget.max_parameters:
-        raise GateError(
-            f"Export blocked: the model has {parameters:,} parameters, above "
-            f"--max_parameters={budget.max_parameters}. Raise the limit, or run --stage=all with it, "
-            "so that tune picks a network that fits."
-        )
+        raise _over(f"it has {parameters:,} parameters, above --max_parameters={budget.max_parameters}")
+    if size > budget.most_bytes:
+        raise _over(f"model.onnx has {size:,} bytes, over --max_megabytes={budget.max_megabytes:g}")
 
 
-def check_size(count: int, budget: BudgetOptions) -> None:
-    if count > budget.most_bytes:
-        raise GateError(
-            f"Export blocked: model.onnx has {count:,} bytes, over --max_megabytes={budget.max_megabytes:g}. "
-            "Raise the limit, or run --stage=all with it, so that tune picks a network that fits."
-        )
+def _over(fault: str) -> GateError:
+    cure = "Raise the limit, or run --stage=all with it, so that tune picks a network that fits."
+    return GateError(f"Export blocked: {fault}. {cure}")
 
 
 def checked_latency(context: Context, path: Path, multiply_adds: int) -> Latency:
@@ -120,11 +112,9 @@ def checked_latency(context: Context, path: Path, multiply_adds: int) -> Latency
     network = identity(Trained.read(context.inputs["retrain"]).model, multiply_adds)
     if (latency := timed(context, path, network, limit)).median_ms <= limit:
         return latency
-    raise GateError(
-        f"Export blocked: one image takes {latency.median_ms:.3g} ms (median; 95th percentile "
-        f"{latency.p95_ms:.3g} ms; {latency.threads} thread(s) of {latency.cpu}), above "
-        f"--max_latency_ms={limit:g}. Raise the limit, or run "
-        "--stage=all with it, so that tune picks a network that fits."
+    raise _over(
+        f"one image takes {latency.median_ms:.3g} ms (median; 95th percentile {latency.p95_ms:.3g} ms; "
+        f"{latency.threads} thread(s) of {latency.cpu}), above --max_latency_ms={limit:g}"
     )
 
 

@@ -14,7 +14,10 @@ from components.core.chunks import chunks
 from components.core.errors import GateError
 from components.core.records import Values
 from components.core.runtime import muted_stderr
-from components.data.store import NO_LABEL, Dataset
+from components.core.sizes import size_of
+from components.core.stage import Context
+from components.data.store import NO_LABEL
+from components.export import ExportOptions
 from components.export.handover import synthetic_images
 from components.quality import recall
 from export import lite
@@ -35,20 +38,14 @@ class Quantizer:
     """A file that strays by more than the `tolerance` raises `GateError`."""
 
     def __init__(
-        self,
-        model: keras.Model,
-        path: Path,
-        decision: Decision,
-        data: Dataset,
-        domain: str,
-        head: Sequence[str],
-        tolerance: float,
+        self, model: keras.Model, path: Path, decision: Decision, context: Context, head: Sequence[str]
     ) -> None:
         """`path` is the float model's ONNX file."""
         self.has_tokens = is_transformer(path)
-        self._decision = decision
-        self._head = head
-        self._tolerance = tolerance
+        self._decision, self._head = decision, head
+        self._tolerance = context.settings[ExportOptions].int8_tolerance
+        data = context.data.at(size_of(model.input_shape[1:3]))
+        domain = data.served_domain(head)
         train = data.subset(domain, "train")[:_FITTED]
         validation, test = (data.subset(domain, split)[: _HELD_OUT // 2] for split in ("validation", "test"))
         # Only validation labels judge. The other images are there to tell a share of 3% from one of 6%.

@@ -48,7 +48,6 @@ def run(context: Context) -> None:
     warnings += gates.check_update(
         metrics.update, insisted, context.rounds[-1].file if context.rounds else None
     )
-    gates.check_parameters(metrics.parameters, budget)
 
     shutil.rmtree(folder / "saved_model", ignore_errors=True)  # a killed save leaves temporary files in it
     model = keras.saving.load_model(context.inputs["retrain"] / "model.keras", compile=False)
@@ -60,7 +59,7 @@ def run(context: Context) -> None:
     decision = stored_in(context.inputs["evaluate"], *last_dense(model).kernel.shape)
     metadata = {key: json.dumps(value) for key, value in (usage | {"required": list(required)}).items()}
     converter = write_onnx(model, onnx_path, metadata, decision)
-    gates.check_size(onnx_path.stat().st_size, budget)
+    gates.check_size(metrics.parameters, onnx_path.stat().st_size, budget)
     write_saved_model(model, folder / "saved_model", decision=decision)
     files = {"onnx": onnx_path, "saved_model": folder / "saved_model"}
     if options.tflite:
@@ -77,7 +76,7 @@ def run(context: Context) -> None:
     if options.int8:
         from components.export.int8 import Quantizer  # slow to import
 
-        quantizer = Quantizer(model, onnx_path, decision, data, domain, head, options.int8_tolerance)
+        quantizer = Quantizer(model, onnx_path, decision, context, head)
         writers: dict[str, Callable[[Path], Values]] = {_INT8: lambda path: quantizer.onnx(path, metadata)}
         if options.tflite and quantizer.has_tokens:
             warnings.append(f"A transformer has no {_INTEGER}. Take a convolutional row with --choose.")

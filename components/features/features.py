@@ -26,16 +26,6 @@ _MOST_ROUNDING = 0.04  # at 0.03, a teacher keeps 99% of its labels
 Run = Callable[[np.ndarray], np.ndarray]  # from images to their features
 
 
-def write_prefix(prefix: Prefix, path: Path) -> tuple[int, ...]:
-    """As ONNX. Returns the shape of its features."""
-    model = build_prefix(prefix)
-    shape = tuple(model.layers[-1].input.shape[1:])
-    write_onnx(model, path)
-    del model
-    release()
-    return shape
-
-
 class Features:
     """On a CPU each image passes the prefix alone, on one thread of onnxruntime, and is rounded to float16.
 
@@ -114,11 +104,14 @@ class Features:
     @functools.cached_property
     def _built(self) -> tuple[tuple[int, ...], Run, Run | None]:
         """The features' shape, the exact network and the rounded one."""
+        model = build_prefix(self.prefix)
+        shape = tuple(model.layers[-1].input.shape[1:])
         if device.on_gpu():
-            model = build_prefix(self.prefix)
-            return tuple(model.layers[-1].input.shape[1:]), Batched(model), None
+            return shape, Batched(model), None
         with tempfile.TemporaryDirectory() as scratch:
-            shape = write_prefix(self.prefix, path := Path(scratch, "prefix.onnx"))
+            write_onnx(model, path := Path(scratch, "prefix.onnx"))
+            del model
+            release()
             exact = Classifier(path, threads=1)
             if self._int8:
                 write_int8(path, path, ())

@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from PIL import ImageColor
 
@@ -24,6 +25,11 @@ from components.data.readers.listing import Location
 _KINDS = "a folder, an archive, a manifest, a .parquet or .npz file, builtin:NAME or tfds:NAME"
 
 
+def _data(flag: str, help: str, main: bool = False) -> Any:
+    """A flag that names data, which is hashed by its content."""
+    return option(None, help, flag=flag, main=main, hashed=False, path=True)
+
+
 class IngestOptions(ManifestOptions):
     """The data, and how its images are prepared."""
 
@@ -33,46 +39,19 @@ class IngestOptions(ManifestOptions):
         *("ingest_bands", "ingest_range", "ingest_color_matters"),
     )
 
-    source: str | list[str] | None = option(
-        None,
-        f"The labeled domain to learn from: {_KINDS}. Give it again to pool several.",
-        flag="source",
-        main=True,
-        hashed=False,
-        path=True,
+    source: str | list[str] | None = _data(
+        "source", f"The labeled domain to learn from: {_KINDS}. Give it again to pool several.", main=True
     )
-    target: str | None = option(
-        None,
-        "The domain that the model is for, in any of those forms.",
-        flag="target",
-        main=True,
-        hashed=False,
-        path=True,
+    target: str | None = _data("target", "The domain that the model is for, in any such form.", main=True)
+    target_unlabeled: str | None = _data("target_unlabeled", "More target images. Their labels are ignored.")
+    source_images: str | None = _data(
+        "source_images", "The folder of the source manifest's images, where they are not found beside it."
     )
-    target_unlabeled: str | None = option(
-        None,
-        "More target images. Their labels are ignored.",
-        flag="target_unlabeled",
-        hashed=False,
-        path=True,
-    )
-    source_images: str | None = option(
-        None,
-        "The folder of the images that the source's manifest lists, where they are not found beside it.",
-        flag="source_images",
-        hashed=False,
-        path=True,
-    )
-    target_images: str | None = option(
-        None, "Likewise for the target's manifest.", flag="target_images", hashed=False, path=True
-    )
-    baseline: str | None = option(
-        None,
+    target_images: str | None = _data("target_images", "Likewise for the target's manifest.")
+    baseline: str | None = _data(
+        "baseline",
         "Your own model's answers for the target, to compare with: a table of path and label, or of path and "
         "p_<class>, as `predict` writes it.",
-        flag="baseline",
-        hashed=False,
-        path=True,
     )
     target_labels: str = option(
         "all",

@@ -87,16 +87,12 @@ def domain_warnings(domain: Domain, names: Sequence[str]) -> Iterator[str]:
     if labeled.any() and not (domain.splits[labeled] == TEST).any():
         yield "it has too few images or groups for a test split, so it gets no accuracy."
     trained = set(domain.labels[domain.splits == TRAIN].tolist()) - {NO_LABEL}
-    if (
-        labeled.any()
-        and trained
-        and (untrained := [names[each] for each in domain.classes if each not in trained])
-    ):
+    untrained = [names[each] for each in domain.classes if each not in trained]
+    if labeled.any() and trained and untrained:
         yield f"these classes have no training image: {quoted(untrained)}."
     tested = set(domain.labels[labeled & (domain.splits == TEST)].tolist())
-    if tested and (
-        untested := [names[each] for each in sorted(set(domain.labels[labeled].tolist()) - tested)]
-    ):
+    untested = [names[each] for each in sorted(set(domain.labels[labeled].tolist()) - tested)]
+    if tested and untested:
         yield f"these classes have no test image, so no score says anything of them: {quoted(untested)}."
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from components.core.errors import InputError
 from components.core.stage import Round
 from components.data.classes import class_key
-from components.data.store import NO_CLASS, NO_LABEL, SPLITS, Dataset
+from components.data.store import NO_LABEL, SPLITS, Dataset
 from components.data.tables import label_rounds
 from components.data.tables.label_rounds import Finder, Row
 from components.ingest import decoding
@@ -45,7 +45,7 @@ class Given:
                 for row in (x for x in rows if not x.is_blank(classes)):
                     try:
                         known_as = meant.get(str(row.line)) or gallery.meant(row)
-                        label = NO_CLASS if row.has_no_class(classes) else row.class_among(classes, spelled)
+                        label = row.class_among(classes, spelled)
                         files = gallery.files(known_as)
                     except InputError:
                         if each.new:

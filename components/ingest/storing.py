@@ -55,9 +55,8 @@ class Storing:
         if scale >= _MARGIN and len(exact := _encoded(image, "PNG", compress_level=1)) <= self.most_bytes:
             return exact
         copies = (_encoded(image, "JPEG", quality=quality, subsampling=0) for quality in _QUALITIES)
-        return next((each for each in copies if len(each) <= self.most_bytes), None) or _encoded(
-            image, "JPEG"
-        )
+        fitting = next((each for each in copies if len(each) <= self.most_bytes), None)
+        return fitting or _encoded(image, "JPEG")
 
 
 def _encoded(image: Image.Image, kind: str, **options: int) -> bytes:

@@ -1,10 +1,7 @@
 """`--pretrained=auto`: tries small networks on the images, before any large one is downloaded."""
 
 import dataclasses
-import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +12,7 @@ from components.core.stage import Context
 from components.data import probes
 from components.data.store import DOMAINS, Dataset, Subset
 from components.features import fitness, hub
+from components.features.cache import Cache
 from models.spec import Prefix
 
 _SIDE, _LARGER = 224, (320, 448)  # px
@@ -38,19 +36,10 @@ def outcome(context: Context, data: Dataset, threads: int, side: float) -> dict[
     def embedding(key: str, side: int) -> Callable[[Subset], np.ndarray]:
         network, size = hub.fetch(key, SMALL_BACKBONES[key]), scaled(data.sizes[-1], side)
         context.start_tensorflow()
-        from components.features.features import write_prefix
-        from export.inference import Classifier
+        from components.features.features import Features
 
-        with tempfile.TemporaryDirectory() as scratch:
-            write_prefix(Prefix.whole(network, size), path := Path(scratch, "network.onnx"))
-            run = Classifier(path, threads=1)
-
-        def embed(subset: Subset) -> np.ndarray:
-            images = data.at(size).everything(subset.domain)
-            with ThreadPoolExecutor(threads) as pool:
-                return np.concatenate(list(pool.map(lambda row: run(images.take([row], size)), subset.rows)))
-
-        return embed
+        features = Features(Prefix.whole(network, size), data, Cache(context.folder / "none", 0), threads)
+        return lambda subset: features.take(subset).reshape(len(subset), -1).astype(np.float32)
 
     name, embed = SMALL_BACKBONES[SMALLEST], embedding(SMALLEST, _SIDE)
     found = fitness.measure(source, embed)

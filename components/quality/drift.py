@@ -99,10 +99,8 @@ class Reference:
                 if words and gap > max(chance, _LEAST_GAP):
                     found.append((gap, f"The images are {words}."))
         known, texts = predicted[predicted >= 0], [text for _, text in sorted(found, reverse=True)]
-        if (
-            stats.binom.sf((rejected := len(predicted) - len(known)) - 1, len(predicted), familiarity.SHARE)
-            < level
-        ):
+        rejected = len(predicted) - len(known)
+        if stats.binom.sf(rejected - 1, len(predicted), familiarity.SHARE) < level:
             texts.insert(0, f"{rejected:,} of the {len(predicted):,} images are like none of the classes.")
         return texts + (self._mix(known, classes, level) if len(known) and self.answers.any() else [])
 

@@ -109,9 +109,8 @@ def mixed_up(features: np.ndarray, labels: np.ndarray, new: np.ndarray) -> np.nd
     expected, told = (x[new] @ x[~new].T @ weights).argmax(1), np.isin(own[new], own[~new])
 
     def gain(given: np.ndarray) -> float:
-        table = np.bincount(given * len(names) + expected[told], minlength=len(names) ** 2).reshape(
-            len(names), -1
-        )
+        pairs = given * len(names) + expected[told]
+        table = np.bincount(pairs, minlength=len(names) ** 2).reshape(len(names), -1)
         # Beyond what the classes' shares give, since a round may have one class alone.
         excess = table - np.outer(table.sum(1), table.sum(0)) / max(1, len(given))
         return excess[linear_sum_assignment(excess, maximize=True)].sum() - excess.trace()

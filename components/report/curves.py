@@ -9,40 +9,28 @@ from components.core.files import read_json_lines
 from components.report.charts import line_chart
 
 CELLS = (("normal", "Normal cell"), ("reduce", "Reduction cell"))
-# Title, whether the values are shares, and the name of each key's curve. A chart without values is left out.
-_CHARTS = (
-    ("Loss", False, {"loss": "training", "validation_loss": "validation", "domain_loss": "domain"}),
-    (
-        "Accuracy",
-        True,
-        {
-            "source_accuracy": "source, training batches",
-            "target_accuracy": "target, training batches",
-            "validation_accuracy": "validation",
-        },
-    ),
-    ("Discriminator's accuracy (50% is chance)", True, {"discriminator_accuracy": "discriminator"}),
-    (
-        "Architecture",
-        True,
-        {"entropy": "entropy, of its maximum", "parameter_free_share": "parameter-free operations"},
-    ),
-    (
-        "Self-training on the target",
-        True,
-        {
-            "pseudo_label_share": "images with a pseudo-label",
-            "largest_class_share": "largest predicted class",
-        },
-    ),
-)
+# The name of each key's curve, by the chart's title. All but the loss are shares.
+_CHARTS = {
+    "Loss": {"loss": "training", "validation_loss": "validation", "domain_loss": "domain"},
+    "Accuracy": {
+        "source_accuracy": "source, training batches",
+        "target_accuracy": "target, training batches",
+        "validation_accuracy": "validation",
+    },
+    "Discriminator's accuracy (50% is chance)": {"discriminator_accuracy": "discriminator"},
+    "Architecture": {"entropy": "normalized entropy", "parameter_free_share": "parameter-free operations"},
+    "Self-training on the target": {
+        "pseudo_label_share": "images with a pseudo-label",
+        "largest_class_share": "largest predicted class",
+    },
+}
 
 
 def training_charts(stage: Path) -> list[Markup]:
     history = _history(stage)
     return [
-        line_chart(title, {name: _curve(history, key) for key, name in names.items()}, percent)
-        for title, percent, names in _CHARTS
+        line_chart(title, {name: _curve(history, key) for key, name in names.items()}, title != "Loss")
+        for title, names in _CHARTS.items()
     ]
 
 

@@ -21,13 +21,12 @@ def latent_plots(search: Path, data: Dataset) -> list[Markup]:
     by_domain = {domain: each.tolist() for domain, each in points.items()}
     plots = [scatter("Both domains", by_domain, frame, {"source": "c0", "target": "c1"})]
     for domain in DOMAINS:
-        labels = _labels(data, domain, latent[domain]["rows"])
+        subsets = (data.scoring_subset(domain, split) for split in SPLITS)
+        known = {row: label for each in subsets for row, label in zip(each.rows, each.labels, strict=True)}
+        labels = [known.get(row, NO_LABEL) for row in latent[domain]["rows"]]
         # Colors follow the classes' order, so a class that both domains have looks the same in both.
-        own = (
-            data.classes
-            if len(data.classes) <= COLORS or not data.classes_differ
-            else data.classes_of(domain)
-        )
+        crowded = len(data.classes) > COLORS and data.classes_differ
+        own = data.classes_of(domain) if crowded else data.classes
         colors = {name: f"c{index}" for index, name in enumerate(own[:COLORS])}
         groups: dict[str, list[list[float]]] = {name: [] for name in colors}
         for label, point in zip(labels, by_domain[domain], strict=True):
@@ -38,11 +37,3 @@ def latent_plots(search: Path, data: Dataset) -> list[Markup]:
             scatter(f"{domain.title()}, by class", groups, frame, dict.fromkeys(groups, "gray") | colors)
         )
     return plots
-
-
-def _labels(data: Dataset, domain: str, rows: list[int]) -> np.ndarray:
-    subsets = [data.scoring_subset(domain, split) for split in SPLITS]
-    labels = np.full(len(subsets[0].images), NO_LABEL)
-    for subset in subsets:
-        labels[subset.rows] = subset.labels
-    return labels[np.array(rows, int)]

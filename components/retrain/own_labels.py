@@ -13,7 +13,7 @@ from components.data.store import Dataset, Subset
 from components.data.teacher import SOFT_LABELS, Teacher
 from components.labeling.labeling import own_anchors
 from components.labeling.model import LabelModel, Opinions
-from export.head import last_dense
+from export.head import with_features
 
 _BATCH = 256
 
@@ -21,7 +21,7 @@ _BATCH = 256
 def teacher(earlier: Path, data: Dataset, classes: tuple[str, ...], folder: Path) -> Teacher:
     """`earlier` is a retrain stage, and `classes` are the update's. The soft labels go into `folder`."""
     model = keras.saving.load_model(earlier / "model.keras", compile=False)
-    both = keras.Model(model.input, [model.output, last_dense(model).input])
+    both = with_features(model)
     names = tuple(dict.fromkeys([*Trained.read(earlier).classes, *classes]))
 
     def passed(images: Subset) -> list[np.ndarray]:

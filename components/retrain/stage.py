@@ -10,7 +10,6 @@ from components.core.stage import Context
 from components.features.assets import Assets
 from components.features.feed import FeatureFeed
 from components.features.views import MOST_VIEWS
-from components.quality import shares
 from components.retrain import collapse, continuing, own_labels
 from components.training import checkpoint, loop
 from components.training.history import History
@@ -20,7 +19,7 @@ from components.training.retraining import start, trainer_for
 from components.training.trainer import Trainer
 from models.spec import ModelSpec, genotype_of
 
-_CHECKED_IMAGES, _COUNTED_IMAGES = 512, 2048
+_CHECKED_IMAGES = 512
 _STRETCH = 8  # how far a deadline may lengthen the training of cells
 
 
@@ -33,12 +32,6 @@ def run(context: Context) -> str:
         history = loop.train(task, "retrain", context, required=[problem.survey_steps - 1])
         context.go_on_alone()
         task.inference.model().save(context.folder / "model.keras")
-        target = context.data.subset("target", "train")[:_COUNTED_IMAGES]
-        answers = (
-            task.inference.probabilities(target).argmax(-1)
-            if target and not context.data.classes_differ
-            else None
-        )
         warnings = _warnings(task, history)
     write_json(context.folder / "genotype.json", genotype_of(spec.to_dict()))
     earlier = _continued(context, spec)
@@ -51,7 +44,6 @@ def run(context: Context) -> str:
         steps=history.step,
         first_steps=(earlier.first_steps or earlier.steps) if earlier else None,
         apart=problem.apart,
-        target_shares=None if answers is None else shares.estimate(answers, problem.classes),
         warnings=warnings,
         labels=problem.labels,
         seconds=history.seconds,
@@ -101,11 +93,8 @@ def _warnings(task: Trainer, history: History) -> list[str]:
     rows = generator(0, "retrain/collapse").permutation(len(problem.train))[:_CHECKED_IMAGES]
     predicted = task.inference.probabilities(problem.train[rows]).argmax(-1)
     found = collapse.warnings(history.curves.lines, predicted, problem.classes, problem.adapts)
-    if (
-        problem.source
-        and problem.domain == "target"
-        and not (problem.labels["target"] or problem.method.joint)
-    ):
+    only_statistics = problem.domain == "target" and not (problem.labels["target"] or problem.method.joint)
+    if problem.source and only_statistics:
         found += collapse.statistics_warnings(*task.inference.accuracies(problem.source, _CHECKED_IMAGES))
     if task.options.on == "auto" and problem.on == "source" and task.data.subset("target", "train").labeled:
         found.append("The target's labels were not used. To learn from them, add --retrain_on=both.")

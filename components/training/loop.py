@@ -102,11 +102,8 @@ def _remaining(task: Task, history: History, pace: Pace | None, ends: set[int]) 
     """The steps that `history` has yet to count, with their inputs."""
     steps, passed = task.length.steps, 0
     for start, stop in itertools.pairwise(sorted({0, *ends, min(TRACED, steps), min(TIMED, steps)})):
-        chosen = (
-            pace.thinned(range(start, stop), steps, history.step, history.seconds)
-            if pace
-            else range(start, stop)
-        )
+        stretch = range(start, stop)
+        chosen = pace.thinned(stretch, steps, history.step, history.seconds) if pace else stretch
         rest = chosen[history.step - passed :]
         passed += len(chosen)
         yield from zip(rest, ahead(task.prepare, rest), strict=True)
@@ -129,11 +126,8 @@ def _check_finite(
 ) -> None:
     broken = [name for name, (value, _) in metrics.items() if not math.isfinite(value)]
     if broken:
-        kept = (
-            f" The last good checkpoint is kept in {folder}."
-            if folder and (folder / checkpoint.NAME).exists()
-            else ""
-        )
+        saved = folder and (folder / checkpoint.NAME).exists()
+        kept = f" The last good checkpoint is kept in {folder}." if saved else ""
         what = "loss" if "loss" in broken else broken[0].replace("_", " ")
         raise RunError(
             f"The {what} is not finite at step {step + 1}. "

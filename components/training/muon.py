@@ -26,14 +26,14 @@ class Muon(Sgd):
         nesterov: bool = False,
         dtype: str = "float32",
     ) -> None:
-        """Each layout names what lies along its vector's last axis."""
+        """Each layout names what lies along its vector's last axis. Without any, this is plain SGD."""
         super().__init__(vectors, nesterov, dtype)
         self._layouts = layouts
 
     def _direction(self, index: int, momentum: tf.Tensor, weight: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
         # Kernels of one shape are orthogonalized as a batch, which keeps the graph small.
         alike: dict[tuple[int, int], list[int]] = collections.defaultdict(list)
-        for place, each in enumerate(self._layouts[index]):
+        for place, each in enumerate(self._layouts[index] if self._layouts else ()):
             if len(each.shape) == 4:
                 alike[each.fan_in, each.size // each.fan_in].append(place)
         if not alike:

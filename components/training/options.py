@@ -8,7 +8,7 @@ from pathlib import Path
 
 from components.core.errors import InputError
 from components.core.options import Options, option
-from components.core.sizes import Size, side_of, size_of
+from components.core.sizes import Size, side_of
 from components.data.store import DOMAINS, Dataset
 from components.training.objectives import METHODS
 from models.spec import STEM_STRIDES, ModelSpec, NetworkSpec, stem_for
@@ -93,7 +93,9 @@ class TrainingOptions(Options):
         per_epoch = math.ceil(images / self.batch_size)
         return Length(self.steps or min(self.epochs * per_epoch, self.max_steps or 2**62), per_epoch)
 
-    def spec(self, image_size: Size, classes: int, data: Dataset | None) -> NetworkSpec:
+    def spec(self, image_size: Size, classes: int, data: Dataset | None, features: int = 0) -> NetworkSpec:
+        """With `features`, for a backbone's map of so many channels and of that size."""
+        given = self.reductions and tuple(map(int, self.reductions.split(",")))
         by_data = data is not None and not data.picks.color_matters
         try:
             return NetworkSpec(
@@ -102,21 +104,14 @@ class TrainingOptions(Options):
                 self.cells,
                 self.channels,
                 stem=stem_for(side_of(image_size)) if self.stem == "auto" else self.stem,
-                reductions=None if self.reductions is None else tuple(map(int, self.reductions.split(","))),
+                reductions=tuple(x for x in given if x < self.cells or not features) if given else None,
+                features=features,
                 standardize=by_data if self.standardize is None else self.standardize,
             )
         except ValueError as error:
             flags = ", ".join(f"--{self.prefix}{name}" for name in ("stem", "cells", "reductions"))
             sizes = "--search_image_size, --image_size" if self.prefix == "search_" else "--image_size"
             raise InputError(f"{error} Change {sizes} or one of {flags}.") from None
-
-    def spec_on(self, shape: tuple[int, ...], classes: int) -> NetworkSpec:
-        """For a backbone's features of this shape."""
-        given = None if self.reductions is None else map(int, self.reductions.split(","))
-        reductions = None if given is None else tuple(cell for cell in given if cell < self.cells)
-        return NetworkSpec(
-            size_of(shape[:2]), classes, self.cells, self.channels, reductions=reductions, features=shape[-1]
-        )
 
     def check_replicas(self, replicas: int) -> None:
         if self.batch_size % replicas or self.batch_size < 2 * replicas:

@@ -87,11 +87,10 @@ class Probe:
         kernel = np.zeros((x.shape[1], len(problem.classes)))
         bias = np.full(len(problem.classes), -20.0)
         if len(seen := np.unique(labels)) > 1:
+            found = LogisticRegression(C=1 / options.probe_decay, max_iter=_ITERATIONS)
             # On one thread, so that the result does not depend on their count.
             with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                found = LogisticRegression(C=1 / options.probe_decay, max_iter=_ITERATIONS).fit(
-                    x, labels, weights / weights.sum()
-                )
+                found.fit(x, labels, weights / weights.sum())
             sides = np.array([-0.5, 0.5]) if len(seen) == 2 else 1  # two classes share one row
             kernel[:, seen], bias[seen] = found.coef_.T * sides, found.intercept_ * sides
         return cls(features, mean, deviation, kernel.astype(np.float32), bias.astype(np.float32))

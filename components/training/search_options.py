@@ -3,13 +3,14 @@
 from typing import Any
 
 from components.core.errors import InputError
-from components.core.options import Options, option
+from components.core.options import Options, declared, option
 from components.core.sizes import Size, scaled
 from components.data.store import Dataset
 from components.training.options import RetrainOptions, TrainingOptions
 from models.cells.operations import DARTS_SPACE, OPERATIONS
 
 ROTATIONS = 4
+_OF_CELLS = ("cells", "channels", "reductions", "stem", "standardize")
 _LEARNED_FROM = {"source": {"on": "source", "adaptation": "batch_norm"}, "target": {"on": "target"}}
 
 
@@ -98,19 +99,8 @@ class SearchOptions(TrainingOptions):
 
     def as_retraining(self, data: Dataset) -> RetrainOptions:
         """For a supernet of sub-networks, which trains as each of them will. All of its exits count alike."""
-        shared = (
-            "batch_size",
-            "epochs",
-            "steps",
-            "max_steps",
-            "learning_rate",
-            "weight_decay",
-            "augmentation",
-            "flip",
-        )
-        own: dict[str, Any] = {name: getattr(self, name) for name in shared} | _LEARNED_FROM.get(
-            self.method, {}
-        )
+        shared = (x.field for x in declared(TrainingOptions) if x.field not in _OF_CELLS)
+        own: dict[str, Any] = {x: getattr(self, x) for x in shared} | _LEARNED_FROM.get(self.method, {})
         return RetrainOptions(**own, nesterov=True, warmup=0.05, auxiliary_weight=1).for_a_head(data)
 
     def task_on(self, data: Dataset) -> str:

@@ -20,7 +20,7 @@ from components.training.muon import Muon
 from components.training.network import Network, Vectors
 from components.training.objectives.objective import Objective, Tensors, adapting
 from components.training.objectives.supervised import Supervised
-from components.training.optimizers import Adam, Sgd, learning_rate
+from components.training.optimizers import Adam, learning_rate
 from components.training.options import RetrainOptions
 from components.training.problem import RetrainProblem
 from models.device import called
@@ -70,11 +70,8 @@ class Trainer:
             objective.build(network.built.layers, network.built.outputs)
         with strategy.scope():
             self.weights = [tf.Variable(tf.zeros(sum(w.size for w in each))) for each in network.layouts]
-            self._optimizer = (
-                Muon(self.weights[:1], network.layouts[:1], options.nesterov, dtype)
-                if options.optimizer == "muon"
-                else Sgd(self.weights[:1], options.nesterov, dtype)
-            )
+            layouts = network.layouts[:1] if options.optimizer == "muon" else []
+            self._optimizer = Muon(self.weights[:1], layouts, options.nesterov, dtype)
             self._fine_tuner = Adam(self.weights[1], dtype, (0.9, 0.999)) if spec.tuned else None
             self._scales = network.body and tf.Variable(np.concatenate(network.body.scales), trainable=False)
         owners: list[Any] = [*self._objectives, self._optimizer, self._fine_tuner]

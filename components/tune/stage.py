@@ -41,11 +41,8 @@ def run(context: Context) -> str:
     if tune.trials and not tuned:
         summary = hyperparameters.tune(context, assets, spec)
         tuned = summary.trials[summary.best or 0]["values"]
-    if (
-        assets.teacher
-        and context.settings[RetrainOptions].stem == "auto"
-        and not (spec.backbone or tune.size_from)
-    ):
+    expects_backbone = assets.teacher and context.settings[RetrainOptions].stem == "auto"
+    if expects_backbone and not (spec.backbone or tune.size_from):
         summary.warnings.append(
             "No backbone fits the budget, so the model learns from scratch and is far less accurate."
         )

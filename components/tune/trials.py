@@ -67,9 +67,8 @@ def marks(
 
 def _answers(context: Context, assets: Assets, judge: Judge, spec: ModelSpec) -> np.ndarray:
     """For the judged images. A candidate that diverges gives every class the same chance."""
-    options = dataclasses.replace(context.settings[RetrainOptions], drop_path=0.0).suited_to(
-        spec, assets.data
-    )
+    given = dataclasses.replace(context.settings[RetrainOptions], drop_path=0.0)
+    options = given.suited_to(spec, assets.data)
     steps = context.settings[TuneOptions].steps or trial_steps(options, judge.problem)
     problem = dataclasses.replace(judge.problem, length=Length(steps, steps))
     problem = retraining.thinned(problem) if spec.backbone else problem

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import json
+import pkgutil
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,6 +30,14 @@ _UNUSED = re.compile(
     r"(classifier|fc|pooler|text_model|conv_head|norm_head|bn2)\..*|logit_(scale|bias)"
     r"|.*\.(num_batches_tracked|position_ids|mask_token)"
 )
+
+
+class _OnDemand:
+    def __getattr__(self, name: str) -> Any:
+        return pkgutil.resolve_name(f"keras.layers:{name}")
+
+
+layers: Any = _OnDemand()  # Keras's. A network's facts are read without TensorFlow
 
 
 class _Tensors(dict[str, np.ndarray]):
@@ -132,11 +141,8 @@ class Backbone(abc.ABC):
     def own_size(self) -> int | None:
         """The side of the images that it was trained on, if its files tell."""
         given = self._preprocessing
-        size = (
-            (given.get("do_center_crop") and given.get("crop_size"))
-            or given.get("size")
-            or given.get("input_size")
-        )
+        cropped = given.get("do_center_crop") and given.get("crop_size")
+        size = cropped or given.get("size") or given.get("input_size")
         if size:
             return int(np.max([x for x in size.values() if x] if isinstance(size, dict) else size))
         # This one may be the grid of its positions alone: DINOv2's is 518, whatever it was tuned at.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from models.backbones.backbone import Backbone, loaded
+from models.backbones.backbone import Backbone, layers, loaded
 from models.layers.vocabulary import NORM_EPSILON, Tensor
 
 _SMALLEST, _STEP = 32, 16  # px
@@ -35,25 +35,17 @@ class Convolutions:
         return f"{conv}.weight" in self._tensors
 
     def add(self, block: str, x: Tensor, residual: Tensor) -> Tensor:
-        from keras import layers
-
         return layers.Add()([x, residual])
 
     def halved(self, x: Tensor) -> Tensor:
         """By 3x3 max pooling, of a map without negative values."""
-        from keras import layers
-
         return layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
 
     def excited(self, x: Tensor, gate: Callable[[Tensor], Tensor]) -> Tensor:
         """Scales each channel by a `gate` on the map's mean."""
-        from keras import layers
-
         return layers.Multiply()([x, gate(layers.GlobalAveragePooling2D(keepdims=True)(x))])
 
     def __call__(self, x: Tensor, conv: str, norm: str = "", stride: int = 1, activation: str = "") -> Tensor:
-        from keras import layers
-
         kernel, bias = folded(self._tensors, conv, norm)
         side, padding = len(kernel), "same" if stride == 1 else "valid"
         if stride > 1 and side > 1:
@@ -106,8 +98,6 @@ class Convolutional(Backbone):
         )
 
     def layers(self, x: Tensor, start: int, stop: int, ending: str | None) -> Tensor:
-        from keras import layers
-
         conv = Convolutions(self.tensors())
         for index in range(start, stop):
             x = self.stage(conv, x, index)

@@ -4,6 +4,7 @@ import itertools
 import re
 from typing import Any
 
+from models.backbones.backbone import layers
 from models.backbones.convolutional import Convolutional, Convolutions
 from models.layers.vocabulary import Tensor
 
@@ -27,8 +28,6 @@ class ResNet(Convolutional):
         return 2 << int(weight[5]) if weight.startswith("layer") else 2
 
     def stage(self, conv: Convolutions, x: Tensor, index: int) -> Tensor:
-        from keras import layers
-
         def block(x: Tensor, name: str, stride: int) -> Tensor:
             count, y = 3 if conv.has(f"{name}.conv3") else 2, x
             for at in range(1, count + 1):

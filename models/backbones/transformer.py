@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from models.backbones.backbone import Backbone, Size, input_shape, loaded
+from models.backbones.backbone import Backbone, Size, input_shape, layers, loaded
 from models.layers.vocabulary import Tensor
 
 _PATCHES = "embeddings.patch_embeddings.projection"
@@ -21,14 +21,10 @@ class Blocks:
         self.tensors, self._settings = tensors, settings
 
     def norm(self, x: Tensor, name: str) -> Tensor:
-        from keras import layers
-
         layer = layers.LayerNormalization(epsilon=self._settings["layer_norm_eps"])
         return loaded(layer, name, [self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"]], x)
 
     def attention(self, queries: Tensor, keys: Tensor, block: str) -> Tensor:
-        from keras import layers
-
         parts = (f"{block}.attention.attention.{part}" for part in ("query", "key", "value"))
         values = [each for part in parts for each in self._linear(part)]
         values += self._linear(f"{block}.attention.out", f"{block}.layer_scale1")
@@ -37,8 +33,6 @@ class Blocks:
         return loaded(layer, f"{block}.attention", values, queries, keys)
 
     def feed_forward(self, x: Tensor, block: str) -> Tensor:
-        from keras import layers
-
         hidden = self._dense(self.norm(x, f"{block}.norm2"), f"{block}.mlp.fc1")
         name = self._settings["hidden_act"]
         hidden = _tanh_gelu(hidden) if name == _TANH_GELU else layers.Activation(name)(hidden)
@@ -46,14 +40,10 @@ class Blocks:
 
     def affine(self, x: Tensor, name: str, scale: float, offsets: np.ndarray) -> Tensor:
         """By the one stock layer that adds a weight of its own to each token."""
-        from keras import layers
-
         layer = layers.EinsumDense("btd,d->btd", x.shape[1:], bias_axes="td", kernel_initializer="zeros")
         return loaded(layer, name, [np.full(x.shape[-1], scale), offsets], x)
 
     def _dense(self, x: Tensor, name: str, scale: str = "") -> Tensor:
-        from keras import layers
-
         values = self._linear(name, scale)
         return loaded(layers.Dense(len(values[1]), kernel_initializer="zeros"), name, values, x)
 
@@ -64,8 +54,6 @@ class Blocks:
 
 
 def first_token(x: Tensor) -> Tensor:
-    from keras import layers
-
     return layers.Cropping1D((0, x.shape[1] - 1))(x)
 
 
@@ -133,8 +121,6 @@ class Transformer(Backbone):
         return (stop - start) * tokens * (weights + 2 * tokens * self.width)
 
     def layers(self, x: Tensor, start: int, stop: int, ending: str | None) -> Tensor:
-        from keras import layers
-
         make = Blocks(self.tensors(), self.settings(self.config))
         x = layers.Reshape((x.shape[1], self.width))(x) if start else self._tokens(make, x)
         for index in range(start, stop):
@@ -150,8 +136,6 @@ class Transformer(Backbone):
         return layers.Cropping1D((self.class_tokens, 0))(x)
 
     def as_map(self, x: Tensor, size: Size) -> Tensor:
-        from keras import layers
-
         return layers.Reshape((*(each // self.stride for each in input_shape(size)[:2]), self.width))(x)
 
     def _pooled(self, make: Blocks, x: Tensor) -> Tensor:
@@ -159,8 +143,6 @@ class Transformer(Backbone):
 
     def _tokens(self, make: Blocks, x: Tensor) -> Tensor:
         """The class token and the patches, each with its position added."""
-        from keras import layers
-
         tensors, width, extra = make.tensors, self.width, self.class_tokens
         kernel, bias = (tensors[f"{_PATCHES}.{each}"] for each in ("weight", "bias"))
         layer = layers.Conv2D(width, self.stride, self.stride, kernel_initializer="zeros")
@@ -185,7 +167,6 @@ class Transformer(Backbone):
 
 def _tanh_gelu(x: Tensor) -> Tensor:
     """A saved Keras model can name only the exact GELU. This order is one that onnxruntime fuses."""
-    from keras import layers
 
     def line(x: Tensor, scale: float, offset: float = 0) -> Tensor:
         return layers.Rescaling(scale, offset)(x)

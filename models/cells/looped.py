@@ -101,9 +101,8 @@ class Looped:
         """Rows of (run, node, source), for the edges that leave a node or else one of the two inputs."""
         edges = np.array(candidate_edges(self._nodes), np.int32)
         node, source = np.repeat(edges, count // len(edges), 0).T
-        return np.stack([np.arange(count, dtype=np.int32), node, source - 2 * inner], 1)[
-            (source > 1) == inner
-        ]
+        runs = np.stack([np.arange(count, dtype=np.int32), node, source - 2 * inner], 1)
+        return runs[(source > 1) == inner]
 
 
 def _array(x: tf.Tensor) -> tf.TensorArray:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import keras
 
@@ -60,39 +61,18 @@ class KerasLayers(Layers):
         return keras.layers.ReLU()(x)
 
     def conv(self, x: Tensor, filters: int, kernel: int = 1, stride: int = 1) -> Tensor:
-        x, padding = _padded(x, kernel, stride)
-        layer = keras.layers.Conv2D(
-            filters,
-            kernel,
-            stride,
-            padding,
-            use_bias=False,
-            kernel_initializer="zeros",
-            name=self._name("conv"),
-        )
-        return self._noted(layer, x)
+        x, window = _window(x, kernel, stride)
+        return self._noted("conv", keras.layers.Conv2D(filters, **window, kernel_initializer="zeros"), x)
 
     def separable(self, x: Tensor, kernel: int, stride: int = 1, dilation: int = 1) -> Tensor:
-        x, padding = _padded(x, kernel, stride)
-        layer = keras.layers.SeparableConv2D(
-            x.shape[-1],
-            kernel,
-            stride,
-            padding,
-            dilation_rate=dilation,
-            use_bias=False,
-            depthwise_initializer="zeros",
-            pointwise_initializer="zeros",
-            name=self._name("separable"),
-        )
-        return self._noted(layer, x)
+        x, window = _window(x, kernel, stride)
+        zeros = {"depthwise_initializer": "zeros", "pointwise_initializer": "zeros"}
+        layer = keras.layers.SeparableConv2D(x.shape[-1], **window, dilation_rate=dilation, **zeros)
+        return self._noted("separable", layer, x)
 
     def norm(self, x: Tensor) -> Tensor:
-        affine = self._affine
-        layer = keras.layers.BatchNormalization(
-            momentum=0.9, epsilon=NORM_EPSILON, center=affine, scale=affine, name=self._name("norm")
-        )
-        return self._noted(layer, x)
+        affine = {"center": self._affine, "scale": self._affine}
+        return self._noted("norm", keras.layers.BatchNormalization(-1, 0.9, NORM_EPSILON, **affine), x)
 
     def pool(self, x: Tensor, kind: str) -> Tensor:
         layer = keras.layers.MaxPooling2D if kind == "max" else keras.layers.AveragePooling2D
@@ -110,8 +90,7 @@ class KerasLayers(Layers):
         return keras.layers.Flatten()(x)
 
     def dense(self, x: Tensor, units: int, bias: bool = True) -> Tensor:
-        layer = keras.layers.Dense(units, use_bias=bias, kernel_initializer="zeros", name=self._name("dense"))
-        return self._noted(layer, x)
+        return self._noted("dense", keras.layers.Dense(units, use_bias=bias, kernel_initializer="zeros"), x)
 
     def drop_path(self, x: Tensor) -> Tensor:
         return keras.layers.Dropout(self._drop_path, noise_shape=(None, 1, 1, 1))(x) if self._drop_path else x
@@ -122,7 +101,8 @@ class KerasLayers(Layers):
     def concat(self, xs: Sequence[Tensor]) -> Tensor:
         return keras.layers.Concatenate()(list(xs)) if len(xs) > 1 else xs[0]
 
-    def _noted(self, layer: keras.Layer, x: Tensor) -> Tensor:
+    def _noted(self, kind: str, layer: keras.Layer, x: Tensor) -> Tensor:
+        layer.name = self._name(kind)
         y = layer(x)
         for variable in layer.weights:
             role, shape = _STATISTICS.get(variable.name, variable.name), tuple(variable.shape)
@@ -135,6 +115,7 @@ class KerasLayers(Layers):
         return y
 
 
-def _padded(x: Tensor, kernel: int, stride: int) -> tuple[Tensor, str]:
-    """Keras's "same" pads one side only at stride 2."""
-    return (x, "same") if stride == 1 else (keras.layers.ZeroPadding2D(kernel // 2)(x), "valid")
+def _window(x: Tensor, kernel: int, stride: int) -> tuple[Tensor, dict[str, Any]]:
+    """A convolution's input and settings. Keras's "same" pads one side only at stride 2."""
+    x, padding = (x, "same") if stride == 1 else (keras.layers.ZeroPadding2D(kernel // 2)(x), "valid")
+    return x, {"kernel_size": kernel, "strides": stride, "padding": padding, "use_bias": False}

@@ -10,7 +10,7 @@ from PIL import Image
 from components.core.errors import InputError
 from components.core.records import Card
 from components.data.classes import class_key
-from components.data.store import Dataset
+from components.data.store import NO_LABEL, Dataset
 from components.data.tables import picks_table
 from components.data.tables.label_rounds import Finder, Row
 from pipeline.api import commands
@@ -52,11 +52,8 @@ def label(folder: RunFolder, labels: Mapping[Any, Any]) -> None:
         written = os.fspath(path) if isinstance(path, os.PathLike) else str(path)
         given = Row(line, written, "" if name is None else str(name), None)
         at = finder.find(given)
-        if given.is_blank(keys):
-            given = dataclasses.replace(given, label="")
-        elif not given.has_no_class(keys):
-            given.class_among(keys, classes)
+        name = "" if given.class_among(keys, classes) == NO_LABEL else given.label
         row = rows.get(ids[at].hex()) or picks_table.blank(paths[at], ids[at], None)
-        remark = {picks_table.REMARK: "" if given.label else picks_table.SKIPPED}
-        rows[row.picture] = dataclasses.replace(row, label=given.label, others={**row.others, **remark})
+        remark = {picks_table.REMARK: "" if name else picks_table.SKIPPED}
+        rows[row.picture] = dataclasses.replace(row, label=name, others={**row.others, **remark})
     picks_table.write(folder.next_table, list(rows.values()))

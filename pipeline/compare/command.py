@@ -133,11 +133,8 @@ def _ingest(request: Request, jobs: Jobs) -> Dataset:
 def _arms(options: CompareOptions, given: Mapping[str, Any], base: Request, data: Dataset) -> Arms:
     """Each arm's runs. An arm with AdaptNAS's options gets its folders."""
     names = options.chosen or suited(base.options, data)
-    if (
-        "adaptnas" in names
-        and not base.options["genotype"]
-        and any(ARMS[name].group == "weights" for name in names)
-    ):
+    varies_weights = any(ARMS[name].group == "weights" for name in names)
+    if varies_weights and "adaptnas" in names and not base.options["genotype"]:
         names.append("default")  # the same runs, as the measure of the other weights
     if data.for_pretrained and any(ARMS[name].group == "cells" for name in names):
         given = {"cell_search": "always", **given}  # or every arm could end in the same linear head

@@ -33,10 +33,8 @@ def drive(request: Request, started: float, announce: Callable[[str], None] = la
     deadline = Deadline.after(started, TimeOptions.from_flags(request.options))
     before = {name: result.name for name in stages.NAMES if (result := folder.in_place(name))}
     # TensorFlow loads too slowly to come before every refusal, but an idle GPU should not wait for an ingest.
-    if (
-        any(stages.get(name).runs_on != "numpy" for name in pending(request, plan))
-        and devices.installed_gpu()
-    ):
+    trains = any(stages.get(name).runs_on != "numpy" for name in pending(request, plan))
+    if trains and devices.installed_gpu():
         devices.start(request.runtime)
 
     # A new ingest stays in its partial folder until the checks pass, so a refusal leaves the run as it was.

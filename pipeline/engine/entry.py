@@ -32,7 +32,7 @@ def command(work: Callable[[list[str] | None], None]) -> Callable[..., int]:
         except SystemExit as stop:
             return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
         except KeyboardInterrupt:
-            say("Interrupted. Finished work is kept: the same command resumes.")
+            say("Interrupted. A run keeps its finished work, and the same command resumes it.")
             return 1
         except Exception as error:
             if cause := _full_disk(error):

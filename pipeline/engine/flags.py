@@ -1,10 +1,11 @@
 """Turns option declarations into absl flags and `--help`."""
 
 import contextlib
+import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -17,15 +18,6 @@ Sections = Mapping[str, Sequence[type[Options]]]
 Presets = Mapping[str, Mapping[str, Any]] | None  # those that a command may start from without --preset
 
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
-
-
-def default_text(option: Option, presets: Presets, show: Callable[[Any], str]) -> str:
-    """The value without the flag, or empty. Where the presets differ, each one's."""
-    values = {name: each.get(option.flag, option.default) for name, each in (presets or {}).items()}
-    if len(set(values.values())) > 1:
-        return ", ".join(f"{'unset' if x is None else show(x)} in {name}" for name, x in values.items())
-    value = next(iter(values.values()), option.default)
-    return "" if value is None else show(value)
 
 
 def options_in(*sections: Iterable[type[Options]]) -> list[Option]:
@@ -102,13 +94,17 @@ def help_text(sections: Sections, usage: str, full: bool, presets: Presets = Non
     for title, options in listed.items():
         lines += ["", f"{title}:"]
         for option in options:
-            lines.append(f"  --{option.flag}{_facts(option, presets)}")
+            lines.append(f"  --{option.flag}{facts(option, presets)}")
             lines += textwrap.wrap(option.help, width, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join([*lines, "", hint])
 
 
-def _facts(option: Option, presets: Presets) -> str:
-    facts = [] if option.allowed == "text" else [option.allowed]
-    if default := default_text(option, presets, spell):
-        facts.append(f"default {default}")
-    return f" ({'; '.join(facts)})" if facts else ""
+def facts(option: Option, presets: Presets) -> str:
+    """What it allows, and its value without the flag. Where the presets differ, each one's."""
+    values = {name: each.get(option.flag, option.default) for name, each in (presets or {}).items()}
+    default = spell(next(iter(values.values()), option.default))
+    if len(set(values.values())) > 1:
+        default = ", ".join(f"{spell(x) or 'unset'} in {name}" for name, x in values.items())
+    limits = re.sub(r"^(text|true or false|one of |a (whole )?number(,| from)? ?)", "", option.allowed)
+    known = [limits] * bool(limits) + [f"default {default}"] * bool(default)
+    return f" ({'; '.join(known)})" * bool(known)

@@ -167,9 +167,8 @@ class _Migration:
                 recipe.outside = {x: y for x, y in recipe.outside.items() if x != "pretrained_stem"}
             self._keep_pictures(old)
         (manifest := replace(new.manifest, recipe=recipe, format=FORMAT)).write(new.path)
-        self._results[old.name] = self.new.store.get(manifest.name) or self.new.store.add(
-            Result(new.path, manifest)
-        )
+        store = self.new.store
+        self._results[old.name] = store.get(manifest.name) or store.add(Result(new.path, manifest))
         return self._results[old.name]
 
     def _keep_pictures(self, old: Result) -> None:

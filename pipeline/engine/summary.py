@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from components.core.files import plain
 from components.core.records import Card, Choice, Metrics, Score, Summary, Trained, Tuned, Verdict
@@ -14,6 +13,7 @@ from pipeline.engine.plan import Plan, done
 from pipeline.engine.request import Request
 
 Rows = list[tuple[str, str]]
+_FEWEST_A_CLASS = 5  # images; with fewer, a class often gets none by chance
 
 
 def _current(request: Request, plan: Plan) -> dict[str, Path]:
@@ -110,9 +110,7 @@ def _scores(root: Path, found: Verdict | None, exported: bool) -> Rows:
     rows += [("Your own model", printable(promotion.against(x))) for x in promotion.paired(metrics.baseline)]
     if not trained.apart:
         rows.append(("Source accuracy", _accuracy(metrics.source)))
-    if trained.target_shares and not metrics.required:
-        rows += _shares(trained.target_shares)
-    return [*rows, ("Network", printable(trained.title))]
+    return [*rows, *_answers(root), ("Network", printable(trained.title))]
 
 
 def _frontier(tune: Path) -> str:
@@ -138,16 +136,19 @@ def _accuracy(score: Score, judged: bool = False) -> str:
     return f"{percent(score.accuracy)} ({interval}{score.count:,} test images){balanced}"
 
 
-def _shares(found: dict[str, Any]) -> Rows:
-    absent = found["absent"] or []
-    present = [f"{name}: {share:.0%}" for name, share in found["shares"].items() if name not in absent]
-    rows = [
-        (
-            "Its answers",
-            f"{some(present, most=6)} (the likeliest class of {found['images']:,} training images)",
-        )
-    ]
-    return [*rows, ("Next to never", f"{some(absent)} (see --target_classes)")] if absent else rows
+def _answers(root: Path) -> Rows:
+    """The export's, which need no label to be held against what the user expects."""
+    from components.quality.stored import Stored  # slow to import
+
+    stored = Stored.of(root / "evaluate", Dataset(root / "ingest"))
+    counts = stored.usable("target", "train").answers()
+    total, classes = sum(counts.values()), len(stored.head)
+    shares = some([f"{name}: {count / total:.0%}" for name, count in counts.items()], most=6)
+    rows = [("Its answers", f"{shares} (of {total:,} training images)")] * bool(total)
+    rare = [name for name in stored.head if counts.get(name, 0) < total * min(0.1 / classes, 0.01)]
+    if rare and total >= _FEWEST_A_CLASS * classes and not stored.data.classes_differ:
+        rows.append(("Next to never", f"{some(rare)} (see --target_classes)"))
+    return rows
 
 
 def _file(path: Path) -> str:

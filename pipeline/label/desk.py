@@ -12,7 +12,7 @@ from components.core.files import read_progress
 from components.core.randomness import generator
 from components.core.records import Card
 from components.data.classes import class_key
-from components.data.store import NO_CLASS, NO_LABEL, Dataset, ranks
+from components.data.store import NO_LABEL, Dataset, ranks
 from components.data.tables import label_rounds, picks_table
 from components.data.tables.label_rounds import Finder, Row
 from pipeline.engine import versions
@@ -90,13 +90,10 @@ class Desk:
         tested = np.isin(np.arange(len(labels)), self.data.subset("target", "test").rows)
         waiting = (x for x in self._waiting if class_key(x.label) in keys or x.has_no_class(keys))
         for row in (*waiting, *rows):
-            blank = row.is_blank(keys)
-            label = (
-                NO_LABEL if blank else NO_CLASS if row.has_no_class(keys) else row.class_among(keys, classes)
-            )
+            label = row.class_among(keys, classes)
             if (at := self.place(row)) is not None:
                 taken[at] = True
-                if not blank:
+                if label != NO_LABEL:
                     labels[at], tested[at] = label, row.purpose == "test" if row.purpose else tested[at]
                     order += [at] * (not tested[at])
         return Known(classes, labels, taken, tested, list(dict.fromkeys(order)))

@@ -74,7 +74,7 @@ def test_help_shows_the_defaults_of_a_default_run(capsys):
     assert lines["--search_steps"].endswith(
         f"default {PRESETS['demo']['search_steps']} in demo, unset in quick)"
     )
-    assert "- `--search_recipe` (`retraining`; paper/retraining): " in reference.markdown()
+    assert "- `--search_recipe` (paper, retraining; default retraining): " in reference.markdown()
 
 
 def test_the_flag_reference_is_current():

@@ -209,8 +209,6 @@ def test_help_lists_each_flag_once_under_its_stage(bench):
         block.split(":\n", 1) for block in outcome.out.split("\n\n") if block.split("\n")[0].endswith(":")
     )
     assert outcome.status == 0
-    assert (
-        "--search_epochs (a whole number, at least 1; default 100 in demo, 30 in quick)" in sections["search"]
-    )
+    assert "--search_epochs (at least 1; default 100 in demo, 30 in quick)" in sections["search"]
     assert "--export_int8 " in sections["export"]
     assert [title for title, text in sections.items() if "--seed " in text] == ["shared"]

@@ -1,5 +1,6 @@
 """The real stages, end to end. One run is shared, and the others are compared with it."""
 
+import re
 import shutil
 import signal
 
@@ -26,10 +27,8 @@ def test_one_command_goes_from_two_domains_to_a_model(whole):
         assert (workdir / file).exists()
     assert read_json(workdir / "evaluate/metrics.json")["target"]["accuracy"] > 0.9
     assert str(workdir / "export/model.onnx") in output
-    shares = read_json(workdir / "retrain/summary.json")["target_shares"]["shares"]
-    assert shares == pytest.approx({"0": 0.5, "1": 0.5}, abs=0.1)
-    assert f"0: {shares['0']:.0%}" in output
-    assert f"<td>0<td>{shares['0']:.1%}" in (workdir / "report/index.html").read_text("utf-8")
+    shares = re.search(r"Its answers +[01]: (\d+)%, [01]: (\d+)%", output).groups()
+    assert list(map(int, shares)) == pytest.approx([50, 50], abs=10) and "Next to never" not in output
     assert not [
         line for line in output.splitlines() if line.startswith(("I0", "W0", "E0", "WARNING", "INFO"))
     ]

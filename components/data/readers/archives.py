@@ -45,10 +45,6 @@ class _Member(NamedTuple):
     open: Callable[[], Any]
 
 
-def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
-    yield digest_of(location.path)
-
-
 def read(location: Location) -> Listing:
     root = location.scratch / "unpacked"
     try:

@@ -32,7 +32,9 @@ def _data_digest(flag: str, location: Location, cache: str) -> str:
     whole = hashlib.sha256()
     with reader_for(flag, location) as reader, contextlib.closing(sqlite3.connect(cache)) as known, known:
         known.execute("CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT)")
-        facts = reader.identify(location, functools.partial(_file_digest, known))
+        digest_of = functools.partial(_file_digest, known)
+        identify = getattr(reader, "identify", None)
+        facts = identify(location, digest_of) if identify else [digest_of(location.path)]
         for fact in console.counted(facts, f"checking {flag}"):
             whole.update(json.dumps(fact).encode())
     return whole.hexdigest()

@@ -107,11 +107,9 @@ class Locator:
                 f"line {line} names {written!r}, which could be {first} or {second}. Give whole paths, or "
                 f"name the images' folder with --{self._location.images_flag}."
             )
-        return (
-            self._folder.joinpath(*matches[0])
-            if matches
-            else self._as_written(self._base or self._folder, written)
-        )
+        if matches:
+            return self._folder.joinpath(*matches[0])
+        return self._as_written(self._base or self._folder, written)
 
     def _exists(self, base: Path | None, written: str) -> bool:
         if base is None:

@@ -5,7 +5,7 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,6 @@ _ROLES = {
 _CHANNELS = (1, 3, 4)
 _NARROWEST = 8  # px
 _BLOCK = 1 << 20  # values scanned at a time
-
-
-def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
-    yield digest_of(location.path)
 
 
 def read(location: Location) -> Listing:

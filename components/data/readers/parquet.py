@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,6 @@ _ROWS_A_BATCH = 32
 _NO_LABELS = r"domain|source|site|dataset|env(ironment)?|camera"  # though their values have names
 
 Row = dict[str | None, Any]  # by column, where None is one that the file lacks
-
-
-def identify(location: Location, digest_of: Callable[[Path], str]) -> Iterator[object]:
-    yield digest_of(location.path)
 
 
 def read(location: Location) -> Listing:

@@ -1,7 +1,7 @@
 """Finds the reader for a data flag's value.
 
-A reader is a module with two functions: `read(location) -> Listing`, and `identify(location, digest_of)`,
-which yields whatever tells this data from any other. Its faults are `InputError`s that do not name the flag.
+A reader is a module with `read(location) -> Listing`. Unless its data is one file, `identify(location,
+digest_of)` yields whatever tells that from any other. Its faults are `InputError`s that do not name the flag.
 """
 
 import contextlib

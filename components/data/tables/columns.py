@@ -104,18 +104,11 @@ def named(
         free = [name if at in unused() and at not in aside else "" for at, name in enumerate(header)]
         if role not in roles and (found := by_name(free, role)) is not None:
             roles[role] = found
-    if (
-        "split" in roles
-        and _plain(header[at := roles["split"]]) == "dataset"
-        and not any(map(plain_split, values[at]))
-    ):
+    split = roles.get("split")
+    if split is not None and plain[split] == "dataset" and not any(map(plain_split, values[split])):
         del roles["split"]  # it says where the images are from
-    if (
-        "group" in roles
-        and "label" not in roles
-        and all(plain[at] in ("id", "index") for at in unused())
-        and not plain[roles["group"]].startswith(("group", "patient", "subject"))
-    ):
+    alone = "label" not in roles and all(plain[at] in ("id", "index") for at in unused())
+    if alone and "group" in roles and not plain[roles["group"]].startswith(("group", "patient", "subject")):
         del roles["group"]  # as the only column, `lesion` is rather the class
     columns, hot = Columns(roles), [at for at in hot if at in unused() and any(values[at])]
     others = [at for at in unused() if not re.fullmatch(r"id|index|unnamed0", _plain(header[at]))]
@@ -169,9 +162,8 @@ def _path(header: Sequence[str], values: Rows, finds: Callable[[str], bool], loc
         # The other column may name masks, or where the images were downloaded. A bare `id` may count rows.
         own = [at for at in next(iter(tiers), []) if at not in pictured and _plain(header[at]) != "id"]
         addresses = values[pictured[0]]
-        if all("://" in each for each in addresses if each) and 2 * sum(map(finds, addresses)) <= len(
-            addresses
-        ):
+        remote = all("://" in each for each in addresses if each)
+        if remote and 2 * sum(map(finds, addresses)) <= len(addresses):
             own = [at for tier in tiers for at in tier if at not in pictured]
         there = [at for at in own if 2 * sum(map(finds, values[at])) > len(values[at])]
         return there[0] if there else pictured[0]

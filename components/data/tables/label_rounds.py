@@ -15,6 +15,7 @@ from components.data.classes import MINUS_ONE, as_unicode, class_key, folded
 from components.data.decoding import crops
 from components.data.readers import boxes, locating, manifests
 from components.data.readers.listing import Location
+from components.data.store import NO_CLASS, NO_LABEL
 from components.data.tables import cells as labeling
 from components.data.tables import columns, names
 
@@ -47,8 +48,10 @@ class Row:
         missing = self.label in names.MISSING or self.label in MINUS_ONE
         return not self.label or (missing and class_key(self.label) not in classes)
 
-    def class_among(self, classes: dict[str, int], spelled: Sequence[str]) -> int:
-        """`classes` are by their keys. A leading apostrophe keeps a spreadsheet from running a name."""
+    def class_among(self, classes: Mapping[str, int], spelled: Sequence[str]) -> int:
+        """As in `Dataset.labels`. `classes` are by their keys. A spreadsheet's apostrophe may lead."""
+        if self.is_blank(classes) or self.has_no_class(classes):
+            return NO_LABEL if self.is_blank(classes) else NO_CLASS
         for key in (class_key(self.label), class_key(self.label.removeprefix("'"))):
             if key in classes:
                 return classes[key]

@@ -1,6 +1,7 @@
 """A backbone in which each step takes another path: a size, and blocks to leave out. All exits learn."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Discriminating(Dann):
         # At one length, or the features could fool the discriminator just by shrinking.
         features = tf.cast(outputs.features, tf.float32)
         features *= tf.math.rsqrt(tf.reduce_mean(features**2, 1, keepdims=True) + NORM_EPSILON)
-        loss, metrics = self.told_apart(layers, features, common["reversal"], batch, options)
+        loss, metrics = super().loss(layers, replace(outputs, features=features), batch, common, options)
         return _HASTE * loss - (_HASTE - 1) * tf.stop_gradient(loss), metrics
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from components.core.errors import InputError
 from components.core.randomness import generator
+from components.core.sizes import size_of
 from components.data.batches import halves
 from components.data.store import NO_LABEL, Dataset, Subset
 from components.data.teacher import Teacher
@@ -101,15 +102,14 @@ class SearchProblem:
         first = next(iter(weight_half))
         seen = max(int(half[name].labels.max()) for half in (weight_half, architecture_half) for name in half)
         classes = ROTATIONS if rotates else max(2, seen + 1)
+        size = size_of(features[:2]) if features else options.size_for(data)
         return cls(
             method=method,
             task=task,
             alpha={"target": 0.0, "adaptnas_c": options.alpha}.get(method, 1.0),
             weight_half=weight_half,
             architecture_half=architecture_half,
-            spec=options.spec_on(features, classes)
-            if features
-            else options.spec(options.size_for(data), classes, data),
+            spec=options.spec(size, classes, data, *features[2:]),
             # A step reads a batch from each half, so an epoch passes over the whole.
             length=options.length(len(weight_half[first])),
         )

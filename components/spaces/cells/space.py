@@ -49,10 +49,8 @@ class Space:
         elif (size := options.size_for(data)) != data.image_size:
             data = Resized(data, size, context.scratch)
         seed, dtype = settings[SeedOptions].seed, settings[PrecisionOptions].dtype
-        strategy, features = (
-            distribute.strategy(options.batch_size),
-            self._assets.features(base) if base else None,
-        )
+        strategy = distribute.strategy(options.batch_size)
+        features = self._assets.features(base) if base else None
         task = Search(options, data, seed, strategy, dtype, features, self._assets.teacher)
         if options.latency_weight:
             task.latencies[:] = context.clocked("latencies.json", lambda: latency.relative(task))
@@ -124,12 +122,9 @@ class Space:
         self, backbone: Backbone, side: float, genotype: Genotype, head: tuple[int, int], cut: int = 0
     ) -> ModelSpec:
         """By default the cells replace its last quarter. A depth or width that was given is a limit."""
-        count, channels = (
-            min(most, getattr(self._options, name))
-            if f"retrain_{name}" in self._context.settings.given
-            else most
-            for name, most in zip(("cells", "channels"), head, strict=True)
-        )
+        given, (count, channels) = self._context.settings.given, head
+        count = min(count, self._options.cells) if "retrain_cells" in given else count
+        channels = min(channels, self._options.channels) if "retrain_channels" in given else channels
         cut = cut or backbone.cuts[1 % len(backbone.cuts)]
         return ModelSpec(
             self._assets.sizes(backbone, side)[-1], backbone, cut, cut, Cells(genotype, count, channels)

@@ -19,7 +19,7 @@ from components.training.feeds import feature_feed, image_feed
 from components.training.history import Line
 from components.training.muon import Muon
 from components.training.objectives.objective import Tensors, adapting
-from components.training.optimizers import Adam, Sgd, learning_rate
+from components.training.optimizers import Adam, learning_rate
 from components.training.options import RetrainOptions
 from components.training.search_options import ROTATIONS, SearchOptions
 from models import device
@@ -55,21 +55,16 @@ class Search:
         self.options, self.seed = options, seed
         self.problem = problem = SearchProblem.make(options, data, seed, features.shape if features else ())
         self.length = problem.length
-        retrains, self._retrain = (
-            options.recipe == "retraining",
-            RetrainOptions(batch_size=options.batch_size),
-        )
+        retrains = options.recipe == "retraining"
+        self._retrain = RetrainOptions(batch_size=options.batch_size)
         self._cutout = data.picks.cutout if retrains else 0.0
         guessing = problem.guessing(self._retrain, data, teacher) if retrains else None
         self._survey_steps = guessing.survey_steps if guessing else 0
         # Clutter is cut from stored images, so they must be as large as the supernet's.
         self._cluttered = guessing and guessing.cluttered and problem.spec.image_size == data.image_size
         fed = options if problem.task == "classes" else dataclasses.replace(options, flip=False)
-        self.feed: Feed = (
-            feature_feed(fed, data, seed, features, _VIEWS)
-            if features
-            else image_feed(fed, data, problem.spec.image_size)
-        )
+        on_features = features and feature_feed(fed, data, seed, features, _VIEWS)
+        self.feed: Feed = on_features or image_feed(fed, data, problem.spec.image_size)
         self._samplers = {
             phase: {
                 name: Sampler(subset, seed, f"search/{phase}/{name}", _LABELED_SHARE)
@@ -86,11 +81,7 @@ class Search:
                 dtype=dtype if dtype == "float32" else f"mixed_{dtype}",
             )
             self._weights = [net.shared.value, *(bank.value for bank in net.banks)]
-            self._sgd = (
-                Muon(self._weights, net.layouts, nesterov=True, dtype=dtype)
-                if retrains
-                else Sgd(self._weights, dtype=dtype)
-            )
+            self._sgd = Muon(self._weights, net.layouts * retrains, nesterov=retrains, dtype=dtype)
             self._adam = Adam(net.architecture.value, dtype)
             self._guesser = adapting(guessing) if guessing else None
         self.variables = [net.architecture.value, *self._weights, *self._sgd.variables, *self._adam.variables]
@@ -173,11 +164,8 @@ class Search:
             batch = batch[np.tile(np.arange(len(batch)), copies)]
             count, labels = len(batch), batch.labels
             if self.problem.task != "classes":
-                labels = (
-                    np.repeat(range(copies), count // copies)
-                    if copies > 1
-                    else rng.integers(ROTATIONS, size=count)
-                )
+                in_turn = np.repeat(range(copies), count // copies)
+                labels = in_turn if copies > 1 else rng.integers(ROTATIONS, size=count)
             share = alpha if name == "source" else 1 - alpha
             samples = {
                 "labels": labels.astype(np.int32) if share else np.full(count, -1, np.int32),
@@ -195,11 +183,9 @@ class Search:
 
     def path(self, noise: tf.Tensor, temperature: tf.Tensor) -> CellPath:
         logits = tf.identity(self.supernet.architecture.value)
-        return (
-            softmax_path(logits)
-            if self.options.relaxation == "softmax"
-            else gumbel_path(logits, noise, temperature)
-        )
+        if self.options.relaxation == "softmax":
+            return softmax_path(logits)
+        return gumbel_path(logits, noise, temperature)
 
     def losses(
         self, batch: dict[str, Any], path: CellPath, reversal: tf.Tensor, frozen: bool = False

@@ -5,9 +5,7 @@ import dataclasses
 
 @dataclasses.dataclass(frozen=True)
 class Method:
-    objective: str | None = (
-        None  # `module.Class` in this package, for a method that steps on unlabeled images
-    )
+    objective: str | None = None  # `module.Class` in this package, if it steps on unlabeled images
     guesses_labels: bool = False  # so it has nothing to do where every image has a label
     needs_source: bool = False
     needs_teacher: bool = False

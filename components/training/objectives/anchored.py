@@ -13,7 +13,6 @@ import tensorflow as tf
 from components.data.augment import Augmentation
 from components.data.feed import Feed
 from components.data.store import NO_LABEL, Subset
-from components.quality.shares import least_present
 from components.training.losses import share
 from components.training.objectives import self_training
 from components.training.objectives.objective import Objective, Tensors, filled_in, ramped_strength
@@ -86,7 +85,7 @@ def anchor(found: np.ndarray, labeled: np.ndarray, confidence: float = 1) -> tup
     Shares that are nearly even owe their differences mostly to the survey's mistakes, so they are evened out.
     So are those of a model that is only guessing: kept, they would hand the target to its favorite class.
     """
-    least, belief = least_present(len(found)), float(np.interp(confidence, _INFORMED, [0, 1]))
+    least, belief = min(0.1 / len(found), 0.01), float(np.interp(confidence, _INFORMED, [0, 1]))
     found = belief * found + (1 - belief) / len(found)
     evenness = float(np.interp(np.minimum(found, 1 / len(found)).sum(), _EVEN, [0, 1]))
     wanted = np.where((found >= least) | labeled, np.maximum(found, least) ** (1 - evenness), 0)

@@ -17,21 +17,11 @@ class Dann(Objective):
         discriminator(layers, outputs.features)
 
     def schedule(self, options: RetrainOptions, progress: float) -> dict[str, float]:
-        return {"adaptation": ramped_strength(options, progress)}
+        return {"reversal": REVERSAL * ramped_strength(options, progress)}
 
     def loss(
         self, layers: Layers, outputs: Outputs, batch: Tensors, common: Tensors, options: RetrainOptions
     ) -> tuple[tf.Tensor, Tensors]:
-        return self.told_apart(layers, outputs.features, REVERSAL * common["adaptation"], batch, options)
-
-    def told_apart(
-        self,
-        layers: Layers,
-        features: tf.Tensor,
-        reversal: tf.Tensor,
-        batch: Tensors,
-        options: RetrainOptions,
-    ) -> tuple[tf.Tensor, Tensors]:
-        logits = tf.squeeze(discriminator(layers, reverse_gradient(features, reversal)), 1)
+        logits = tf.squeeze(discriminator(layers, reverse_gradient(outputs.features, common["reversal"])), 1)
         loss = domain_loss(logits, batch["is_target"], 0.5 / options.batch_size)
         return loss, {"discriminator_accuracy": share((logits > 0) == (batch["is_target"] > 0))}
