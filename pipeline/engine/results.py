@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from components.core.files import file_digest, read_json
+from components.core.files import file_digest, read_json, read_progress
 from components.data.store import DOMAINS
 from pipeline.engine import stages
 
@@ -32,9 +32,8 @@ def _choice(folder: Path) -> Values:
 
 def _all_but_the_summary(folder: Path) -> Values:
     """The rest of a summary is timings and remarks."""
-    yield from (
-        (f"summary.json: {key}", read_json(folder / "summary.json").get(key)) for key in ("classes", "used")
-    )
+    summary = read_progress(folder / "summary.json") or {}
+    yield from ((f"summary.json: {key}", summary.get(key)) for key in ("classes", "used"))
     for path in sorted([*folder.rglob("*.npy"), *filter(Path.exists, map(folder.joinpath, _DECISIVE))]):
         yield path.relative_to(folder).as_posix(), file_digest(path)
 
