@@ -1,6 +1,6 @@
 """Accuracy against latency on one pair, without target labels.
 
-    python -m benchmarks.budgets --source=pacs/photo --target=pacs/art --into=runs/budgets 0.1 0.2 0.4 1
+    python -m benchmarks.budgets --source=pacs/photo --target=pacs/art --into=runs/budgets 0.05 0.1 0.2 20
 
 The budgets are shares of ResNet-18's latency at 128 px. They take turns in one run, which searches once.
 """
@@ -69,7 +69,8 @@ def main() -> None:
     axes = (figure := Figure((5, 3), layout="constrained")).subplots()
     axes.plot(x, y, "o-")
     axes.vlines(x, lows, highs, alpha=0.4)
-    axes.set(xlabel="latency, over ResNet-18's at 128 px", ylabel="test accuracy, %", xlim=(0, None))
+    axes.set(xlabel="latency, over ResNet-18's at 128 px", ylabel="test accuracy, %", xscale="log")
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.set_title(f"{given.source.name} → {given.target.name}, without target labels")
     axes.grid(alpha=0.3)
     figure.savefig(given.into / "budgets.png", dpi=120)
