@@ -139,10 +139,10 @@ def print_row(*cells: str) -> None:
     csv.writer(sys.stdout, dialect, lineterminator="\n").writerow(cells)
 
 
-def fault(failed: int, classified: int) -> str | None:
-    """Why to exit with 2, if so many of the files that must be read were not."""
+def fault(failed: Sequence[str], classified: int) -> str | None:
+    """Why to exit with 2, given why files that must be read were not."""
     if failed:
-        return f"{failed} of the files could not be read. Mend them or leave them out."
+        return f"{len(failed)} of the files could not be read. The first is {failed[0]}"
     return None if classified else "No image was found. Give image files, or folders that hold some."
 
 
@@ -231,14 +231,14 @@ class Model:
 
 
 def _classify(model: Model, named: Sequence[Path], all_probabilities: bool) -> str | None:
-    failed = classified = 0
+    failed, classified = list[str](), 0
     print_row("path", "label", "probability", *[f"p_{name}" for name in model.classes] * all_probabilities)
     for path in (file for each in named for file in (walk(each) if os.path.isdir(each) else [each])):  # noqa: PTH112
         try:
             found, label = model.decide(path)
         except Exception as error:  # each codec fails with types of its own
             print(f"skipped {str(path)!r}: {error}", file=sys.stderr)
-            failed += path in named or isinstance(error, Unsupported)
+            failed += [f"{str(path)!r}: {error}"] * (path in named or isinstance(error, Unsupported))
             continue
         name, probability = (model.classes[label], found[label]) if label >= 0 else ("", found.max())
         figures = (f"{each:.6f}" for each in (probability, *found[: None if all_probabilities else 0]))

@@ -72,7 +72,7 @@ def _predict(
 
     def skip(each: Entry, reason: str) -> None:
         warn(printable(f"skipped {each.path}: {reason}"))
-        failed.extend([each.path] * each.expected)
+        failed.extend([printable(f"{each.path}: {reason}")] * each.expected)
 
     def decided(images: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
         (probabilities,), (label,) = model.classifier.decide(images)
@@ -93,7 +93,7 @@ def _predict(
         classified += len(batch)
         sys.stdout.flush()
     sys.stdout.flush()
-    if found := fault(len(failed), classified):
+    if found := fault(failed, classified):
         raise InputError(found)
 
 

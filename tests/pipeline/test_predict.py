@@ -7,7 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from components.core.files import read_json
@@ -93,7 +95,7 @@ def test_rows_keep_to_their_files_around_bad_ones(run, export):
 
 def test_a_bad_file_that_was_named_fails_after_the_rest(run, export):
     status, rows, err = run(f"--model={export}", "missing.jpg", "photos")
-    assert (status, len(rows)) == (2, 3) and "missing.jpg: no such file" in err
+    assert (status, len(rows)) == (2, 3) and "missing.jpg: no such file" in err.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
@@ -163,3 +165,12 @@ def test_the_exports_script_finds_opens_and_exits_alike(export, run, given):
     assert (done.returncode, list(csv.reader(io.StringIO(done.stdout)))) == run(f"--model={export}", *given)[
         :2
     ]
+
+
+def test_the_scripts_last_line_says_which_file_needs_adaptnas(export, tmp_path):
+    tifffile.imwrite(signed := tmp_path / "signed.tif", np.arange(-32, 32, dtype=np.int8).reshape(8, 8))
+    done = subprocess.run(
+        [sys.executable, export / "predict.py", signed], capture_output=True, text=True, check=False
+    )
+    last = done.stderr.splitlines()[-1]
+    assert done.returncode == 2 and "signed.tif" in last and "`adaptnas predict`" in last
