@@ -237,8 +237,9 @@ def _classify(model: Model, named: Sequence[Path], all_probabilities: bool) -> s
         try:
             found, label = model.decide(path)
         except Exception as error:  # each codec fails with types of its own
-            print(f"skipped {str(path)!r}: {error}", file=sys.stderr)
-            failed += [f"{str(path)!r}: {error}"] * (path in named or isinstance(error, Unsupported))
+            print("skipped", why := f"{str(path)!r}: {error}", file=sys.stderr)
+            if path in named or isinstance(error, Unsupported):
+                failed.append(why)
             continue
         name, probability = (model.classes[label], found[label]) if label >= 0 else ("", found.max())
         figures = (f"{each:.6f}" for each in (probability, *found[: None if all_probabilities else 0]))

@@ -71,8 +71,10 @@ def _predict(
     failed, classified = list[str](), 0
 
     def skip(each: Entry, reason: str) -> None:
-        warn(printable(f"skipped {each.path}: {reason}"))
-        failed.extend([printable(f"{each.path}: {reason}")] * each.expected)
+        why = printable(f"{each.path}: {reason}")
+        warn(f"skipped {why}")
+        if each.expected:
+            failed.append(why)
 
     def decided(images: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
         (probabilities,), (label,) = model.classifier.decide(images)
